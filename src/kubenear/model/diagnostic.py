@@ -1,0 +1,73 @@
+"""Findings about the input, and the errors that stop a command."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Diagnostic(Struct, frozen=True):
+    """One finding. The parts of its place that do not apply are None."""
+
+    severity: Severity
+    message: str
+    file: str | None = None
+    line: int | None = None
+    object: str | None = None
+    """`Kind/NAMESPACE/NAME` or `Kind/NAME`."""
+    field: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return ": ".join(part for part in (place, self.object, self.field, self.message) if part)
+
+
+class KubenearError(Exception):
+    """The base of the errors that mean "could not run". A pod that does not fit is a result, not an error."""
+
+
+class InputError(KubenearError):
+    """The input cannot be used. `diagnostics` holds every finding, warnings included."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic] | str) -> None:
+        self.diagnostics = (Diagnostic("error", diagnostics),) if isinstance(diagnostics, str) else tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(str(each) for each in self.diagnostics if each.severity == "error")
+
+
+class ClusterError(KubenearError):
+    """The cluster could not be reached, or refused a request."""
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """The known word that `word` is probably a slip for."""
+    by_lower = {each.lower(): each for each in known}
+    found = get_close_matches(word.lower()[:300], by_lower, n=1, cutoff=cutoff)
+    return by_lower[found[0]] if found else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suggestion to end a message with, or nothing."""
+    meant = closest(word, known)
+    return f"; did you mean {meant}?" if meant else ""
+
+
+def quoted(text: str) -> str:
+    """A user's text inside a message, cut short if it is long."""
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """The first few names, and how many are left out."""
+    listed = list(names)
+    shown = ", ".join(listed[:most])
+    return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"

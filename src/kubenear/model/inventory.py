@@ -1,0 +1,46 @@
+"""Everything that a decision can depend on, as plain values."""
+
+from msgspec import Struct
+
+from kubenear.model.labels import Labels, Selector
+from kubenear.model.network import Matrix
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+from kubenear.model.storage import StorageObject
+
+
+class Namespace(Struct, frozen=True):
+    name: str
+    labels: Labels
+
+
+class PodSet(Struct, frozen=True):
+    """A Service or a controller. Its selector says which pods kube-scheduler spreads by default."""
+
+    kind: str
+    namespace: str
+    name: str
+    selector: Selector
+
+
+class Budget(Struct, frozen=True):
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    selector: Selector | None
+    allowed: int
+    disrupted: frozenset[str]
+    """Pods whose disruption is already counted."""
+
+
+Setting = Namespace | PodSet | Budget | StorageObject
+"""The objects around nodes and pods that rules consult."""
+
+
+class Inventory(Struct):
+    nodes: list[Node] = []
+    pods: list[Pod] = []
+    """In input order, placed or not."""
+    settings: list[Setting] = []
+    matrix: Matrix | None = None

@@ -1,0 +1,46 @@
+"""Nodes, their taints, and the tolerations that answer them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from kubenear.model.labels import Labels
+
+
+class Effect(StrEnum):
+    NO_SCHEDULE = "NoSchedule"
+    PREFER_NO_SCHEDULE = "PreferNoSchedule"
+    NO_EXECUTE = "NoExecute"
+
+
+class Taint(Struct, frozen=True, cache_hash=True):
+    key: str
+    value: str
+    effect: Effect
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Toleration(Struct, frozen=True, cache_hash=True):
+    """An empty key, a value of None (operator Exists) and an effect of None each match any."""
+
+    key: str
+    value: str | None
+    effect: Effect | None
+
+    def tolerates(self, taint: Taint) -> bool:
+        return self.effect in (None, taint.effect) and self.key in ("", taint.key) and self.value in (None, taint.value)
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", Effect.NO_SCHEDULE)
+
+
+class Node(Struct, frozen=True):
+    name: str
+    labels: Labels
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: dict[str, int] | None
+    """In scheduler units. None for a sketch, which has no limit on any resource."""
+    image_bytes: dict[str, int]

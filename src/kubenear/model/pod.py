@@ -1,0 +1,90 @@
+"""Pods, reduced to what placement depends on."""
+
+from msgspec import Struct
+
+from kubenear.model.affinity import NodeAffinity, PodTerm, Spread
+from kubenear.model.labels import NO_LABELS, Labels
+from kubenear.model.network import NO_RULES, NetworkRules
+from kubenear.model.node import Toleration
+from kubenear.model.resources import Resources
+from kubenear.model.storage import Volumes
+
+ANY_ADDRESS = "0.0.0.0"
+DEFAULT_SCHEDULER = "default-scheduler"
+NOT_STARTED = float("inf")
+
+
+class HostPort(Struct, frozen=True, cache_hash=True):
+    number: int
+    protocol: str
+    address: str
+
+
+class PodSpec(Struct, frozen=True, cache_hash=True):
+    """Shared by all the replicas of a workload."""
+
+    resources: Resources = Resources()
+    images: tuple[str, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    host_network: bool = False
+    node_selector: Labels = NO_LABELS
+    node_affinity: NodeAffinity = NodeAffinity()
+    tolerations: tuple[Toleration, ...] = ()
+    pod_terms: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    volumes: Volumes | None = None
+    priority: int | None = None
+    priority_class: str = ""
+    preemption_policy: str = ""
+    runtime_class: str = ""
+    scheduler_name: str = DEFAULT_SCHEDULER
+    gates: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """Hard constraints that the engine cannot evaluate. A pod with any is never placed."""
+
+
+class Owner(Struct, frozen=True, cache_hash=True):
+    """An object's controller."""
+
+    kind: str
+    name: str
+    deployment: str = ""
+    """For a ReplicaSet named after its pods' template hash, the name without the hash."""
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    spec: PodSpec
+    labels: Labels = NO_LABELS
+    network: NetworkRules = NO_RULES
+    owner: Owner | None = None
+    node: str = ""
+    nominated_node: str = ""
+    uid: str = ""
+    terminating: bool = False
+    finished: bool = False
+    started: float = NOT_STARTED
+    """Seconds since 1970."""
+    preempted: bool = False
+    """Terminating because a scheduler preempted it."""
+    unscheduled: tuple[str, str] | None = None
+    """The reason and the message of its PodScheduled condition, if that is False."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority or 0
+
+    @property
+    def pending(self) -> bool:
+        return not (self.node or self.terminating or self.finished)
+
+    @property
+    def claims(self) -> list[str]:
+        """The names of the claims that it mounts, in the order of `spec.volumes.mounts`."""
+        mounts = self.spec.volumes.mounts if self.spec.volumes else ()
+        return [f"{self.name}-{mount.name}" if mount.template else mount.name for mount in mounts]

@@ -1,0 +1,86 @@
+"""What `plan` and `explain` return. Field names are the keys of the JSON output."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from kubenear.model.diagnostic import Diagnostic
+
+Progress = Callable[[str, int, int], None]
+"""Called now and then during long work with a description, the amount done and the total (0 if unknown)."""
+
+
+class Preemption(Struct, frozen=True):
+    """The pod fits on `node` once the victims, each `NAMESPACE/NAME`, are gone."""
+
+    node: str
+    victims: tuple[str, ...]
+
+
+class Placement(Struct, frozen=True, gc=False):
+    """Where one pending pod goes, or why it goes nowhere."""
+
+    pod: str
+    node: str | None
+    distance: float | None
+    message: str | None
+    preemption: Preemption | None = None
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    matrix_version: str | None
+    pods: tuple[Placement, ...]
+    """The pods that were pending, in the order in which they were placed."""
+    groups: tuple[()] = ()
+    node_count: int
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether every pending pod has a node."""
+        return all(placement.node is not None for placement in self.pods)
+
+
+class Reason(Struct, frozen=True, gc=False):
+    plugin: str
+    message: str
+    """kube-scheduler's words."""
+    detail: str
+    """The numbers or labels behind them."""
+
+
+class NodeVerdict(Struct, frozen=True):
+    name: str
+    feasible: bool
+    distance: float | None
+    scores: dict[str, int]
+    """Weighted, by plugin. Empty unless the node is feasible and among the nearest."""
+    reasons: tuple[Reason, ...]
+
+
+class FunnelStep(Struct, frozen=True):
+    after: str
+    nodes: int
+    """How many nodes are left."""
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    pod: str
+    node: str | None
+    best: tuple[str, ...]
+    """All the nodes that tie for first place. `node` is the first of them by name."""
+    distance: float | None
+    message: str | None
+    preemption: Preemption | None = None
+    matrix_version: str | None
+    current_node: str | None
+    """Where the pod is now, if it already has a node."""
+    funnel: tuple[FunnelStep, ...]
+    notes: tuple[str, ...]
+    nodes: tuple[NodeVerdict, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the pod fits."""
+        return self.node is not None

@@ -1,0 +1,1 @@
+"""Levels, domains and the distances between them."""

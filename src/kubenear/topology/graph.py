@@ -1,0 +1,53 @@
+"""One metric of the matrix as an undirected graph: listed distances and shortest paths."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+UNKNOWN = float("inf")
+"""An unknown distance. It fails every limit, ranks after every number and makes any sum unknown."""
+
+
+class Graph:
+    def __init__(self, links: Iterable[tuple[Hashable, Hashable, float]], paths: bool) -> None:
+        self.vertices: dict[Hashable, int] = {}
+        self._paths = paths
+        weights: dict[tuple[int, int], float] = {}
+        for source, target, distance in links:
+            one = self.vertices.setdefault(source, len(self.vertices))
+            other = self.vertices.setdefault(target, len(self.vertices))
+            if one != other:
+                weights[one, other] = weights[other, one] = max(distance, weights.get((one, other), 0.0))
+        ends = np.array(list(weights), dtype=np.intp).reshape(-1, 2)
+        order = np.argsort(ends[:, 0], kind="stable")
+        # The edges that leave vertex v are those from _starts[v] up to _starts[v + 1].
+        self._starts = np.searchsorted(ends[order, 0], np.arange(len(self.vertices) + 1))
+        self._targets = ends[order, 1]
+        self._weights = np.array(list(weights.values()), dtype=np.float64)[order]
+
+    def distances(self, source: Hashable) -> Floats:
+        """float64, (vertices + 1,): from `source` to each vertex. The last slot, for no vertex, is UNKNOWN."""
+        found = np.full(len(self.vertices) + 1, UNKNOWN)
+        vertex = self.vertices.get(source)
+        if vertex is not None:
+            found[vertex] = 0
+            if self._paths:
+                self._relax(found, np.array([vertex]))
+            # A listed distance stands even where a shorter path exists.
+            listed = slice(self._starts[vertex], self._starts[vertex + 1])
+            found[self._targets[listed]] = self._weights[listed]
+        return found
+
+    def _relax(self, found: Floats, frontier: NDArray[np.intp]) -> None:
+        """Bellman-Ford, following in each round only the edges of vertices that have just come nearer."""
+        while len(frontier):
+            degrees = self._starts[frontier + 1] - self._starts[frontier]
+            edges = np.repeat(self._starts[frontier + 1] - np.cumsum(degrees), degrees) + np.arange(degrees.sum())
+            targets = self._targets[edges]
+            with np.errstate(over="ignore"):
+                through = np.repeat(found[frontier], degrees) + self._weights[edges]
+            shorter = through < found[targets]
+            np.minimum.at(found, targets[shorter], through[shorter])
+            frontier = np.unique(targets[shorter])
