@@ -1,0 +1,1 @@
+"""The cluster as arrays, and the decisions made on it. Nothing here does I/O."""

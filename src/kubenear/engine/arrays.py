@@ -1,0 +1,18 @@
+"""The array types of the engine. Unless said otherwise, an array has one item per node, in name order."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Rows = NDArray[np.intp]
+"""Positions in an array."""
+
+Values = Any
+"""An array over some nodes, or the plain number or boolean of a single node.
+
+A formula written with operators alone serves both, so one text covers the whole cluster at once and
+the one node that has changed.
+"""

@@ -1,0 +1,173 @@
+"""The state that decisions are made on, and every way to change it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from kubenear.engine.census import SelectorIndex
+from kubenear.engine.nodes import NodeTable
+from kubenear.engine.placed import PlacedPods
+from kubenear.engine.storage import Attached, Storage
+from kubenear.model.inventory import Budget, Inventory, Namespace, PodSet, Setting
+from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
+from kubenear.model.network import Matrix
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+from kubenear.topology.network import Network
+
+
+class Cluster:
+    """Each change returns whether it changed anything, so a heartbeat costs no cache."""
+
+    def __init__(self, inventory: Inventory, levels: Sequence[str] | None = None) -> None:
+        self.nodes = NodeTable(inventory.nodes)
+        self.pods = PlacedPods(self.nodes)
+        self.nominees: dict[str, Pod] = {}
+        """Pending pods that hold room on the node that they were nominated to."""
+        self.storage = Storage()
+        self.matrix = inventory.matrix
+        self.epoch = 0
+        """Counts the changes after which no rule's state can be kept: nodes, namespaces and the matrix."""
+        self.pod_sets_version = 0
+        self.settings_version = 0
+        """Counts the changes to budgets and nominees."""
+        self.budgets: dict[str, dict[str, Budget]] = {}
+        """By namespace and name."""
+        self._levels = levels
+        self._namespaces: dict[str, Namespace] = {}
+        self._pod_sets: dict[tuple[str, str, str], PodSet] = {}
+        self._services: dict[str, SelectorIndex[PodSet]] = {}
+        self._network: Network | None = None
+        self._attached: tuple[tuple[int, int], Attached] | None = None
+        self._undo: list[Callable[[], object]] | None = None
+        for setting in inventory.settings:
+            self.change(setting)
+        for pod in inventory.pods:
+            if pod.node or pod.nominated_node:
+                self.set_pod(pod.key, pod)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undo, on leaving, every change made inside. Trials nest."""
+        outer, steps = self._undo, list[Callable[[], object]]()
+        self._undo = steps
+        try:
+            yield
+        finally:
+            self._undo = None
+            for step in reversed(steps):
+                step()
+            self._undo = outer
+
+    def set_pod(self, key: str, pod: Pod | None) -> bool:
+        """Record a pod in any state, or None for one that is gone."""
+        if pod is not None and (pod.finished or not (pod.node or (pod.nominated_node and pod.pending))):
+            pod = None
+        old = self.pods.by_key.get(key) or self.nominees.get(key)
+        if old == pod:
+            return False
+        if old is not None and old.node:
+            self.pods.remove(key)
+        elif old is not None:
+            del self.nominees[key]
+            self.settings_version += 1
+        if pod is not None and pod.node:
+            self.pods.add(key, pod)
+        elif pod is not None:
+            self.nominees[key] = pod
+            self.pods.foresee(pod)
+            self.settings_version += 1
+        if self._undo is not None:
+            self._undo.append(partial(self.set_pod, key, old))
+        return True
+
+    def set_node(self, name: str, node: Node | None) -> bool:
+        old = self.nodes.get(name)
+        if old == node:
+            return False
+        if node is None:
+            self.pods.node_removed(self.nodes.rows[name])
+            self.nodes.remove(name)
+        else:
+            self.nodes.put(node)
+            if old is None:
+                self.pods.node_added(name)
+        if old is None or node is None or old.labels != node.labels:
+            self._network = None
+        self.epoch += 1
+        return self._changed(partial(self.set_node, name, old))
+
+    def set_matrix(self, matrix: Matrix | None) -> bool:
+        if matrix == self.matrix:
+            return False
+        old, self.matrix, self._network = self.matrix, matrix, None
+        self.epoch += 1
+        return self._changed(partial(self.set_matrix, old))
+
+    def change(self, setting: Setting, present: bool = True) -> bool:
+        """Add or replace a setting, or remove the one that has its name."""
+        new = setting if present else None
+        old: Setting | None
+        match setting:
+            case Namespace():
+                old = self._namespaces.pop(setting.name, None)
+                if present:
+                    self._namespaces[setting.name] = setting
+                self.epoch += old != new
+            case PodSet():
+                old = self._change_pod_set(setting, present)
+                self.pod_sets_version += old != new
+            case Budget():
+                old = self.budgets.setdefault(setting.namespace, {}).pop(setting.name, None)
+                if present:
+                    self.budgets[setting.namespace][setting.name] = setting
+                self.settings_version += old != new
+            case _:
+                old = self.storage.change(setting, present)
+        return old != new and self._changed(partial(self.change, old or setting, old is not None))
+
+    @property
+    def network(self) -> Network:
+        if self._network is None:
+            self._network = Network([node.labels for node in self.nodes.nodes], self.matrix, self._levels)
+        return self._network
+
+    @property
+    def attached(self) -> Attached:
+        stamp = self.epoch, self.storage.attach_version
+        if self._attached is None or self._attached[0] != stamp:
+            self._attached = stamp, Attached(self.nodes, self.pods, self.storage)
+        self._attached[1].sync()
+        return self._attached[1]
+
+    def namespace_labels(self, name: str) -> Labels:
+        """A namespace that the input leaves out is taken to exist, with the one label that all have."""
+        namespace = self._namespaces.get(name)
+        return namespace.labels if namespace else Labels({NAMESPACE_NAME: name})
+
+    def siblings(self, pod: Pod) -> Selector | None:
+        """The pods that this one is spread from by default: those of its Services and its controller."""
+        services = self._services.get(pod.namespace)
+        sets = sorted(services.matching(pod.labels), key=lambda each: each.name) if services else []
+        if pod.owner and (controller := self._pod_sets.get((pod.owner.kind, pod.namespace, pod.owner.name))):
+            sets.append(controller)
+        requirements = dict.fromkeys(each for pod_set in sets for each in pod_set.selector.requirements)
+        return Selector(tuple(requirements)) if requirements else None
+
+    def _change_pod_set(self, pod_set: PodSet, present: bool) -> PodSet | None:
+        key = pod_set.kind, pod_set.namespace, pod_set.name
+        old = self._pod_sets.pop(key, None)
+        if present:
+            self._pod_sets[key] = pod_set
+        if pod_set.kind == "Service":
+            services = self._services.setdefault(pod_set.namespace, SelectorIndex())
+            if old:
+                services.file(old.selector, old, -1)
+            if present:
+                services.file(pod_set.selector, pod_set, 1)
+        return old
+
+    def _changed(self, undo: Callable[[], object]) -> bool:
+        if self._undo is not None:
+            self._undo.append(undo)
+        return True

@@ -1,0 +1,135 @@
+"""One scheduling cycle: filter every node, keep the nearest, and score those."""
+
+import numpy as np
+from msgspec import Struct
+
+from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.rule import Check, Filter, Refusal
+from kubenear.engine.rulebook import Rulebook
+from kubenear.engine.rules.network import Near
+from kubenear.engine.rules.volume_binding import Bindable
+from kubenear.engine.view import EVERY_NODE, Trial
+from kubenear.model.network import NETWORK_TOPOLOGY, PREFIX
+from kubenear.model.pod import Pod
+from kubenear.model.profile import Profile
+
+UNSUPPORTED = "Unsupported"
+
+
+class Outcome(Struct):
+    """One check, and the nodes that passed it."""
+
+    rule: Filter
+    check: Check
+    passed: Mask
+
+
+class Cycle:
+    """The rules of one kind of pod. Its replicas run it again and again as the cluster changes."""
+
+    def __init__(self, cluster: Cluster, rulebook: Rulebook, pod: Pod, profile: Profile) -> None:
+        self.cluster, self.profile = cluster, profile
+        filters = rulebook.filters(pod, profile)
+        self.scorers = rulebook.scorers(pod, profile)
+        self.refusal = _own_refusal(pod, profile) or next((rule.refusal for rule in filters if rule.refusal), None)
+        self.filters = [rule for rule in filters if not rule.refusal]
+        self.moving = [rule for rule in self.filters if not rule.static]
+        self.near = next((rule for rule in self.moving if isinstance(rule, Near) and rule.measures), None)
+        self.binder = next((rule for rule in self.filters if isinstance(rule, Bindable)), None)
+        self.scoring_fault = next((rule.refusal for rule, _ in self.scorers if rule.refusal), None)
+        """kube-scheduler gives up on the pod as soon as it has to score."""
+        self.static = cluster.nodes.constant(self.refusal is None)
+        for rule in self.filters:
+            if rule.static and rule.passed is not None:
+                self.static &= rule.passed
+
+    def feasible(self, pod: Pod) -> Mask:
+        """The nodes that pass every filter. The caller may not write to it."""
+        mask = self.static
+        for rule in self.moving:
+            rule.sync()
+            if rule.passed is not None:
+                mask = mask & rule.passed
+        if self.cluster.nominees and (trial := self._beside_nominees(pod)):
+            mask = mask.copy()
+            mask[trial.rows] &= self.passes(trial)
+        return mask
+
+    def passes(self, trial: Trial) -> Mask:
+        """Whether each node of a trial passes the rules that depend on pods, both with its nominees and without."""
+        passed = np.ones(len(trial.rows), dtype=np.bool_)
+        for trial.with_nominees in (False, True) if trial.nominees else (False,):  # noqa: B020
+            for rule in self.moving:
+                for test in rule.tests(trial):
+                    passed &= test
+        return passed
+
+    def nominees(self, pod: Pod, rows: Rows | None = None) -> list[tuple[int, Pod]]:
+        """The other pods, of no lower priority, that hold room: each with its row, or its position in `rows`."""
+        known = self.cluster.nodes.rows
+        found = [
+            (known[other.nominated_node], other)
+            for key, other in self.cluster.nominees.items()
+            if other.priority >= pod.priority and key != pod.key and other.nominated_node in known
+        ]
+        if rows is None or not found:
+            return found
+        positions = {row: position for position, row in enumerate(rows.tolist())}
+        return [(positions[row], other) for row, other in found if row in positions]
+
+    def _beside_nominees(self, pod: Pod) -> Trial | None:
+        rows = np.unique(np.array([row for row, _ in self.nominees(pod)], dtype=np.intp))
+        return Trial(rows, self.nominees(pod, rows)) if len(rows) else None
+
+    def outcomes(self, pod: Pod) -> list[Outcome]:
+        """Every check in the order that kube-scheduler makes them. Call `feasible` first."""
+        outcomes = [
+            Outcome(rule, check, passed)
+            for rule in self.filters
+            for check, passed in zip(rule.checks(), rule.tests(EVERY_NODE), strict=True)
+        ]
+        if trial := self._beside_nominees(pod):
+            # A node is tried with its nominees first, and without them only if that succeeds.
+            trial.with_nominees = True
+            tests = [test for rule in self.filters for test in rule.tests(trial)]
+            failed = ~np.logical_and.reduce(tests)
+            for outcome, test in zip(outcomes, tests, strict=True):
+                outcome.passed = outcome.passed.copy()
+                outcome.passed[trial.rows[failed]] = test[failed]
+        return sorted(outcomes, key=lambda outcome: not outcome.check.early)
+
+    def contenders(self, feasible: Mask) -> Rows:
+        """The nodes that compete on score: the nearest of the feasible."""
+        rows = feasible.nonzero()[0]
+        return self.near.nearest(rows) if self.near and len(rows) > 1 else rows
+
+    def scores(self, rows: Rows) -> dict[str, Ints | int]:
+        """Each plugin's weighted score, normalised over these nodes."""
+        scores = {}
+        for rule, weight in self.scorers:
+            if not rule.static:
+                rule.sync()
+            score = rule.score(rows)
+            scores[rule.name] = score if weight == 1 else score * weight
+        return scores
+
+    def best(self, rows: Rows) -> int:
+        """The row with the highest total. Rows are in name order, so a tie goes to the first name."""
+        totals: Values = None
+        if len(rows) > 1:
+            for score in self.scores(rows).values():
+                if not isinstance(score, int):
+                    totals = score if totals is None else totals + score
+        return rows.item(0 if totals is None else totals.argmax())
+
+
+def _own_refusal(pod: Pod, profile: Profile) -> Refusal | None:
+    spec = pod.spec
+    if spec.gates and profile.honor_gates:
+        return Refusal("SchedulingGates", f"waiting for scheduling gates: [{' '.join(spec.gates)}]")
+    if spec.unsupported:
+        return Refusal(UNSUPPORTED, "; ".join(spec.unsupported))
+    if pod.network.group_size is not None and not pod.network.fault:
+        return Refusal(NETWORK_TOPOLOGY, f"kubenear cannot place a group all or nothing ({PREFIX}group-size)")
+    return None

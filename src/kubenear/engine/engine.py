@@ -1,0 +1,134 @@
+"""Decisions on a changing cluster. The planner, the explainer and the live scheduler all come through here."""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubenear.engine.arrays import Mask
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.cycle import Cycle
+from kubenear.engine.failure import NO_NODES, diagnose, unavailable
+from kubenear.engine.preemption import Eviction, Preemptor, covering
+from kubenear.engine.residents import Residents
+from kubenear.engine.rulebook import Rulebook, cache_size
+from kubenear.model.pod import Pod
+from kubenear.model.profile import Profile
+
+
+class Decision(Struct, frozen=True, gc=False):
+    """A node, or a message. With the message there may be a node that evictions would free."""
+
+    node: str | None
+    distance: float | None = None
+    message: str | None = None
+    eviction: Eviction | None = None
+
+
+class Engine:
+    def __init__(self, cluster: Cluster, profiles: Sequence[Profile] = (Profile(),)) -> None:
+        self.cluster = cluster
+        self._profiles = {profile.scheduler_name: profile for profile in profiles}
+        self._default = profiles[0]
+        self._epoch = self._horizon = self._pod_sets_version = -1
+
+    def profile(self, pod: Pod) -> Profile:
+        """The one that the pod names, else the first."""
+        return self._profiles.get(pod.spec.scheduler_name, self._default)
+
+    def cycle(self, pod: Pod) -> Cycle:
+        cluster = self.cluster
+        if self._epoch != cluster.epoch:
+            self._epoch, self._horizon = cluster.epoch, -1
+            self._rulebook, self._residents = Rulebook(cluster), Residents(cluster)
+        if self._horizon != cluster.pods.horizon or self._pod_sets_version != cluster.pod_sets_version:
+            self._horizon, self._pod_sets_version = cluster.pods.horizon, cluster.pod_sets_version
+            self._cycles: dict[Hashable, Cycle] = {}
+            self._preemptors: dict[Cycle, Preemptor] = {}
+            self._failures: dict[Cycle, tuple[Hashable, Decision]] = {}
+        key: Hashable = pod.spec, pod.labels, pod.namespace, pod.network, pod.owner
+        if pod.spec.volumes:
+            key = key, tuple(pod.claims), cluster.storage.version
+        cycle = self._cycles.get(key)
+        if cycle is None:
+            if len(self._cycles) >= cache_size(cluster) // 2:
+                oldest = self._cycles.pop(next(iter(self._cycles)))
+                self._preemptors.pop(oldest, None)
+                self._failures.pop(oldest, None)
+            cycle = self._cycles[key] = Cycle(cluster, self._rulebook, pod, self.profile(pod))
+        return cycle
+
+    def decide(self, pod: Pod, preempt: bool = True) -> Decision:
+        """Where the pod would go now. The cluster is left as it is."""
+        cycle, nodes = self.cycle(pod), self.cluster.nodes
+        feasible = cycle.feasible(pod)
+        row = nodes.rows.get(pod.nominated_node)
+        if row is None or not feasible[row]:
+            rows = cycle.contenders(feasible)
+            if not len(rows):
+                return self._fail(pod, cycle, preempt)
+            if cycle.scoring_fault and len(rows) > 1:
+                return Decision(None, message=cycle.scoring_fault.message)
+            row = cycle.best(rows)
+        return Decision(nodes.names[row], cycle.near.distance(row) if cycle.near else None)
+
+    def carry_out(self, pod: Pod, decision: Decision) -> None:
+        """Change the cluster as the decision would: evict its victims, reserve volumes and place the pod."""
+        cluster, node = self.cluster, decision.node
+        binder = self.cycle(pod).binder if pod.spec.volumes else None
+        if decision.eviction:
+            node = cluster.nodes.names[decision.eviction.row]
+            self._evict(pod, node, decision.eviction)
+        if node is None:
+            return
+        for reserved in binder.reservations(cluster.nodes.rows[node]) if binder else ():
+            cluster.change(reserved)
+        cluster.set_pod(pod.key, replace(pod, node=node))
+
+    def _evict(self, pod: Pod, node: str, eviction: Eviction) -> None:
+        cluster = self.cluster
+        for victim in eviction.victims:
+            cluster.set_pod(victim.key, None)
+            for budget in covering(cluster, victim.namespace, victim.labels):
+                if budget.allowed > 0 and victim.name not in budget.disrupted:
+                    cluster.change(replace(budget, allowed=budget.allowed - 1))
+        for key, other in list(cluster.nominees.items()):
+            if other.nominated_node == node and other.priority < pod.priority:
+                cluster.set_pod(key, None)
+
+    def _fail(self, pod: Pod, cycle: Cycle, preempt: bool) -> Decision:
+        cluster = self.cluster
+        if not len(cluster.nodes):
+            return Decision(None, message=NO_NODES)
+        if cycle.refusal:
+            return Decision(None, message=unavailable(len(cluster.nodes), cycle.refusal.message))
+        # While nothing changes, a replica fails as the one before it did.
+        moment = cluster.pods.journal.end, cluster.settings_version, preempt, pod.nominated_node and pod.key
+        known = self._failures.get(cycle)
+        if known is None or known[0] != moment:
+            message, curable = diagnose(cycle.outcomes(pod), len(cluster.nodes))
+            decision = Decision(None, message=message)
+            if preempt and cycle.profile.preempts and min(cluster.pods.priorities, default=pod.priority) < pod.priority:
+                decision = self._preempt(pod, cycle, message, curable)
+            known = self._failures[cycle] = moment, decision
+        return known[1]
+
+    def _preempt(self, pod: Pod, cycle: Cycle, message: str, curable: Mask) -> Decision:
+        if pod.spec.preemption_policy == "Never":
+            return Decision(None, message=f"{message} preemption: not eligible due to preemptionPolicy=Never.")
+        if self._awaits_victims(pod, curable):
+            why = "not eligible due to a terminating pod on the nominated node"
+            return Decision(None, message=f"{message} preemption: {why}.")
+        if cycle not in self._preemptors:
+            self._preemptors[cycle] = Preemptor(cycle, self._residents)
+        eviction = self._preemptors[cycle].choose(pod, curable)
+        if eviction is None:
+            return Decision(None, message=f"{message} preemption: evicting pods of lower priority would not help.")
+        return Decision(None, message=message, eviction=eviction)
+
+    def _awaits_victims(self, pod: Pod, curable: Mask) -> bool:
+        row = self.cluster.nodes.rows.get(pod.nominated_node)
+        if row is None or not curable[row]:
+            return False
+        others = self.cluster.pods.by_node.get(pod.nominated_node, {}).values()
+        return any(other.preempted and other.priority < pod.priority for other in others)

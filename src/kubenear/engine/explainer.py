@@ -1,0 +1,142 @@
+"""One decision with everything behind it. It reads the arrays that the decision was made from."""
+
+from itertools import groupby
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.cycle import Cycle, Outcome
+from kubenear.engine.engine import Engine
+from kubenear.engine.planner import preemption_of
+from kubenear.engine.rule import Refusal
+from kubenear.model.diagnostic import some
+from kubenear.model.pod import Pod
+from kubenear.model.results import Explanation, FunnelStep, NodeVerdict, Reason
+
+_PREFERENCES = {
+    "NodeAffinity": "preferred node affinity",
+    "TaintToleration": "PreferNoSchedule taints",
+    "PodTopologySpread": "soft spread",
+    "InterPodAffinity": "preferred pod affinity",
+}
+
+
+def explain_pod(engine: Engine, pod: Pod) -> Explanation:
+    """Judge the pod against the pods that have a node, itself left out."""
+    cluster = engine.cluster
+    with cluster.trial():
+        cluster.set_pod(pod.key, None)
+        waiting = replace(pod, node="", nominated_node="" if pod.node else pod.nominated_node)
+        return replace(_explain(engine, waiting), current_node=pod.node or None)
+
+
+def _explain(engine: Engine, pod: Pod) -> Explanation:
+    cluster, names = engine.cluster, engine.cluster.nodes.names
+    decision, cycle = engine.decide(pod), engine.cycle(pod)
+    feasible, outcomes = cycle.feasible(pod), cycle.outcomes(pod)
+    refusal = cycle.refusal
+    if decision.node is None and feasible.any():
+        refusal, feasible = cycle.scoring_fault, cluster.nodes.constant(False)
+    rows = cycle.contenders(feasible)
+    scores = _scores(cycle, rows)
+    best, notes = _top(rows, scores), []
+    if decision.node is not None and decision.node == pod.nominated_node:
+        best = np.array([cluster.nodes.rows[decision.node]])
+        notes.append(f"The pod is nominated to {decision.node} and fits there, so scores do not count.")
+    elif len(rows):
+        notes += _notes(cycle, feasible, rows, scores, int(best[0]))
+
+    by_row = {row: {plugin: int(each[index]) for plugin, each in scores.items()} for index, row in enumerate(rows)}
+    reasons = _reasons(cycle, pod, outcomes, refusal)
+    verdicts = [
+        NodeVerdict(name, passed, cycle.near.distance(row) if cycle.near else None, by_row.get(row, {}), reasons[row])
+        for row, (name, passed) in enumerate(zip(names, feasible.tolist(), strict=True))
+    ]
+    return Explanation(
+        pod=pod.key,
+        node=decision.node,
+        best=tuple(names[row] for row in best),
+        distance=decision.distance,
+        message=decision.message,
+        preemption=preemption_of(engine, decision),
+        matrix_version=cluster.matrix.version if cluster.matrix else None,
+        current_node=None,
+        funnel=_funnel(cycle, outcomes, refusal, len(rows)),
+        notes=tuple(notes),
+        nodes=tuple(verdicts),
+    )
+
+
+def _scores(cycle: Cycle, rows: Rows) -> dict[str, Ints]:
+    scores = cycle.scores(rows) if len(rows) else {}
+    return {plugin: np.broadcast_to(score, len(rows)) for plugin, score in scores.items()}
+
+
+def _top(rows: Rows, scores: dict[str, Ints]) -> Rows:
+    totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
+    return rows.compress(totals == totals.max(initial=0))
+
+
+def _reasons(cycle: Cycle, pod: Pod, outcomes: list[Outcome], refusal: Refusal | None) -> list[tuple[Reason, ...]]:
+    """For each node, what each failing plugin would report if it ran first."""
+    first = (Reason(refusal.plugin, refusal.message, refusal.detail),) if refusal else ()
+    found: list[list[Reason]] = [[] for _ in cycle.cluster.nodes.names]
+    nominees: dict[int, list[str]] = {}
+    for row, other in cycle.nominees(pod):
+        nominees.setdefault(row, []).append(other.key)
+    for outcome in outcomes:
+        rule, check = outcome.rule, outcome.check
+        for row in (~outcome.passed).nonzero()[0].tolist():
+            reasons = found[row]
+            earlier = next((each for each in reasons if each.plugin == rule.name), None)
+            if earlier and not rule.reports_all and earlier.message != check.message:
+                continue
+            details = [check.detail(row)]
+            if row in nominees and not rule.static:
+                details.append(f"room is held for {some(sorted(nominees[row]))}")
+            if earlier and earlier.message == check.message:
+                details.insert(0, reasons.pop().detail)
+            reasons.append(Reason(rule.name, check.message, "; ".join(filter(None, details))))
+    return [(*first, *reasons) for reasons in found]
+
+
+def _funnel(cycle: Cycle, outcomes: list[Outcome], refusal: Refusal | None, nearest: int) -> tuple[FunnelStep, ...]:
+    """The stages that took any node away."""
+    left = cycle.cluster.nodes.constant(True)
+    counts = []
+    for stage, group in groupby(outcomes, key=lambda outcome: outcome.check.stage):
+        for outcome in group:
+            left = left & outcome.passed
+        counts.append((stage, int(np.count_nonzero(left))))
+    counts.append((refusal.plugin, 0) if refusal else ("keeping the nearest", nearest))
+    steps, before = [], len(left)
+    for stage, count in counts:
+        if count < before:
+            steps.append(FunnelStep(stage, count))
+            before = count
+    return tuple(steps)
+
+
+def _notes(cycle: Cycle, feasible: Mask, rows: Rows, scores: dict[str, Ints], chosen: int) -> list[str]:
+    """Where the result goes against one of the pod's preferences."""
+    names, notes = cycle.cluster.nodes.names, []
+    every = feasible.nonzero()[0]
+    if cycle.near and len(every) > len(rows):
+        wider, here = _scores(cycle, every), int(np.searchsorted(every, chosen))
+        for plugin, preference in _PREFERENCES.items():
+            if plugin in wider and wider[plugin].max() > wider[plugin][np.searchsorted(every, rows)].max():
+                rival = int(every[wider[plugin].argmax()])
+                distance = cycle.near.distance(rival)
+                notes.append(
+                    f"Distance outranked {preference}: {names[rival]} scores {wider[plugin].max()} on it and "
+                    f"{names[chosen]} {wider[plugin][here]}, but is not among the nearest "
+                    f"(distance {'unknown' if distance is None else distance})."
+                )
+    preferred = scores.get("NodeAffinity")
+    if preferred is not None and (own := preferred[np.searchsorted(rows, chosen)]) < preferred.max():
+        notes.append(
+            f"Preferred node affinity was outvoted: {names[rows[preferred.argmax()]]} scores {preferred.max()} "
+            f"on it and {names[chosen]} {own}, but the other scores outweigh that."
+        )
+    return notes

@@ -1,0 +1,32 @@
+"""Why no node was feasible, counted as kube-scheduler counts it."""
+
+from collections import Counter
+
+import numpy as np
+
+from kubenear.engine.arrays import Mask
+from kubenear.engine.cycle import Outcome
+
+NO_NODES = "no nodes available to schedule pods"
+
+
+def unavailable(node_count: int, why: str) -> str:
+    return f"0/{node_count} nodes are available: {why}{'' if why.endswith('?') else '.'}"
+
+
+def diagnose(outcomes: list[Outcome], node_count: int) -> tuple[str, Mask]:
+    """The message, in which a node counts under its first failing plugin, and the nodes that eviction may help."""
+    counts: Counter[str] = Counter()
+    left = np.ones(node_count, dtype=np.bool_)
+    curable = ~left
+    reached, rule = left, None
+    for outcome in outcomes:
+        if outcome.rule is not rule or not outcome.rule.reports_all:
+            reached, rule = left, outcome.rule
+        failed = reached & ~outcome.passed
+        if count := int(np.count_nonzero(failed)):
+            counts[outcome.check.message] += count
+            curable |= failed & outcome.check.curable
+            left = left & outcome.passed
+    reasons = sorted(f"{count} {message}" for message, count in counts.items())
+    return unavailable(node_count, ", ".join(reasons)), curable

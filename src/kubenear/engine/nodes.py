@@ -1,0 +1,205 @@
+"""The nodes, sorted by name, with columns of their labels, taints and resources."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.model.affinity import NodeTerm
+from kubenear.model.labels import Labels, Operator, Requirement, Selector
+from kubenear.model.node import Effect, Node, Taint, Toleration
+from kubenear.model.quantity import LARGEST
+
+T = TypeVar("T", bound=Hashable)
+
+ABSENT = -1
+"""The code of a node without a value. Arrays over values end in one extra slot, which it selects."""
+
+
+class Column(Generic[T]):
+    """One property of every node, as codes into the list of its distinct values."""
+
+    def __init__(self, read: Callable[[Node], T | None], nodes: Iterable[Node]) -> None:
+        self._read = read
+        self.values: dict[T, int] = {}
+        """Each value with its code, in the order of the codes. A value outlives its last node."""
+        self.codes: Rows = np.array([self.code_of(node) for node in nodes], dtype=np.intp)
+
+    def code_of(self, node: Node) -> int:
+        value = self._read(node)
+        return ABSENT if value is None else self.values.setdefault(value, len(self.values))
+
+    def zeros(self) -> Ints:
+        """int64, (values + 1,)."""
+        return np.zeros(len(self.values) + 1, dtype=np.int64)
+
+
+class NodeTable:
+    """Columns are built when first read and kept current after that. Nothing returned may be written to."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.names = [node.name for node in self.nodes]
+        self.rows = {name: row for row, name in enumerate(self.names)}
+        self._labels: dict[str, Column[str]] = {}
+        self._offered: dict[str, Ints] = {}
+        self.taints: Column[tuple[Taint, ...]] = Column(lambda node: node.taints, self.nodes)
+        self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=np.bool_)
+        self.image_holders: dict[str, set[str]] = {}
+        for node in self.nodes:
+            self._index_images(node)
+        self._forget_masks()
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def get(self, name: str) -> Node | None:
+        return self.nodes[self.rows[name]] if name in self.rows else None
+
+    def put(self, node: Node) -> None:
+        if node.name in self.rows:
+            row = self.rows[node.name]
+            self._unindex_images(self.nodes[row])
+            self.nodes[row] = node
+        else:
+            row = bisect_left(self.names, node.name)
+            self.nodes.insert(row, node)
+            self.names.insert(row, node.name)
+            self._resize(row, lambda array: np.insert(array, row, 0))
+        for column in self._columns():
+            column.codes[row] = column.code_of(node)
+        for resource, offered in self._offered.items():
+            offered[row] = _offered_by(node, resource)
+        self.cordoned[row] = node.cordoned
+        self._index_images(node)
+        self._forget_masks()
+
+    def remove(self, name: str) -> None:
+        row = self.rows.pop(name)
+        self._unindex_images(self.nodes.pop(row))
+        del self.names[row]
+        self._resize(row, lambda array: np.delete(array, row))
+        self._forget_masks()
+
+    def label(self, key: str) -> Column[str]:
+        if key not in self._labels:
+            self._labels[key] = Column(lambda node: node.labels.get(key), self.nodes)
+        return self._labels[key]
+
+    def offered(self, resource: str) -> Ints:
+        """Each node's allocatable amount."""
+        if resource not in self._offered:
+            amounts = [_offered_by(node, resource) for node in self.nodes]
+            self._offered[resource] = np.array(amounts, dtype=np.int64)
+        return self._offered[resource]
+
+    def constant(self, value: bool) -> Mask:
+        return np.full(len(self.nodes), value)
+
+    def named(self, names: Iterable[str]) -> Mask:
+        mask = self.constant(False)
+        mask[[self.rows[name] for name in names if name in self.rows]] = True
+        return mask
+
+    def counts(self, by_name: Iterable[Mapping[str, int]]) -> Ints:
+        """The sum of several counts by node name, leaving out unknown nodes."""
+        counts = np.zeros(len(self.nodes), dtype=np.int64)
+        for each in by_name:
+            for name, count in each.items():
+                if name in self.rows:
+                    counts[self.rows[name]] += count
+        return counts
+
+    def selected(self, selector: Selector) -> Mask:
+        mask = self.constant(True)
+        for requirement in selector.requirements:
+            mask &= self.meeting(requirement)
+        return mask
+
+    def matching(self, terms: Iterable[NodeTerm]) -> Mask:
+        """The nodes that match any of the terms."""
+        mask = self.constant(False)
+        for term in terms:
+            mask |= self.in_term(term)
+        return mask
+
+    def admitting(self, node_selector: Labels, terms: tuple[NodeTerm, ...] | None) -> Mask:
+        """The nodes that a nodeSelector and required affinity allow together."""
+        mask = self.selected(Selector.of(node_selector))
+        return mask if terms is None else mask & self.matching(terms)
+
+    def untolerated(self, tolerations: tuple[Toleration, ...], hard: bool) -> Ints:
+        """How many taints of each node none of the tolerations answers."""
+        per_set = [len(untolerated(taints, tolerations, hard)) for taints in self.taints.values]
+        return np.array(per_set, dtype=np.int64).take(self.taints.codes)
+
+    def _columns(self) -> list[Column[Any]]:
+        return [self.taints, *self._labels.values()]
+
+    def _meeting(self, requirement: Requirement) -> Mask:
+        column = self.label(requirement.key)
+        accepted = np.full(len(column.values) + 1, requirement.operator in (Operator.NOT_IN, Operator.EXISTS))
+        accepted[ABSENT] = requirement.accepts(None)
+        numeric = requirement.operator in (Operator.GT, Operator.LT)
+        for value in column.values if numeric else requirement.values:
+            if value in column.values:
+                accepted[column.values[value]] = requirement.accepts(value)
+        return accepted.take(column.codes)
+
+    def _in_term(self, term: NodeTerm) -> Mask:
+        if term.fault or not (term.labels or term.names):
+            return self.constant(False)
+        mask = self.selected(Selector(term.labels))
+        for requirement in term.names:
+            mask &= self.named(requirement.values) == (requirement.operator is Operator.IN)
+        return mask
+
+    def _rows_matching(self, terms: tuple[NodeTerm, ...] | None) -> Rows:
+        return np.arange(len(self.nodes)) if terms is None else self.matching(terms).nonzero()[0]
+
+    def _forget_masks(self) -> None:
+        cache = lru_cache(maxsize=max(64, 8_000_000 // (len(self.nodes) + 1)))
+        self.meeting = cache(self._meeting)
+        self.in_term = cache(self._in_term)
+        # Storage objects come by the thousand, and most reach a single node.
+        self.rows_matching = lru_cache(maxsize=4 * len(self.nodes) + 64)(self._rows_matching)
+        self.rows_selected = lru_cache(maxsize=4 * len(self.nodes) + 64)(lambda each: self.selected(each).nonzero()[0])
+        # Nodes that come and go would leave their values behind for ever.
+        most = 2 * len(self.nodes) + 64
+        self._labels = {key: column for key, column in self._labels.items() if len(column.values) <= most}
+        if len(self.taints.values) > most:
+            self.taints = Column(lambda node: node.taints, self.nodes)
+
+    def _resize(self, row: int, resized: Callable[..., Rows]) -> None:
+        self.rows.update(zip(self.names[row:], range(row, len(self.names)), strict=True))
+        for column in self._columns():
+            column.codes = resized(column.codes)
+        self._offered = {resource: resized(array) for resource, array in self._offered.items()}
+        self.cordoned = resized(self.cordoned).astype(np.bool_)
+
+    def _index_images(self, node: Node) -> None:
+        for image in node.image_bytes:
+            self.image_holders.setdefault(image, set()).add(node.name)
+
+    def _unindex_images(self, node: Node) -> None:
+        for image in node.image_bytes:
+            self.image_holders[image].discard(node.name)
+            if not self.image_holders[image]:
+                del self.image_holders[image]
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...], hard: bool) -> list[Taint]:
+    """Those of the taints that filter (`hard`), or of those that only score, that are not tolerated."""
+    return [
+        taint
+        for taint in taints
+        if (taint.effect is not Effect.PREFER_NO_SCHEDULE) == hard
+        and not any(toleration.tolerates(taint) for toleration in tolerations)
+    ]
+
+
+def _offered_by(node: Node, resource: str) -> int:
+    return LARGEST if node.allocatable is None else node.allocatable.get(resource, 0)

@@ -1,0 +1,110 @@
+"""What a filter and a score have in common, and what each must provide.
+
+A rule is built from the cluster and a key alone. The key holds all that the rule needs to know of a pod,
+so pods with equal keys share one rule, with its arrays, however else they differ.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import ClassVar
+
+from msgspec import Struct
+
+from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.journal import Change, Follower
+from kubenear.engine.view import EVERY_NODE, OneNode, View
+from kubenear.model.pod import Pod
+from kubenear.model.profile import Profile
+
+Key = tuple[Hashable, ...] | None
+
+
+class Check(Struct, frozen=True):
+    """What it means for a node to fail one of a filter's tests."""
+
+    stage: str
+    """The test's name in the funnel."""
+    message: str
+    detail: Callable[[int], str]
+    """The facts behind the failure, given the node's row."""
+    curable: bool | Mask = False
+    """Whether evicting the node's own pods could help."""
+    early: bool = False
+    """kube-scheduler drops these nodes before any filter runs."""
+
+
+class Refusal(Struct, frozen=True):
+    """A reason why no node will do."""
+
+    plugin: str
+    message: str
+    detail: str = ""
+
+
+class Rule(Follower):
+    name: ClassVar[str]
+    static: ClassVar[bool] = False
+    """True if placed pods make no difference to it."""
+    refusal: Refusal | None = None
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.pods.journal)
+        self.cluster, self.nodes = cluster, cluster.nodes
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        """The constructor's arguments after the cluster, or None if the rule has nothing to say."""
+        raise NotImplementedError
+
+    def rebuild(self) -> None:
+        pass
+
+
+class Filter(Rule):
+    reports_all: ClassVar[bool] = False
+    """Whether a node reports each check that it fails, or only the first."""
+    local: ClassVar[bool] = False
+    """True if a pod's arrival bears on its own node alone."""
+    passed: Mask | None = None
+    """The nodes that pass every test. None means all."""
+
+    def tests(self, view: View) -> list[Values]:
+        """For each test, whether each node of the view passes it."""
+        raise NotImplementedError
+
+    def checks(self) -> list[Check]:
+        """One for each of `tests`, in the same order."""
+        raise NotImplementedError
+
+    def rebuild(self) -> None:
+        self.retest()
+
+    def retest(self) -> None:
+        passed = None
+        for test in () if self.refusal else self.tests(EVERY_NODE):
+            passed = test if passed is None else passed & test
+        self.passed = passed
+
+
+class Scorer(Rule):
+    def score(self, rows: Rows) -> Ints | int:
+        """From 0 to 100, for each of the competing nodes or for all alike. The caller may not write to it."""
+        raise NotImplementedError
+
+
+class NodeScorer(Scorer):
+    """A score that depends on nothing but the node's own totals, and so is not normalised."""
+
+    def formula(self, view: View) -> Values:
+        raise NotImplementedError
+
+    def rebuild(self) -> None:
+        self._scores: Ints = self.formula(EVERY_NODE)
+
+    def follow(self, changes: list[Change]) -> None:
+        for _, row, _ in changes:
+            if row is not None:
+                self._scores[row] = self.formula(OneNode(row))
+
+    def score(self, rows: Rows) -> Ints:
+        return self._scores.take(rows)

@@ -1,0 +1,1 @@
+"""One kube-scheduler plugin per module: its filter, its score, or both."""

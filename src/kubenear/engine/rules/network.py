@@ -1,0 +1,180 @@
+"""NetworkTopology: anti-affinity, the limit on distance, and which nodes are nearest."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.journal import Change
+from kubenear.engine.placed import Circle, Peer, circles_of
+from kubenear.engine.rule import Check, Filter, Key, Refusal
+from kubenear.engine.view import View
+from kubenear.model.diagnostic import counted
+from kubenear.model.labels import Operator, Requirement
+from kubenear.model.network import NETWORK_TOPOLOGY, NO_RULES, NetworkRules, plain_number
+from kubenear.model.pod import Owner, Pod
+from kubenear.model.profile import Profile
+from kubenear.topology.domains import NOWHERE
+from kubenear.topology.graph import UNKNOWN
+from kubenear.topology.reach import Limit, Reach, fault_in
+
+
+class Near(Filter):
+    name = NETWORK_TOPOLOGY
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        # A pod without annotations is still bound by the rules of its controller's other pods.
+        if pod.network == NO_RULES and not (pod.owner and cluster.pods.had_peer_rules):
+            return None
+        circles = circles_of(pod)
+        return pod.network, circles[0] if circles else None, pod.owner
+
+    def __init__(self, cluster: Cluster, rules: NetworkRules, circle: Circle | None, owner: Owner | None) -> None:
+        super().__init__(cluster)
+        self._rules, self._circle, self._owner = rules, circle, owner
+        self._network = cluster.network
+        self._binding: dict[NetworkRules, bool] = {}
+        self._reach: Reach | None = None
+        if fault := fault_in(rules, self._network, has_peers=circle is not None):
+            self.refusal = Refusal(self.name, fault)
+            return
+        self._avoided = self.nodes.constant(False)
+        for key, value in rules.avoid:
+            self._avoided |= self.nodes.meeting(Requirement(key, Operator.IN, (value,)))
+        self._own = Limit.of(rules, self._network)
+
+    def rebuild(self) -> None:
+        if self.refusal:
+            return
+        self._crowds: dict[str, Ints] = {}
+        """For each key to keep apart on, the peers that close each domain: int64, (domains + 1,)."""
+        for key in self._rules.apart:
+            self._crowd(key)[NOWHERE] = 1
+        self._bounds: dict[Limit, Reach] = {}
+        """The limits of peers that differ from the pod's own, with the distances to those peers."""
+        self._reach = Reach.of(self._rules, self._network)
+        peers = self.cluster.pods.peers.get(self._circle, {}) if self._circle else {}
+        self._add(peers.items())
+        self.patience = 32 + len(peers)
+        self.retest()
+
+    def follow(self, changes: list[Change]) -> None:
+        peers = [((pod.node, pod.network, pod.owner), sign) for pod, _, sign in changes if self._is_peer(pod)]
+        if any(sign < 0 for _, sign in peers):
+            self.rebuild()
+        elif peers and not self.refusal:
+            self._add(peers)
+            self.retest()
+
+    def _is_peer(self, pod: Pod) -> bool:
+        return not pod.terminating and self._circle in circles_of(pod) and not self._is_other_revision(pod.owner)
+
+    def _is_other_revision(self, owner: Owner | None) -> bool:
+        own = self._owner
+        return bool(own and owner and own.deployment and own.deployment == owner.deployment and own.name != owner.name)
+
+    def _binds(self, rules: NetworkRules) -> bool:
+        """A peer's rules are ignored if they are not valid."""
+        if rules not in self._binding:
+            self._binding[rules] = rules.binds_peers and not fault_in(rules, self._network, has_peers=True)
+        return self._binding[rules]
+
+    def _apart_from(self, rules: NetworkRules) -> set[str]:
+        return {*self._rules.apart, *(rules.apart if self._binds(rules) else ())}
+
+    def _crowd(self, key: str) -> Ints:
+        if key not in self._crowds:
+            self._crowds[key] = np.zeros(len(self._network.domains.level(key)) + 1, dtype=np.int64)
+        return self._crowds[key]
+
+    def _add(self, peers: Iterable[tuple[Peer, int]]) -> None:
+        for (node, rules, owner), count in peers:
+            if self._is_other_revision(owner):
+                continue
+            row = self.nodes.rows.get(node)
+            for key in self._apart_from(rules):
+                domain = NOWHERE if row is None else self._network.domains.level(key).of_node[row]
+                # A node in no domain cannot show that it is apart.
+                self._crowd(key)[[domain, NOWHERE]] += count
+            if self._reach and self._rules.near_peers:
+                self._reach.add_peers(row, count)
+            limit = Limit.of(rules, self._network) if self._binds(rules) and rules.near_peers else None
+            if limit and not (limit == self._own and self._rules.near_peers):
+                if limit not in self._bounds:
+                    self._bounds[limit] = Reach.to_peers(self._network, limit.level, limit.metric)
+                self._bounds[limit].add_peers(row, count)
+
+    def _limits(self) -> list[tuple[Limit, Reach]]:
+        own = [(self._own, self._reach)] if self._own and self._reach else []
+        return [*own, *self._bounds.items()]
+
+    def _closings(self, pod: Pod) -> int:
+        return len(self._apart_from(pod.network)) if self._is_peer(pod) else 0
+
+    def tests(self, view: View) -> list[Values]:
+        tests = []
+        if self._rules.avoid or self._crowds:
+            closed = view.change(self._closings)
+            for key, crowd in self._crowds.items():
+                closed = closed + crowd.take(view.pick(self._network.domains.level(key).of_node))
+            tests.append(~view.pick(self._avoided) & (closed <= 0))
+        if limits := self._limits():
+            known: Values = True
+            within: Values = True
+            for limit, reach in limits:
+                distances = reach.farthest.take(view.pick(reach.level.of_node))
+                known, within = known & (distances != UNKNOWN), within & (distances <= limit.most)
+            tests += [known, within]
+        return tests
+
+    def checks(self) -> list[Check]:
+        checks = []
+        if self._rules.avoid or self._crowds:
+            message = "node(s) didn't match the pod's topology anti-affinity"
+            checks.append(Check("topology anti-affinity", message, self._crowded, curable=~self._avoided))
+        if self._limits():
+            unknown, far = partial(self._beyond, unknown=True), partial(self._beyond, unknown=False)
+            checks.append(Check("max-distance", "node(s) had no known topology distance", unknown))
+            checks.append(Check("max-distance", "node(s) exceeded the pod's max topology distance", far))
+        return checks
+
+    @property
+    def measures(self) -> bool:
+        return self._rules.measures
+
+    def distance(self, row: int) -> float | None:
+        found = self._reach.at(row) if self._reach else UNKNOWN
+        return None if found == UNKNOWN else plain_number(found)
+
+    def nearest(self, rows: Rows) -> Rows:
+        return self._reach.nearest(rows) if self._reach else rows
+
+    def _crowded(self, row: int) -> str:
+        labels = self.nodes.nodes[row].labels
+        details = [f"has {key}={value}" for key, value in self._rules.avoid if labels.get(key) == value]
+        for key, crowd in sorted(self._crowds.items()):
+            level = self._network.domains.level(key)
+            if (domain := int(level.of_node[row])) == NOWHERE:
+                details.append(f"is in no domain of {key}")
+            elif crowd[domain]:
+                details.append(f"{level.name(domain)} holds {counted(int(crowd[domain]), 'peer')}")
+        return "; ".join(details)
+
+    def _beyond(self, row: int, unknown: bool) -> str:
+        details = []
+        for limit, reach in self._limits():
+            distance, domain = reach.at(row), int(reach.level.of_node[row])
+            if distance <= limit.most or (distance == UNKNOWN) != unknown:
+                continue
+            whose = "the limit" if reach is self._reach else "a peer's limit"
+            if domain == NOWHERE:
+                details.append(f"is in no domain of {limit.level}")
+            elif unknown:
+                details.append(f"no distance is known from {reach.level.name(domain)} to {reach.target}")
+            else:
+                far, most = plain_number(distance), plain_number(limit.most)
+                details.append(f"{reach.level.name(domain)} is {far} from {reach.target}, {whose} is {most}")
+        return "; ".join(details)

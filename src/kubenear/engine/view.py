@@ -1,0 +1,105 @@
+"""The nodes that a formula is asked about: all of them, one, or some with pods taken off or added."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.model.pod import Pod
+
+Measure = Callable[..., int]
+"""What one pod adds to some count on its node. Called with the pod, then the arguments given with it."""
+
+
+class View:
+    """Every node, as it is."""
+
+    def pick(self, array: NDArray[Any]) -> Values:
+        return array
+
+    def change(self, measure: Measure, *arguments: Hashable) -> Values:
+        """How much each node's count differs from what the cluster holds."""
+        return 0
+
+    def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
+        """The pods taken off (-1) or added to (1) the nodes of a mask, each with its position in the view."""
+        return iter(())
+
+    def added(self) -> Sequence[Pod]:
+        return ()
+
+
+EVERY_NODE = View()
+
+
+class OneNode(View):
+    def __init__(self, row: int) -> None:
+        self._row = row
+
+    def pick(self, array: NDArray[Any]) -> Values:
+        return array.item(self._row)
+
+
+class Crowd:
+    """Some pods, each at a position in a view. Pods of one kind measure alike."""
+
+    def __init__(self, pods: Sequence[Pod], members: Rows, positions: Rows, kinds: Rows) -> None:
+        self.pods, self.members, self.positions = pods, members, positions
+        """Member i is `pods[members[i]]`, and sits at `positions[i]`."""
+        _, first, self._kind = np.unique(kinds, return_index=True, return_inverse=True)
+        self._exemplars = [pods[member] for member in members[first].tolist()]
+
+    def measured(self, measure: Measure, *arguments: Hashable) -> Ints:
+        """int64, (members,)."""
+        per_kind = [measure(pod, *arguments) for pod in self._exemplars]
+        return np.array(per_kind, dtype=np.int64).take(self._kind)
+
+
+class Trial(View):
+    """Some nodes, each imagined on its own without some of its pods, and with or without its nominees."""
+
+    def __init__(self, rows: Rows, nominees: Sequence[tuple[int, Pod]], residents: Crowd | None = None) -> None:
+        self.rows = rows
+        self.nominees = nominees
+        """Each with its position in `rows`."""
+        self.with_nominees = False
+        self._residents = residents
+        self.gone: Mask = np.ones(len(residents.members) if residents else 0, dtype=np.bool_)
+        """For each resident, whether it is off its node. All start so."""
+        # For each measure: every resident's amount, the change that the absent make, and the nominees' sum.
+        self._counts: dict[Hashable, tuple[Ints, Ints, Ints]] = {}
+
+    def pick(self, array: NDArray[Any]) -> Values:
+        return array.take(self.rows)
+
+    def change(self, measure: Measure, *arguments: Hashable) -> Values:
+        if (measure, arguments) not in self._counts:
+            amounts, absent, nominated = (np.zeros(len(self.rows), dtype=np.int64) for _ in range(3))
+            if self._residents:
+                amounts = self._residents.measured(measure, *arguments)
+                np.subtract.at(absent, self._residents.positions[self.gone], amounts[self.gone])
+            for position, pod in self.nominees:
+                nominated[position] += measure(pod, *arguments)
+            self._counts[measure, arguments] = amounts, absent, nominated
+        _, absent, nominated = self._counts[measure, arguments]
+        return absent + nominated if self.with_nominees else absent
+
+    def move(self, members: Rows, gone: bool) -> None:
+        """Take residents off their nodes or put them back, at most one on each node."""
+        assert self._residents is not None
+        self.gone[members] = gone
+        positions = self._residents.positions[members]
+        for amounts, absent, _ in self._counts.values():
+            absent[positions] += -amounts[members] if gone else amounts[members]
+
+    def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
+        if self.with_nominees:
+            yield from ((position, pod, 1) for position, pod in self.nominees)
+        if residents := self._residents:
+            for member in np.flatnonzero(self.gone & self.pick(among)[residents.positions]):
+                yield int(residents.positions[member]), residents.pods[residents.members[member]], -1
+
+    def added(self) -> Sequence[Pod]:
+        return [pod for _, pod in self.nominees] if self.with_nominees else ()
