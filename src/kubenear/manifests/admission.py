@@ -1,0 +1,147 @@
+"""What the API server does to a new pod or claim before any scheduler sees it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubenear.manifests.policies import LimitRange, PriorityClass, RuntimeClass
+from kubenear.model.affinity import PodTerm
+from kubenear.model.diagnostic import did_you_mean, quoted
+from kubenear.model.labels import Labels, Operator
+from kubenear.model.node import Effect, Toleration
+from kubenear.model.pod import Pod, PodSpec
+from kubenear.model.quantity import scheduler_units, show
+from kubenear.model.resources import Container
+from kubenear.model.storage import Claim, StorageClass
+
+NODE_LOST = tuple(
+    Toleration(f"node.kubernetes.io/{condition}", None, Effect.NO_EXECUTE) for condition in ("not-ready", "unreachable")
+)
+_SYSTEM_CLASSES = (
+    PriorityClass("system-cluster-critical", 2_000_000_000),
+    PriorityClass("system-node-critical", 2_000_001_000),
+)
+
+
+class RejectedError(Exception):
+    """The API server would not create the pod. `field` is a key of its spec."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Admission:
+    def __init__(self, policies: Iterable[Any], pods: Iterable[Pod]) -> None:
+        """`policies` may hold values of any kind. Pods show the priority of classes that the input leaves out."""
+        self._priorities = {each.name: each for each in _SYSTEM_CLASSES}
+        self._runtimes: dict[str, RuntimeClass] = {}
+        self._ranges: dict[str, list[LimitRange]] = {}
+        defaults, storage_classes = [], []
+        for each in policies:
+            if isinstance(each, PriorityClass):
+                self._priorities[each.name] = each
+                defaults += [each] * each.default
+            elif isinstance(each, RuntimeClass):
+                self._runtimes[each.name] = each
+            elif isinstance(each, LimitRange):
+                self._ranges.setdefault(each.namespace, []).append(each)
+            elif isinstance(each, StorageClass) and each.default:
+                storage_classes.append(each)
+        self._default_priority = min(defaults, key=lambda each: each.value, default=None)
+        newest = min(storage_classes, key=lambda each: (-each.created, each.name), default=None)
+        self._default_storage = newest.name if newest else None
+        self._seen_priorities = {
+            spec.priority_class: PriorityClass(spec.priority_class, spec.priority, spec.preemption_policy)
+            for spec in (pod.spec for pod in pods)
+            if spec.priority_class and spec.priority is not None
+        }
+        self._admitted: dict[tuple[PodSpec, str], PodSpec] = {}
+
+    def claim(self, claim: Claim) -> Claim:
+        unset = claim.storage_class is None and not claim.volume
+        return replace(claim, storage_class=self._default_storage) if unset else claim
+
+    def pod(self, pod: Pod) -> Pod:
+        """Raises RejectedError."""
+        spec = self._admitted.get((pod.spec, pod.namespace))
+        if spec is None:
+            spec = self._with_runtime(self._with_limits(self.with_priority(pod.spec), pod.namespace))
+            spec = self._admitted[pod.spec, pod.namespace] = _with_default_tolerations(spec)
+        for term in spec.pod_terms:
+            if term.match_label_keys or term.mismatch_label_keys:
+                spec = replace(spec, pod_terms=tuple(_narrowed(term, pod.labels) for term in spec.pod_terms))
+                break
+        return replace(pod, spec=spec)
+
+    def with_priority(self, spec: PodSpec) -> PodSpec:
+        name = spec.priority_class
+        known = self._priorities.get(name) if name else self._default_priority
+        if known is None and spec.priority is not None:
+            return spec
+        known = known or self._seen_priorities.get(name)
+        if known is None:
+            if name:
+                mend = did_you_mean(name, self._priorities) or "; add it with -f, or use --live"
+                raise RejectedError("priorityClassName", f"the input has no PriorityClass {quoted(name)}{mend}")
+            return spec
+        if name and spec.priority not in (None, known.value):
+            raise RejectedError("priority", f"is {spec.priority}, but PriorityClass {name} sets {known.value}")
+        if name and known.policy and spec.preemption_policy not in ("", known.policy):
+            raise RejectedError("preemptionPolicy", f"differs from the {known.policy} of PriorityClass {name}")
+        if spec.priority is not None and not name:
+            return spec
+        return replace(spec, priority=known.value, preemption_policy=spec.preemption_policy or known.policy)
+
+    def _with_limits(self, spec: PodSpec, namespace: str) -> PodSpec:
+        for limit_range in self._ranges.get(namespace, ()):
+            containers = tuple(_defaulted(each, limit_range) for each in spec.resources.containers)
+            spec = replace(spec, resources=replace(spec.resources, containers=containers))
+        return spec
+
+    def _with_runtime(self, spec: PodSpec) -> PodSpec:
+        if not spec.runtime_class:
+            return spec
+        if (runtime := self._runtimes.get(spec.runtime_class)) is None:
+            mend = did_you_mean(spec.runtime_class, self._runtimes) or "; add it with -f, or use --live"
+            raise RejectedError("runtimeClassName", f"the input has no RuntimeClass {quoted(spec.runtime_class)}{mend}")
+        for key, value in runtime.node_selector.items():
+            if spec.node_selector.get(key, value) != value:
+                raise RejectedError(
+                    "runtimeClassName", f"{runtime.name} needs {key}={value}, but the nodeSelector differs"
+                )
+        if spec.resources.overhead not in ((), runtime.overhead):
+            raise RejectedError("overhead", f"differs from that of RuntimeClass {runtime.name}")
+        return replace(
+            spec,
+            resources=replace(spec.resources, overhead=runtime.overhead),
+            node_selector=Labels({**spec.node_selector, **runtime.node_selector}),
+            tolerations=spec.tolerations + runtime.tolerations,
+        )
+
+
+def _defaulted(container: Container, limit_range: LimitRange) -> Container:
+    requests, limits = limit_range.requests | dict(container.requests), limit_range.limits | dict(container.limits)
+    for name, millis in requests.items():
+        if millis > limits.get(name, millis):
+            request, limit = (show(name, scheduler_units(name, each)) for each in (millis, limits[name]))
+            raise RejectedError(
+                "containers", f"a {name} request of {request} exceeds the LimitRange's limit of {limit}"
+            )
+    return replace(container, requests=tuple(sorted(requests.items())), limits=tuple(sorted(limits.items())))
+
+
+def _with_default_tolerations(spec: PodSpec) -> PodSpec:
+    missing = list(NODE_LOST)
+    for each in spec.tolerations:
+        if each.effect is None or each.effect is Effect.NO_EXECUTE:
+            missing = [default for default in missing if each.key not in ("", default.key)]
+    return replace(spec, tolerations=(*spec.tolerations, *missing))
+
+
+def _narrowed(term: PodTerm, labels: Labels) -> PodTerm:
+    if term.selector is None:
+        return term
+    selector = term.selector.narrowed(term.match_label_keys, labels, Operator.IN)
+    return replace(term, selector=selector.narrowed(term.mismatch_label_keys, labels, Operator.NOT_IN))

@@ -1,0 +1,182 @@
+"""All the objects of one question, from files and from a cluster, and the inventory that they add up to."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+from msgspec.structs import replace
+
+from kubenear.manifests import matrix
+from kubenear.manifests.admission import Admission, RejectedError
+from kubenear.manifests.document import Document, Path
+from kubenear.manifests.expansion import Expansion, Families, same_template
+from kubenear.manifests.field import Reading
+from kubenear.manifests.kinds import Entry, Identity, read_object
+from kubenear.manifests.limits import MOST_PODS
+from kubenear.manifests.parsing import parse
+from kubenear.manifests.workloads import Workload
+from kubenear.model.diagnostic import Diagnostic, some
+from kubenear.model.inventory import Inventory, Setting
+from kubenear.model.network import Matrix
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod, PodSpec
+from kubenear.model.results import Progress
+from kubenear.model.storage import Claim
+
+DaemonNodes = Callable[[Sequence[Node]], Callable[[PodSpec], list[str]]]
+
+_PROGRESS_EVERY = 1024
+
+
+class Catalog:
+    """Reading never raises for bad input. It adds to `findings`, and the caller decides what is fatal."""
+
+    def __init__(self, namespace: str = "default") -> None:
+        self._namespace = namespace
+        self._reading = Reading()
+        self._written: dict[Identity, Entry] = {}
+        self._served: dict[Identity, Entry] = {}
+        self.documents = 0
+        """How many objects the files held, of any kind."""
+
+    @property
+    def findings(self) -> list[Diagnostic]:
+        return self._reading.findings
+
+    def report(self, finding: Diagnostic) -> None:
+        self._reading.report(finding)
+
+    def add_file(self, data: bytes, file: str, progress: Progress | None = None) -> None:
+        parsed, total = parse(data, file)
+        for done, each in enumerate(parsed):
+            if progress and done % _PROGRESS_EVERY == 0:
+                progress(f"Reading {file}", done, total)
+            if isinstance(each, Diagnostic):
+                self.report(each)
+                continue
+            self.documents += 1
+            entry = read_object(each, self._reading, self._namespace)
+            if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
+                place = f"{first.document.file}:{first.document.line(())}"
+                self.report(each.finding("error", f"is defined twice; the first is at {place}"))
+
+    def add_served(self, entry: Entry) -> None:
+        self._served[entry.identity] = entry
+
+    @property
+    def has_subject(self) -> bool:
+        """Whether the files hold a node, a pod or a workload."""
+        return any(isinstance(entry.value, Node | Pod | Workload) for entry in self._written.values())
+
+    def inventory(self, daemon_nodes: DaemonNodes) -> Inventory:
+        """The files laid over the cluster, with workloads expanded and new pods admitted."""
+        entries = [entry for key, entry in self._served.items() if key not in self._written]
+        entries += [entry for entry in self._written.values() if not entry.faulty]
+        inventory = Inventory(matrix=self._chosen_matrix())
+        workloads, others = [], []
+        for entry in entries:
+            value = entry.value
+            if isinstance(value, Pod):
+                inventory.pods.append(value)
+            elif isinstance(value, Node):
+                inventory.nodes.append(self._over_served_node(entry))
+            elif isinstance(value, Workload):
+                workloads.append(value)
+            else:
+                others.append(self._over_served_claim(entry) if isinstance(value, Claim) else value)
+        admission = Admission(others, inventory.pods)
+        expansion = self._expand(entries, workloads, inventory, admission, daemon_nodes)
+        claims = {(each.namespace, each.name): each for each in (*expansion.claims, *others) if isinstance(each, Claim)}
+        inventory.settings += [each for each in others if isinstance(each, Setting) and not isinstance(each, Claim)]
+        inventory.settings += map(admission.claim, claims.values())
+        inventory.settings += [*expansion.pod_sets, *filter(None, (each.pod_set for each in workloads))]
+        if sketches := [node.name for node in inventory.nodes if node.allocatable is None]:
+            message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
+            self.report(Diagnostic("note", message))
+        return inventory
+
+    def _chosen_matrix(self) -> Matrix | None:
+        for identity in (matrix.RESOURCE, matrix.CONFIG_MAP):
+            if entry := self._written.get(identity) or self._served.get(identity):
+                chosen: Matrix = entry.value
+                return chosen
+        return None
+
+    def _over_served_node(self, entry: Entry) -> Node:
+        """A file cannot change a node's status, so a sketch of a real node keeps its resources."""
+        node: Node = entry.value
+        if node.allocatable is None and (served := self._served.get(entry.identity)):
+            return replace(node, allocatable=served.value.allocatable, image_bytes=served.value.image_bytes)
+        return node
+
+    def _over_served_claim(self, entry: Entry) -> Claim:
+        """Applying a claim's manifest again does not undo its binding."""
+        served = self._served.get(entry.identity)
+        claim: Claim = served.value if served and served.value.volume else entry.value
+        return claim
+
+    def _expand(
+        self,
+        entries: list[Entry],
+        workloads: list[Workload],
+        inventory: Inventory,
+        admission: Admission,
+        daemon_nodes: DaemonNodes,
+    ) -> Expansion:
+        """Replace the inventory's pods by those that there will be, in the order of the objects that make them."""
+        families = Families(workloads, inventory.pods if workloads else ())
+        renewed = {
+            key
+            for key, entry in (self._written if self._served else {}).items()
+            if isinstance(entry.value, Workload)
+            and key in self._served
+            and not same_template(entry.value, self._served[key].value)
+        }
+        removed = {id(pod) for key in renewed for pod in families.pods(self._written[key].value)}
+        # A StatefulSet makes a pod again under the same name, once the old one has gone.
+        remaining = [
+            pod
+            for pod in (inventory.pods if workloads else ())
+            if id(pod) not in removed and not (pod.finished and pod.owner and pod.owner.kind == "StatefulSet")
+        ]
+        allowed = cache(partial(daemon_nodes, inventory.nodes))
+        expansion = Expansion(families, remaining, lambda spec: allowed()(spec))
+        inventory.pods = []
+        if self._too_many(entries, len(inventory.nodes)):
+            return expansion
+        for workload in workloads:
+            if workload.kind == "StatefulSet":
+                expansion.reserve_ordinals(workload)
+        for entry in entries:
+            value = entry.value
+            if isinstance(value, Pod) and id(value) not in removed:
+                inventory.pods.append(self._admitted(value, entry.document, admission))
+            elif isinstance(value, Workload):
+                try:
+                    inventory.pods += expansion.lacking(value, admission.pod, entry.identity in renewed)
+                except RejectedError as error:
+                    self._rejected(entry.document, value.spec_path, error)
+        return expansion
+
+    def _too_many(self, entries: list[Entry], node_count: int) -> bool:
+        total = 0
+        for entry in entries:
+            if isinstance(workload := entry.value, Workload) and not workload.owner:
+                total += node_count if workload.kind == "DaemonSet" else workload.replicas
+                if total > MOST_PODS:
+                    self.report(entry.document.finding("error", f"takes the workloads past {MOST_PODS:,} pods in all"))
+                    return True
+        return False
+
+    def _admitted(self, pod: Pod, document: Document, admission: Admission) -> Pod:
+        """A pod with a uid has been through a server. One that already runs is counted, whatever is wrong."""
+        if document.file is None or (pod.uid and pod.spec.priority is not None):
+            return pod
+        try:
+            return admission.pod(pod)
+        except RejectedError as error:
+            self._rejected(document, ("spec",), error, fatal=pod.pending)
+            return pod
+
+    def _rejected(self, document: Document, path: Path, error: RejectedError, fatal: bool = True) -> None:
+        fatal = fatal and document.file is not None
+        self.report(document.finding("error" if fatal else "warning", str(error), (*path, error.field)))

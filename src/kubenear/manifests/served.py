@@ -1,0 +1,41 @@
+"""Objects from an API server. They are taken as admitted, and a bad one never stops the others."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubenear.manifests.document import Document
+from kubenear.manifests.field import Reading
+from kubenear.manifests.kinds import Entry, Kind, display, read_object
+from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.network import Matrix
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+
+
+class ServedReader:
+    def __init__(self) -> None:
+        self._reading = Reading(strict=False)
+
+    def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
+        """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
+        item["kind"], item["apiVersion"] = kind.name, kind.api_version
+        entry = read_object(Document(item), self._reading)
+        errors = [each for each in self._reading.findings if each.severity == "error"]
+        self._reading.findings.clear()
+        if entry and errors:
+            cause = ": ".join(filter(None, (errors[0].field, errors[0].message)))
+            entry.value = _defused(entry, cause)
+        return entry, [replace(each, severity="warning") for each in errors]
+
+
+def _defused(entry: Entry, cause: str) -> Any:
+    value = entry.value
+    if isinstance(value, Pod):
+        # It still holds its room if it has a node, but is never given one.
+        return replace(value, spec=replace(value.spec, unsupported=(f"kubenear cannot read {cause}",)))
+    if isinstance(value, Node):
+        return replace(value, cordoned=True, allocatable={})
+    if isinstance(value, Matrix):
+        return Matrix(fault=f"the distance matrix in {display(entry.identity)} is not valid: {cause}")
+    return value

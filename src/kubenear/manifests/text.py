@@ -1,0 +1,37 @@
+"""Bytes as editors and shells save them, turned into plain UTF-8."""
+
+import codecs
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# With no mark, a text that starts in ASCII shows its encoding by which of its first bytes are zero.
+_ZEROS = {
+    (False, True, True, True): "utf-32-le",
+    (True, True, True, False): "utf-32-be",
+    (False, True, False, True): "utf-16-le",
+    (True, False, True, False): "utf-16-be",
+}
+
+
+def encoding_of(start: bytes) -> str:
+    marked = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
+    return marked or _ZEROS.get(tuple(byte == 0 for byte in start[:4]), "utf-8")  # type: ignore[arg-type]
+
+
+def is_binary(start: bytes) -> bool:
+    return encoding_of(start) == "utf-8" and b"\0" in start[:4096]
+
+
+def to_utf8(data: bytes) -> bytes:
+    """Bytes of a legacy code page become U+FFFD. No field that placement reads may hold any but ASCII."""
+    encoding = encoding_of(data)
+    if encoding != "utf-8" or not data.isascii():
+        # Joining files leaves their marks in the middle.
+        data = data.decode(encoding, errors="replace").replace("\ufeff", "").encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.removesuffix(b"\x1a")

@@ -1,0 +1,122 @@
+"""Deployments and the other kinds that make pods."""
+
+import zlib
+
+import msgspec
+from msgspec import Struct
+
+from kubenear.manifests import shapes
+from kubenear.manifests.document import Path
+from kubenear.manifests.field import Field
+from kubenear.manifests.limits import MOST_PODS
+from kubenear.manifests.metadata import Header
+from kubenear.manifests.pods import read_template
+from kubenear.manifests.selectors import read_labels, read_selector
+from kubenear.manifests.volumes import read_claim_template
+from kubenear.model.inventory import PodSet
+from kubenear.model.labels import NO_LABELS, Selector
+from kubenear.model.network import PREFIX
+from kubenear.model.pod import Owner, Pod
+from kubenear.model.storage import Claim
+
+_SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+
+class Workload(Struct, frozen=True, kw_only=True):
+    kind: str
+    namespace: str
+    name: str
+    replicas: int
+    """How many pods it should have now. Not used for a DaemonSet."""
+    selector: Selector | None
+    template: Pod
+    spec_path: Path
+    """Where the template's spec is in the object."""
+    fingerprint: int
+    """Of what a rollout most often changes and `template` leaves out: commands, environment, annotations."""
+    owner: Owner | None
+    first_ordinal: int = 0
+    claim_templates: tuple[Claim, ...] = ()
+    indexed: bool = False
+
+    @property
+    def pod_set(self) -> PodSet | None:
+        if self.kind in _SPREAD_BY_DEFAULT and self.selector:
+            return PodSet(self.kind, self.namespace, self.name, self.selector)
+        return None
+
+
+def _fingerprint(spec: Field) -> int:
+    template = spec.section("template")
+    annotations = template.section("metadata").section("annotations").value
+    facts: list[object] = [sorted((key, str(value)) for key, value in annotations.items() if key != _RESTARTED_AT)]
+    for key in ("initContainers", "containers"):
+        for container in template.section("spec").sections(key):
+            environment = [
+                (each.value.get("name"), each.value.get("value") or "") for each in container.sections("env")
+            ]
+            facts.append([environment, *(container.value.get(name) or None for name in ("name", "command", "args"))])
+    return zlib.crc32(msgspec.json.encode(facts))
+
+
+def _job_pods(spec: Field, status: Field) -> int:
+    ended = any(
+        each.text("type") in ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+        and each.text("status") == "True"
+        for each in status.sections("conditions")
+    )
+    parallelism, completions = spec.integer("parallelism", 1, high=MOST_PODS), spec.integer("completions", None)
+    succeeded = status.integer("succeeded", 0)
+    if ended or spec.flag("suspend") or (completions is None and succeeded):
+        return 0
+    return parallelism if completions is None else max(0, min(parallelism, completions - succeeded))
+
+
+def _selector(header: Header, spec: Field, template: Pod, errors: int) -> Selector | None:
+    if header.kind == "ReplicationController":
+        return Selector.of(read_labels(spec, "selector") or template.labels)
+    selector = read_selector(spec, "selector")
+    if header.kind in ("Job", "CronJob"):
+        return selector
+    if selector is None:
+        spec.warn("is missing, so the API server would reject this; the template's labels stand in for it", "selector")
+        return Selector.of(template.labels)
+    if spec.reading.errors == errors and not selector.matches(template.labels):
+        spec.error("does not match the labels of the template", "selector")
+    return selector
+
+
+def read_workload(header: Header) -> Workload:
+    root, errors, idle = header.root, header.root.reading.errors, header.deleting
+    if header.kind == "CronJob":
+        cron = root.section("spec", shapes.CRON_JOB_SPEC)
+        # A cluster's CronJob is between runs, and needs no room until it makes its next Job.
+        idle |= cron.flag("suspend") or not root.reading.strict
+        root = cron.section("jobTemplate", shapes.TEMPLATE)
+    spec = root.section("spec", shapes.WORKLOAD_SPEC)
+    template = read_template(spec, header.namespace)
+    fingerprint = _fingerprint(spec) if spec.reading.errors == errors else 0
+    for key in (
+        header.metadata.section("annotations").value if root.reading.strict and not header.metadata.has("uid") else ()
+    ):
+        if key.startswith(PREFIX):
+            header.metadata.warn("does nothing here; move it to the pod template's annotations", "annotations", key)
+    if header.kind in ("Job", "CronJob"):
+        replicas = _job_pods(spec, root.section("status"))
+    else:
+        replicas = spec.integer("replicas", 1, high=MOST_PODS)
+    return Workload(
+        kind=header.kind,
+        namespace=header.namespace,
+        name=header.name,
+        replicas=0 if idle else replicas,
+        selector=_selector(header, spec, template, errors),
+        template=template,
+        spec_path=(*spec.path, "template", "spec"),
+        fingerprint=fingerprint,
+        owner=header.controller(NO_LABELS),
+        first_ordinal=spec.section("ordinals").integer("start", 0),
+        claim_templates=tuple(map(read_claim_template, spec.sections("volumeClaimTemplates"))),
+        indexed=spec.text("completionMode") == "Indexed",
+    )
