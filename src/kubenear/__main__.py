@@ -1,0 +1,3 @@
+from kubenear.cli.main import main
+
+main(prog_name="kubenear")

@@ -1,0 +1,99 @@
+"""The two calls of the Python API."""
+
+import os
+from collections.abc import Iterable
+from typing import TypedDict, Unpack
+
+from msgspec.structs import replace
+
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.engine import Engine
+from kubenear.engine.explainer import explain_pod
+from kubenear.engine.planner import make_plan
+from kubenear.inputs import Gathered, Options, gather
+from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
+from kubenear.model.pod import Pod
+from kubenear.model.results import Explanation, Plan, Progress
+
+StrPath = str | os.PathLike[str]
+Files = StrPath | Iterable[StrPath]
+
+
+class Keywords(TypedDict, total=False):
+    """The keyword arguments of `plan` and `explain`. Each but `progress` is the command's option of that name."""
+
+    recursive: bool
+    namespace: str | None
+    live: bool
+    kubeconfig: StrPath | None
+    context: str | None
+    matrix: StrPath | None
+    levels: str | Iterable[str] | None
+    config: StrPath | None
+    progress: Progress | None
+
+
+def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
+    """Place every pending pod of the files or, with none, of the cluster. Nothing is changed anywhere.
+
+    Raises InputError or ClusterError if it cannot run. A pod that does not fit is part of the result.
+    """
+    gathered, engine = _prepare(files, keywords)
+    result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
+    return replace(result, warnings=_warnings(gathered, engine))
+
+
+def explain(pod: str, files: Files = (), **keywords: Unpack[Keywords]) -> Explanation:
+    """Judge one pod, `NAME` or `NAMESPACE/NAME`, against every node. Raises as `plan` does."""
+    gathered, engine = _prepare(files, keywords)
+    subject = _find(pod, gathered, anywhere=keywords.get("namespace") is None)
+    return replace(explain_pod(engine, subject), warnings=_warnings(gathered, engine))
+
+
+def _prepare(files: Files, keywords: Keywords) -> tuple[Gathered, Engine]:
+    if unknown := keywords.keys() - Keywords.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+    def path(given: StrPath | None) -> str | None:
+        return None if given is None else os.fspath(given)
+
+    levels = keywords.get("levels")
+    if isinstance(levels, str):
+        levels = [level.strip() for level in levels.split(",")]
+    options = Options(
+        files=tuple(os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)),
+        recursive=keywords.get("recursive", False),
+        namespace=keywords.get("namespace"),
+        live=keywords.get("live", False),
+        kubeconfig=path(keywords.get("kubeconfig")),
+        context=keywords.get("context"),
+        matrix=path(keywords.get("matrix")),
+        levels=None if levels is None else tuple(levels),
+        config=path(keywords.get("config")),
+    )
+    gathered = gather(options, keywords.get("progress"))
+    return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
+
+
+def _warnings(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:
+    ambiguous = engine.cluster.network.warnings() if gathered.inventory.matrix else []
+    return (*gathered.warnings, *(Diagnostic("warning", message) for message in ambiguous))
+
+
+def _find(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
+    """A bare name that the default namespace lacks may be in one other. kubectl's `pod/NAME` is understood."""
+    namespace, _, name = wanted.rpartition("/")
+    namesakes = {pod.namespace: pod for pod in gathered.inventory.pods if pod.name == name}
+    if namespace in ("pod", "pods", "po") and namespace not in namesakes:
+        namespace = ""
+    if (namespace or gathered.namespace) in namesakes:
+        return namesakes[namespace or gathered.namespace]
+    if len(namesakes) == 1 and anywhere and not namespace:
+        return namesakes.popitem()[1]
+    pending = [pod.key for pod in gathered.inventory.pods if pod.pending]
+    if namesakes:
+        mend = f"; did you mean {some(pod.key for pod in namesakes.values())}?"
+    else:
+        mend = did_you_mean(f"{namespace or gathered.namespace}/{name}", pending[:5000])
+        mend = mend or (f"; the pending ones are {some(pending)}" if pending else "")
+    raise InputError([*gathered.warnings, Diagnostic("error", f"there is no pod {quoted(wanted)}{mend}")])

@@ -1,0 +1,1 @@
+"""The commands. Each loads what it needs only when it runs."""

@@ -1,0 +1,103 @@
+"""Standard output for results; standard error for progress, warnings and errors."""
+
+import gc
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar
+
+from kubenear.model.diagnostic import Diagnostic, InputError, KubenearError
+from kubenear.model.results import Explanation, Plan, Progress
+from kubenear.report.json import to_json
+from kubenear.report.layout import safe
+
+R = TypeVar("R", Plan, Explanation)
+
+_MOST_FINDINGS = 20
+_PATIENCE_SECONDS = 0.5
+
+
+def answer(
+    ask: Callable[[Progress | None], R], text: Callable[[R, int, bool], str], output: str, everything: bool
+) -> NoReturn:
+    """Run a question, print its result and exit with its status."""
+    # The input is millions of small objects that all stay alive, and the default pace scans them over and over.
+    gc.set_threshold(200_000, 50, 1000)
+    with failures(everything), _progress() as progress:
+        result = ask(progress)
+    show_findings(result.warnings, everything)
+    try:
+        if output == "json":
+            sys.stdout.buffer.write(to_json(result))
+        else:
+            width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+            sys.stdout.buffer.write(
+                f"{text(result, max(width, 40), everything)}\n".encode(sys.stdout.encoding, "backslashreplace")
+            )
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}")])
+            sys.exit(2)
+    sys.exit(0 if result.ok else 1)
+
+
+@contextmanager
+def failures(everything: bool = False) -> Iterator[None]:
+    """Turn "could not run" into a message and exit status 2."""
+    try:
+        yield
+    except KubenearError as error:
+        show_findings(
+            error.diagnostics if isinstance(error, InputError) else [Diagnostic("error", str(error))], everything
+        )
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def show_findings(findings: Sequence[Diagnostic], everything: bool = False) -> None:
+    """Errors come last, next to the prompt."""
+    for severity in ("note", "warning", "error"):
+        found = [each for each in findings if each.severity == severity]
+        for each in found if everything else found[:_MOST_FINDINGS]:
+            print(f"{severity}: {safe(str(each))}", file=sys.stderr)
+        if len(found) > _MOST_FINDINGS and not everything:
+            print(f"{severity}: and {len(found) - _MOST_FINDINGS:,} more; see --all", file=sys.stderr)
+
+
+@contextmanager
+def _progress() -> Iterator[Progress | None]:
+    """A bar on a terminal, once the work has proved long."""
+    started = time.monotonic()
+    bar: Any = None
+
+    def advance(description: str, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() - started > _PATIENCE_SECONDS:
+            from rich import progress
+            from rich.console import Console
+
+            columns = (
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+            )
+            bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.start()
+        if bar is not None:
+            if not bar.tasks or bar.tasks[0].description != safe(description):
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(safe(description), total=total or None)
+            bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        yield advance if sys.stderr.isatty() else None
+    finally:
+        if bar is not None:
+            bar.stop()

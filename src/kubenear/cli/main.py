@@ -1,0 +1,21 @@
+"""The `kubenear` and `kubectl-near` command."""
+
+import click
+
+from kubenear.cli.explain import explain
+from kubenear.cli.plan import plan
+from kubenear.cli.run import run
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="kubenear", message="kubenear %(version)s")
+def main() -> None:
+    """Place Kubernetes pods as kube-scheduler does, and near what they need on the network.
+
+    Exit status: 0 all is well, 1 a pod is not placed, 2 the command could not run.
+    """
+
+
+main.add_command(plan)
+main.add_command(explain)
+main.add_command(run)

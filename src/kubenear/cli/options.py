@@ -1,0 +1,47 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+
+def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def _levels(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    return None if text is None else tuple(level.strip() for level in text.split(","))
+
+
+cluster_options = _all_of(
+    click.option("--kubeconfig", metavar="FILE", help="The kubeconfig; else $KUBECONFIG, else ~/.kube/config."),
+    click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+    click.option("--matrix", metavar="FILE", help="A distance matrix, JSON or YAML. It outranks the cluster's."),
+    click.option("--levels", metavar="A,B,C", callback=_levels, help="The topology's label keys, widest first."),
+    click.option("--config", metavar="FILE", help="A KubeSchedulerConfiguration: plugins, weights, arguments."),
+)
+
+question_options = _all_of(
+    click.option(
+        "-f",
+        "--filename",
+        "files",
+        metavar="PATH",
+        multiple=True,
+        help="A file, a directory or - with manifests; repeatable. Without any, the cluster is read.",
+    ),
+    click.option("-R", "--recursive", is_flag=True, help="Read the subdirectories of a directory too."),
+    click.option("--live", is_flag=True, help="Read the cluster, and lay the files over it."),
+    click.option("-n", "--namespace", metavar="NAME", help="The namespace of objects and pods that name none."),
+    cluster_options,
+    click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The format."),
+    click.option("--all", "everything", is_flag=True, help="In text, leave nothing out to fit the screen."),
+)

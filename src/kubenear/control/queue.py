@@ -1,0 +1,104 @@
+"""The pods that wait for a decision.
+
+A pod is ready, parked or cooling. A rejected pod is parked until a change wakes it, and then cools for
+what is left of its backoff. When nothing is ready, a woken pod need not finish cooling; a pod whose
+binding failed always must.
+"""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from kubenear.model.pod import Pod
+
+_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 10.0
+
+
+@dataclass(slots=True)
+class _Waiting:
+    pod: Pod
+    failures: int = 0
+    not_before: float = 0.0
+    ticket: int = -1
+    """That of its one valid place in a heap. Places with other tickets are stale."""
+
+
+class PodQueue:
+    def __init__(self) -> None:
+        self._pods: dict[str, _Waiting] = {}
+        self._parked: set[str] = set()
+        self._tickets = count()
+        # Heaps of (order, ticket, key).
+        self._ready: list[tuple[float, int, str]] = []
+        self._woken: list[tuple[float, int, str]] = []
+        self._cooling: list[tuple[float, int, str]] = []
+
+    def __len__(self) -> int:
+        return len(self._pods)
+
+    @property
+    def parked(self) -> int:
+        return len(self._parked)
+
+    def offer(self, pod: Pod) -> None:
+        """A new pod, or a new state of a known one. Either deserves an attempt."""
+        waiting = self._pods.get(pod.key)
+        if waiting is None:
+            self._push(self._ready, -pod.priority, self._pods.setdefault(pod.key, _Waiting(pod)))
+        elif waiting.pod != pod:
+            waiting.pod = pod
+            self._wake(pod.key)
+
+    def discard(self, key: str) -> None:
+        self._pods.pop(key, None)
+        self._parked.discard(key)
+
+    def pop(self, now: float) -> Pod | None:
+        """The next pod to try. It stays known until it is discarded, and must then be parked or retried."""
+        while self._cooling and self._cooling[0][0] <= now:
+            if waiting := self._take(self._cooling):
+                self._push(self._ready, -waiting.pod.priority, waiting)
+        for heap in (self._ready, self._woken):
+            while heap:
+                if waiting := self._take(heap):
+                    waiting.ticket = -1
+                    return waiting.pod
+        return None
+
+    def park(self, key: str, now: float) -> None:
+        self._back_off(self._pods[key], now)
+        self._parked.add(key)
+
+    def retry(self, key: str, now: float) -> None:
+        waiting = self._pods[key]
+        self._back_off(waiting, now)
+        self._push(self._cooling, waiting.not_before, waiting)
+
+    def wake(self, could_gain: Callable[[Pod], bool] | None = None) -> None:
+        for key in sorted(self._parked):
+            if could_gain is None or could_gain(self._pods[key].pod):
+                self._wake(key)
+
+    def next_due(self) -> float | None:
+        return self._cooling[0][0] if self._cooling else None
+
+    def _wake(self, key: str) -> None:
+        if key in self._parked:
+            self._parked.remove(key)
+            waiting = self._pods[key]
+            self._push(self._cooling, waiting.not_before, waiting)
+            heapq.heappush(self._woken, (-waiting.pod.priority, waiting.ticket, key))
+
+    def _back_off(self, waiting: _Waiting, now: float) -> None:
+        waiting.not_before = now + min(_FIRST_BACKOFF_SECONDS * 2 ** min(waiting.failures, 8), _LONGEST_BACKOFF_SECONDS)
+        waiting.failures += 1
+
+    def _push(self, heap: list[tuple[float, int, str]], order: float, waiting: _Waiting) -> None:
+        waiting.ticket = next(self._tickets)
+        heapq.heappush(heap, (order, waiting.ticket, waiting.pod.key))
+
+    def _take(self, heap: list[tuple[float, int, str]]) -> _Waiting | None:
+        _, ticket, key = heapq.heappop(heap)
+        waiting = self._pods.get(key)
+        return waiting if waiting and waiting.ticket == ticket else None

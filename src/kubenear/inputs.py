@@ -1,0 +1,176 @@
+"""Gathering what a command is asked about: files, standard input and the cluster."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from kubenear.engine.daemons import daemon_nodes
+from kubenear.manifests.catalog import Catalog
+from kubenear.manifests.config import read_config
+from kubenear.manifests.limits import MOST_BYTES
+from kubenear.manifests.matrix import read_matrix_file
+from kubenear.manifests.text import is_binary
+from kubenear.model.diagnostic import Diagnostic, InputError, quoted
+from kubenear.model.inventory import Inventory
+from kubenear.model.labels import is_label_key
+from kubenear.model.network import Matrix
+from kubenear.model.profile import Profile
+from kubenear.model.results import Progress
+
+if TYPE_CHECKING:
+    from kubenear.kube.listing import Listing
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+_STDIN = "<stdin>"
+_CHUNK_BYTES = 16 << 20
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    files: tuple[str, ...] = ()
+    recursive: bool = False
+    namespace: str | None = None
+    live: bool = False
+    kubeconfig: str | None = None
+    context: str | None = None
+    matrix: str | None = None
+    levels: tuple[str, ...] | None = None
+    config: str | None = None
+
+
+class Rules(Struct, frozen=True):
+    """What the options say about how to decide, whatever the cluster."""
+
+    profiles: list[Profile]
+    matrix: Matrix | None
+    levels: tuple[str, ...] | None
+    warnings: list[Diagnostic]
+
+
+class Gathered(Struct, frozen=True):
+    inventory: Inventory
+    rules: Rules
+    namespace: str
+    """That of objects and names that give none."""
+    warnings: list[Diagnostic]
+
+
+def read_rules(options: Options) -> Rules:
+    """Raises InputError."""
+    rules = _rules(options)
+    _raise_on_errors(rules.warnings)
+    return rules
+
+
+def gather(options: Options, progress: Progress | None = None) -> Gathered:
+    """Raises InputError, with all that is wrong in any of the files, or ClusterError."""
+    if [*options.files, options.matrix, options.config].count("-") > 1:
+        raise InputError("standard input (-) can be read only once")
+    rules, listing, namespace = _rules(options), None, "default"
+    findings = list(rules.warnings)
+    if options.live or not options.files:
+        listing, namespace = _list_cluster(options, progress)
+        findings += listing.warnings
+    elif options.kubeconfig or options.context:
+        findings.append(Diagnostic("note", "the cluster is not read, since there are files; add --live to read both"))
+    catalog = Catalog(options.namespace or namespace)
+    for entry in listing.entries if listing else ():
+        catalog.add_served(entry)
+    for path in _paths(options, catalog.findings):
+        if (data := _read(path, catalog.findings)) is not None:
+            catalog.add_file(data, _STDIN if path == "-" else path, progress)
+    inventory = catalog.inventory(daemon_nodes)
+    inventory.matrix = rules.matrix or inventory.matrix
+    findings += catalog.findings
+    _raise_on_errors(findings)
+    if options.files and not (catalog.documents if listing else catalog.has_subject):
+        names = ", ".join(_STDIN if path == "-" else path for path in options.files)
+        what = "no node, pod or workload" if catalog.documents else "no object"
+        raise InputError([*findings, Diagnostic("error", f"there is {what} in the input", names)])
+    if not inventory.nodes and not listing:
+        findings.append(
+            Diagnostic("note", "the input has no Node; add some with -f, or read the cluster's with --live")
+        )
+    return Gathered(inventory, rules, options.namespace or namespace, findings)
+
+
+def _raise_on_errors(findings: list[Diagnostic]) -> None:
+    if any(each.severity == "error" for each in findings):
+        raise InputError(findings)
+
+
+def _rules(options: Options) -> Rules:
+    findings: list[Diagnostic] = []
+    profiles, matrix = [Profile()], None
+    if options.config is not None and (data := _read(options.config, findings)) is not None:
+        profiles, found = read_config(data, options.config)
+        findings += found
+    if options.matrix is not None and (data := _read(options.matrix, findings)) is not None:
+        matrix, found = read_matrix_file(data, options.matrix)
+        findings += found
+    for index, level in enumerate(levels := options.levels or ()):
+        if not is_label_key(level) or level in levels[:index]:
+            cause = "is listed twice" if is_label_key(level) else "is not a label key"
+            findings.append(Diagnostic("error", f"{quoted(level)} {cause}", field="--levels"))
+    return Rules(profiles, matrix, options.levels, findings)
+
+
+def _paths(options: Options, findings: list[Diagnostic]) -> Iterator[str]:
+    """Each file once. From a directory, those that kubectl would take, but for the matrix and the configuration."""
+    seen: set[Path] = set()
+    others = {Path(each).resolve() for each in (options.matrix, options.config) if each}
+    for given in options.files:
+        paths = [given]
+        if given not in ("-", "") and Path(given).is_dir():
+            inside = sorted(Path(given).glob("**/*" if options.recursive else "*"))
+            visible = (each for each in inside if not any(part[0] == "." for part in each.relative_to(given).parts))
+            wanted = (each for each in visible if each.suffix.lower() in _SUFFIXES and not each.is_dir())
+            paths = [str(each) for each in wanted if each.resolve() not in others]
+            if not options.recursive and any(each.is_dir() and each.name[0] != "." for each in inside):
+                findings.append(Diagnostic("note", "its subdirectories are not read; add --recursive for them", given))
+        for path in paths:
+            if (resolved := Path(path).resolve()) not in seen:
+                seen.add(resolved)
+                yield path
+
+
+def _read(path: str, findings: list[Diagnostic]) -> bytes | None:
+    too_large = Diagnostic("error", f"is larger than {MOST_BYTES >> 30} GiB", _STDIN if path == "-" else path)
+    try:
+        if path != "-" and Path(path).stat().st_size > MOST_BYTES:
+            findings.append(too_large)
+            return None
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
+            chunks = [stream.read(_CHUNK_BYTES)]
+            while len(chunks[-1]) == _CHUNK_BYTES and not is_binary(chunks[0]):
+                if len(chunks) * _CHUNK_BYTES > MOST_BYTES:
+                    findings.append(too_large)
+                    return None
+                chunks.append(stream.read(_CHUNK_BYTES))
+            return b"".join(chunks)
+    except OSError as error:
+        advice = "; download it first" if "://" in path else ""
+        findings.append(Diagnostic("error", f"cannot be read: {error.strerror or error}{advice}", path or '""'))
+        return None
+
+
+def _list_cluster(options: Options, progress: Progress | None) -> "tuple[Listing, str]":
+    # These take most of a second to load, which a question about files should not pay.
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from kubenear.kube.listing import list_cluster
+
+    work = list_cluster(options.kubeconfig, options.context, progress)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        # The caller has a loop of its own, as a notebook does.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    return asyncio.run(work)

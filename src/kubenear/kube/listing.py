@@ -1,0 +1,96 @@
+"""The objects of one kind, or of the whole cluster, at one moment."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from kubenear.kube.client import Client, StatusError, connect
+from kubenear.manifests import matrix
+from kubenear.manifests.document import Document
+from kubenear.manifests.kinds import KINDS, Entry, Kind, display
+from kubenear.manifests.served import ServedReader
+from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.network import Matrix
+from kubenear.model.results import Progress
+
+MATRIX_HOLDERS = {identity[0]: identity for identity in (matrix.RESOURCE, matrix.CONFIG_MAP)}
+_PAGE = "500"
+
+
+@dataclass
+class Listing:
+    entries: list[Entry] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+    version: str | None = None
+    """The resourceVersion to watch from. None if there is nothing to watch."""
+
+
+def collection(kind: Kind) -> tuple[str, dict[str, str]]:
+    """The path and the query that select what kubenear needs of a kind."""
+    root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+    if holder := MATRIX_HOLDERS.get(kind.name):
+        scope = f"/namespaces/{holder[1]}" if holder[1] else ""
+        return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={holder[2]}"}
+    unfinished = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+    return f"{root}/{kind.plural}", unfinished if kind.name == "Pod" else {}
+
+
+async def list_kind(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None = None) -> Listing:
+    """A kind that the server lacks has no objects. A matrix that may not be read becomes a faulty one."""
+    try:
+        if kind.name == "TopologyMatrix":
+            # Anyone may ask whether the resource exists, while listing it gives 403 before it gives 404.
+            await client.call("GET", f"/apis/{kind.api_version}")
+        return await _pages(client, kind, reader, progress)
+    except StatusError as error:
+        if error.status == 404 and kind.api_version != "v1":
+            return Listing()
+        if error.status != 403 or (holder := MATRIX_HOLDERS.get(kind.name)) is None:
+            raise
+        fault = f"kubenear may not list {display(holder)}, so it cannot tell whether there is a distance matrix"
+        return Listing([Entry(holder, Matrix(fault=fault), Document(None), faulty=True)])
+
+
+async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None) -> Listing:
+    path, query = collection(kind)
+    listing, paging = Listing(), {"limit": _PAGE}
+    while True:
+        try:
+            page = await client.call("GET", path, query | paging)
+        except StatusError as error:
+            if error.status != 410 or "continue" not in paging:
+                raise
+            # The pages took so long that their moment has expired. One reply cannot.
+            listing, paging = Listing(), {}
+            continue
+        for item in page.get("items") or ():
+            entry, warnings = reader.read(kind, item)
+            listing.entries += [entry] if entry else []
+            listing.warnings += warnings
+        metadata = page.get("metadata") or {}
+        if not metadata.get("continue"):
+            listing.version = metadata.get("resourceVersion")
+            return listing
+        paging["continue"] = metadata["continue"]
+        if progress:
+            progress(f"Listing {kind.plural}", len(listing.entries), 0)
+
+
+async def list_cluster(kubeconfig: str | None, context: str | None, progress: Progress | None) -> tuple[Listing, str]:
+    """Everything that bears on placement, and the context's namespace. Only nodes and pods must be readable."""
+    whole, reader = Listing(), ServedReader()
+    async with connect(kubeconfig, context) as client:
+        lists = [list_kind(client, kind, reader, progress) for kind in KINDS.values()]
+        outcomes = await asyncio.gather(*lists, return_exceptions=True)
+    forbidden = []
+    for kind, outcome in zip(KINDS.values(), outcomes, strict=True):
+        if isinstance(outcome, Listing):
+            whole.entries += outcome.entries
+            whole.warnings += outcome.warnings
+        elif isinstance(outcome, StatusError) and outcome.status == 403 and kind.name not in ("Node", "Pod"):
+            forbidden.append(kind.plural)
+        else:
+            raise outcome
+    if forbidden:
+        message = f"you may not list {', '.join(forbidden)}; the answer takes it that there are none"
+        whole.warnings.append(Diagnostic("warning", message))
+    return whole, client.credentials.namespace

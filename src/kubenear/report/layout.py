@@ -1,0 +1,40 @@
+"""Lines for a terminal. Text from the input passes through `safe`, so it cannot steer the terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+
+def safe(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def wrapped(text: str, width: int, indent: int = 0, most_lines: int | None = None) -> list[str]:
+    return textwrap.wrap(
+        safe(text),
+        width,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=most_lines,
+        placeholder=" ...",
+    )
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int) -> list[str]:
+    """The first columns hold text, and the rest numbers, which are aligned to the right."""
+    cells = [list(header), *([safe(str(cell)) for cell in row] for row in rows)]
+    widths = [max(len(row[index]) for row in cells) for index in range(len(header))]
+    return [
+        "  ".join(
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def paragraphs(*blocks: list[str]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block)
