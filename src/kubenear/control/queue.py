@@ -1,11 +1,12 @@
 """The pods that wait for a decision.
 
 A pod is ready, parked or cooling. A rejected pod is parked until a change wakes it, and then cools for
-what is left of its backoff. When nothing is ready, a woken pod need not finish cooling; a pod whose
-binding failed always must.
+what is left of its backoff. A woken pod need not finish cooling if nothing is ready, or only pods of
+lower priority, which could take the room that woke it. A pod whose binding failed always must.
 """
 
 import heapq
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -29,6 +30,7 @@ class PodQueue:
         self._pods: dict[str, _Waiting] = {}
         self._parked: set[str] = set()
         self._tickets = count()
+        self._overtaking_since = math.inf
         # Heaps of (order, ticket, key).
         self._ready: list[tuple[float, int, str]] = []
         self._woken: list[tuple[float, int, str]] = []
@@ -56,15 +58,19 @@ class PodQueue:
 
     def pop(self, now: float) -> Pod | None:
         """The next pod to try. It stays known until it is discarded, and must then be parked or retried."""
-        while self._cooling and self._cooling[0][0] <= now:
-            if waiting := self._take(self._cooling):
-                self._push(self._ready, -waiting.pod.priority, waiting)
-        for heap in (self._ready, self._woken):
-            while heap:
-                if waiting := self._take(heap):
-                    waiting.ticket = -1
-                    return waiting.pod
-        return None
+        while (waiting := self._first(self._cooling)) and waiting.not_before <= now:
+            self._push(self._ready, -waiting.pod.priority, waiting)
+        ready, woken = self._first(self._ready), self._first(self._woken)
+        if ready and woken and woken.pod.priority > ready.pod.priority:
+            # Constant change wakes the same pods again and again, and they must not starve the rest.
+            self._overtaking_since = min(self._overtaking_since, now)
+            ready = ready if now - self._overtaking_since >= _FIRST_BACKOFF_SECONDS else None
+        else:
+            self._overtaking_since = math.inf
+        if (chosen := ready or woken) is None:
+            return None
+        chosen.ticket = -1
+        return chosen.pod
 
     def park(self, key: str, now: float) -> None:
         self._back_off(self._pods[key], now)
@@ -98,7 +104,11 @@ class PodQueue:
         waiting.ticket = next(self._tickets)
         heapq.heappush(heap, (order, waiting.ticket, waiting.pod.key))
 
-    def _take(self, heap: list[tuple[float, int, str]]) -> _Waiting | None:
-        _, ticket, key = heapq.heappop(heap)
-        waiting = self._pods.get(key)
-        return waiting if waiting and waiting.ticket == ticket else None
+    def _first(self, heap: list[tuple[float, int, str]]) -> _Waiting | None:
+        """The pod at the top of a heap, once the stale places above it are gone."""
+        while heap:
+            waiting = self._pods.get(heap[0][2])
+            if waiting and waiting.ticket == heap[0][1]:
+                return waiting
+            heapq.heappop(heap)
+        return None

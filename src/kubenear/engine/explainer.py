@@ -70,6 +70,9 @@ def _explain(engine: Engine, pod: Pod) -> Explanation:
 
 def _scores(cycle: Cycle, rows: Rows) -> dict[str, Ints]:
     scores = cycle.scores(rows) if len(rows) else {}
+    if not np.any(scores.get("InterPodAffinity", 1)):
+        # Whether this rule is even built depends on pods that may be long gone.
+        del scores["InterPodAffinity"]
     return {plugin: np.broadcast_to(score, len(rows)) for plugin, score in scores.items()}
 
 

@@ -75,7 +75,8 @@ class Credentials:
         found = [path for path in wanted if path and Path(path).expanduser().exists()]
         in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
         if not found and (self._kubeconfig or self._context or os.environ.get("KUBECONFIG") or not in_a_pod):
-            raise ClusterError(f"there is no kubeconfig at {', '.join(wanted)}")
+            advice = "" if self._kubeconfig else "; give one with --kubeconfig or, to plan or explain, files with -f"
+            raise ClusterError(f"there is no kubeconfig at {', '.join(wanted)}{advice}")
         return found
 
     def _loader_for(self, paths: list[str]) -> Any:

@@ -203,5 +203,7 @@ class Field:
 
     def _not_text(self, value: Any, *path: str | int) -> str:
         advice = "" if isinstance(value, dict | list) else "; put it in quotes"
+        if isinstance(value, bool):
+            advice += " (in YAML, y, n, yes, no, on and off are booleans too)"
         self.error(f"must be a string, not {described(value)}{advice}", *path)
         return ""

@@ -1,10 +1,15 @@
 """An explanation for a person: the verdict, the funnel, the scores, and the numbers behind each rejection."""
 
 from kubenear.model.diagnostic import counted, some
-from kubenear.model.results import Explanation, NodeVerdict
-from kubenear.report.layout import paragraphs, safe, table, wrapped
+from kubenear.model.profile import FILTERS
+from kubenear.model.results import Explanation
+from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 
-_SCORED_NODES, _CAUSES, _DETAILS = 5, 5, 2
+Cause = tuple[str, list[tuple[str, list[str]]]]
+"""A message, and each detail behind it with the names of its nodes."""
+
+# How many scored nodes, causes, and details of each cause to show, from the most generous down.
+_ALLOWANCES = ((8, 9, 6), (5, 9, 4), (5, 9, 3), (3, 9, 2), (3, 9, 1), (3, 5, 1), (2, 3, 1), (2, 2, 1), (1, 1, 1))
 _HEADINGS = {
     "TaintToleration": "TAINTS",
     "NodeAffinity": "AFFINITY",
@@ -18,12 +23,15 @@ _HEADINGS = {
 
 def explain_text(explanation: Explanation, width: int, everything: bool) -> str:
     """Fits one screen, whatever the number of nodes, unless `everything` is asked for."""
-    return paragraphs(
-        _verdict(explanation, width),
-        _funnel(explanation),
-        _scores(explanation, width, None if everything else _SCORED_NODES),
-        _every_rejection(explanation, width) if everything else _rejections(explanation, width),
+    top = _verdict(explanation, width), _funnel(explanation)
+    if everything:
+        return paragraphs(*top, _scores(explanation, width, None), _every_rejection(explanation, width))
+    causes = _causes(explanation)
+    drafts = (
+        paragraphs(*top, _scores(explanation, width, scored), _rejections(causes, width, most_causes, most_details))
+        for scored, most_causes, most_details in _ALLOWANCES
     )
+    return first_that_fits(drafts, width)
 
 
 def _verdict(explanation: Explanation, width: int) -> list[str]:
@@ -40,7 +48,8 @@ def _verdict(explanation: Explanation, width: int) -> list[str]:
         verdict = f"{pod} fits on no node."
     if explanation.current_node:
         verdict += f" It is on {explanation.current_node} now, and is judged as if it were new."
-    lines = wrapped(verdict, width) + wrapped(explanation.message or "", width, most_lines=5)
+    # The message stays one line, so that it can be searched for and compared with kube-scheduler's.
+    lines = wrapped(verdict, width) + ([safe(explanation.message)] if explanation.message else [])
     return lines + [line for note in explanation.notes for line in wrapped(note, width)]
 
 
@@ -67,30 +76,26 @@ def _scores(explanation: Explanation, width: int, most: int | None) -> list[str]
     return lines
 
 
-def _rejections(explanation: Explanation, width: int) -> list[str]:
-    """By each node's first failing plugin, as the message counts them."""
-    causes: dict[tuple[str, str], dict[str, list[NodeVerdict]]] = {}
+def _causes(explanation: Explanation) -> list[Cause]:
+    """By each node's first failing plugin, as the message counts them. The nodes that got furthest come first."""
+    found: dict[tuple[str, str], dict[str, list[str]]] = {}
     for node in explanation.nodes:
         for reason in node.reasons:
-            if reason.plugin == node.reasons[0].plugin:
-                causes.setdefault((reason.plugin, reason.message), {}).setdefault(reason.detail, []).append(node)
-    sizes = {cause: sum(map(len, details.values())) for cause, details in causes.items()}
-    ordered, lines = sorted(causes, key=lambda cause: -sizes[cause]), []
-    # The fewer causes there are, the more of the screen each may have.
-    room = max(1, (6 if explanation.node else 10) // max(1, len(ordered)))
-    for plugin, message in ordered[:_CAUSES]:
-        details = sorted(causes[plugin, message].items(), key=lambda item: -len(item[1]))
-        if len(details) == 1 and not details[0][0]:
-            continue  # The verdict has said all there is.
-        heading = f"{counted(sizes[plugin, message], 'node')} rejected: {message.removeprefix('node(s) ')}"
-        left_out = sum(len(nodes) for _, nodes in details[room:])
-        lines += wrapped(heading, width, most_lines=2)
-        for index, (detail, nodes) in enumerate(details[:room], 1):
-            more = f" (and {left_out:,} with other figures)" if left_out and index == room else ""
-            lines += wrapped(f"{some((each.name for each in nodes), _DETAILS)}: {detail}{more}", width, 2, most_lines=2)
-    if len(ordered) > _CAUSES:
-        lines.append(f"... and {counted(len(ordered) - _CAUSES, 'more cause')}; see --all.")
-    return lines
+            if reason.plugin == node.reasons[0].plugin and reason.detail:
+                found.setdefault((reason.plugin, reason.message), {}).setdefault(reason.detail, []).append(node.name)
+    ordered = sorted(found, key=lambda cause: -FILTERS.index(cause[0]) if cause[0] in FILTERS else 1)
+    return [(cause[1], sorted(found[cause].items(), key=lambda item: -len(item[1]))) for cause in ordered]
+
+
+def _rejections(causes: list[Cause], width: int, most_causes: int, most_details: int) -> list[str]:
+    lines, cut = [], len(causes) > most_causes
+    for message, details in causes[:most_causes]:
+        count = sum(len(names) for _, names in details)
+        lines += wrapped(f"{counted(count, 'node')} rejected: {message.removeprefix('node(s) ')}", width, most_lines=2)
+        for detail, names in details[:most_details]:
+            lines += wrapped(f"{some(names, 2)}: {detail}", width, indent=2, most_lines=2)
+        cut |= len(details) > most_details
+    return [*lines, "... and more; --all gives every reason of every node."] if cut else lines
 
 
 def _every_rejection(explanation: Explanation, width: int) -> list[str]:

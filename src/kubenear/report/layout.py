@@ -1,7 +1,10 @@
 """Lines for a terminal. Text from the input passes through `safe`, so it cannot steer the terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+SCREEN_LINES = 23
+"""A classic terminal's, less one for the prompt."""
 
 
 def safe(text: str) -> str:
@@ -38,3 +41,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns:
 
 def paragraphs(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def first_that_fits(drafts: Iterable[str], width: int) -> str:
+    """Of ever shorter drafts, the first that fits on a screen, or else the last."""
+    draft = ""
+    for draft in drafts:
+        if sum(max(1, -(-len(line) // width)) for line in draft.split("\n")) <= SCREEN_LINES:
+            break
+    return draft

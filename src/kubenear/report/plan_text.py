@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from kubenear.model.diagnostic import counted, some
 from kubenear.model.results import Placement, Plan
-from kubenear.report.layout import paragraphs, table, wrapped
+from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 
-_ROWS, _ROWS_BESIDE_FAILURES, _CAUSES = 18, 10, 3
+# How many causes of failure and rows of placements to show, from the most generous down.
+_ALLOWANCES = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
 _REPLICA_SUFFIX = re.compile(r"-(\d+|[bcdfghjklmnpqrstvwxz24-9]{5})$")
 _COUNT = re.compile(r"(?<=[:,] )\d+ ")
 
@@ -17,14 +18,18 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
     placed = [each for each in plan.pods if each.node]
     preempting = [each for each in plan.pods if each.preemption]
     stuck = [each for each in plan.pods if not (each.node or each.preemption)]
-    rows = None if everything else _ROWS_BESIDE_FAILURES if preempting or stuck else _ROWS
-    causes = None if everything else _CAUSES
-    return paragraphs(
-        wrapped(_verdict(plan, placed, len(preempting), len(stuck)), width),
-        _failures(stuck, width, causes),
-        _preemptions(preempting, width, causes),
-        _placements(placed, rows),
+    verdict = wrapped(_verdict(plan, placed, len(preempting), len(stuck)), width)
+    causes, families = _causes(stuck, exact=everything), _families(placed)
+    drafts = (
+        paragraphs(
+            verdict,
+            _failures(causes, width, most),
+            _preemptions(preempting, width, most),
+            _placements(placed, families, rows),
+        )
+        for most, rows in ([(None, None)] if everything else _ALLOWANCES)
     )
+    return first_that_fits(drafts, width)
 
 
 def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -> str:
@@ -40,25 +45,29 @@ def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -
     return f"{verdict}. Matrix {plan.matrix_version}." if plan.matrix_version else f"{verdict}."
 
 
-def _failures(stuck: list[Placement], width: int, most: int | None) -> list[str]:
-    # Pods that fail the same filters on somewhat different numbers of nodes have one cause.
+def _causes(stuck: list[Placement], exact: bool) -> list[list[Placement]]:
+    """Unless `exact`, pods that fail the same filters on different numbers of nodes have one cause."""
     causes: dict[object, list[Placement]] = {}
     for each in stuck:
         message = each.message or ""
-        key = frozenset(re.split(r"[:,.] ", _COUNT.sub("", message + " "))) if most else message
+        key = message if exact else frozenset(re.split(r"[:,.] ", _COUNT.sub("", message + " ")))
         causes.setdefault(key, []).append(each)
-    lines, ordered = [], sorted(causes.values(), key=len, reverse=True)
-    for pods in ordered[:most]:
+    return sorted(causes.values(), key=len, reverse=True)
+
+
+def _failures(causes: list[list[Placement]], width: int, most: int | None) -> list[str]:
+    lines = []
+    for pods in causes[:most]:
         lines += wrapped(f"Not placed: {some((each.pod for each in pods), 2 if most else len(pods))}", width)
         alike = "" if all(each.message == pods[0].message for each in pods) else "(the first) "
-        lines += wrapped(f"{alike}{pods[0].message}", width, indent=2, most_lines=most and 4)
-    if rest := ordered[most:] if most else []:
-        lines.append(f"{counted(sum(map(len, rest)), 'more pod')} for {counted(len(rest), 'other cause')}; see --all.")
-    return (
-        [*lines, *wrapped(f"For the numbers, use explain {ordered[0][0].pod} in place of plan.", width)]
-        if lines
-        else []
-    )
+        lines.append(safe(f"  {alike}{pods[0].message}"))
+    if rest := causes[most:] if most else []:
+        lines.append(
+            f"... and {counted(sum(map(len, rest)), 'pod')} for {counted(len(rest), 'other cause')}; see --all."
+        )
+    if causes:
+        lines += wrapped(f"For the details, run again with `explain {causes[0][0].pod}`.", width)
+    return lines
 
 
 def _preemptions(pods: list[Placement], width: int, most: int | None) -> list[str]:
@@ -77,16 +86,20 @@ def _span(distances: Iterable[float | None]) -> str:
     return "-" if not known else str(known[0]) if len(known) == 1 else f"{known[0]} to {known[-1]}"
 
 
-def _placements(placed: list[Placement], most: int | None) -> list[str]:
+def _families(placed: list[Placement]) -> dict[str, list[Placement]]:
+    families: dict[str, list[Placement]] = {}
+    for each in placed:
+        families.setdefault(_REPLICA_SUFFIX.sub("-*", each.pod), []).append(each)
+    return families
+
+
+def _placements(placed: list[Placement], families: dict[str, list[Placement]], most: int | None) -> list[str]:
     if not placed:
         return []
     columns = 3 if any(each.distance is not None for each in placed) else 2
     if most is None or len(placed) <= most:
         rows = [(each.pod, each.node, _span([each.distance]))[:columns] for each in placed]
         return table(("POD", "NODE", "DISTANCE")[:columns], rows, text_columns=2)
-    families: dict[str, list[Placement]] = {}
-    for each in placed:
-        families.setdefault(_REPLICA_SUFFIX.sub("-*", each.pod), []).append(each)
     rows = [
         (
             f"{name} ({len(pods):,})" if len(pods) > 1 else pods[0].pod,

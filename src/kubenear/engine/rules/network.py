@@ -177,4 +177,4 @@ class Near(Filter):
             else:
                 far, most = plain_number(distance), plain_number(limit.most)
                 details.append(f"{reach.level.name(domain)} is {far} from {reach.target}, {whose} is {most}")
-        return "; ".join(details)
+        return "; ".join(sorted(set(details)))

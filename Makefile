@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SEED ?= 1000
+SCENARIOS ?= 2000
+
+.PHONY: demo test lint format fuzz bench
+
+demo: .venv/.installed
+	$(BIN)/kubenear plan -f examples/cluster.yaml -f examples/near-a-rack.yaml --matrix examples/matrix/matrix.json
+	@echo
+	$(BIN)/kubenear explain quotes-0 -f examples/cluster.yaml -f examples/near-a-rack.yaml --matrix examples/matrix/matrix.json
+
+test: .venv/.developing
+	$(BIN)/pytest
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.developing
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+fuzz: .venv/.developing
+	$(BIN)/python -m tests.support.differential $(SEED) $(SCENARIOS) build/disagreements
+
+bench: .venv/.developing
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scale
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("kubenear needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.developing: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,211 @@
+"""`kubenear run` against a real API server."""
+
+from collections import Counter
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.support.control_plane import address, path_of, until
+from tests.support.live import RunningScheduler, bound, node_of, ours, waiting
+from tests.support.objects import HOST, RACK, REQUIRED, config_map, make, matrix, node, pod
+
+NEAR_RACK_07 = {"affinity": f"{RACK}=rack-07", "max-distance": "1"}
+RACKS = matrix(("rack-07", "rack-12", 1), ("rack-07", "rack-30", 4), version="v7")
+
+
+@pytest.fixture
+def start(plane, tmp_path):
+    """Starts the scheduler with no more rights than deploy/rbac.yaml grants."""
+    plane.kubectl("apply", "-f", ROOT / "deploy/rbac.yaml")
+    token = plane.kubectl("create", "token", "kubenear", "-n", "kube-system").stdout.strip()
+    kubeconfig, started = plane.write_kubeconfig("kubenear", token), []
+
+    def run(*flags):
+        started.append(RunningScheduler(kubeconfig, tmp_path / f"{len(started)}.log", *flags))
+        started[-1].logs("ready: ")
+        return started[-1]
+
+    yield run
+    for each in started:
+        assert each.stop() == 0, each.log
+        assert "Traceback" not in each.log
+
+
+def racks():
+    return [node(f"in-{rack}", rack=f"rack-{rack}", cpu="1") for rack in ("07", "12", "30")]
+
+
+def test_a_pod_takes_its_rack_then_the_next_then_waits_and_is_bound_when_room_appears(plane, start):
+    plane.create(*racks(), config_map(RACKS))
+    start()
+    first, second, third = (ours(name, cpu="1", near=NEAR_RACK_07) for name in ("first", "second", "third"))
+    plane.create(first)
+    assert node_of(plane, first) == "in-07"
+    plane.create(second)
+    assert node_of(plane, second) == "in-12"
+    annotations = bound(plane, second)["metadata"]["annotations"]
+    assert annotations["scheduler.topology/placed-distance"] == "1"
+    assert annotations["scheduler.topology/placed-matrix-version"] == "v7"
+    plane.create(third)
+    condition = waiting(plane, third)
+    assert (condition["status"], condition["reason"]) == ("False", "Unschedulable")
+    assert condition["message"] == (
+        "0/3 nodes are available: 1 node(s) exceeded the pod's max topology distance, 2 Insufficient cpu."
+    )
+    plane.delete(first)
+    assert node_of(plane, third) == "in-07"
+
+
+def test_a_burst_fills_the_nodes_exactly_counting_other_schedulers_pods_and_bindings_in_flight(plane, start):
+    plane.create(*(node(f"n{number}", cpu="10") for number in range(8)), pod("theirs", cpu="7", on="n0"))
+    plane.create(pod("not-ours", cpu="1"), *(ours(f"p{number}", cpu="1") for number in range(90)))
+    start()
+
+    def settled():
+        pods = plane.call("GET", path_of("Pod", "default"))["items"]
+        mine = [each for each in pods if each["spec"]["schedulerName"] == "kubenear"]
+        return all(each["status"].get("conditions") for each in mine) and mine
+
+    counts = Counter(each["spec"].get("nodeName") for each in until(settled, "every pod to be decided"))
+    assert counts == {"n0": 3, None: 17, **{f"n{number}": 10 for number in range(1, 8)}}
+    assert "nodeName" not in plane.get(pod("not-ours"))["spec"]
+
+
+def test_the_higher_priority_takes_the_last_room(plane, start):
+    plane.create(node("n", cpu="1"), make("PriorityClass", "high", value=5))
+    plane.create(ours("early", cpu="1"), ours("urgent", cpu="1", priorityClassName="high"))
+    start()
+    assert node_of(plane, pod("urgent")) == "n"
+    assert waiting(plane, pod("early"), "Insufficient cpu")
+
+
+@pytest.mark.parametrize(
+    ("spec", "change"),
+    [
+        ({"cpu": "8"}, lambda plane: plane.create(node("new", cpu="8"))),
+        ({"nodeSelector": {"disk": "ssd"}}, lambda plane: plane.kubectl("label", "node", "n", "disk=ssd")),
+        (
+            {"cpu": "4"},
+            lambda plane: plane.call("PATCH", f"{address(pod('old'))}/status", {"status": {"phase": "Succeeded"}}),
+        ),
+        (
+            {
+                "affinity": {
+                    "podAffinity": {REQUIRED: [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}]}
+                }
+            },
+            lambda plane: plane.create(ours("db", {"app": "db"})),
+        ),
+        (
+            {"near": {"max-distnace": "1"}},
+            lambda plane: plane.kubectl("annotate", "pod", "p", "scheduler.topology/max-distnace-"),
+        ),
+    ],
+    ids=["a node joins", "a label changes", "a pod finishes", "a wanted pod arrives", "an annotation is mended"],
+)
+def test_a_waiting_pod_is_bound_when(plane, start, spec, change):
+    plane.create(node("n"), pod("old", cpu="1", on="n"), ours("p", **spec))
+    start()
+    waiting(plane, pod("p"))
+    change(plane)
+    assert node_of(plane, pod("p")) in ("n", "new")
+
+
+def test_a_gated_pod_is_left_alone_until_its_gate_is_lifted(plane, start):
+    plane.create(node("n"), ours("gated", schedulingGates=[{"name": "example.com/hold"}]), ours("free"))
+    start()
+    bound(plane, pod("free"))
+    assert waiting(plane, pod("gated"))["reason"] == "SchedulingGated"
+    plane.call("PATCH", address(pod("gated")), {"spec": {"schedulingGates": None}})
+    assert node_of(plane, pod("gated")) == "n"
+
+
+def test_what_it_cannot_do_is_refused_by_name_and_stops_no_other_pod(plane, start):
+    lazy = make("StorageClass", "lazy", provisioner="example.com/disk", volumeBindingMode="WaitForFirstConsumer")
+    wanted = {
+        "storageClassName": "lazy",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    }
+    plane.create(node("n"), lazy, make("PersistentVolumeClaim", "data", spec=wanted))
+    plane.create(
+        ours("gang", near={"group": "g", "group-size": "2"}),
+        ours("stateful", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]),
+        ours("odd", near={"affinity": "\x1b[31m\nred"}),
+        ours("plain"),
+    )
+    scheduler = start()
+    assert waiting(plane, pod("gang"), "group-size")
+    assert waiting(plane, pod("stateful"), "WaitForFirstConsumer")
+    assert waiting(plane, pod("odd"), "scheduler.topology/affinity")
+    assert node_of(plane, pod("plain")) == "n"
+    assert "\x1b" not in scheduler.log
+
+
+def test_a_broken_matrix_holds_up_only_the_pods_that_need_it_and_never_replaces_a_good_one(plane, start):
+    plane.create(*racks()[1:], config_map("{oops"), ours("near", near=NEAR_RACK_07), ours("plain"))
+    scheduler = start()
+    assert waiting(plane, pod("near"), "ConfigMap/kube-system/topology-matrix is not valid")
+    bound(plane, pod("plain"))
+    plane.call("PUT", address(config_map("")), config_map(RACKS))
+    assert node_of(plane, pod("near")) == "in-12"
+    plane.call("PUT", address(config_map("")), config_map(matrix(("rack-07", "rack-12", -1))))
+    scheduler.logs("the last good one stays in force")
+    plane.create(ours("later", near=NEAR_RACK_07))
+    assert node_of(plane, pod("later")) == "in-12"
+
+
+def test_a_topology_matrix_installed_later_outranks_the_config_map(plane, start):
+    plane.create(*racks()[2:], config_map(RACKS), ours("near", near=NEAR_RACK_07))
+    start()
+    waiting(plane, pod("near"), "exceeded")
+    crd = ROOT / "deploy/topologymatrix-crd.yaml"
+    plane.kubectl("apply", "-f", crd)
+    try:
+        plane.kubectl("wait", "--for=condition=Established", "-f", crd)
+        plane.create(make("TopologyMatrix", "default", spec=matrix(("rack-07", "rack-30", 0.5), version="v8")))
+        annotations = bound(plane, pod("near"))["metadata"]["annotations"]
+        assert annotations["scheduler.topology/placed-distance"] == "0.5"
+        assert annotations["scheduler.topology/placed-matrix-version"] == "v8"
+    finally:
+        plane.kubectl("delete", "-f", crd)
+
+
+def test_it_carries_on_after_the_api_server_restarts(plane, start):
+    plane.create(node("n", cpu="1"), pod("old", cpu="1", on="n"), ours("p", cpu="1"))
+    start()
+    waiting(plane, pod("p"))
+    plane.stop(plane.api_server)
+    plane.start_api_server()
+    plane.delete(pod("old"))
+    assert node_of(plane, pod("p")) == "n"
+
+
+def test_a_restart_does_not_rewrite_a_condition_that_still_holds(plane, start):
+    plane.create(node("n"), ours("large", cpu="9"))
+    first = start()
+    waiting(plane, pod("large"))
+    version = plane.get(pod("large"))["metadata"]["resourceVersion"]
+    first.stop()
+    second = start()
+    plane.create(ours("small"))
+    bound(plane, pod("small"))
+    assert plane.get(pod("large"))["metadata"]["resourceVersion"] == version
+    assert "large waits" not in second.log
+
+
+def test_it_serves_health_and_metrics_and_takes_another_name(plane, start):
+    plane.create(node("n"), pod("a", schedulerName="other"), pod("b", cpu="9", schedulerName="other"))
+    scheduler = start("--scheduler-name=other", "--leader-elect=false")
+    scheduler.logs("bound default/a to n")
+    waiting(plane, pod("b"))
+    assert scheduler.fetch("/healthz") == scheduler.fetch("/readyz") == "ok\n"
+    assert 'scheduler_schedule_attempts_total{profile="other",result="scheduled"} 1.0' in scheduler.fetch("/metrics")
+
+
+def test_without_rights_it_exits_with_the_servers_words(plane, tmp_path):
+    plane.kubectl("create", "serviceaccount", "nobody", check=False)
+    token = plane.kubectl("create", "token", "nobody").stdout.strip()
+    scheduler = RunningScheduler(plane.write_kubeconfig("nobody", token), tmp_path / "log")
+    assert scheduler.process.wait(30) == 2
+    assert "error: the API server answered 403: nodes is forbidden" in scheduler.log

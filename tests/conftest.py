@@ -1,0 +1,65 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from kubenear.cli.main import main
+from tests.support.control_plane import ControlPlane, NoControlPlaneError
+from tests.support.objects import as_list
+
+settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
+settings.load_profile("repeatable")
+
+ROOT = Path(__file__).parent.parent
+MISSING = pytest.StashKey[str]()
+
+
+@pytest.fixture(autouse=True)
+def _no_cluster_by_accident(monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    monkeypatch.setenv("COLUMNS", "100")
+
+
+@pytest.fixture(scope="session")
+def _shared_plane(request):
+    try:
+        plane = ControlPlane()
+    except NoControlPlaneError as error:
+        if os.environ.get("CI") == "true":
+            pytest.fail(f"CI must test against a control plane: {error}", pytrace=False)
+        request.config.stash[MISSING] = str(error)
+        pytest.skip("NO CONTROL PLANE")
+    with plane:
+        yield plane
+
+
+@pytest.fixture
+def plane(_shared_plane):
+    """The real etcd and API server, emptied afterwards."""
+    yield _shared_plane
+    _shared_plane.clear()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if MISSING in config.stash:
+        terminalreporter.section("NO CONTROL PLANE: nothing was tested against Kubernetes", "!", red=True, bold=True)
+        terminalreporter.line(config.stash[MISSING], red=True)
+
+
+@pytest.fixture
+def kubenear(monkeypatch):
+    """Runs the command in this process, from the project's root. `objects` go to standard input."""
+    monkeypatch.chdir(ROOT)
+    # The command tunes the collector for its one job, which must not outlive it here.
+    monkeypatch.setattr("gc.set_threshold", lambda *_: None)
+
+    def run(*arguments, objects=None, stdin=None):
+        if objects is not None:
+            stdin, arguments = json.dumps(as_list(objects), indent=1), (*arguments, "-f", "-")
+        return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+    return run

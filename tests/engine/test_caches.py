@@ -1,0 +1,154 @@
+"""After any changes, the engine that has followed them decides exactly as one built from scratch."""
+
+import pytest
+from msgspec.structs import replace
+
+from kubenear.engine import journal
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.engine import Engine
+from kubenear.engine.explainer import explain_pod
+from kubenear.model.inventory import Budget, Inventory, Namespace
+from kubenear.model.labels import Labels
+from kubenear.model.storage import Claim, Volume
+from tests.support.objects import config_map, pod
+from tests.support.offline import inventory_of, profiles_of, read
+from tests.support.random_network import random_labels, random_matrix, random_rules
+from tests.support.scenarios import Scenario
+
+
+def identity(setting):
+    return type(setting), getattr(setting, "kind", ""), getattr(setting, "namespace", ""), setting.name
+
+
+class World:
+    """Plain dictionaries that get every change beside the engine."""
+
+    def __init__(self, seed):
+        self.scenario = scenario = Scenario(seed)
+        self.dice = dice = scenario.dice
+        inventory = read(scenario.objects + scenario.subjects)[0]
+        self.profiles = profiles_of(scenario.profile)
+        self.spare_pods = [self._annotated(each) for each in inventory.pods]
+        self.spare_settings = inventory.settings
+        self.nodes = {each.name: each for each in inventory.nodes}
+        self.pods = {each.key: each for each in self.spare_pods if each.node or each.nominated_node}
+        self.settings = {identity(each): each for each in inventory.settings}
+        self.matrix, self.count = None, 0
+        pending = [each for each in self.spare_pods if each.pending]
+        self.subjects = dice.several(pending or self.spare_pods, 2, 3)
+        self.engine = self.from_scratch()
+
+    def _annotated(self, each):
+        if self.dice.chance(0.7):
+            return each
+        rules = inventory_of([pod("p", near=random_rules(self.dice, with_metric=False)[1])]).pods[0].network
+        return replace(each, network=replace(rules, group=None) if each.owner else rules)
+
+    def from_scratch(self):
+        inventory = Inventory([*self.nodes.values()], [*self.pods.values()], [*self.settings.values()], self.matrix)
+        return Engine(Cluster(inventory), self.profiles)
+
+    def change(self):
+        changes = (
+            self.place,
+            self.add_pod,
+            self.alter_pod,
+            self.remove_pod,
+            self.alter_node,
+            self.alter_setting,
+            self.swap_matrix,
+        )
+        self.dice.choices(changes, (8, 5, 3, 4, 2, 2, 0.5))[0]()
+
+    def _copy(self, original, **fields):
+        self.count += 1
+        return replace(original, name=f"copy-{self.count}", nominated_node="", **fields)
+
+    def _set_pod(self, key, value):
+        self.engine.cluster.set_pod(key, value)
+        self.pods = {each: other for each, other in (self.pods | {key: value}).items() if other}
+
+    def place(self):
+        subject = self._copy(self.dice.choice(self.subjects), node="")
+        self.engine.carry_out(subject, self.engine.decide(subject))
+        cluster = self.engine.cluster
+        self.pods = cluster.pods.by_key | cluster.nominees
+        budgets = [each for named in cluster.budgets.values() for each in named.values()]
+        self.settings |= {
+            identity(each): each
+            for each in (*cluster.storage.claims.values(), *cluster.storage.volumes.values(), *budgets)
+        }
+
+    def add_pod(self):
+        added = self._copy(self.dice.choice(self.spare_pods), node=self.dice.choice(self.scenario.node_names))
+        if self.dice.chance(0.15):
+            added = replace(added, node="", nominated_node=added.node)
+        self._set_pod(added.key, added)
+
+    def alter_pod(self):
+        for key in self.dice.several(self.pods, 0, 1):
+            fields = self.dice.choice(
+                ({"labels": self.dice.choice(self.spare_pods).labels}, {"terminating": True}, {"finished": True})
+            )
+            self._set_pod(key, replace(self.pods[key], **fields))
+
+    def remove_pod(self):
+        for key in self.dice.several(self.pods, 0, 2):
+            self._set_pod(key, None)
+
+    def alter_node(self):
+        name, node = self.dice.choice([*self.scenario.node_names, "gone", "a-first"]), None
+        if self.dice.chance(0.75):
+            made = self.scenario.node(name)
+            made["metadata"]["labels"] |= random_labels(self.dice, 1)[0] if self.dice.chance(0.5) else {}
+            node = inventory_of([made]).nodes[0]
+        self.engine.cluster.set_node(name, node)
+        self.nodes = {key: value for key, value in (self.nodes | {name: node}).items() if value}
+
+    def alter_setting(self):
+        setting, present = self.dice.choice(self.spare_settings), self.dice.chance(0.6)
+        variations = {
+            Namespace: {"labels": Labels(team=self.dice.choice(("red", "blue")))},
+            Budget: {"allowed": self.dice.randint(0, 2)},
+            Claim: {"storage_class": self.dice.choice(("dynamic", "old"))},
+            Volume: {"handle": None},
+        }
+        setting = replace(setting, **variations.get(type(setting), {})) if self.dice.chance(0.5) else setting
+        self.engine.cluster.change(setting, present)
+        self.settings.pop(identity(setting), None)
+        self.settings |= {identity(setting): setting} if present else {}
+
+    def swap_matrix(self):
+        document = random_matrix(self.dice)
+        self.matrix = document and inventory_of([config_map(document)]).matrix
+        self.engine.cluster.set_matrix(self.matrix)
+
+    def verdicts(self, engine):
+        return [explain_pod(engine, each) for each in self.subjects]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_an_engine_that_followed_changes_decides_as_a_new_one(seed, monkeypatch):
+    if seed % 7 == 0:
+        monkeypatch.setattr(journal, "_KEPT", 2)
+    world = World(seed)
+    for _ in range(25):
+        for _ in range(world.dice.choice((1, 1, 1, 2, 4, 20))):
+            world.change()
+        assert world.verdicts(world.engine) == world.verdicts(world.from_scratch())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_trial_undoes_everything_done_inside_it(seed):
+    world = World(seed)
+    before = world.verdicts(world.engine)
+    with world.engine.cluster.trial():
+        for _ in range(10):
+            world.change()
+        middle = world.verdicts(world.engine)
+        with world.engine.cluster.trial():
+            for _ in range(20):
+                world.change()
+            world.verdicts(world.engine)
+        assert world.verdicts(world.engine) == middle
+    assert world.verdicts(world.engine) == before

@@ -1,0 +1,240 @@
+"""A real etcd and kube-apiserver on loopback, and the other components on request. There is no kubelet."""
+
+import http.client
+import json
+import os
+import secrets
+import shutil
+import socket
+import ssl
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from kubenear.manifests.kinds import KINDS
+
+VERSION = "1.34.3"
+PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
+
+
+class NoControlPlaneError(Exception):
+    pass
+
+
+class RefusedError(Exception):
+    def __init__(self, status, body):
+        super().__init__(f"{status}: {body.decode()[:1000]}")
+        self.status = status
+
+
+def binaries():
+    """The directory with the programs, which micromamba fills on first use."""
+    prefix = Path.home() / ".cache" / f"k8s-{VERSION}"
+    given = os.environ.get("KUBEBUILDER_ASSETS")
+    directory = Path(given) if given else prefix / "bin"
+    if not given and not all((directory / each).exists() for each in PROGRAMS) and shutil.which("micromamba"):
+        packages = [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd"]
+        command = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise NoControlPlaneError(f"micromamba could not install Kubernetes {VERSION}: {done.stderr[-500:]}")
+    if missing := [each for each in PROGRAMS if not (directory / each).exists()]:
+        raise NoControlPlaneError(
+            f"{', '.join(missing)} not found. Put micromamba on the PATH, or point KUBEBUILDER_ASSETS "
+            f"at a directory with the programs of Kubernetes {VERSION}."
+        )
+    return directory
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def until(condition, what, seconds=60):
+    """The first true result of `condition`."""
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > give_up:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.01)
+    return result
+
+
+def path_of(kind, namespace=None, name=None):
+    known = KINDS[kind]
+    root = "/api/v1" if known.api_version == "v1" else f"/apis/{known.api_version}"
+    scope = f"/namespaces/{namespace}" if known.namespaced and namespace else ""
+    return f"{root}{scope}/{known.plural}" + (f"/{name}" if name else "")
+
+
+def address(obj):
+    return path_of(obj["kind"], obj["metadata"].get("namespace", "default"), obj["metadata"]["name"])
+
+
+class ControlPlane:
+    def __init__(self):
+        self.programs = binaries()
+        self._processes, self._connections, self._made = [], threading.local(), set()
+
+    def __enter__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix="kubenear-test-"))
+        self.port, self._token = free_port(), secrets.token_urlsafe()
+        self.kubeconfig = self.write_kubeconfig("admin", self._token)
+        (self.directory / "tokens").write_text(f"{self._token},admin,1,system:masters\n")
+        self._etcd = f"http://127.0.0.1:{free_port()}"
+        try:
+            self.start(
+                "etcd",
+                f"--data-dir={self.directory / 'data'}",
+                f"--listen-client-urls={self._etcd}",
+                f"--advertise-client-urls={self._etcd}",
+                f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
+                "--unsafe-no-fsync",
+            )
+            self.start_api_server()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        while self._processes:
+            self.stop(self._processes[-1])
+        shutil.rmtree(self.directory)
+
+    def start(self, program, *flags):
+        with self.log_of(program).open("wb") as log:
+            self._processes.append(subprocess.Popen([self.programs / program, *flags], stdout=log, stderr=log))
+        return self._processes[-1]
+
+    def stop(self, process):
+        process.kill()
+        process.wait()
+        self._processes.remove(process)
+
+    def log_of(self, program):
+        return self.directory / f"{program}.log"
+
+    def start_api_server(self):
+        # The key that the server makes for its own certificate also serves to sign tokens.
+        key = self.directory / "apiserver.key"
+        self.api_server = self.start(
+            "kube-apiserver",
+            f"--etcd-servers={self._etcd}",
+            f"--cert-dir={self.directory}",
+            f"--secure-port={self.port}",
+            f"--token-auth-file={self.directory / 'tokens'}",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
+            "--service-account-issuer=https://kubenear.test",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=10.0.0.0/16",
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection,TaintNodesByCondition",
+        )
+        until(self._is_ready, "kube-apiserver", 120)
+
+    def start_scheduler(self, profile=None, *flags, **settings):
+        config = self.directory / "scheduler.json"
+        document = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000},
+            "leaderElection": {"leaderElect": False},
+            "profiles": [profile or {}],
+        }
+        config.write_text(json.dumps(document | settings))
+        return self.start("kube-scheduler", f"--config={config}", "--bind-address=127.0.0.1", "--secure-port=0", *flags)
+
+    def write_kubeconfig(self, user, token):
+        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": "apiserver.crt"}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "current-context": "test",
+        }
+        path = self.directory / f"{user}.kubeconfig"
+        path.write_text(json.dumps(config))
+        return path
+
+    def kubectl(self, *arguments, stdin=None, check=True):
+        command = [self.programs / "kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.directory}/cache"]
+        done = subprocess.run([*command, *map(str, arguments)], input=stdin, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def call(self, method, path, body=None):
+        local = self._connections
+        if getattr(local, "server", None) is not self.api_server:
+            tls = ssl.create_default_context(cafile=self.directory / "apiserver.crt")
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            local.link, local.server = http.client.HTTPSConnection("127.0.0.1", self.port, context=tls), self.api_server
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media}
+        local.link.request(method, path, body and json.dumps(body), headers)
+        response = local.link.getresponse()
+        data = response.read()
+        if response.status >= 400:
+            raise RefusedError(response.status, data)
+        return json.loads(data) if data.startswith(b"{") else data
+
+    def create(self, *objects):
+        """With the status that each states. A namespace that exists gets the new labels."""
+        for obj in objects:
+            collection = address(obj).rpartition("/")[0]
+            if obj["kind"] == "Namespace":
+                self._put_namespace(obj)
+                continue
+            self._made.add(address(obj) if obj["kind"] in ("PriorityClass", "ConfigMap", "Service") else collection)
+            self._post_when_admitted(collection, obj)
+            if obj.get("status") and obj["kind"] != "Node":
+                self.call("PATCH", f"{address(obj)}/status", {"status": obj["status"]})
+
+    def get(self, obj):
+        return self.call("GET", address(obj))
+
+    def delete(self, obj):
+        self.call("DELETE", address(obj), {"gracePeriodSeconds": 0})
+
+    def clear(self):
+        """Delete all that `create` made but namespaces, and every pod beside it."""
+        for path in (*sorted(self._made), path_of("Pod", "default")):
+            try:
+                self.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
+            except RefusedError as error:
+                if error.status != 404:
+                    raise
+        self._made.clear()
+
+    def _put_namespace(self, obj):
+        try:
+            self.call("PUT", address(obj), obj)
+        except RefusedError:
+            self.call("POST", path_of("Namespace"), obj)
+
+    def _post_when_admitted(self, collection, obj):
+        """Admission refuses a pod until it has heard of the pod's class."""
+        for _ in range(100):
+            try:
+                return self.call("POST", collection, obj)
+            except RefusedError as error:
+                if error.status != 403:
+                    raise
+                time.sleep(0.02)
+        return self.call("POST", collection, obj)
+
+    def _is_ready(self):
+        assert self.api_server.poll() is None, self.log_of("kube-apiserver").read_text()[-2000:]
+        try:
+            return self.call("GET", "/readyz") and self.call("GET", path_of("Namespace", name="default"))
+        except (OSError, RefusedError, http.client.HTTPException):
+            self._connections.server = None
+            return False
