@@ -13,7 +13,7 @@ from kubenear.manifests.catalog import Catalog
 from kubenear.manifests.config import read_config
 from kubenear.manifests.limits import MOST_BYTES
 from kubenear.manifests.matrix import read_matrix_file
-from kubenear.manifests.text import is_binary
+from kubenear.manifests.text import is_binary, to_utf8
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted
 from kubenear.model.inventory import Inventory
 from kubenear.model.labels import is_label_key
@@ -80,8 +80,12 @@ def gather(options: Options, progress: Progress | None = None) -> Gathered:
     for entry in listing.entries if listing else ():
         catalog.add_served(entry)
     for path in _paths(options, catalog.findings):
-        if (data := _read(path, catalog.findings)) is not None:
-            catalog.add_file(data, _STDIN if path == "-" else path, progress)
+        name, data = _STDIN if path == "-" else path, _read(path, catalog.findings)
+        if data is not None and len(data) < 1024 and not to_utf8(data).strip():
+            # That is what a failed export leaves, and the answer would look fine without it.
+            catalog.report(Diagnostic("error" if path in options.files else "warning", "is empty", name))
+        elif data is not None:
+            catalog.add_file(data, name, progress)
     inventory = catalog.inventory(daemon_nodes)
     inventory.matrix = rules.matrix or inventory.matrix
     findings += catalog.findings

@@ -156,7 +156,8 @@ def test_the_matrix_and_levels_options_outrank_the_input(kubenear, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "stdin", "expected"),
     [
-        ("plan -f -", "", "error: <stdin>: there is no object in the input"),
+        ("plan -f -", "", "error: <stdin>: is empty"),
+        ("plan -f examples -f -", "\ufeff\n", "error: <stdin>: is empty"),
         ("plan -f -", "# nothing\n---\n", "error: <stdin>: there is no object in the input"),
         ("plan -f -", "kind: Secret\n", "error: <stdin>: there is no node, pod or workload in the input"),
         ("plan -f - -f -", "", "error: standard input (-) can be read only once"),

@@ -107,6 +107,13 @@ def test_anchors_merges_and_keys():
         ('{"kind": "Pod",\n "spec": {"a": 1 "b": 2}}', "in.yaml:2: not valid JSON"),
         ('{"kind": "List",\n "items": [\n', "in.yaml:2: not valid JSON: the text ends in the middle"),
         ("NAME READY\nweb 1/1\n", "in.yaml:1: expected a Kubernetes object, but found the text"),
+        (
+            "```yaml\nkind: Pod\n```\n",
+            "in.yaml:1: not valid YAML: found character that cannot start any token; remove the",
+        ),
+        ('{\n// note\n"kind": "Pod"}', "in.yaml:2: not valid JSON: it has no comments"),
+        ("kind: \uff30od.\n", 'in.yaml:1: kind: there is no kind "\uff30od."; did you mean Pod?'),
+        ("kind: List\nitem: []\n", "in.yaml:1: items: is required in a List"),
         ("replicas: 3\n", "in.yaml:1: kind: is required"),
         ("kind: deployment\n", 'in.yaml:1: kind: there is no kind "deployment"; did you mean Deployment?'),
         ('{"distances": []}', "in.yaml:1: this is a bare distance matrix; pass it with --matrix"),

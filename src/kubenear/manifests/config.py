@@ -8,6 +8,7 @@ from kubenear.manifests.constraints import read_node_affinity, read_spread
 from kubenear.manifests.document import Document
 from kubenear.manifests.field import Field, Reading
 from kubenear.manifests.parsing import parse
+from kubenear.manifests.selectors import label_key
 from kubenear.manifests.shapes import Shape
 from kubenear.model.diagnostic import Diagnostic, closest, quoted
 from kubenear.model.network import NETWORK_TOPOLOGY
@@ -144,7 +145,7 @@ def _with_plugins(profile: Profile, plugins: Field) -> Profile:
 
 def _weighted_resources(field: Field) -> Amounts:
     listed = field.sections("resources", _PLUGIN)
-    weighted = tuple((each.text("name", required=True), each.integer("weight", 0, high=100) or 1) for each in listed)
+    weighted = tuple((label_key(each, "name"), each.integer("weight", 0, high=100) or 1) for each in listed)
     return weighted or CPU_AND_MEMORY
 
 

@@ -1,5 +1,6 @@
 """The kinds that bear on placement, and the step from a parsed object to a model value."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -118,13 +119,20 @@ def _kind(root: Field) -> Kind | None:
             root.error("this is a bare distance matrix; pass it with --matrix")
         else:
             root.error("is required; this is not a Kubernetes object", "kind")
-    elif kind is None and "." not in version.rpartition("/")[0] and (meant := closest(name, KINDS, 0.87)):
+    elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
+        root.error("is required in a List", "items")
+    elif kind is None and "." not in version.rpartition("/")[0] and (meant := closest(_plain(name), KINDS, 0.87)):
         root.error(f"there is no kind {quoted(name)}; did you mean {meant}?", "kind")
     elif name not in ("CustomResourceDefinition", "ControllerRevision") and _holds_pod_template(root.value, 0):
         named = root.section("metadata").value.get("name")
         root.document.object = f"{name}/{named}" if isinstance(named, str) else name
         root.warn("holds a pod template, but kubenear does not know how this kind makes pods; none is planned")
     return None
+
+
+def _plain(name: str) -> str:
+    """Without what pasting from a document adds: wide letters, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name)))
 
 
 def _holds_pod_template(value: Any, depth: int) -> bool:

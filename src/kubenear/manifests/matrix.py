@@ -27,7 +27,8 @@ def _link(entry: Field) -> Link | None:
     if distance is None:
         entry.error(f"{pair}: is required", "distance")
     elif type(distance) not in (int, float):
-        entry.error(f"{pair}: must be a finite number, not {described(distance)}", "distance")
+        advice = "; remove the quotes" if str(distance).replace(".", "", 1).isdecimal() else ""
+        entry.error(f"{pair}: must be a finite number, not {described(distance)}{advice}", "distance")
     elif not 0 <= distance < 1e308:
         entry.error(f"{pair}: must be finite and not negative, but is {distance}", "distance")
     elif source and source == target and distance:

@@ -9,7 +9,7 @@ from kubenear.manifests.text import is_binary, to_utf8
 from kubenear.model.diagnostic import Diagnostic
 
 _BRACKET = re.compile(rb"\s*[\[{]")
-_QUOTED_KEY = re.compile(rb'[\s\[]*\{\s*"')
+_QUOTED_KEY = re.compile(rb'[\s\[]*\{\s*["/]')
 
 Parsed = Iterable[Document | Diagnostic]
 

@@ -193,17 +193,19 @@ def yaml_documents(data: bytes, file: str) -> Iterator[Document | Diagnostic]:
         except yaml.reader.ReaderError as error:
             line = first_line + data.count(b"\n", 0, error.position)
             message, final = f"not valid YAML: {error.reason}", True
-        *_, rest = data.split(b"\n", line - first_line)
-        yield Diagnostic("error", message + _hint(rest.partition(b"\n")[0]), file, line)
+        *before, rest = data.split(b"\n", line - first_line)
+        yield Diagnostic("error", message + _hint(b"".join(before[-1:]), rest.partition(b"\n")[0]), file, line)
         following = _NEXT_DOCUMENT.search(rest, 1)
         if final or following is None:
             return
         data, first_line = rest[following.start() :], line + rest.count(b"\n", 0, following.start())
 
 
-def _hint(line: bytes) -> str:
+def _hint(previous: bytes, line: bytes) -> str:
+    if line.startswith(b"```"):
+        return "; remove the Markdown fence"
     if line.lstrip(b" ").startswith(b"\t"):
         return "; indent with spaces, not tabs"
-    if "\u00a0".encode() in line:
-        return "; the line has a no-break space"
+    if "\u00a0".encode() in previous + line:
+        return "; this line or the one before has a no-break space, where a plain one may be meant"
     return ""
