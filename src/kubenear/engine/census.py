@@ -1,12 +1,13 @@
 """Indexes that find placed pods, and the selectors that concern a pod, without a scan."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from kubenear.model.labels import Labels, Operator, Selector
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V", bound=Hashable)
+_Label = tuple[str, str]
 
 
 class Census(dict[K, dict[V, int]]):
@@ -44,12 +45,20 @@ class SelectorIndex(Generic[V]):
     """Items filed under their selectors, to be found by the labels of a pod."""
 
     def __init__(self) -> None:
-        self._postings: Postings[tuple[str, str] | None, tuple[Selector, V]] = Postings()
+        self._postings: Postings[_Label | None, tuple[Selector, V]] = Postings()
+        self._filed: dict[tuple[Selector, V], Sequence[_Label | None]] = {}
 
     def file(self, selector: Selector, item: V, sign: int) -> None:
-        # One In requirement must hold for a match, so its values are enough to find the selector by.
-        narrowing = [each for each in selector.requirements if each.operator is Operator.IN]
-        keys = [(narrowing[-1].key, value) for value in narrowing[-1].values] if narrowing else [None]
+        if sign > 0:
+            # Each In requirement must hold for a match, so any one will find the selector. The rarest is quickest.
+            choices = [
+                [(each.key, value) for value in each.values]
+                for each in selector.requirements
+                if each.operator is Operator.IN
+            ]
+            rarest = min(choices, key=lambda keys: sum(len(self._postings.get(key, ())) for key in keys), default=None)
+            self._filed[selector, item] = rarest or [None]
+        keys = self._filed[selector, item] if sign > 0 else self._filed.pop((selector, item))
         self._postings.file(keys, (selector, item), sign)
 
     def matching(self, labels: Mapping[str, str]) -> list[V]:

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.rule import Check, Filter, Refusal
+from kubenear.engine.rule import Check, Filter, NodeScorer, Refusal, Scorer
 from kubenear.engine.rulebook import Rulebook
 from kubenear.engine.rules.network import Near
 from kubenear.engine.rules.volume_binding import Bindable
@@ -15,6 +15,7 @@ from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
 UNSUPPORTED = "Unsupported"
+_OUT_OF_THE_RUNNING = np.int64(-1 << 62)
 
 
 class Outcome(Struct):
@@ -39,6 +40,12 @@ class Cycle:
         self.binder = next((rule for rule in self.filters if isinstance(rule, Bindable)), None)
         self.scoring_fault = next((rule.refusal for rule, _ in self.scorers if rule.refusal), None)
         """kube-scheduler gives up on the pod as soon as it has to score."""
+        self._static_scorers = [each for each in self.scorers if each[0].static]
+        self._node_scorers = [(rule, weight) for rule, weight in self.scorers if isinstance(rule, NodeScorer)]
+        self._other_scorers = [each for each in self.scorers if not (each[0].static or isinstance(each[0], NodeScorer))]
+        self._signature: bytes | None = None
+        self._floor: Ints | None = None
+        """The static scores of the contenders, spread out over all the nodes."""
         self.static = cluster.nodes.constant(self.refusal is None)
         for rule in self.filters:
             if rule.static and rule.passed is not None:
@@ -114,14 +121,42 @@ class Cycle:
             scores[rule.name] = score if weight == 1 else score * weight
         return scores
 
-    def best(self, rows: Rows) -> int:
-        """The row with the highest total. Rows are in name order, so a tie goes to the first name."""
-        totals: Values = None
-        if len(rows) > 1:
-            for score in self.scores(rows).values():
-                if not isinstance(score, int):
-                    totals = score if totals is None else totals + score
-        return rows.item(0 if totals is None else totals.argmax())
+    def best(self, feasible: Mask) -> int | None:
+        """The contender with the highest total. Rows are in name order, so a tie goes to the first name."""
+        # Most replicas meet the same feasible nodes as the one before, and so the same static scores.
+        signature, seen = feasible.tobytes(), self._signature
+        if signature != seen or self.near:
+            self._signature, self._rows, self._floor = signature, self.contenders(feasible), None
+            self._fixed = _total(self._static_scorers, self._rows, None) if len(self._rows) > 1 else None
+        rows = self._rows
+        if len(rows) <= 1:
+            return rows.item(0) if len(rows) else None
+        everywhere: Values = None
+        for rule, weight in self._node_scorers:
+            rule.sync()
+            scores = rule.scores if weight == 1 else rule.scores * weight
+            everywhere = scores if everywhere is None else everywhere + scores
+        totals = _total(self._other_scorers, rows, self._fixed)
+        if everywhere is None:
+            return rows.item(0 if totals is None else totals.argmax())
+        if totals is self._fixed and signature == seen and not self.near:
+            # Adding whole arrays is quicker than picking the contenders out of one.
+            if self._floor is None:
+                self._floor = np.full(len(feasible), _OUT_OF_THE_RUNNING)
+                self._floor[rows] = 0 if totals is None else totals
+            return int((self._floor + everywhere).argmax())
+        return rows.item((everywhere.take(rows) if totals is None else everywhere.take(rows) + totals).argmax())
+
+
+def _total(scorers: list[tuple[Scorer, int]], rows: Rows, total: Ints | None) -> Ints | None:
+    """`total` plus the weighted scores that differ between the nodes."""
+    for rule, weight in scorers:
+        if not rule.static:
+            rule.sync()
+        if not isinstance(score := rule.score(rows), int):
+            score = score if weight == 1 else score * weight
+            total = score if total is None else total + score
+    return total
 
 
 def _own_refusal(pod: Pod, profile: Profile) -> Refusal | None:

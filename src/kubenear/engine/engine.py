@@ -64,12 +64,10 @@ class Engine:
         feasible = cycle.feasible(pod)
         row = nodes.rows.get(pod.nominated_node)
         if row is None or not feasible[row]:
-            rows = cycle.contenders(feasible)
-            if not len(rows):
+            if (row := cycle.best(feasible)) is None:
                 return self._fail(pod, cycle, preempt)
-            if cycle.scoring_fault and len(rows) > 1:
+            if cycle.scoring_fault and len(cycle.contenders(feasible)) > 1:
                 return Decision(None, message=cycle.scoring_fault.message)
-            row = cycle.best(rows)
         return Decision(nodes.names[row], cycle.near.distance(row) if cycle.near else None)
 
     def carry_out(self, pod: Pod, decision: Decision) -> None:

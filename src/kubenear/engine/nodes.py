@@ -160,7 +160,13 @@ class NodeTable:
     def _rows_matching(self, terms: tuple[NodeTerm, ...] | None) -> Rows:
         return np.arange(len(self.nodes)) if terms is None else self.matching(terms).nonzero()[0]
 
+    def _divisor(self, resource: str) -> Ints:
+        """Each node's allocatable amount, or 1 in place of 0. If no node lacks it, the very array of `offered`."""
+        offered = self.offered(resource)
+        return offered if offered.all() else np.maximum(offered, 1)
+
     def _forget_masks(self) -> None:
+        self.divisor = lru_cache(maxsize=None)(self._divisor)
         cache = lru_cache(maxsize=max(64, 8_000_000 // (len(self.nodes) + 1)))
         self.meeting = cache(self._meeting)
         self.in_term = cache(self._in_term)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change, Follower
-from kubenear.engine.view import EVERY_NODE, OneNode, View
+from kubenear.engine.view import EVERY_NODE, one_node, View
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
@@ -99,12 +99,12 @@ class NodeScorer(Scorer):
         raise NotImplementedError
 
     def rebuild(self) -> None:
-        self._scores: Ints = self.formula(EVERY_NODE)
+        self.scores: Ints = self.formula(EVERY_NODE)
 
     def follow(self, changes: list[Change]) -> None:
         for _, row, _ in changes:
             if row is not None:
-                self._scores[row] = self.formula(OneNode(row))
+                self.scores[row] = self.formula(one_node(row))
 
     def score(self, rows: Rows) -> Ints:
-        return self._scores.take(rows)
+        return self.scores.take(rows)

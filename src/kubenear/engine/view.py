@@ -1,6 +1,8 @@
 """The nodes that a formula is asked about: all of them, one, or some with pods taken off or added."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,9 @@ Measure = Callable[..., int]
 
 class View:
     """Every node, as it is."""
+
+    larger: Callable[[Values, Values], Values] = staticmethod(np.maximum)
+    smaller: Callable[[Values, Values], Values] = staticmethod(np.minimum)
 
     def pick(self, array: NDArray[Any]) -> Values:
         return array
@@ -35,11 +40,15 @@ EVERY_NODE = View()
 
 
 class OneNode(View):
-    def __init__(self, row: int) -> None:
-        self._row = row
+    """Gives plain numbers, on which a formula is many times quicker than on an array of one."""
 
-    def pick(self, array: NDArray[Any]) -> Values:
-        return array.item(self._row)
+    larger, smaller = staticmethod(max), staticmethod(min)
+
+    def __init__(self, row: int) -> None:
+        self.pick = methodcaller("item", row)  # type: ignore[method-assign,assignment]
+
+
+one_node = lru_cache(maxsize=64)(OneNode)
 
 
 class Crowd:

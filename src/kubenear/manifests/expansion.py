@@ -45,13 +45,13 @@ class Families:
         self._workloads = {key_of(each): each for each in workloads}
         self.children: defaultdict[_Key, list[Workload]] = defaultdict(list)
         self._members: defaultdict[_Key, list[Pod]] = defaultdict(list)
-        self._orphans: defaultdict[str, dict[Labels, list[Pod]]] = defaultdict(dict)
+        self._orphans: defaultdict[tuple[str, Labels], list[Pod]] = defaultdict(list)
         for workload in self._workloads.values():
             if workload.owner:
                 self.children[workload.owner.kind, workload.namespace, workload.owner.name].append(workload)
         for pod in pods:
             if pod.owner is None:
-                self._orphans[pod.namespace].setdefault(pod.labels, []).append(pod)
+                self._orphans[pod.namespace, pod.labels].append(pod)
                 continue
             key = pod.owner.kind, pod.namespace, pod.owner.name
             self._members[key].append(pod)
@@ -60,6 +60,11 @@ class Families:
                 self._members[parent.kind, pod.namespace, parent.name].append(pod)
             elif key not in self._workloads and pod.owner.deployment:
                 self._members["Deployment", pod.namespace, pod.owner.deployment].append(pod)
+        # The orphans' label sets, under each of their labels and under None.
+        self._label_sets: defaultdict[tuple[str, tuple[str, str] | None], list[Labels]] = defaultdict(list)
+        for namespace, labels in self._orphans:
+            for label in (None, *labels.items()):
+                self._label_sets[namespace, label].append(labels)
 
     def is_managed(self, workload: Workload) -> bool:
         """Whether a Deployment of the input answers for this ReplicaSet's pods."""
@@ -75,9 +80,15 @@ class Families:
         selector = workload.selector
         if selector is None and workload.kind == "Job":
             selector = Selector.of({"job-name": workload.name})
-        orphans = self._orphans[workload.namespace].items() if selector and selector.requirements else ()
-        adopted = [pod for labels, pods in orphans if selector and selector.matches(labels) for pod in pods]
-        return self._members[key_of(workload)] + adopted
+        found = self._members[key_of(workload)]
+        if selector is None or not selector.requirements:
+            return found
+        exact = [(each.key, *each.values) for each in selector.requirements if each.operator is Operator.IN]
+        choices = [None, *((label[0], label[1]) for label in exact if len(label) == 2)]
+        likely = min((self._label_sets[workload.namespace, label] for label in choices), key=len)
+        return found + [
+            pod for labels in likely if selector.matches(labels) for pod in self._orphans[workload.namespace, labels]
+        ]
 
 
 class Expansion:

@@ -25,19 +25,24 @@ class Balance(NodeScorer):
 
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
         super().__init__(cluster)
-        self._parts = [(amount, self.nodes.offered(name), cluster.pods.used(name)) for name, amount in requests]
+        nodes = self.nodes
+        self._parts = [(amount, nodes.divisor(name), cluster.pods.used(name)) for name, amount in requests]
+        self._present = None
+        """bool, (nodes,) for each resource; None if every node has them all."""
+        if len(requests) != 2 or any(nodes.divisor(name) is not nodes.offered(name) for name, _ in requests):
+            self._present = [nodes.offered(name) > 0 for name, _ in requests]
 
     def formula(self, view: View) -> Values:
-        fractions, present = [], []
-        for wanted, offered, used in self._parts:
-            size = view.pick(offered)
-            over = view.pick(used) + wanted - size
-            fractions.append((size + over * (over < 0)) / (size + (size == 0)))
-            present.append(size > 0)
+        pick, fractions = view.pick, []
+        for wanted, divisor, used in self._parts:
+            fractions.append(view.smaller((pick(used) + wanted) / pick(divisor), 1.0))
         if len(fractions) == 2:
-            deviation = abs(fractions[0] - fractions[1]) / 2 * (present[0] & present[1])
+            deviation = abs(fractions[0] - fractions[1]) / 2
+            if self._present:
+                deviation *= pick(self._present[0]) & pick(self._present[1])
         else:
-            deviation = _deviation(np.array(fractions), np.array(present))
+            present = np.array([pick(each) for each in self._present or ()])
+            deviation = _deviation(np.array(fractions) * present, present)
         score = (1 - deviation) * 100
         return int(score) if isinstance(score, float) else score.astype(np.int64)
 

@@ -8,7 +8,7 @@ from kubenear.engine.arrays import Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.rule import Check, Filter, Key, NodeScorer
-from kubenear.engine.view import OneNode, View
+from kubenear.engine.view import one_node, View
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile, Strategy
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, Amounts, is_extended, show
@@ -48,7 +48,7 @@ class Fits(Filter):
         assert self.passed is not None
         for _, row, _ in changes:
             if row is not None:
-                self.passed[row] = all(self.tests(OneNode(row)))
+                self.passed[row] = all(self.tests(one_node(row)))
 
     def tests(self, view: View) -> list[Values]:
         pick, change = view.pick, view.change
@@ -88,36 +88,43 @@ class Allocation(NodeScorer):
 
     def __init__(self, cluster: Cluster, incoming: Amounts, profile: Profile) -> None:
         super().__init__(cluster)
-        wanted = dict(incoming)
+        wanted, nodes = dict(incoming), self.nodes
         self._strategy = profile.strategy
         self._parts = [
-            (weight, wanted.get(name, 0), self.nodes.offered(name), cluster.pods.used(SCORED.get(name, name)))
+            (
+                weight,
+                wanted.get(name, 0),
+                nodes.offered(name),
+                nodes.divisor(name),
+                cluster.pods.used(SCORED.get(name, name)),
+            )
             for name, weight in profile.scored_resources
             if name in _BASIC or wanted.get(name)
         ]
+        # A resource that a node lacks counts for nothing there, weight included.
+        weights: Values = sum(
+            weight if divisor is offered else weight * (offered > 0) for weight, _, offered, divisor, _ in self._parts
+        )
+        self._weights = weights + (weights == 0)
         if profile.strategy is Strategy.RATIO:
             self._curve = np.array([_on_curve(profile.shape, percent) for percent in range(101)])
 
     def formula(self, view: View) -> Values:
         if not self._parts:
             return view.pick(np.zeros(len(self.nodes), dtype=np.int64))
+        pick, least = view.pick, self._strategy is Strategy.LEAST_ALLOCATED
         total = weights = 0
-        for weight, wanted, offered, used in self._parts:
-            size = view.pick(offered)
-            free = size - view.pick(used) - wanted
-            free *= free > 0
-            # A resource that the node lacks counts for nothing, weight included.
-            counts, divisor = size > 0, size + (size == 0)
-            if self._strategy is Strategy.LEAST_ALLOCATED:
-                score = free * 100 // divisor
-            else:
-                score = (size - free) * 100 // divisor
-                if self._strategy is Strategy.RATIO:
-                    score = self._curve[score] * counts
-                    counts = score > 0
-            total, weights = total + score * weight, weights + counts * weight
-        weights += weights == 0
-        return (2 * total + weights) // (2 * weights) if self._strategy is Strategy.RATIO else total // weights
+        for weight, wanted, offered, divisor, used in self._parts:
+            size = pick(offered)
+            free = view.larger(size - pick(used) - wanted, 0)
+            score = (free if least else size - free) * 100 // pick(divisor)
+            if not least and self._strategy is Strategy.RATIO:
+                score = self._curve[score] * (size > 0)
+                weights += (score > 0) * weight
+            total += score if weight == 1 else score * weight
+        if not least and self._strategy is Strategy.RATIO:
+            return (2 * total + weights) // (2 * weights + (weights == 0))
+        return total // (self._weights if type(self._weights) is int else pick(self._weights))
 
 
 def _on_curve(shape: tuple[tuple[int, int], ...], percent: int) -> int:
