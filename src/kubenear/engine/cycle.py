@@ -60,17 +60,8 @@ class Cycle:
                 mask = mask & rule.passed
         if self.cluster.nominees and (trial := self._beside_nominees(pod)):
             mask = mask.copy()
-            mask[trial.rows] &= self.passes(trial)
+            mask[trial.rows] &= passes(self.moving, trial)
         return mask
-
-    def passes(self, trial: Trial) -> Mask:
-        """Whether each node of a trial passes the rules that depend on pods, both with its nominees and without."""
-        passed = np.ones(len(trial.rows), dtype=np.bool_)
-        for trial.with_nominees in (False, True) if trial.nominees else (False,):  # noqa: B020
-            for rule in self.moving:
-                for test in rule.tests(trial):
-                    passed &= test
-        return passed
 
     def nominees(self, pod: Pod, rows: Rows | None = None) -> list[tuple[int, Pod]]:
         """The other pods, of no lower priority, that hold room: each with its row, or its position in `rows`."""
@@ -146,6 +137,17 @@ class Cycle:
                 self._floor[rows] = 0 if totals is None else totals
             return int((self._floor + everywhere).argmax())
         return rows.item((everywhere.take(rows) if totals is None else everywhere.take(rows) + totals).argmax())
+
+
+def passes(rules: list[Filter], trial: Trial) -> Mask:
+    """Whether each node of a trial passes the rules, both with its nominees and without."""
+    passed = np.ones(len(trial.rows), dtype=np.bool_)
+    for with_nominees in (False, True) if trial.nominees else (False,):
+        trial.with_nominees = with_nominees
+        for rule in rules:
+            for test in rule.tests(trial):
+                passed &= test
+    return passed
 
 
 def _total(scorers: list[tuple[Scorer, int]], rows: Rows, total: Ints | None) -> Ints | None:

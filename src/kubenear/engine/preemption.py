@@ -4,16 +4,17 @@ Every candidate node is tried at once. All of its lower pods are taken off, and 
 one per node in each, the most important first. A pod whose return breaks the fit is a victim.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Mask, Rows
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.cycle import Cycle
+from kubenear.engine.cycle import Cycle, passes
 from kubenear.engine.journal import Change, Follower
-from kubenear.engine.residents import Residents
+from kubenear.engine.residents import Cleared, Residents
+from kubenear.engine.rule import Filter
 from kubenear.engine.view import Crowd, Trial
 from kubenear.model.inventory import Budget
 from kubenear.model.labels import Labels
@@ -42,11 +43,6 @@ def covering(cluster: Cluster, namespace: str, labels: Labels) -> list[Budget]:
     return [each for each in budgets if each.selector and each.selector.requirements and each.selector.matches(labels)]
 
 
-def _ranks(groups: Rows) -> Rows:
-    """For sorted group numbers, how many earlier items are of the same group."""
-    return np.arange(len(groups)) - np.searchsorted(groups, groups)
-
-
 class Preemptor(Follower):
     """The search for one kind of pod. Where only a node's own pods matter, its answer is kept until they change."""
 
@@ -55,7 +51,8 @@ class Preemptor(Follower):
     def __init__(self, cycle: Cycle, residents: Residents) -> None:
         super().__init__(cycle.cluster.pods.journal)
         self._cycle, self._cluster, self._residents = cycle, cycle.cluster, residents
-        self._settings_version = -1
+        self._basis: object = None
+        """What the answers that are kept were worked out under."""
 
     def rebuild(self) -> None:
         self._known = self._cluster.nodes.constant(False)
@@ -68,14 +65,22 @@ class Preemptor(Follower):
     def choose(self, pod: Pod, curable: Mask) -> Eviction | None:
         self.sync()
         self._residents.sync()
-        local = all(rule.local or rule.passed is None for rule in self._cycle.moving) and not self._cluster.nominees
-        if not local or self._settings_version != self._cluster.settings_version:
-            self._known[:] = False
-        self._settings_version = self._cluster.settings_version if local else -1
-        stale = (curable & self._cycle.static & ~self._known).nonzero()[0]
-        self._harm[stale], _ = self._try(pod, stale)
+        hopeful, rules = curable & self._cycle.static, []
+        for rule in self._cycle.moving:
+            cleared = Cleared(self._residents, pod.priority)
+            for test in rule.tests(cleared):
+                hopeful &= test
+            # A rule that no eviction touches has now had its whole say.
+            if cleared.mattered or self._cluster.nominees:
+                rules.append(rule)
+        local = all(rule.local for rule in rules) and not self._cluster.nominees
+        basis = (rules, self._cluster.settings_version) if local else None
+        if basis is None or basis != self._basis:
+            self._known[:], self._basis = False, basis
+        stale = (hopeful & ~self._known).nonzero()[0]
+        self._harm[stale], _ = self._try(pod, rules, stale)
         self._known[stale] = True
-        rows = (curable & self._known & (self._harm["victims"] > 0)).nonzero()[0]
+        rows = (hopeful & (self._harm["victims"] > 0)).nonzero()[0]
         if not len(rows):
             return None
         if self._cycle.near:
@@ -83,41 +88,42 @@ class Preemptor(Follower):
         for name in _HARM.names or ():
             harm = self._harm[name].take(rows)
             rows = rows[harm == harm.min()]
-        _, slots = self._try(pod, rows[:1])
+        _, slots = self._try(pod, rules, rows[:1])
         return Eviction(rows.item(0), tuple(self._residents.pods[slot] for slot in slots))
 
-    def _try(self, pod: Pod, rows: Rows) -> tuple[np.ndarray, Rows]:
+    def _try(self, pod: Pod, rules: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:
         """The harm on each of these nodes, and the slots of all their victims."""
-        harm = np.zeros(len(rows), dtype=_HARM)
-        slots = self._residents.below(pod.priority, rows)
+        harm, residents = np.zeros(len(rows), dtype=_HARM), self._residents
+        slots = residents.below(pod.priority, rows)
         if not len(slots):
             return harm, slots
-        records = self._residents.records[slots]
-        order = np.lexsort((records["started"], -records["priority"], records["row"]))
-        slots, records = slots[order], records[order]
-        violating = self._violating(slots, records["row"])
-        order = np.lexsort((~violating, records["row"]))
-        slots, records, violating = slots[order], records[order], violating[order]
-        positions = np.searchsorted(rows, records["row"])
+        positions = np.searchsorted(rows, residents.records["row"].take(slots))
+        violating = self._violating(slots, positions)
+        if violating.any():
+            order = np.lexsort((~violating, positions))
+            slots, violating = slots.take(order), violating.take(order)
 
-        crowd = Crowd(self._residents.pods, slots, positions, records["kind"])
+        crowd = Crowd(residents.pods, slots, positions, partial(residents.measured, slots))
         trial = Trial(rows, self._cycle.nominees(pod, rows), crowd)
-        hopeful = self._cycle.passes(trial).take(positions)
-        ranks = _ranks(positions)
-        for rank in range(ranks[hopeful].max(initial=-1) + 1):
-            members = (hopeful & (ranks == rank)).nonzero()[0]
+        hopeful = passes(rules, trial)
+        counts = np.bincount(positions, minlength=len(rows))
+        starts, counts = counts.cumsum() - counts, counts * hopeful
+        for rank in range(counts.max()):
+            at = (counts > rank).nonzero()[0]
+            members = starts.take(at) + rank
             trial.move(members, gone=False)
-            trial.move(members[~self._cycle.passes(trial).take(positions[members])], gone=True)
+            trial.move(members[~passes(rules, trial).take(at)], gone=True)
 
-        chosen = trial.gone & hopeful
-        at, priorities = positions[chosen], records["priority"][chosen]
+        chosen = (trial.gone & hopeful.take(positions)).nonzero()[0]
+        victims = residents.records.take(slots.take(chosen))
+        at, priorities = positions.take(chosen), victims["priority"]
         np.add.at(harm["violations"], at, violating[chosen])
         np.add.at(harm["priority_sum"], at, priorities + (1 << 31))
         np.add.at(harm["victims"], at, 1)
         harm["top_priority"], harm["top_age"] = np.iinfo(np.int64).min, -np.inf
         np.maximum.at(harm["top_priority"], at, priorities)
         top = priorities == harm["top_priority"][at]
-        np.maximum.at(harm["top_age"], at[top], -records["started"][chosen][top])
+        np.maximum.at(harm["top_age"], at[top], -victims["started"][top])
         return harm, slots[chosen]
 
     def _violating(self, slots: Rows, rows: Rows) -> Mask:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change, Follower
-from kubenear.engine.view import EVERY_NODE, one_node, View
+from kubenear.engine.view import EVERY_NODE, View, one_node
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 

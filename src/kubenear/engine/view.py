@@ -6,6 +6,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
@@ -51,19 +52,14 @@ class OneNode(View):
 one_node = lru_cache(maxsize=64)(OneNode)
 
 
-class Crowd:
-    """Some pods, each at a position in a view. Pods of one kind measure alike."""
+class Crowd(Struct, frozen=True):
+    """Some placed pods. Member i is `pods[members[i]]`, and sits at `positions[i]` in a view."""
 
-    def __init__(self, pods: Sequence[Pod], members: Rows, positions: Rows, kinds: Rows) -> None:
-        self.pods, self.members, self.positions = pods, members, positions
-        """Member i is `pods[members[i]]`, and sits at `positions[i]`."""
-        _, first, self._kind = np.unique(kinds, return_index=True, return_inverse=True)
-        self._exemplars = [pods[member] for member in members[first].tolist()]
-
-    def measured(self, measure: Measure, *arguments: Hashable) -> Ints:
-        """int64, (members,)."""
-        per_kind = [measure(pod, *arguments) for pod in self._exemplars]
-        return np.array(per_kind, dtype=np.int64).take(self._kind)
+    pods: Sequence[Pod]
+    members: Rows
+    positions: Rows
+    measured: Callable[..., Ints]
+    """Given a measure and its arguments, each member's amount."""
 
 
 class Trial(View):

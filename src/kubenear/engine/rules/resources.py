@@ -8,7 +8,7 @@ from kubenear.engine.arrays import Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.rule import Check, Filter, Key, NodeScorer
-from kubenear.engine.view import one_node, View
+from kubenear.engine.view import View, one_node
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile, Strategy
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, Amounts, is_extended, show
