@@ -92,7 +92,8 @@ def main(node_file, pod_file, *options):
     placed = [pod for pod, node in placements.items() if node]
     used, offered = sum(int(pods[pod]["num_gpu"]) for pod in placed), sum(int(node["gpu"]) for node in nodes.values())
     print(
-        f"{len(placed):,} of {len(pods):,} pods placed on {len(nodes):,} nodes in {seconds:.1f} s, using {used:,} of {offered:,} GPUs"
+        f"{len(placed):,} of {len(pods):,} pods placed on {len(nodes):,} nodes in {seconds:.1f} s, "
+        f"using {used:,} of {offered:,} GPUs"
     )
     found = list(faults(nodes, pods, placements))
     print("\n".join(found) or "no node is overcommitted, no affinity is broken, and no pod left out fits")

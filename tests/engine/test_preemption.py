@@ -62,7 +62,7 @@ def test_a_nominated_pod_holds_its_room_against_equals_and_takes_it_unscored():
     objects = [node("large", cpu="64"), node("small"), nominee]
     assert feasible(explain("p", [*objects, pod("p", cpu="2", priority=5)])) == ["large"]
     assert feasible(explain("p", [*objects, pod("p", cpu="2", priority=6)])) == ["large", "small"]
-    assert explain("nominee", objects).node == "small"
+    assert feasible(explain("nominee", objects)) == ["small"]
 
 
 def test_a_pod_whose_victims_are_still_leaving_evicts_no_more():

@@ -1,4 +1,4 @@
-"""Small scenarios on which the engine once differed from kube-scheduler, with kube-scheduler's answers."""
+"""Small scenarios that the fuzzer does not reach, or once found a difference in, with kube-scheduler's answers."""
 
 import json
 from pathlib import Path

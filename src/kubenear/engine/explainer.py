@@ -14,6 +14,7 @@ from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod
 from kubenear.model.results import Explanation, FunnelStep, NodeVerdict, Reason
 
+_NOMINATION = "NominatedNode"
 _PREFERENCES = {
     "NodeAffinity": "preferred node affinity",
     "TaintToleration": "PreferNoSchedule taints",
@@ -38,21 +39,25 @@ def _explain(engine: Engine, pod: Pod) -> Explanation:
     refusal = cycle.refusal
     if decision.node is None and feasible.any():
         refusal, feasible = cycle.scoring_fault, cluster.nodes.constant(False)
+    nominated = decision.node is not None and decision.node == pod.nominated_node
+    passed_over = feasible & (~cluster.nodes.named([pod.nominated_node]) if nominated else False)
+    feasible = feasible & ~passed_over
     rows = cycle.contenders(feasible)
     scores = _scores(cycle, rows)
-    best, notes = _top(rows, scores), []
-    if decision.node is not None and decision.node == pod.nominated_node:
-        best = np.array([cluster.nodes.rows[decision.node]])
-        notes.append(f"The pod is nominated to {decision.node} and fits there, so scores do not count.")
-    elif len(rows):
-        notes += _notes(cycle, feasible, rows, scores, int(best[0]))
+    best = _top(rows, scores)
+    notes = _notes(cycle, feasible, rows, scores, int(best[0])) if len(rows) else []
 
     by_row = {row: {plugin: int(each[index]) for plugin, each in scores.items()} for index, row in enumerate(rows)}
     reasons = _reasons(cycle, pod, outcomes, refusal)
+    for row in passed_over.nonzero()[0].tolist():
+        reasons[row] = (
+            Reason(_NOMINATION, "node(s) were not tried", f"the pod fits its nominated node, {decision.node}"),
+        )
     verdicts = [
         NodeVerdict(name, passed, cycle.near.distance(row) if cycle.near else None, by_row.get(row, {}), reasons[row])
         for row, (name, passed) in enumerate(zip(names, feasible.tolist(), strict=True))
     ]
+    last_stage = refusal.plugin if refusal else "its nomination" if nominated else "keeping the nearest"
     return Explanation(
         pod=pod.key,
         node=decision.node,
@@ -62,7 +67,7 @@ def _explain(engine: Engine, pod: Pod) -> Explanation:
         preemption=preemption_of(engine, decision),
         matrix_version=cluster.matrix.version if cluster.matrix else None,
         current_node=None,
-        funnel=_funnel(cycle, outcomes, refusal, len(rows)),
+        funnel=_funnel(cycle, outcomes, last_stage, len(rows)),
         notes=tuple(notes),
         nodes=tuple(verdicts),
     )
@@ -104,7 +109,7 @@ def _reasons(cycle: Cycle, pod: Pod, outcomes: list[Outcome], refusal: Refusal |
     return [(*first, *reasons) for reasons in found]
 
 
-def _funnel(cycle: Cycle, outcomes: list[Outcome], refusal: Refusal | None, nearest: int) -> tuple[FunnelStep, ...]:
+def _funnel(cycle: Cycle, outcomes: list[Outcome], last_stage: str, contenders: int) -> tuple[FunnelStep, ...]:
     """The stages that took any node away."""
     left = cycle.cluster.nodes.constant(True)
     counts = []
@@ -112,7 +117,7 @@ def _funnel(cycle: Cycle, outcomes: list[Outcome], refusal: Refusal | None, near
         for outcome in group:
             left = left & outcome.passed
         counts.append((stage, int(np.count_nonzero(left))))
-    counts.append((refusal.plugin, 0) if refusal else ("keeping the nearest", nearest))
+    counts.append((last_stage, contenders))
     steps, before = [], len(left)
     for stage, count in counts:
         if count < before:
