@@ -1,5 +1,6 @@
 """Gathering what a command is asked about: files, standard input and the cluster."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -10,7 +11,6 @@ from msgspec import Struct
 
 from kubenear.engine.daemons import daemon_nodes
 from kubenear.manifests.catalog import Catalog
-from kubenear.manifests.config import read_config
 from kubenear.manifests.limits import MOST_BYTES
 from kubenear.manifests.matrix import read_matrix_file
 from kubenear.manifests.text import is_binary, to_utf8
@@ -110,6 +110,8 @@ def _rules(options: Options) -> Rules:
     findings: list[Diagnostic] = []
     profiles, matrix = [Profile()], None
     if options.config is not None and (data := _read(options.config, findings)) is not None:
+        from kubenear.manifests.config import read_config  # Most commands start sooner without it.
+
         profiles, found = read_config(data, options.config)
         findings += found
     if options.matrix is not None and (data := _read(options.matrix, findings)) is not None:
@@ -148,13 +150,15 @@ def _read(path: str, findings: list[Diagnostic]) -> bytes | None:
             findings.append(too_large)
             return None
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
-            chunks = [stream.read(_CHUNK_BYTES)]
-            while len(chunks[-1]) == _CHUNK_BYTES and not is_binary(chunks[0]):
-                if len(chunks) * _CHUNK_BYTES > MOST_BYTES:
+            # Joining a list of chunks would hold the file twice.
+            buffer = io.BytesIO()
+            while chunk := stream.read(_CHUNK_BYTES):
+                if buffer.write(chunk) == buffer.tell() and is_binary(chunk):
+                    break
+                if buffer.tell() > MOST_BYTES:
                     findings.append(too_large)
                     return None
-                chunks.append(stream.read(_CHUNK_BYTES))
-            return b"".join(chunks)
+            return buffer.getvalue()
     except OSError as error:
         advice = "; download it first" if "://" in path else ""
         findings.append(Diagnostic("error", f"cannot be read: {error.strerror or error}{advice}", path or '""'))

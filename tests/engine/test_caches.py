@@ -73,7 +73,7 @@ class World:
         self.engine.carry_out(subject, self.engine.decide(subject))
         cluster = self.engine.cluster
         self.pods = cluster.pods.by_key | cluster.nominees
-        budgets = [each for named in cluster.budgets.values() for each in named.values()]
+        budgets = cluster.budgets.values()
         self.settings |= {
             identity(each): each
             for each in (*cluster.storage.claims.values(), *cluster.storage.volumes.values(), *budgets)

@@ -5,7 +5,7 @@ import yaml
 
 from kubenear.manifests.matrix import read_matrix_file
 from tests.support.bad_specs import BAD_SPECS
-from tests.support.objects import RACK, config_map, container, make, matrix, node, pod, workload
+from tests.support.objects import RACK, config_map, container, make, matrix, node, owned, pod, workload
 from tests.support.offline import read
 from tests.support.scenarios import Dice, Scenario
 
@@ -115,7 +115,7 @@ def test_a_bad_matrix_names_its_entry_wherever_it_is_kept(document, expected):
 
 
 def test_workloads_past_the_limit_are_refused_before_any_is_expanded():
-    (error,) = findings([workload("Deployment", name, replicas=6_000_000) for name in "ab"])
+    (error,) = findings([owned(workload("Deployment", name, replicas=6_000_000), "Job", "j") for name in "ab"])
     assert (error.object, error.message) == ("Deployment/default/b", "takes the workloads past 10,000,000 pods in all")
     assert "must be from 0 to 10,000,000" in findings([workload("Deployment", "a", replicas=2_000_000_000)])[0].message
 

@@ -7,6 +7,7 @@ Each disagreement is shrunk and saved in DIRECTORY, in the form that tests/engin
 
 import json
 import re
+import signal
 import sys
 from collections import Counter
 from pathlib import Path
@@ -17,11 +18,13 @@ from kubenear.engine.engine import Decision
 from kubenear.engine.explainer import explain_pod
 from kubenear.engine.failure import NO_NODES
 from tests.support.control_plane import ControlPlane, RefusedError, address, until
+from tests.support.objects import make
 from tests.support.offline import engine_for
 from tests.support.scenarios import Scenario
 
 _PLACED = ("Successfully bound pod to node", "Trying to bind volumes for pod")
 _FAILED = ("Unable to schedule pod", "Error scheduling pod")
+_UNBOUND = "PreFilter.VolumeBinding", "PVC is not bound"
 _SUFFIX = re.compile(r" (no new claims to deallocate|still not schedulable|preemption: |not found$).*")
 
 
@@ -29,14 +32,17 @@ class SchedulerLog:
     def __init__(self, path):
         self._path, self._offset, self.entries = path, 0, []
 
+    def about(self, name, key="pod"):
+        self._read()
+        return [each for each in self.entries if _name(each.get(key)) == name]
+
     def wait_for(self, messages, pod, key="pod"):
         """The entries about a pod, up to the first whose message starts as one of these does."""
 
         def found():
-            self._read()
-            about = [each for each in self.entries if _name(each.get(key)) == pod["metadata"]["name"]]
-            last = next((index for index, each in enumerate(about) if each["msg"].startswith(messages)), None)
-            return last is not None and about[: last + 1]
+            entries = self.about(pod["metadata"]["name"], key)
+            last = next((index for index, each in enumerate(entries) if each["msg"].startswith(messages)), None)
+            return last is not None and entries[: last + 1]
 
         return until(found, f"kube-scheduler to log {messages}", 30)
 
@@ -50,7 +56,7 @@ class SchedulerLog:
 
 
 def _name(reference):
-    return reference.get("name") if isinstance(reference, dict) else None
+    return reference.get("name") if isinstance(reference, dict) else reference
 
 
 def ask_kube_scheduler(plane, objects, subjects, profile):
@@ -85,7 +91,9 @@ def _attempt(plane, log, subject):
         for entry in entries:
             if entry["msg"] == "Plugin scored node for pod":
                 scores.setdefault(entry["node"], {}).update({entry["plugin"]: entry["score"]} if entry["score"] else {})
-        chosen = _name(last["node"]) or last["node"]
+        if last["msg"] == _PLACED[1]:
+            _let_volume_writes_settle(plane, log, subject["metadata"]["name"])
+        chosen = _name(last["node"])
         return {"node": chosen, "feasible": sorted(scores) or [chosen], "scores": scores}
     answer = {"feasible": [], "message": _SUFFIX.sub("", last.get("err", NO_NODES))}
     status = until(lambda: (status := plane.get(subject)["status"]).get("conditions") and status, "the condition")
@@ -98,6 +106,19 @@ def _attempt(plane, log, subject):
         plane.delete(subject)
         log.wait_for("Delete event for unscheduled pod", subject)
     return answer
+
+
+def _let_volume_writes_settle(plane, log, name):
+    """kube-scheduler reserves volumes in the background, and trips over itself if the next pod comes too soon."""
+    unbound = [each for each in log.about(name) if (each.get("logger"), each["msg"]) == _UNBOUND]
+    until(lambda: sum(each.get("verb") == "PUT" for each in log.about(name)) >= len(unbound), "a write per claim")
+    # Watches keep their order, so once it has seen these two, it has seen its own writes.
+    spec = {"storageClassName": "marker", "accessModes": ["ReadWriteOnce"]}
+    plane.create(
+        make("PersistentVolume", name, spec=spec | {"capacity": {"storage": "1"}, "hostPath": {"path": "/"}}),
+        make("PersistentVolumeClaim", name, spec=spec | {"resources": {"requests": {"storage": "1"}}}),
+    )
+    until(lambda: log.about(name, "cacheKey") and log.about(f"default/{name}", "cacheKey"), "the markers")
 
 
 def disagreement(objects, subjects, profile, answers):
@@ -189,4 +210,5 @@ def main(first, count, directory=None):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
     sys.exit(main(*sys.argv[1:]))

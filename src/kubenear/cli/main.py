@@ -1,5 +1,7 @@
 """The `kubenear` and `kubectl-near` command."""
 
+import os
+
 import click
 
 from kubenear.cli.explain import explain
@@ -14,6 +16,8 @@ def main() -> None:
 
     Exit status: 0 all is well, 1 a pod is not placed, 2 the command could not run.
     """
+    # Nothing here multiplies matrices, and starting a thread per core is much of NumPy's loading time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 main.add_command(plan)

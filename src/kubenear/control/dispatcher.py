@@ -84,7 +84,7 @@ class Dispatcher:
     def next_action(self, now: float) -> Bind | Reject | None:
         """Try one pod. None if no pod is due."""
         if self._freed or self._arrived:
-            self.queue.wake(None if self._freed else self._depends_on_other_pods)
+            self.queue.wake(only_sociable=not self._freed)
             self._freed = self._arrived = False
         if (pod := self.queue.pop(now)) is None:
             return None
@@ -94,7 +94,7 @@ class Dispatcher:
             self.queue.retry(pod.key, now)
             return self._reject(pod, SCHEDULER_ERROR, f"kubenear failed on this pod: {error!r}")
         if decision.node is None:
-            self.queue.park(pod.key, now)
+            self.queue.park(pod.key, now, self._is_sociable(pod))
             return self._reject(pod, UNSCHEDULABLE, decision.message or "")
         self._engine.carry_out(pod, decision)
         self._arrived = True
@@ -133,8 +133,7 @@ class Dispatcher:
             return Decision(None, message=unavailable(len(self.cluster.nodes), why))
         return decision
 
-    def _depends_on_other_pods(self, pod: Pod) -> bool:
-        """Whether another pod's arrival could let it in."""
+    def _is_sociable(self, pod: Pod) -> bool:
         spread = pod.spec.spread or self._engine.profile(pod).default_spread or ()
         return any(each.hard for each in spread) or any(not (term.anti or term.weight) for term in pod.spec.pod_terms)
 

@@ -7,7 +7,6 @@ lower priority, which could take the room that woke it. A pod whose binding fail
 
 import heapq
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
@@ -19,6 +18,7 @@ _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 10.0
 @dataclass(slots=True)
 class _Waiting:
     pod: Pod
+    arrival: int
     failures: int = 0
     not_before: float = 0.0
     ticket: int = -1
@@ -29,6 +29,7 @@ class PodQueue:
     def __init__(self) -> None:
         self._pods: dict[str, _Waiting] = {}
         self._parked: set[str] = set()
+        self._sociable: set[str] = set()
         self._tickets = count()
         self._overtaking_since = math.inf
         # Heaps of (order, ticket, key).
@@ -47,7 +48,7 @@ class PodQueue:
         """A new pod, or a new state of a known one. Either deserves an attempt."""
         waiting = self._pods.get(pod.key)
         if waiting is None:
-            self._push(self._ready, -pod.priority, self._pods.setdefault(pod.key, _Waiting(pod)))
+            self._push(self._ready, -pod.priority, self._pods.setdefault(pod.key, _Waiting(pod, next(self._tickets))))
         elif waiting.pod != pod:
             waiting.pod = pod
             self._wake(pod.key)
@@ -55,6 +56,7 @@ class PodQueue:
     def discard(self, key: str) -> None:
         self._pods.pop(key, None)
         self._parked.discard(key)
+        self._sociable.discard(key)
 
     def pop(self, now: float) -> Pod | None:
         """The next pod to try. It stays known until it is discarded, and must then be parked or retried."""
@@ -72,7 +74,10 @@ class PodQueue:
         chosen.ticket = -1
         return chosen.pod
 
-    def park(self, key: str, now: float) -> None:
+    def park(self, key: str, now: float, sociable: bool) -> None:
+        """A sociable pod is one that another pod's arrival could let in."""
+        if sociable:
+            self._sociable.add(key)
         self._back_off(self._pods[key], now)
         self._parked.add(key)
 
@@ -81,10 +86,9 @@ class PodQueue:
         self._back_off(waiting, now)
         self._push(self._cooling, waiting.not_before, waiting)
 
-    def wake(self, could_gain: Callable[[Pod], bool] | None = None) -> None:
-        for key in sorted(self._parked):
-            if could_gain is None or could_gain(self._pods[key].pod):
-                self._wake(key)
+    def wake(self, only_sociable: bool) -> None:
+        for key in sorted(self._sociable if only_sociable else self._parked, key=lambda key: self._pods[key].arrival):
+            self._wake(key)
 
     def next_due(self) -> float | None:
         return self._cooling[0][0] if self._cooling else None
@@ -92,6 +96,7 @@ class PodQueue:
     def _wake(self, key: str) -> None:
         if key in self._parked:
             self._parked.remove(key)
+            self._sociable.discard(key)
             waiting = self._pods[key]
             self._push(self._cooling, waiting.not_before, waiting)
             heapq.heappush(self._woken, (-waiting.pod.priority, waiting.ticket, key))

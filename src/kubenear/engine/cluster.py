@@ -1,8 +1,10 @@
 """The state that decisions are made on, and every way to change it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 from kubenear.engine.census import SelectorIndex
 from kubenear.engine.nodes import NodeTable
@@ -14,6 +16,8 @@ from kubenear.model.network import Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.topology.network import Network
+
+Selecting = TypeVar("Selecting", PodSet, Budget)
 
 
 class Cluster:
@@ -31,12 +35,13 @@ class Cluster:
         self.pod_sets_version = 0
         self.settings_version = 0
         """Counts the changes to budgets and nominees."""
-        self.budgets: dict[str, dict[str, Budget]] = {}
+        self.budgets: dict[tuple[str, str], Budget] = {}
         """By namespace and name."""
+        self._budget_index: defaultdict[str, SelectorIndex[Budget]] = defaultdict(SelectorIndex)
         self._levels = levels
         self._namespaces: dict[str, Namespace] = {}
         self._pod_sets: dict[tuple[str, str, str], PodSet] = {}
-        self._services: dict[str, SelectorIndex[PodSet]] = {}
+        self._services: defaultdict[str, SelectorIndex[PodSet]] = defaultdict(SelectorIndex)
         self._network: Network | None = None
         self._attached: tuple[tuple[int, int], Attached] | None = None
         self._undo: list[Callable[[], object]] | None = None
@@ -118,9 +123,10 @@ class Cluster:
                 old = self._change_pod_set(setting, present)
                 self.pod_sets_version += old != new
             case Budget():
-                old = self.budgets.setdefault(setting.namespace, {}).pop(setting.name, None)
+                old = self.budgets.pop((setting.namespace, setting.name), None)
                 if present:
-                    self.budgets[setting.namespace][setting.name] = setting
+                    self.budgets[setting.namespace, setting.name] = setting
+                _refile(self._budget_index[setting.namespace], old, setting if present else None)
                 self.settings_version += old != new
             case _:
                 old = self.storage.change(setting, present)
@@ -154,20 +160,28 @@ class Cluster:
         requirements = dict.fromkeys(each for pod_set in sets for each in pod_set.selector.requirements)
         return Selector(tuple(requirements)) if requirements else None
 
+    def protecting(self, pod: Pod) -> list[Budget]:
+        """The budgets that cover a pod. For preemption, none covers a pod without labels."""
+        index = self._budget_index.get(pod.namespace)
+        return index.matching(pod.labels) if index and pod.labels else []
+
     def _change_pod_set(self, pod_set: PodSet, present: bool) -> PodSet | None:
         key = pod_set.kind, pod_set.namespace, pod_set.name
         old = self._pod_sets.pop(key, None)
         if present:
             self._pod_sets[key] = pod_set
         if pod_set.kind == "Service":
-            services = self._services.setdefault(pod_set.namespace, SelectorIndex())
-            if old:
-                services.file(old.selector, old, -1)
-            if present:
-                services.file(pod_set.selector, pod_set, 1)
+            _refile(self._services[pod_set.namespace], old, pod_set if present else None)
         return old
 
     def _changed(self, undo: Callable[[], object]) -> bool:
         if self._undo is not None:
             self._undo.append(undo)
         return True
+
+
+def _refile(index: SelectorIndex[Selecting], old: Selecting | None, new: Selecting | None) -> None:
+    """For both kinds, an empty selector selects nothing."""
+    for item, sign in ((old, -1), (new, 1)):
+        if item and item.selector and item.selector.requirements:
+            index.file(item.selector, item, sign)

@@ -77,7 +77,7 @@ class Cycle:
         return [(positions[row], other) for row, other in found if row in positions]
 
     def _beside_nominees(self, pod: Pod) -> Trial | None:
-        rows = np.unique(np.array([row for row, _ in self.nominees(pod)], dtype=np.intp))
+        rows = np.array(sorted({row for row, _ in self.nominees(pod)}), dtype=np.intp)
         return Trial(rows, self.nominees(pod, rows)) if len(rows) else None
 
     def outcomes(self, pod: Pod) -> list[Outcome]:

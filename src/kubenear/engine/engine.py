@@ -9,7 +9,7 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.cycle import Cycle
 from kubenear.engine.failure import NO_NODES, diagnose, unavailable
-from kubenear.engine.preemption import Eviction, Preemptor, covering
+from kubenear.engine.preemption import Eviction, Preemptor
 from kubenear.engine.residents import Residents
 from kubenear.engine.rulebook import Rulebook, cache_size
 from kubenear.model.pod import Pod
@@ -87,7 +87,7 @@ class Engine:
         cluster = self.cluster
         for victim in eviction.victims:
             cluster.set_pod(victim.key, None)
-            for budget in covering(cluster, victim.namespace, victim.labels):
+            for budget in cluster.protecting(victim):
                 if budget.allowed > 0 and victim.name not in budget.disrupted:
                     cluster.change(replace(budget, allowed=budget.allowed - 1))
         for key, other in list(cluster.nominees.items()):

@@ -4,20 +4,17 @@ Every candidate node is tried at once. All of its lower pods are taken off, and 
 one per node in each, the most important first. A pod whose return breaks the fit is a victim.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Mask, Rows
-from kubenear.engine.cluster import Cluster
 from kubenear.engine.cycle import Cycle, passes
 from kubenear.engine.journal import Change, Follower
 from kubenear.engine.residents import Cleared, Residents
 from kubenear.engine.rule import Filter
 from kubenear.engine.view import Crowd, Trial
-from kubenear.model.inventory import Budget
-from kubenear.model.labels import Labels
 from kubenear.model.pod import Pod
 
 _HARM = np.dtype(
@@ -35,12 +32,6 @@ _HARM = np.dtype(
 class Eviction(Struct, frozen=True):
     row: int
     victims: tuple[Pod, ...]
-
-
-def covering(cluster: Cluster, namespace: str, labels: Labels) -> list[Budget]:
-    """The budgets that protect a pod. For preemption, an empty selector and an unlabelled pod match nothing."""
-    budgets = cluster.budgets.get(namespace, {}).values() if labels else ()
-    return [each for each in budgets if each.selector and each.selector.requirements and each.selector.matches(labels)]
 
 
 class Preemptor(Follower):
@@ -126,18 +117,28 @@ class Preemptor(Follower):
         np.maximum.at(harm["top_age"], at[top], -victims["started"][top])
         return harm, slots[chosen]
 
-    def _violating(self, slots: Rows, rows: Rows) -> Mask:
+    def _violating(self, slots: Rows, positions: Rows) -> Mask:
         """Whether each pod, evicted after the ones before it on its node, overdraws a budget."""
-        violating = np.zeros(len(slots), dtype=np.bool_)
-        if not any(self._cluster.budgets.values()):
+        violating, pods = np.zeros(len(slots), dtype=np.bool_), self._residents.pods
+        if not self._cluster.budgets:
             return violating
-        budgets = cache(lambda namespace, labels: covering(self._cluster, namespace, labels))
-        spent: dict[tuple[int, str, str], int] = {}
-        for index, (slot, row) in enumerate(zip(slots.tolist(), rows.tolist(), strict=True)):
-            pod = self._residents.pods[slot]
-            for budget in budgets(pod.namespace, pod.labels):
-                if pod.name not in budget.disrupted:
-                    key = row, budget.namespace, budget.name
-                    spent[key] = spent.get(key, 0) + 1
-                    violating[index] |= spent[key] > budget.allowed
+        _, first, kinds = np.unique(self._residents.records["kind"].take(slots), return_index=True, return_inverse=True)
+        covering = [self._cluster.protecting(pods[slot]) for slot in slots.take(first).tolist()]
+        budgets = list({budget for found in covering for budget in found})
+        numbers = {budget: number for number, budget in enumerate(budgets)}
+        table = np.full((len(covering), max(map(len, covering))), -1)
+        for kind, found in enumerate(covering):
+            table[kind, : len(found)] = [numbers[budget] for budget in found]
+        # One draw for each pod and budget that covers it, in the order of the pods.
+        members, columns = (table[kinds] >= 0).nonzero()
+        drawn = table[kinds[members], columns]
+        counts = np.ones(len(drawn), dtype=np.bool_)
+        for draw in np.isin(drawn, [numbers[budget] for budget in budgets if budget.disrupted]).nonzero()[0]:
+            counts[draw] = pods[slots[members[draw]]].name not in budgets[drawn[draw]].disrupted
+        members, drawn = members[counts], drawn[counts]
+        accounts = positions[members] * len(budgets) + drawn
+        order = accounts.argsort(kind="stable")
+        earlier = np.arange(len(order)) - np.searchsorted(accounts[order], accounts[order])
+        allowed = np.array([budget.allowed for budget in budgets], dtype=np.int64)
+        violating[members[order][earlier >= allowed[drawn[order]]]] = True
         return violating

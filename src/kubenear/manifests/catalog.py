@@ -141,7 +141,7 @@ class Catalog:
         allowed = cache(partial(daemon_nodes, inventory.nodes))
         expansion = Expansion(families, remaining, lambda spec: allowed()(spec))
         inventory.pods = []
-        if self._too_many(entries, len(inventory.nodes)):
+        if self._too_many(entries, families, len(inventory.nodes)):
             return expansion
         for workload in workloads:
             if workload.kind == "StatefulSet":
@@ -157,10 +157,10 @@ class Catalog:
                     self._rejected(entry.document, value.spec_path, error)
         return expansion
 
-    def _too_many(self, entries: list[Entry], node_count: int) -> bool:
+    def _too_many(self, entries: list[Entry], families: Families, node_count: int) -> bool:
         total = 0
         for entry in entries:
-            if isinstance(workload := entry.value, Workload) and not workload.owner:
+            if isinstance(workload := entry.value, Workload) and not families.is_managed(workload):
                 total += node_count if workload.kind == "DaemonSet" else workload.replicas
                 if total > MOST_PODS:
                     self.report(entry.document.finding("error", f"takes the workloads past {MOST_PODS:,} pods in all"))

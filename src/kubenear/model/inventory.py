@@ -23,7 +23,7 @@ class PodSet(Struct, frozen=True):
     selector: Selector
 
 
-class Budget(Struct, frozen=True):
+class Budget(Struct, frozen=True, cache_hash=True):
     """A PodDisruptionBudget."""
 
     namespace: str

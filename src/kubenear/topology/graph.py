@@ -50,4 +50,4 @@ class Graph:
                 through = np.repeat(found[frontier], degrees) + self._weights[edges]
             shorter = through < found[targets]
             np.minimum.at(found, targets[shorter], through[shorter])
-            frontier = np.unique(targets[shorter])
+            frontier = np.bincount(targets[shorter]).nonzero()[0]
