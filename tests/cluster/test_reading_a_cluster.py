@@ -102,7 +102,7 @@ def test_of_several_kubeconfigs_the_first_names_the_context(plane, kubenear, mon
     monkeypatch.setenv(
         "KUBECONFIG", os.pathsep.join(map(str, (tmp_path / "none", plane.kubeconfig, tmp_path / "second")))
     )
-    assert kubenear("plan").stdout == "No pod is pending on the 0 nodes.\n"
+    assert kubenear("plan").stdout == "No pod is pending (0 nodes).\n"
     assert 'there is no context "tset"; did you mean test?' in kubenear("plan", "--context", "tset").stderr
 
 

@@ -114,6 +114,11 @@ def test_anchors_merges_and_keys():
         ('{\n// note\n"kind": "Pod"}', "in.yaml:2: not valid JSON: it has no comments"),
         ("kind: \uff30od.\n", 'in.yaml:1: kind: there is no kind "\uff30od."; did you mean Pod?'),
         ("kind: List\nitem: []\n", "in.yaml:1: items: is required in a List"),
+        ("[" * 900 + "]" * 900, "in.yaml:1: lists of objects are nested more than 10"),
+        (
+            "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} {'[' * 99}*a{n}{']' * 99}\n" for n in range(9)),
+            "in.yaml:7: nested",
+        ),
         ("replicas: 3\n", "in.yaml:1: kind: is required"),
         ("kind: deployment\n", 'in.yaml:1: kind: there is no kind "deployment"; did you mean Deployment?'),
         ('{"distances": []}', "in.yaml:1: this is a bare distance matrix; pass it with --matrix"),
@@ -130,6 +135,12 @@ def test_anchors_merges_and_keys():
 def test_text_that_cannot_be_read(text, expected):
     (found,) = errors(text)
     assert found.startswith(expected)
+
+
+def test_no_depth_of_json_raises():
+    job = '{"kind": "Job", "metadata": {"name": "j"}, "spec": {"template": {"spec": {"containers": [{"args": %s}]}}}}'
+    outcomes = {bool(errors(job % ("[" * depth + "]" * depth))) for depth in (400, *range(850, 1010), 100_000)}
+    assert outcomes == {False, True}
 
 
 def test_reading_goes_on_after_a_syntax_error():

@@ -60,6 +60,12 @@ def annotated_outside():
         (without_selector(), "the template's labels stand in", 1),
         (annotated_outside(), "move it to the pod template", 1),
         (pod("p", fieldFromTheFuture=1), "unknown field", 1),
+        (pod("p", {"scheduler.topology/max-distance": "1"}), "move it to the annotations", 1),
+        (
+            make("Pod", "p", annotations={"scheduler.topologie/group": "g"}, spec=pod("p")["spec"]),
+            "mean scheduler.topology/group?",
+            1,
+        ),
         (pod("Web_1"), "the API server would reject", 1),
         (pod("p", containers=[container(**{"a.io/gpu": "1"})]), "unless it has an equal limit", 1),
         (workload("Job", "j") | {"apiVersion": "batch.volcano.sh/v1alpha1"}, "holds a pod template", 0),

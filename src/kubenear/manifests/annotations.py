@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from kubenear.manifests.field import Field
-from kubenear.model.diagnostic import did_you_mean, quoted
+from kubenear.model.diagnostic import closest, did_you_mean, quoted
 from kubenear.model.labels import is_label_key, is_label_value
 from kubenear.model.network import NO_RULES, PLACED_DISTANCE, PLACED_MATRIX_VERSION, PREFIX, NetworkRules
 
@@ -23,12 +23,21 @@ def read_network_rules(metadata: Field) -> NetworkRules:
     if "annotations" not in metadata.value:
         return NO_RULES
     field = metadata.section("annotations")
+    for key in field.value if field.reading.strict else ():
+        if meant := _misspelt(key):
+            field.warn(f"does nothing; did you mean {meant}?", key)
     ours = [
         (key.removeprefix(PREFIX), field.text(key))
         for key, value in field.value.items()
         if key.startswith(PREFIX) and value is not None and key not in (PLACED_DISTANCE, PLACED_MATRIX_VERSION)
     ]
     return _rules(tuple(sorted(ours))) if ours else NO_RULES
+
+
+@lru_cache(maxsize=4096)
+def _misspelt(key: str) -> str | None:
+    """The annotation that a key with a slip in its prefix was meant to be."""
+    return None if key.startswith(PREFIX) else closest(key, [PREFIX + name for name in _NAMES], 0.85)
 
 
 @lru_cache(maxsize=4096)

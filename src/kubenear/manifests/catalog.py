@@ -11,7 +11,7 @@ from kubenear.manifests.document import Document, Path
 from kubenear.manifests.expansion import Expansion, Families, same_template
 from kubenear.manifests.field import Reading
 from kubenear.manifests.kinds import Entry, Identity, read_object
-from kubenear.manifests.limits import MOST_PODS
+from kubenear.manifests.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.parsing import parse
 from kubenear.manifests.workloads import Workload
 from kubenear.model.diagnostic import Diagnostic, some
@@ -54,7 +54,11 @@ class Catalog:
                 self.report(each)
                 continue
             self.documents += 1
-            entry = read_object(each, self._reading, self._namespace)
+            try:
+                entry = read_object(each, self._reading, self._namespace)
+            except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.
+                self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
+                continue
             if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
                 place = f"{first.document.file}:{first.document.line(())}"
                 self.report(each.finding("error", f"is defined twice; the first is at {place}"))

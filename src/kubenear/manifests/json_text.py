@@ -42,7 +42,10 @@ class _Text:
         for part in path:
             if self.data[offset] not in b"{[":
                 break
-            outline, position = _outline(raw), offset + 1
+            try:
+                outline, position = _outline(raw), offset + 1
+            except RecursionError:
+                break
             for key, child in outline.items() if isinstance(outline, dict) else enumerate(outline):
                 named = self.data.find(msgspec.json.encode(key), position) if isinstance(key, str) else None
                 start = self.data.find(bytes(child), position if named is None else named + len(str(key)) + 2)

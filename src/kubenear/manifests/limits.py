@@ -4,6 +4,8 @@ MOST_BYTES = 16 << 30
 """In one file or on standard input."""
 
 MOST_DEPTH = 500
+MOST_LIST_DEPTH = 10
+"""Of Lists within Lists."""
 
 ALIAS_ALLOWANCE = 1_000_000
 ALIAS_FACTOR = 1000

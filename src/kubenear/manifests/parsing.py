@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from kubenear.manifests.document import Document, Part
 from kubenear.manifests.json_text import JsonText, NotJsonError, item_header
+from kubenear.manifests.limits import MOST_LIST_DEPTH
 from kubenear.manifests.text import is_binary, to_utf8
 from kubenear.model.diagnostic import Diagnostic
 
@@ -40,19 +41,21 @@ def _yaml(data: bytes, file: str) -> Parsed:
     return yaml_documents(data, file)
 
 
-def _unpacked(parsed: Parsed) -> Iterator[Document | Diagnostic]:
+def _unpacked(parsed: Parsed, depth: int = 0) -> Iterator[Document | Diagnostic]:
     """With each list replaced by its items."""
     for each in parsed:
         if isinstance(each, Diagnostic) or (isinstance(each.value, dict) and "items" not in each.value):
             yield each
+        elif depth > MOST_LIST_DEPTH:
+            yield each.finding("error", f"lists of objects are nested more than {MOST_LIST_DEPTH} levels deep")
         elif isinstance(value := each.value, list):
-            yield from _unpacked(Part(item, each, (index,)) for index, item in enumerate(value))
+            yield from _unpacked((Part(item, each, (index,)) for index, item in enumerate(value)), depth + 1)
         elif isinstance(value, dict) and isinstance(items := value["items"] or [], list):
             header = item_header(value)
             for index, item in enumerate(items):
                 if header and isinstance(item, dict):
                     for key, inherited in header.items():
                         item.setdefault(key, inherited)
-                yield from _unpacked([Part(item, each, ("items", index))])
+                yield from _unpacked([Part(item, each, ("items", index))], depth + 1)
         elif value is not None:
             yield each

@@ -5,6 +5,7 @@ from kubenear.manifests.field import Field
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import quoted
 from kubenear.model.labels import NO_LABELS, Labels, Operator, Requirement, Selector, is_label_key, is_label_value
+from kubenear.model.network import PREFIX
 
 _NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 _ALL_OPERATORS = tuple(Operator)
@@ -37,6 +38,8 @@ def read_labels(parent: Field, key: str) -> Labels:
         for name, value in labels.items():
             check_key(field, name, name)
             check_value(field, value, name)
+            if key == "labels" and name.startswith(PREFIX):
+                field.warn("does nothing as a label; move it to the annotations", name)
     return labels or NO_LABELS
 
 

@@ -90,13 +90,14 @@ class _MalformedError(Exception):
 class _Open:
     """A mapping or sequence whose end has not come yet."""
 
-    __slots__ = ("anchor", "key", "key_line", "line", "size_before", "value")
+    __slots__ = ("anchor", "height", "key", "key_line", "line", "size_before", "value")
 
     def __init__(self, value: Any, anchor: str | None, line: int, size_before: int) -> None:
         value.lines = {}
         self.value, self.anchor, self.line, self.size_before = value, anchor, line, size_before
         self.key: Any = _NO_KEY
         self.key_line = line
+        self.height = 1
 
     def take(self, value: Any, line: int) -> None:
         container = self.value
@@ -129,10 +130,10 @@ def _key_text(value: Any, line: int) -> Any:
 def _build(data: bytes, file: str, first_line: int) -> Iterator[Document]:
     next_event = _Loader(data).get_event
     stack: list[_Open] = []
-    anchors: dict[str, tuple[Any, int]] = {}
+    anchors: dict[str, tuple[Any, int, int]] = {}
     written = expanded = 0
     while (kind := type(event := next_event())) is not yaml.StreamEndEvent:
-        line, size, value = event.start_mark.line + first_line, 1, None
+        line, size, height, value = event.start_mark.line + first_line, 1, 0, None
         if kind is yaml.ScalarEvent:
             anchor, value = event.anchor, event.value
             if (not event.style and event.tag is None) or event.tag in _TYPED_TAGS:
@@ -140,8 +141,7 @@ def _build(data: bytes, file: str, first_line: int) -> Iterator[Document]:
                 value = _MERGE if is_key else plain_value(value)
             written += 1
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-            if len(stack) >= MOST_DEPTH:
-                raise _MalformedError(line, f"nested more than {MOST_DEPTH} levels deep", final=True)
+            _check_depth(len(stack) + 1, line)
             container = _Mapping() if kind is yaml.MappingStartEvent else _Sequence()
             stack.append(_Open(container, event.anchor, line, written + expanded))
             written += 1
@@ -149,10 +149,12 @@ def _build(data: bytes, file: str, first_line: int) -> Iterator[Document]:
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             done = stack.pop()
             anchor, value, line, size = done.anchor, done.value, done.line, written + expanded - done.size_before
+            height = done.height
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
                 raise _MalformedError(line, f"*{event.anchor} has no finished anchor before it in this document")
-            anchor, (value, size) = None, anchors[event.anchor]
+            anchor, (value, size, height) = None, anchors[event.anchor]
+            _check_depth(len(stack) + height, line)
             expanded += size
             if expanded > ALIAS_ALLOWANCE + ALIAS_FACTOR * written:
                 message = f"aliases expand to more than {ALIAS_FACTOR:,} values for each one written"
@@ -161,7 +163,7 @@ def _build(data: bytes, file: str, first_line: int) -> Iterator[Document]:
             anchors, written, expanded = {}, 0, 0
             continue
         if anchor is not None and value is not _MERGE:
-            anchors[anchor] = value, size
+            anchors[anchor] = value, size, height
         if not stack:
             if value is not None:
                 yield YamlDocument(value, file, line)
@@ -170,6 +172,13 @@ def _build(data: bytes, file: str, first_line: int) -> Iterator[Document]:
             yield YamlDocument(value, file, line)
         else:
             stack[-1].take(value, line)
+            if height >= stack[-1].height:
+                stack[-1].height = height + 1
+
+
+def _check_depth(depth: int, line: int) -> None:
+    if depth > MOST_DEPTH:
+        raise _MalformedError(line, f"nested more than {MOST_DEPTH} levels deep", final=True)
 
 
 def _is_whole_item(value: Any, items: _Open) -> bool:

@@ -34,7 +34,7 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
 
 def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -> str:
     if not plan.pods:
-        return f"No pod is pending on the {counted(plan.node_count, 'node')}."
+        return f"No pod is pending ({counted(plan.node_count, 'node')})."
     verdict = f"{len(placed):,} of {counted(len(plan.pods), 'pod')} placed"
     if placed:
         verdict += f", on {len({each.node for each in placed}):,} of {counted(plan.node_count, 'node')}"
