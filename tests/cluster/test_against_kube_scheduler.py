@@ -8,7 +8,7 @@ from tests.support.differential import ask_kube_scheduler, disagreement, try_see
 from tests.support.objects import make
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(70))
 def test_a_random_scenario_is_decided_alike(plane, seed):
     assert try_seed(plane, seed)[1] is None
 

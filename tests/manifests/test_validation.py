@@ -7,7 +7,7 @@ from kubenear.manifests.matrix import read_matrix_file
 from tests.support.bad_specs import BAD_SPECS
 from tests.support.objects import RACK, config_map, container, make, matrix, node, owned, pod, workload
 from tests.support.offline import read
-from tests.support.scenarios import Dice, Scenario
+from tests.support.scenarios import THEMES, Dice, Scenario
 
 
 def findings(source, severity="error"):
@@ -135,7 +135,7 @@ def places(value, path=()):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_no_wrong_value_anywhere_gets_past_as_a_traceback(seed, kubenear):
-    scenario, dice = Scenario(5 * seed + 4), Dice(seed)
+    scenario, dice = Scenario(len(THEMES) * seed + THEMES.index("everything")), Dice(seed)
     kinds = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
     workloads = [workload(kind, "w", scenario.pod("w")) for kind in kinds]
     near = pod("near", near={"affinity": f"{RACK}=r1", "max-distance": "1"})

@@ -6,7 +6,9 @@ import random
 from tests.support.objects import HOST, PREFERRED, RACK, REQUIRED, ZONE, expression, make, node, owned
 from tests.support.random_storage import RandomStorage
 
-THEMES = ("nodes", "pods", "preemption", "volumes", "everything")
+THEMES = ("nodes", "pods", "preemption", "volumes", "everything", "rivalry", "crowding")
+# In the last two, room is plentiful and other pods are in the way: to be evicted, or to be placed around.
+_ALSO_ABOUT = {("rivalry", "preemption"), ("rivalry", "volumes"), ("crowding", "pods")}
 NAMESPACES = {"default": {}, "red": {"team": "red"}, "blue": {"team": "blue"}}
 NODE_LABELS = {
     ZONE: ("a", "b", "c"),
@@ -48,7 +50,7 @@ class Scenario:
         if self._about("pods"):
             self.objects += self._pod_sets()
         self.objects += map(self.node, self.node_names)
-        crowd = len(self.node_names) * (6 if self.theme == "preemption" else 2)
+        crowd = len(self.node_names) * {"preemption": 6, "rivalry": 4, "crowding": 4}.get(self.theme, 2)
         placed = [self.placed_pod(f"old-{number}") for number in range(dice.randint(crowd // 3, crowd))]
         self.profile = self._profile() if dice.chance(0.4) else {}
         # A nominee stays one only while node affinity keeps it pending and preemption leaves it be.
@@ -59,7 +61,7 @@ class Scenario:
         self.objects += (self.storage.objects if self.storage else []) + placed
 
     def _about(self, theme):
-        return self.theme in (theme, "everything")
+        return self.theme in (theme, "everything") or (self.theme, theme) in _ALSO_ABOUT
 
     def _often(self, theme, probability):
         """With that probability under the theme, and now and then under any other."""
@@ -127,6 +129,8 @@ class Scenario:
         return subjects
 
     def pod(self, name, priority=None, placed=False):
+        if self.theme in ("rivalry", "crowding"):
+            return self._rival(name, priority, placed)
         dice, namespace = self.dice, self.dice.choice(("default", "default", "default", "red", "blue"))
         labels = {key: dice.choice(values) for key, values in POD_LABELS.items() if dice.chance(0.85)}
         spec = self._containers() | ({} if placed else self._node_rules())
@@ -141,6 +145,26 @@ class Scenario:
             spec["volumes"] = self.storage.volumes(name, namespace, placed)
         made = make("Pod", name, namespace, labels, spec=spec)
         return owned(made, dice.choice(("ReplicaSet", "StatefulSet")), "set") if dice.chance(0.4) else made
+
+    def _rival(self, name, priority, placed):
+        dice, hard = self.dice, self.theme == "rivalry"
+        labels = {"app": dice.choice(POD_LABELS["app"][:2]), "track": dice.choice(POD_LABELS["track"])}
+        spec = {"containers": [{"name": "c0", "image": "rare:1", "resources": {"requests": {"cpu": "100m"}}}]}
+        if dice.chance(0.3 * hard):
+            spec["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        for side, probability in (("podAffinity", 0.25 if hard else 0.5), ("podAntiAffinity", 0.6)):
+            if dice.chance(probability / (1 + placed)):
+                terms = self._pod_terms()
+                if not hard and dice.chance(0.8):
+                    terms.pop(REQUIRED, None)
+                spec.setdefault("affinity", {})[side] = terms
+        if not placed and dice.chance(0.7):
+            spec["topologySpreadConstraints"] = self._spread(with_selectors=True)
+        if priority and hard:
+            spec["priorityClassName"] = priority
+        if hard and dice.chance(0.25):
+            spec["volumes"] = self.storage.volumes(name, "default", placed)
+        return owned(make("Pod", name, "default", labels, spec=spec), "ReplicaSet", "set")
 
     def _container(self, name):
         dice, large = self.dice, self.theme == "preemption"

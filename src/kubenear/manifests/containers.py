@@ -100,7 +100,7 @@ def _with_pod_level(field: Field, resources: Resources) -> Resources:
                 field.error("is less than its containers request together", key, name)
     if limits:
         requests = limits | {name: totals[name] for name in (CPU, MEMORY) if name in totals} | requests
-    return replace(resources, pod_requests=tuple(sorted(requests.items())), pod_limits=tuple(sorted(limits.items())))
+    return replace(resources, pod_requests=tuple(sorted(requests.items())))
 
 
 def _held(parent: Field, key: str) -> Amounts:

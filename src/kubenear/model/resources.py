@@ -28,7 +28,6 @@ class Resources(Struct, frozen=True, cache_hash=True):
     containers: tuple[Container, ...] = ()
     """Init containers come first, in their order."""
     pod_requests: Amounts = ()
-    pod_limits: Amounts = ()
     overhead: Amounts = ()
 
 
