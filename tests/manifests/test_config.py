@@ -58,7 +58,8 @@ def test_a_plugin_named_at_filter_runs_first():
         (scheduler_config(extenders=[{"urlPrefix": "x"}]), "warning", "calls no extender"),
         (scheduler_config(parallelism=4), "note", "parallelism"),
         (scheduler_config(plugins("multiPoint", [("Coscheduling", 1)])), "warning", 'no plugin "Coscheduling"'),
-        (scheduler_config(plugins("preScore", disabled=["NodeAffinity"])), "warning", "is not honoured"),
+        (scheduler_config(plugins("preScore", disabled=["InterPodAffinity"])), "warning", "InterPodAffinity whole"),
+        (scheduler_config(plugins("reserve", disabled=["VolumeBinding"])), "warning", "no such phase"),
         (
             scheduler_config(arguments("VolumeBinding", bindTimeoutSeconds=5)),
             "warning",

@@ -393,7 +393,7 @@ class Scenario:
         both = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity")
         able = {
             "score": (*both, "ImageLocality", "NodeResourcesBalancedAllocation"),
-            "filter": (*both, "NodePorts", "NodeUnschedulable"),
+            "filter": (*both, "NodePorts", "NodeUnschedulable", "VolumeZone", "VolumeRestrictions"),
             "multiPoint": (
                 *both,
                 "NodePorts",

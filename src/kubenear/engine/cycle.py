@@ -8,6 +8,7 @@ from kubenear.engine.cluster import Cluster
 from kubenear.engine.rule import Check, Filter, NodeScorer, Refusal, Scorer
 from kubenear.engine.rulebook import Rulebook
 from kubenear.engine.rules.network import Near
+from kubenear.engine.rules.node_affinity import Named
 from kubenear.engine.rules.volume_binding import Bindable
 from kubenear.engine.view import EVERY_NODE, Trial
 from kubenear.model.network import NETWORK_TOPOLOGY, PREFIX
@@ -31,10 +32,12 @@ class Cycle:
 
     def __init__(self, cluster: Cluster, rulebook: Rulebook, pod: Pod, profile: Profile) -> None:
         self.cluster, self.profile = cluster, profile
-        filters = rulebook.filters(pod, profile)
+        early, filters = rulebook.prefilters(pod, profile), rulebook.filters(pod, profile)
         self.scorers = rulebook.scorers(pod, profile)
-        self.refusal = _own_refusal(pod, profile) or next((rule.refusal for rule in filters if rule.refusal), None)
-        self.filters = [rule for rule in filters if not rule.refusal]
+        refusals = (rule.refusal for rule in (*early, *filters) if rule.refusal)
+        self.refusal = _own_refusal(pod, profile) or next(refusals, None)
+        narrowing = [rule for rule in early if isinstance(rule, Named)]
+        self.filters = [rule for rule in (*narrowing, *filters) if not rule.refusal]
         self.moving = [rule for rule in self.filters if not rule.static]
         self.near = next((rule for rule in self.moving if isinstance(rule, Near) and rule.measures), None)
         self.binder = next((rule for rule in self.filters if isinstance(rule, Bindable)), None)
@@ -95,7 +98,7 @@ class Cycle:
             for outcome, test in zip(outcomes, tests, strict=True):
                 outcome.passed = outcome.passed.copy()
                 outcome.passed[trial.rows[failed]] = test[failed]
-        return sorted(outcomes, key=lambda outcome: not outcome.check.early)
+        return outcomes
 
     def contenders(self, feasible: Mask) -> Rows:
         """The nodes that compete on score: the nearest of the feasible."""

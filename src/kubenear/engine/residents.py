@@ -125,10 +125,13 @@ class Cleared(View):
         """Whether any of those pods has counted in what was asked."""
 
     def change(self, measure: Measure, *arguments: Hashable) -> Values:
+        return -self.movable(measure, *arguments)
+
+    def movable(self, measure: Measure, *arguments: Hashable) -> Values:
         load = self._residents.load(self._priority, measure, arguments)
         load.sync()
         self.mattered |= bool(load.sums.any())
-        return -load.sums
+        return load.sums
 
     def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
         self.mattered = True

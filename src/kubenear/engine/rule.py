@@ -29,8 +29,6 @@ class Check(Struct, frozen=True):
     """The facts behind the failure, given the node's row."""
     curable: bool | Mask = False
     """Whether evicting the node's own pods could help."""
-    early: bool = False
-    """kube-scheduler drops these nodes before any filter runs."""
 
 
 class Refusal(Struct, frozen=True):

@@ -27,6 +27,12 @@ from kubenear.model.profile import Profile
 
 R = TypeVar("R", bound=Rule)
 
+_PREFILTERS: tuple[type[Filter], ...] = (
+    node_affinity.Named,
+    volume_restrictions.Unshared,
+    volume_binding.Bindable,
+    volume_zone.InVolumeZone,
+)
 _FILTERS: tuple[type[Filter], ...] = (
     unschedulable.Uncordoned,
     taints.Tolerated,
@@ -50,6 +56,7 @@ _SCORERS: tuple[type[Scorer], ...] = (
     balance.Balance,
     images.HeldImages,
 )
+PREFILTERS = {rule.name: rule for rule in _PREFILTERS}
 FILTERS = {rule.name: rule for rule in _FILTERS}
 SCORERS = {rule.name: rule for rule in _SCORERS}
 
@@ -65,6 +72,10 @@ class Rulebook:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._shared: Callable[..., Any] = lru_cache(maxsize=cache_size(cluster))(self._build)
+
+    def prefilters(self, pod: Pod, profile: Profile) -> list[Filter]:
+        """The rules that can refuse the pod outright, even where their filters are switched off."""
+        return [rule for name in profile.prefilters if (rule := self._rule(PREFILTERS[name], pod, profile))]
 
     def filters(self, pod: Pod, profile: Profile) -> list[Filter]:
         """In the profile's order."""

@@ -29,6 +29,10 @@ class View:
         """How much each node's count differs from what the cluster holds."""
         return 0
 
+    def movable(self, measure: Measure, *arguments: Hashable) -> Values:
+        """How much of each node's count is from pods that the view may take off."""
+        return 0
+
     def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
         """The pods taken off (-1) or added to (1) the nodes of a mask, each with its position in the view."""
         return iter(())
@@ -62,6 +66,15 @@ class Crowd(Struct, frozen=True):
     """Given a measure and its arguments, each member's amount."""
 
 
+class _Count(Struct):
+    """One measure in a trial. `amounts` has an item for each resident, and the others for each node."""
+
+    amounts: Ints
+    movable: Ints
+    absent: Ints
+    nominated: Ints
+
+
 class Trial(View):
     """Some nodes, each imagined on its own without some of its pods, and with or without its nominees."""
 
@@ -73,31 +86,37 @@ class Trial(View):
         self._residents = residents
         self.gone: Mask = np.ones(len(residents.members) if residents else 0, dtype=np.bool_)
         """For each resident, whether it is off its node. All start so."""
-        # For each measure: every resident's amount, the change that the absent make, and the nominees' sum.
-        self._counts: dict[Hashable, tuple[Ints, Ints, Ints]] = {}
+        self._counts: dict[Hashable, _Count] = {}
 
     def pick(self, array: NDArray[Any]) -> Values:
         return array.take(self.rows)
 
     def change(self, measure: Measure, *arguments: Hashable) -> Values:
+        count = self._count(measure, arguments)
+        return count.absent + count.nominated if self.with_nominees else count.absent
+
+    def movable(self, measure: Measure, *arguments: Hashable) -> Values:
+        return self._count(measure, arguments).movable
+
+    def _count(self, measure: Measure, arguments: tuple[Hashable, ...]) -> _Count:
         if (measure, arguments) not in self._counts:
-            amounts, absent, nominated = (np.zeros(len(self.rows), dtype=np.int64) for _ in range(3))
+            count = _Count(*(np.zeros(len(self.rows), dtype=np.int64) for _ in range(4)))
             if self._residents:
-                amounts = self._residents.measured(measure, *arguments)
-                np.subtract.at(absent, self._residents.positions[self.gone], amounts[self.gone])
+                count.amounts = self._residents.measured(measure, *arguments)
+                np.add.at(count.movable, self._residents.positions, count.amounts)
+                np.subtract.at(count.absent, self._residents.positions, count.amounts * self.gone)
             for position, pod in self.nominees:
-                nominated[position] += measure(pod, *arguments)
-            self._counts[measure, arguments] = amounts, absent, nominated
-        _, absent, nominated = self._counts[measure, arguments]
-        return absent + nominated if self.with_nominees else absent
+                count.nominated[position] += measure(pod, *arguments)
+            self._counts[measure, arguments] = count
+        return self._counts[measure, arguments]
 
     def move(self, members: Rows, gone: bool) -> None:
         """Take residents off their nodes or put them back, at most one on each node."""
         assert self._residents is not None
         self.gone[members] = gone
         positions = self._residents.positions[members]
-        for amounts, absent, _ in self._counts.values():
-            absent[positions] += -amounts[members] if gone else amounts[members]
+        for count in self._counts.values():
+            count.absent[positions] += -count.amounts[members] if gone else count.amounts[members]
 
     def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
         if self.with_nominees:

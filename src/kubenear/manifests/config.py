@@ -10,10 +10,10 @@ from kubenear.manifests.field import Field, Reading
 from kubenear.manifests.parsing import parse
 from kubenear.manifests.selectors import label_key
 from kubenear.manifests.shapes import Shape
-from kubenear.model.diagnostic import Diagnostic, closest, quoted
+from kubenear.model.diagnostic import Diagnostic, closest, quoted, some
 from kubenear.model.network import NETWORK_TOPOLOGY
 from kubenear.model.pod import DEFAULT_SCHEDULER
-from kubenear.model.profile import CPU_AND_MEMORY, FILTERS, WEIGHTS, Profile, Strategy
+from kubenear.model.profile import CPU_AND_MEMORY, FILTERS, PREFILTERS, WEIGHTS, Profile, Strategy
 from kubenear.model.quantity import Amounts
 
 _KIND = "KubeSchedulerConfiguration"
@@ -21,8 +21,26 @@ _GATES, _PREEMPTION = "SchedulingGates", "DefaultPreemption"
 _INERT = ("PrioritySort", "NodeName", "DynamicResources", "DefaultBinder")
 _DEFAULT_ORDER = tuple(dict.fromkeys((_GATES, *FILTERS, _PREEMPTION, *WEIGHTS, *_INERT)))
 # The extension points that decide something here, and the plugins that can run at each.
-_POINTS = {"filter": FILTERS, "score": tuple(WEIGHTS), "postFilter": (_PREEMPTION,), "preEnqueue": (_GATES,)}
-_OTHER_POINTS = ("queueSort", "preFilter", "preScore", "reserve", "permit", "preBind", "bind", "postBind")
+_POINTS = {
+    "preFilter": FILTERS,
+    "preScore": tuple(WEIGHTS),
+    "filter": FILTERS,
+    "score": tuple(WEIGHTS),
+    "postFilter": (_PREEMPTION,),
+    "preEnqueue": (_GATES,),
+}
+_NEED_BOTH_PHASES = {
+    "filter": (
+        "NodePorts",
+        "NodeResourcesFit",
+        "VolumeRestrictions",
+        "VolumeBinding",
+        "PodTopologySpread",
+        "InterPodAffinity",
+    ),
+    "score": ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
+}
+_OTHER_POINTS = ("queueSort", "reserve", "permit", "preBind", "bind", "postBind")
 _PROCESS_SETTINGS = (
     "clientConnection",
     "delayCacheUntilActive",
@@ -126,16 +144,19 @@ def _with_plugins(profile: Profile, plugins: Field) -> Profile:
         active[point] = {name: (inherited | own)[name] for name in order if name in able}
         named |= off if point == "filter" else set()
     for point in _OTHER_POINTS:
-        _, off = _plugin_set(plugins, point)
-        still = active["filter" if point == "preFilter" else "score"] if point in ("preFilter", "preScore") else {}
-        if any(name in off or "*" in off for name in still):
-            plugins.warn("is not honoured: disable the plugin at filter, score or multiPoint", point, "disabled")
+        own, off = _plugin_set(plugins, point)
+        if off and not (own and point in ("queueSort", "bind")):
+            plugins.warn("is not honoured: kubenear has no such phase to switch off", point, "disabled")
+    for early, late in (("preFilter", "filter"), ("preScore", "score")):
+        if halved := [name for name in active[late] if name not in active[early] and name in _NEED_BOTH_PHASES[late]]:
+            plugins.warn(f"is not honoured: kubenear runs {some(halved)} whole, this phase included", early)
     # A configuration written for kube-scheduler cannot mean this rule by "*", and it always runs last.
     filters = [name for name in active["filter"] if name != NETWORK_TOPOLOGY]
     if NETWORK_TOPOLOGY in active["filter"] or NETWORK_TOPOLOGY not in named:
         filters.append(NETWORK_TOPOLOGY)
     return replace(
         profile,
+        prefilters=tuple(name for name in active["preFilter"] if name in PREFILTERS),
         filters=tuple(filters),
         weights=tuple(active["score"].items()),
         honor_gates=bool(active["preEnqueue"]),

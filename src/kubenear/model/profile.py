@@ -9,6 +9,9 @@ from kubenear.model.network import NETWORK_TOPOLOGY
 from kubenear.model.pod import DEFAULT_SCHEDULER
 from kubenear.model.quantity import CPU, MEMORY, Amounts
 
+PREFILTERS = ("NodeAffinity", "VolumeRestrictions", "VolumeBinding", "VolumeZone")
+"""The plugins whose first phase decides something by itself."""
+
 FILTERS = (
     "NodeUnschedulable",
     "TaintToleration",
@@ -48,6 +51,7 @@ class Profile(Struct, frozen=True, eq=False):
     """One profile of a KubeSchedulerConfiguration. Compared by identity, so that it is a cheap cache key."""
 
     scheduler_name: str = DEFAULT_SCHEDULER
+    prefilters: tuple[str, ...] = PREFILTERS
     filters: tuple[str, ...] = FILTERS
     weights: tuple[tuple[str, int], ...] = tuple(WEIGHTS.items())
     honor_gates: bool = True

@@ -27,6 +27,36 @@ _NOT_A_LABEL = (
 )
 
 
+class Named(Filter):
+    """If every required term names its nodes, kube-scheduler drops the others before any filter runs."""
+
+    name = "NodeAffinity"
+    static = True
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        names: frozenset[str] = frozenset()
+        for term in (terms := pod.spec.node_affinity.required) or ():
+            listed = [frozenset(each.values) for each in term.names if each.operator is Operator.IN]
+            if not listed:
+                return None
+            names |= frozenset.intersection(*listed)
+        return (names,) if terms else None
+
+    def __init__(self, cluster: Cluster, names: frozenset[str]) -> None:
+        super().__init__(cluster)
+        self._names = names
+        if not names:
+            self.refusal = Refusal(self.name, "pod affinity terms conflict", "no name meets the matchFields")
+
+    def tests(self, view: View) -> list[Values]:
+        return [view.pick(self.nodes.named(self._names))]
+
+    def checks(self) -> list[Check]:
+        detail = f"needs {some(sorted(self._names))}"
+        return [Check("node names", "node(s) didn't satisfy plugin(s) [NodeAffinity]", lambda _: detail)]
+
+
 class Required(Filter):
     name = "NodeAffinity"
     static = True
@@ -41,11 +71,6 @@ class Required(Filter):
     def __init__(self, cluster: Cluster, selector: Labels, terms: Terms | None, added: Terms | None) -> None:
         super().__init__(cluster)
         self._parts: list[tuple[Mask, Check]] = []
-        if terms and (names := _only_names(terms)) is not None:
-            if not names:
-                self.refusal = Refusal(self.name, "pod affinity terms conflict", "no name meets the matchFields")
-            message, detail = "node(s) didn't satisfy plugin(s) [NodeAffinity]", f"needs {some(sorted(names))}"
-            self._parts.append((self.nodes.named(names), Check("node names", message, lambda _: detail, early=True)))
         if added is not None:
             message = "node(s) didn't match scheduler-enforced node affinity"
             check = Check("the profile's added affinity", message, partial(self._detail, added))
@@ -85,17 +110,6 @@ def _unmet(requirements: Iterable[Requirement], node: Node) -> str:
             has = "no such label" if value is None else value or '""'
             details.append(f"needs {Selector((requirement,))}, has {has}")
     return "; ".join(details)
-
-
-def _only_names(terms: Terms) -> set[str] | None:
-    """The only nodes that can match, if every term names its nodes."""
-    names: set[str] = set()
-    for term in terms:
-        listed = [set(each.values) for each in term.names if each.operator is Operator.IN]
-        if not listed:
-            return None
-        names |= set.intersection(*listed)
-    return names
 
 
 class Preferred(Scorer):

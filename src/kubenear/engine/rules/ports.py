@@ -1,6 +1,8 @@
 """NodePorts: host ports."""
 
-from kubenear.engine.arrays import Values
+import numpy as np
+
+from kubenear.engine.arrays import Ints, Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.rule import Check, Filter, Key
@@ -23,8 +25,8 @@ def _clashes(pod: Pod, wanted: tuple[HostPort, ...]) -> list[HostPort]:
     ]
 
 
-def _clash_count(pod: Pod, wanted: tuple[HostPort, ...]) -> int:
-    return len(_clashes(pod, wanted))
+def _holds(pod: Pod, port: HostPort) -> bool:
+    return port in pod.spec.host_ports
 
 
 class FreePorts(Filter):
@@ -41,22 +43,34 @@ class FreePorts(Filter):
         self._wanted = wanted
 
     def rebuild(self) -> None:
-        self._counts = self.nodes.counts(
-            {node: count}
-            for port in self._wanted
-            for (node, address), count in self.cluster.pods.ports.get((port.protocol, port.number), {}).items()
-            if _overlap(address, port.address)
-        )
+        self._holders: dict[HostPort, Ints] = {}
+        """For each port that clashes with a wanted one, how many pods hold it on each node."""
+        for port in set(self._wanted):
+            for (node, address), count in self.cluster.pods.ports.get((port.protocol, port.number), {}).items():
+                if _overlap(address, port.address) and node in self.nodes.rows:
+                    self._count_of(HostPort(port.number, port.protocol, address))[self.nodes.rows[node]] = count
         self.retest()
 
     def follow(self, changes: list[Change]) -> None:
         for pod, row, sign in changes:
-            if row is not None and pod.spec.host_ports:
-                self._counts[row] += sign * _clash_count(pod, self._wanted)
+            for port in set(_clashes(pod, self._wanted)) if row is not None else ():
+                self._count_of(port)[row] += sign
         self.retest()
 
+    def _count_of(self, port: HostPort) -> Ints:
+        if port not in self._holders:
+            self._holders[port] = np.zeros(len(self.nodes), dtype=np.int64)
+        return self._holders[port]
+
     def tests(self, view: View) -> list[Values]:
-        return [view.pick(self._counts) <= -view.change(_clash_count, self._wanted)]
+        free = view.pick(self.nodes.constant(True))
+        for port in {*self._holders, *(held for pod in view.added() for held in _clashes(pod, self._wanted))}:
+            holders, movable = view.pick(self._count_of(port)), view.movable(_holds, port)
+            if not isinstance(movable, int):
+                # kube-scheduler keeps a node's ports as a set, so any one holder's eviction frees a port.
+                holders = np.where(movable > 0, movable, holders)
+            free &= holders <= -view.change(_holds, port)
+        return [free]
 
     def checks(self) -> list[Check]:
         message = "node(s) didn't have free ports for the requested pod ports"
