@@ -124,7 +124,10 @@ class World:
         self.engine.cluster.set_matrix(self.matrix)
 
     def verdicts(self, engine):
-        return [explain_pod(engine, each) for each in self.subjects]
+        found = [explain_pod(engine, each) for each in self.subjects]
+        # The choice is made by shortcuts, and the table of scores without them.
+        assert all(each.node == each.best[0] for each in found if each.node)
+        return found
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -126,11 +126,15 @@ class Cycle:
         if len(rows) <= 1:
             return rows.item(0) if len(rows) else None
         everywhere: Values = None
-        for rule, weight in self._node_scorers:
-            rule.sync()
-            scores = rule.scores if weight == 1 else rule.scores * weight
-            everywhere = scores if everywhere is None else everywhere + scores
         totals = _total(self._other_scorers, rows, self._fixed)
+        for rule, weight in self._node_scorers:
+            if rule.used_before or 2 * len(rows) > len(feasible):
+                rule.sync()
+                everywhere = _plus(everywhere, rule.scores, weight)
+            else:
+                # No other pod may ever be of this size, so the nodes that do not compete can wait.
+                rule.used_before = True
+                totals = _plus(totals, rule.formula(Trial(rows, ())), weight)
         if everywhere is None:
             return rows.item(0 if totals is None else totals.argmax())
         if totals is self._fixed and signature == seen and not self.near:
@@ -159,9 +163,13 @@ def _total(scorers: list[tuple[Scorer, int]], rows: Rows, total: Ints | None) ->
         if not rule.static:
             rule.sync()
         if not isinstance(score := rule.score(rows), int):
-            score = score if weight == 1 else score * weight
-            total = score if total is None else total + score
+            total = _plus(total, score, weight)
     return total
+
+
+def _plus(total: Ints | None, score: Ints, weight: int) -> Ints:
+    weighted = score if weight == 1 else score * weight
+    return weighted if total is None else total + weighted
 
 
 def _own_refusal(pod: Pod, profile: Profile) -> Refusal | None:

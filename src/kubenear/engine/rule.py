@@ -93,6 +93,8 @@ class Scorer(Rule):
 class NodeScorer(Scorer):
     """A score that depends on nothing but the node's own totals, and so is not normalised."""
 
+    used_before = False
+
     def formula(self, view: View) -> Values:
         raise NotImplementedError
 

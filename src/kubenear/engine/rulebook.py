@@ -71,7 +71,8 @@ class Rulebook:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._shared: Callable[..., Any] = lru_cache(maxsize=cache_size(cluster))(self._build)
+        # Static rules have a cache of their own, or a run of pods of ever new sizes would push them out.
+        self._shared: list[Callable[..., Any]] = [lru_cache(cache_size(cluster))(self._build) for _ in range(2)]
 
     def prefilters(self, pod: Pod, profile: Profile) -> list[Filter]:
         """The rules that can refuse the pod outright, even where their filters are switched off."""
@@ -87,7 +88,7 @@ class Rulebook:
 
     def _rule(self, kind: type[R], pod: Pod, profile: Profile) -> R | None:
         key = kind.key(pod, self._cluster, profile)
-        rule: R | None = None if key is None else self._shared(kind, key)
+        rule: R | None = None if key is None else self._shared[kind.static](kind, key)
         return rule
 
     def _build(self, kind: Any, key: tuple[Hashable, ...]) -> Any:

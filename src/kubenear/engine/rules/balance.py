@@ -37,7 +37,7 @@ class Balance(NodeScorer):
         for wanted, divisor, used in self._parts:
             fractions.append(view.smaller((pick(used) + wanted) / pick(divisor), 1.0))
         if len(fractions) == 2:
-            deviation = abs(fractions[0] - fractions[1]) / 2
+            deviation = abs(fractions[0] - fractions[1]) * 0.5
             if self._present:
                 deviation *= pick(self._present[0]) & pick(self._present[1])
         else:

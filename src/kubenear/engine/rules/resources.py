@@ -117,7 +117,7 @@ class Allocation(NodeScorer):
         for weight, wanted, offered, divisor, used in self._parts:
             size = pick(offered)
             free = view.larger(size - pick(used) - wanted, 0)
-            score = (free if least else size - free) * 100 // pick(divisor)
+            score = (free if least else size - free) * 100 // (size if divisor is offered else pick(divisor))
             if not least and self._strategy is Strategy.RATIO:
                 score = self._curve[score] * (size > 0)
                 weights += (score > 0) * weight
