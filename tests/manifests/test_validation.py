@@ -126,11 +126,11 @@ def test_workloads_past_the_limit_are_refused_before_any_is_expanded():
     assert "must be from 0 to 10,000,000" in findings([workload("Deployment", "a", replicas=2_000_000_000)])[0].message
 
 
-def places(value, path=()):
+def places(value):
     children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for key, child in children:
         yield value, key
-        yield from places(child, (*path, key))
+        yield from places(child)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -107,13 +107,7 @@ class Cycle:
 
     def scores(self, rows: Rows) -> dict[str, Ints | int]:
         """Each plugin's weighted score, normalised over these nodes."""
-        scores = {}
-        for rule, weight in self.scorers:
-            if not rule.static:
-                rule.sync()
-            score = rule.score(rows)
-            scores[rule.name] = score if weight == 1 else score * weight
-        return scores
+        return {rule.name: _current_score(rule, rows) * weight for rule, weight in self.scorers}
 
     def best(self, feasible: Mask) -> int | None:
         """The contender with the highest total. Rows are in name order, so a tie goes to the first name."""
@@ -157,12 +151,16 @@ def passes(rules: list[Filter], trial: Trial) -> Mask:
     return passed
 
 
+def _current_score(rule: Scorer, rows: Rows) -> Ints | int:
+    if not rule.static:
+        rule.sync()
+    return rule.score(rows)
+
+
 def _total(scorers: list[tuple[Scorer, int]], rows: Rows, total: Ints | None) -> Ints | None:
     """`total` plus the weighted scores that differ between the nodes."""
     for rule, weight in scorers:
-        if not rule.static:
-            rule.sync()
-        if not isinstance(score := rule.score(rows), int):
+        if not isinstance(score := _current_score(rule, rows), int):
             total = _plus(total, score, weight)
     return total
 

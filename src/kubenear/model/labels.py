@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 HOSTNAME = "kubernetes.io/hostname"
+REGION = "topology.kubernetes.io/region"
 ZONE = "topology.kubernetes.io/zone"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 TEMPLATE_HASH = "pod-template-hash"

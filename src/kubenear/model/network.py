@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 
-from kubenear.model.labels import HOSTNAME, ZONE
+from kubenear.model.labels import HOSTNAME, REGION, ZONE
 
 PREFIX = "scheduler.topology/"
 PLACED_DISTANCE = f"{PREFIX}placed-distance"
 PLACED_MATRIX_VERSION = f"{PREFIX}placed-matrix-version"
 RACK = "node.topology/rack"
-DEFAULT_LEVELS = ("topology.kubernetes.io/region", ZONE, RACK, "node.topology/switch", HOSTNAME)
+DEFAULT_LEVELS = (REGION, ZONE, RACK, "node.topology/switch", HOSTNAME)
 HOP_COUNT = "hop_count"
 NETWORK_TOPOLOGY = "NetworkTopology"
 

@@ -5,16 +5,15 @@ from kubenear.engine.cluster import Cluster
 from kubenear.engine.nodes import ABSENT
 from kubenear.engine.rule import Check, Filter, Key, Refusal
 from kubenear.engine.view import View
-from kubenear.model.labels import ZONE, Operator, Requirement
+from kubenear.model.labels import REGION, ZONE, Operator, Requirement
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
-_REGION = "topology.kubernetes.io/region"
 _FALLBACKS = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
+    "failure-domain.beta.kubernetes.io/region": REGION,
     ZONE: ZONE,
-    _REGION: _REGION,
+    REGION: REGION,
 }
 
 
