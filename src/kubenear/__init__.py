@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kubenear.api import explain, plan
     from kubenear.model.diagnostic import ClusterError, Diagnostic, InputError, KubenearError
-    from kubenear.model.results import Explanation, FunnelStep, NodeVerdict, Placement, Plan, Preemption, Reason
+    from kubenear.model.results import (
+        Explanation,
+        FunnelStep,
+        GroupPlacement,
+        NodeVerdict,
+        Placement,
+        Plan,
+        Preemption,
+        Reason,
+    )
 
 __all__ = [
     "ClusterError",
     "Diagnostic",
     "Explanation",
     "FunnelStep",
+    "GroupPlacement",
     "InputError",
     "KubenearError",
     "NodeVerdict",

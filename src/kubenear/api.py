@@ -1,4 +1,4 @@
-"""The two calls of the Python API."""
+"""The questions that can be asked of files or a cluster. `kubenear/__init__.py` says which are public."""
 
 import os
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from kubenear.engine.planner import make_plan
 from kubenear.inputs import Gathered, Options, gather
 from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
 from kubenear.model.pod import Pod
-from kubenear.model.results import Explanation, Plan, Progress
+from kubenear.model.results import Explanation, Plan, Progress, Room
 
 StrPath = str | os.PathLike[str]
 Files = StrPath | Iterable[StrPath]
@@ -47,10 +47,31 @@ def explain(pod: str, files: Files = (), **keywords: Unpack[Keywords]) -> Explan
     """Judge one pod, `NAME` or `NAMESPACE/NAME`, against every node. Raises as `plan` does."""
     gathered, engine = _prepare(files, keywords)
     subject = _find(pod, gathered, anywhere=keywords.get("namespace") is None)
-    return replace(explain_pod(engine, subject), warnings=_warnings(gathered, engine))
+    return replace(explain_pod(engine, subject, gathered.inventory.pods), warnings=_warnings(gathered, engine))
 
 
-def _prepare(files: Files, keywords: Keywords) -> tuple[Gathered, Engine]:
+def room(pod: str | None, level: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Room:
+    """How many pods like this one fit. If the files hold no node, the cluster's are used."""
+    from kubenear.engine.groups.room import measure_room
+
+    gathered, engine = _prepare(files, keywords, needs_nodes=True)
+    subject = _find(pod, gathered, keywords.get("namespace") is None) if pod else _only_pod(gathered)
+    return replace(measure_room(engine, subject, level), warnings=_warnings(gathered, engine))
+
+
+def _only_pod(gathered: Gathered) -> Pod:
+    """The one kind of pending pod, leaving aside those that the cluster has."""
+    pending = [pod for pod in gathered.inventory.pods if pod.pending]
+    pending = [pod for pod in pending if pod.key not in gathered.served_pods] or pending
+    kinds = {(pod.namespace, pod.network, replace(pod.spec, volumes=None)): pod for pod in reversed(pending)}
+    if len(kinds) == 1:
+        return pending[0]
+    names = some(sorted(pod.key for pod in kinds.values()))
+    cause = f"the pending pods differ; name one, such as {names}" if kinds else "no pod is pending; give one with -f"
+    raise InputError([*gathered.warnings, Diagnostic("error", cause)])
+
+
+def _prepare(files: Files, keywords: Keywords, needs_nodes: bool = False) -> tuple[Gathered, Engine]:
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
@@ -70,6 +91,7 @@ def _prepare(files: Files, keywords: Keywords) -> tuple[Gathered, Engine]:
         matrix=path(keywords.get("matrix")),
         levels=None if levels is None else tuple(levels),
         config=path(keywords.get("config")),
+        needs_nodes=needs_nodes,
     )
     gathered = gather(options, keywords.get("progress"))
     return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)

@@ -2,12 +2,13 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.engine.daemons import daemon_nodes
 from kubenear.manifests.catalog import Catalog
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _SUFFIXES = (".json", ".yaml", ".yml")
 _STDIN = "<stdin>"
 _CHUNK_BYTES = 16 << 20
+_Reader = Callable[[str, list[Diagnostic]], bytes | None]
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -39,6 +41,8 @@ class Options(Struct, frozen=True, kw_only=True):
     matrix: str | None = None
     levels: tuple[str, ...] | None = None
     config: str | None = None
+    needs_nodes: bool = False
+    """Read the cluster too if the files hold no node."""
 
 
 class Rules(Struct, frozen=True):
@@ -56,20 +60,36 @@ class Gathered(Struct, frozen=True):
     namespace: str
     """That of objects and names that give none."""
     warnings: list[Diagnostic]
+    served_pods: frozenset[str] = frozenset()
+    """The keys of the pending pods that came from the cluster."""
 
 
 def read_rules(options: Options) -> Rules:
     """Raises InputError."""
-    rules = _rules(options)
+    rules = _rules(options, _read)
     _raise_on_errors(rules.warnings)
     return rules
 
 
 def gather(options: Options, progress: Progress | None = None) -> Gathered:
     """Raises InputError, with all that is wrong in any of the files, or ClusterError."""
+    if not options.needs_nodes or options.live or not options.files:
+        return _gather(options, _read, progress)
+    kept: dict[str, bytes | None] = {}
+
+    def read_once(path: str, findings: list[Diagnostic]) -> bytes | None:
+        if path not in kept:
+            kept[path] = _read(path, findings)
+        return kept[path]
+
+    gathered = _gather(options, read_once, progress)
+    return gathered if gathered.inventory.nodes else _gather(replace(options, live=True), read_once, progress)
+
+
+def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathered:
     if [*options.files, options.matrix, options.config].count("-") > 1:
         raise InputError("standard input (-) can be read only once")
-    rules, listing, namespace = _rules(options), None, "default"
+    rules, listing, namespace = _rules(options, read), None, "default"
     findings = list(rules.warnings)
     if options.live or not options.files:
         listing, namespace = _list_cluster(options, progress)
@@ -80,7 +100,7 @@ def gather(options: Options, progress: Progress | None = None) -> Gathered:
     for entry in listing.entries if listing else ():
         catalog.add_served(entry)
     for path in _paths(options, catalog.findings):
-        name, data = _STDIN if path == "-" else path, _read(path, catalog.findings)
+        name, data = _STDIN if path == "-" else path, read(path, catalog.findings)
         if data is not None and len(data) < 1024 and not to_utf8(data).strip():
             # That is what a failed export leaves, and the answer would look fine without it.
             catalog.report(Diagnostic("error" if path in options.files else "warning", "is empty", name))
@@ -98,7 +118,9 @@ def gather(options: Options, progress: Progress | None = None) -> Gathered:
         findings.append(
             Diagnostic("note", "the input has no Node; add some with -f, or read the cluster's with --live")
         )
-    return Gathered(inventory, rules, options.namespace or namespace, findings)
+    served = (entry.value for entry in listing.entries if entry.identity[0] == "Pod") if listing else ()
+    pending = frozenset(pod.key for pod in served if pod.pending)
+    return Gathered(inventory, rules, options.namespace or namespace, findings, pending)
 
 
 def _raise_on_errors(findings: list[Diagnostic]) -> None:
@@ -106,15 +128,15 @@ def _raise_on_errors(findings: list[Diagnostic]) -> None:
         raise InputError(findings)
 
 
-def _rules(options: Options) -> Rules:
+def _rules(options: Options, read: _Reader) -> Rules:
     findings: list[Diagnostic] = []
     profiles, matrix = [Profile()], None
-    if options.config is not None and (data := _read(options.config, findings)) is not None:
+    if options.config is not None and (data := read(options.config, findings)) is not None:
         from kubenear.manifests.config import read_config  # Most commands start sooner without it.
 
         profiles, found = read_config(data, options.config)
         findings += found
-    if options.matrix is not None and (data := _read(options.matrix, findings)) is not None:
+    if options.matrix is not None and (data := read(options.matrix, findings)) is not None:
         matrix, found = read_matrix_file(data, options.matrix)
         findings += found
     for index, level in enumerate(levels := options.levels or ()):

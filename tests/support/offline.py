@@ -42,13 +42,17 @@ def engine_for(objects, profile=None, levels=None):
 
 def explain(name, objects, **options):
     engine, pods = engine_for(objects, **options)
-    return explain_pod(engine, pods[name if "/" in name else f"default/{name}"])
+    return explain_pod(engine, pods[name if "/" in name else f"default/{name}"], pods.values())
+
+
+def whole_plan(objects, **options):
+    engine, pods = engine_for(objects, **options)
+    return make_plan(engine, pods.values())
 
 
 def plan(objects, **options):
     """Each pending pod's placement, by the pod's name."""
-    engine, pods = engine_for(objects, **options)
-    return {each.pod.partition("/")[2]: each for each in make_plan(engine, pods.values()).pods}
+    return {each.pod.partition("/")[2]: each for each in whole_plan(objects, **options).pods}
 
 
 def nodes_of(placements):

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from kubenear.model.diagnostic import Diagnostic, InputError, KubenearError
-from kubenear.model.results import Explanation, Plan, Progress
+from kubenear.model.results import Explanation, Plan, Progress, Room
 from kubenear.report.json import to_json
 from kubenear.report.layout import safe
 
-R = TypeVar("R", Plan, Explanation)
+R = TypeVar("R", Plan, Explanation, Room)
 
 _MOST_FINDINGS = 20
 _PATIENCE_SECONDS = 0.5

@@ -7,6 +7,7 @@ import click
 from kubenear.cli.explain import explain
 from kubenear.cli.plan import plan
 from kubenear.cli.run import run
+from kubenear.cli.topology import topology
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -22,4 +23,5 @@ def main() -> None:
 
 main.add_command(plan)
 main.add_command(explain)
+main.add_command(topology)
 main.add_command(run)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from kubenear.engine.census import SelectorIndex
+from kubenear.engine.completions import Completions
 from kubenear.engine.nodes import NodeTable
 from kubenear.engine.placed import PlacedPods
 from kubenear.engine.storage import Attached, Storage
@@ -28,6 +29,7 @@ class Cluster:
         self.pods = PlacedPods(self.nodes)
         self.nominees: dict[str, Pod] = {}
         """Pending pods that hold room on the node that they were nominated to."""
+        self.completions = Completions()
         self.storage = Storage()
         self.matrix = inventory.matrix
         self.epoch = 0
@@ -50,6 +52,8 @@ class Cluster:
         for pod in inventory.pods:
             if pod.node or pod.nominated_node:
                 self.set_pod(pod.key, pod)
+            if pod.succeeded:
+                self.completions.note(pod.key, pod)
 
     @contextmanager
     def trial(self) -> Iterator[None]:

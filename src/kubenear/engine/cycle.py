@@ -11,7 +11,6 @@ from kubenear.engine.rules.network import Near
 from kubenear.engine.rules.node_affinity import Named
 from kubenear.engine.rules.volume_binding import Bindable
 from kubenear.engine.view import EVERY_NODE, Trial
-from kubenear.model.network import NETWORK_TOPOLOGY, PREFIX
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
@@ -39,7 +38,8 @@ class Cycle:
         narrowing = [rule for rule in early if isinstance(rule, Named)]
         self.filters = [rule for rule in (*narrowing, *filters) if not rule.refusal]
         self.moving = [rule for rule in self.filters if not rule.static]
-        self.near = next((rule for rule in self.moving if isinstance(rule, Near) and rule.measures), None)
+        self.network = next((rule for rule in self.moving if isinstance(rule, Near)), None)
+        self.near = self.network if self.network and self.network.measures else None
         self.binder = next((rule for rule in self.filters if isinstance(rule, Bindable)), None)
         self.scoring_fault = next((rule.refusal for rule, _ in self.scorers if rule.refusal), None)
         """kube-scheduler gives up on the pod as soon as it has to score."""
@@ -176,6 +176,4 @@ def _own_refusal(pod: Pod, profile: Profile) -> Refusal | None:
         return Refusal("SchedulingGates", f"waiting for scheduling gates: [{' '.join(spec.gates)}]")
     if spec.unsupported:
         return Refusal(UNSUPPORTED, "; ".join(spec.unsupported))
-    if pod.network.group_size is not None and not pod.network.fault:
-        return Refusal(NETWORK_TOPOLOGY, f"kubenear cannot place a group all or nothing ({PREFIX}group-size)")
     return None

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from kubenear.engine.arrays import Mask
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.cycle import Cycle
-from kubenear.engine.failure import NO_NODES, diagnose, unavailable
+from kubenear.engine.failure import AWAITS_VICTIMS, NEVER_PREEMPTS, NO_NODES, NO_VICTIMS, diagnose, unavailable
 from kubenear.engine.preemption import Eviction, Preemptor
-from kubenear.engine.residents import Residents
+from kubenear.engine.residents import Cleared, Residents
 from kubenear.engine.rulebook import Rulebook, cache_size
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
@@ -23,6 +23,8 @@ class Decision(Struct, frozen=True, gc=False):
     distance: float | None = None
     message: str | None = None
     eviction: Eviction | None = None
+    keeps_room: bool = False
+    """Its victims are still leaving, so its nomination stands."""
 
 
 class Engine:
@@ -83,6 +85,16 @@ class Engine:
             cluster.change(reserved)
         cluster.set_pod(pod.key, replace(pod, node=node))
 
+    def preemptor(self, cycle: Cycle) -> Preemptor:
+        if cycle not in self._preemptors:
+            self._preemptors[cycle] = Preemptor(cycle, self._residents)
+        return self._preemptors[cycle]
+
+    def cleared(self, priority: int) -> Cleared:
+        """Every node without its pods of lower priority. Call `cycle` first."""
+        self._residents.sync()
+        return Cleared(self._residents, priority)
+
     def _evict(self, pod: Pod, node: str, eviction: Eviction) -> None:
         cluster = self.cluster
         for victim in eviction.victims:
@@ -113,15 +125,12 @@ class Engine:
 
     def _preempt(self, pod: Pod, cycle: Cycle, message: str, curable: Mask) -> Decision:
         if pod.spec.preemption_policy == "Never":
-            return Decision(None, message=f"{message} preemption: not eligible due to preemptionPolicy=Never.")
+            return Decision(None, message=f"{message} {NEVER_PREEMPTS}")
         if self._awaits_victims(pod, curable):
-            why = "not eligible due to a terminating pod on the nominated node"
-            return Decision(None, message=f"{message} preemption: {why}.")
-        if cycle not in self._preemptors:
-            self._preemptors[cycle] = Preemptor(cycle, self._residents)
-        eviction = self._preemptors[cycle].choose(pod, curable)
+            return Decision(None, message=f"{message} {AWAITS_VICTIMS}", keeps_room=True)
+        eviction = self.preemptor(cycle).choose(pod, curable)
         if eviction is None:
-            return Decision(None, message=f"{message} preemption: evicting pods of lower priority would not help.")
+            return Decision(None, message=f"{message} {NO_VICTIMS}")
         return Decision(None, message=message, eviction=eviction)
 
     def _awaits_victims(self, pod: Pod, curable: Mask) -> bool:

@@ -1,5 +1,6 @@
 """One decision with everything behind it. It reads the arrays that the decision was made from."""
 
+from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
@@ -7,12 +8,13 @@ from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.cycle import Cycle, Outcome
-from kubenear.engine.engine import Engine
+from kubenear.engine.engine import Decision, Engine
 from kubenear.engine.planner import preemption_of
+from kubenear.engine.roster import Group, circle_of, groups_among
 from kubenear.engine.rule import Refusal
 from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod
-from kubenear.model.results import Explanation, FunnelStep, NodeVerdict, Reason
+from kubenear.model.results import Explanation, FunnelStep, GroupPlacement, NodeVerdict, Reason
 
 _NOMINATION = "NominatedNode"
 _PREFERENCES = {
@@ -23,29 +25,48 @@ _PREFERENCES = {
 }
 
 
-def explain_pod(engine: Engine, pod: Pod) -> Explanation:
-    """Judge the pod against the pods that have a node, itself left out."""
+def explain_pod(engine: Engine, pod: Pod, others: Iterable[Pod] = ()) -> Explanation:
+    """Judge the pod against the pods that have a node, itself left out. Its group's members are among `others`."""
     cluster = engine.cluster
     with cluster.trial():
         cluster.set_pod(pod.key, None)
         waiting = replace(pod, node="", nominated_node="" if pod.node else pod.nominated_node)
-        return replace(_explain(engine, waiting), current_node=pod.node or None)
+        pending = {other.key: other for other in others if other.pending or other is pod} if circle_of(pod) else {}
+        if group := groups_among((pending | {pod.key: waiting}).values()).get(pod.key):
+            explanation = _explain_member(engine, waiting, group)
+        else:
+            explanation = _explain(engine, waiting, engine.decide(waiting))
+        return replace(explanation, current_node=pod.node or None)
 
 
-def _explain(engine: Engine, pod: Pod) -> Explanation:
-    cluster, names = engine.cluster, engine.cluster.nodes.names
-    decision, cycle = engine.decide(pod), engine.cycle(pod)
+def _explain_member(engine: Engine, pod: Pod, group: Group) -> Explanation:
+    """With the other members where the group's decision puts them."""
+    from kubenear.engine.groups.turn import carry_out, take_turn  # Most explanations start sooner without it.
+
+    with engine.cluster.trial():
+        decisions, summary = take_turn(engine, group)
+    carry_out(engine, [each for each in decisions if each[0] is not pod])
+    own = next(decision for member, decision in decisions if member is pod)
+    return _explain(engine, pod, own, summary)
+
+
+def _explain(engine: Engine, pod: Pod, decision: Decision, group: GroupPlacement | None = None) -> Explanation:
+    cluster, names, cycle = engine.cluster, engine.cluster.nodes.names, engine.cycle(pod)
     feasible, outcomes = cycle.feasible(pod), cycle.outcomes(pod)
     refusal = cycle.refusal
-    if decision.node is None and feasible.any():
+    if decision.node is None and feasible.any() and (cycle.scoring_fault or not group):
         refusal, feasible = cycle.scoring_fault, cluster.nodes.constant(False)
-    nominated = decision.node is not None and decision.node == pod.nominated_node
+    nominated = not group and decision.node is not None and decision.node == pod.nominated_node
     passed_over = feasible & (~cluster.nodes.named([pod.nominated_node]) if nominated else False)
     feasible = feasible & ~passed_over
-    rows = cycle.contenders(feasible)
+    rows = _in_group(cycle, pod, feasible, decision, group) if group else cycle.contenders(feasible)
     scores = _scores(cycle, rows)
     best = _top(rows, scores)
     notes = _notes(cycle, feasible, rows, scores, int(best[0])) if len(rows) else []
+    if group and decision.node:
+        if (own := cluster.nodes.rows[decision.node]) not in best:
+            notes.append(f"{names[best[0]]} scores higher with the rest of the group in place, but was not its choice.")
+        best = np.array([own])
 
     by_row = {row: {plugin: int(each[index]) for plugin, each in scores.items()} for index, row in enumerate(rows)}
     reasons = _reasons(cycle, pod, outcomes, refusal)
@@ -58,6 +79,8 @@ def _explain(engine: Engine, pod: Pod) -> Explanation:
         for row, (name, passed) in enumerate(zip(names, feasible.tolist(), strict=True))
     ]
     last_stage = refusal.plugin if refusal else "its nomination" if nominated else "keeping the nearest"
+    if group and not refusal:
+        last_stage = "its group's choice of domains" if decision.node else "its group"
     return Explanation(
         pod=pod.key,
         node=decision.node,
@@ -67,10 +90,23 @@ def _explain(engine: Engine, pod: Pod) -> Explanation:
         preemption=preemption_of(engine, decision),
         matrix_version=cluster.matrix.version if cluster.matrix else None,
         current_node=None,
+        group=group,
         funnel=_funnel(cycle, outcomes, last_stage, len(rows)),
         notes=tuple(notes),
         nodes=tuple(verdicts),
     )
+
+
+def _in_group(cycle: Cycle, pod: Pod, feasible: Mask, decision: Decision, group: GroupPlacement) -> Rows:
+    """The feasible nodes that the group's decision leaves to a member."""
+    if decision.node is None:
+        return feasible.nonzero()[0][:0]
+    own = cycle.cluster.nodes.rows[decision.node]
+    if group.level is None or pod.network.anchors:
+        return np.union1d(cycle.contenders(feasible), [own])
+    level = cycle.cluster.network.domains.level(group.level)
+    chosen = [domain for domain in range(len(level)) if level.name(domain) in group.domains]
+    return (feasible & np.isin(level.of_node, [*chosen, level.of_node[own]])).nonzero()[0]
 
 
 def _scores(cycle: Cycle, rows: Rows) -> dict[str, Ints]:

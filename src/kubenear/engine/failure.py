@@ -8,6 +8,9 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.cycle import Outcome
 
 NO_NODES = "no nodes available to schedule pods"
+NEVER_PREEMPTS = "preemption: not eligible due to preemptionPolicy=Never."
+AWAITS_VICTIMS = "preemption: not eligible due to a terminating pod on the nominated node."
+NO_VICTIMS = "preemption: evicting pods of lower priority would not help."
 
 
 def unavailable(node_count: int, why: str) -> str:

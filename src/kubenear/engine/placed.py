@@ -51,6 +51,8 @@ class PlacedPods:
         self.claims: Census[tuple[str, str], str] = Census()
         """(namespace, name) to node, for claims that are not ephemeral."""
         self.peers: Census[Circle, Peer] = Census()
+        self.revisions: Census[tuple[str, str], str] = Census()
+        """A Deployment's namespace and name to the ReplicaSet, for pods that are not terminating."""
         self.terms: Census[HeldTerm, str] = Census()
         self.terms_by_selector: SelectorIndex[HeldTerm] = SelectorIndex()
         self.term_label_keys: set[str] = set()
@@ -125,6 +127,8 @@ class PlacedPods:
         if (pod.owner or pod.network.group is not None) and not pod.terminating:
             for circle in circles_of(pod):
                 self.peers.add(circle, (node, pod.network, pod.owner), sign)
+            if pod.owner and pod.owner.deployment:
+                self.revisions.add((pod.namespace, pod.owner.deployment), pod.owner.name, sign)
             if not self.had_peer_rules and pod.network.binds_peers:
                 self.foresee(pod)
         self.journal.record((pod, row, sign))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from kubenear.engine.engine import Decision, Engine
+from kubenear.engine.roster import groups_among
 from kubenear.model.pod import Pod
 from kubenear.model.results import Placement, Plan, Preemption, Progress
 
@@ -19,13 +20,23 @@ def make_plan(engine: Engine, pods: Iterable[Pod], progress: Progress | None = N
     """Plan the pending ones among `pods`, by priority and then in their order. The cluster keeps the result."""
     cluster = engine.cluster
     pending = sorted((pod for pod in pods if pod.pending), key=lambda pod: -pod.priority)
-    placements = []
+    groups, summaries, placements = groups_among(pending), [], []
     for done, pod in enumerate(pending):
         if progress and done % _PROGRESS_EVERY == 0:
             progress("Placing pods", done, len(pending))
-        decision = engine.decide(pod)
-        engine.carry_out(pod, decision)
-        preemption = preemption_of(engine, decision)
-        placements.append(Placement(pod.key, decision.node, decision.distance, decision.message, preemption))
+        if not groups or (group := groups.get(pod.key)) is None:
+            decision = engine.decide(pod)
+            engine.carry_out(pod, decision)
+            placements.append(_placement(engine, pod, decision))
+        elif pod is group.members[0]:
+            from kubenear.engine.groups.turn import take_turn  # Most plans start sooner without it.
+
+            decisions, summary = take_turn(engine, group)
+            placements += [_placement(engine, *each) for each in decisions]
+            summaries.append(summary)
     version = cluster.matrix.version if cluster.matrix else None
-    return Plan(matrix_version=version, pods=tuple(placements), node_count=len(cluster.nodes))
+    return Plan(matrix_version=version, pods=tuple(placements), groups=tuple(summaries), node_count=len(cluster.nodes))
+
+
+def _placement(engine: Engine, pod: Pod, decision: Decision) -> Placement:
+    return Placement(pod.key, decision.node, decision.distance, decision.message, preemption_of(engine, decision))

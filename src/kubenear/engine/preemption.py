@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from kubenear.engine.arrays import Mask, Rows
+from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.cycle import Cycle, passes
 from kubenear.engine.journal import Change, Follower
 from kubenear.engine.residents import Cleared, Residents
@@ -54,6 +54,26 @@ class Preemptor(Follower):
         self._known[[row for _, row, _ in changes if row is not None]] = False
 
     def choose(self, pod: Pod, curable: Mask) -> Eviction | None:
+        rows, rules = self._candidates(pod, curable)
+        if not len(rows):
+            return None
+        if self._cycle.near:
+            rows = self._cycle.near.nearest(rows)
+        for name in _HARM.names or ():
+            harm = self._harm[name].take(rows)
+            rows = rows[harm == harm.min()]
+        _, slots = self._try(pod, rules, rows[:1])
+        return Eviction(rows.item(0), tuple(self._residents.pods[slot] for slot in slots))
+
+    def prices(self, pod: Pod, curable: Mask) -> tuple[Rows, Ints]:
+        """The nodes where evictions would let the pod in, and their harm as a number that can be added up."""
+        rows, _ = self._candidates(pod, curable)
+        harm = self._harm.take(rows)
+        ranks = np.unique(harm["top_priority"], return_inverse=True)[1]
+        return rows, (harm["violations"] << 32) + (ranks << 16) + harm["victims"]
+
+    def _candidates(self, pod: Pod, curable: Mask) -> tuple[Rows, list[Filter]]:
+        """The nodes where evictions help, with `_harm` current for them, and the rules that they bear on."""
         self.sync()
         self._residents.sync()
         hopeful, rules = curable & self._cycle.static, []
@@ -71,16 +91,7 @@ class Preemptor(Follower):
         stale = (hopeful & ~self._known).nonzero()[0]
         self._harm[stale], _ = self._try(pod, rules, stale)
         self._known[stale] = True
-        rows = (hopeful & (self._harm["victims"] > 0)).nonzero()[0]
-        if not len(rows):
-            return None
-        if self._cycle.near:
-            rows = self._cycle.near.nearest(rows)
-        for name in _HARM.names or ():
-            harm = self._harm[name].take(rows)
-            rows = rows[harm == harm.min()]
-        _, slots = self._try(pod, rules, rows[:1])
-        return Eviction(rows.item(0), tuple(self._residents.pods[slot] for slot in slots))
+        return (hopeful & (self._harm["victims"] > 0)).nonzero()[0], rules
 
     def _try(self, pod: Pod, rules: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:
         """The harm on each of these nodes, and the slots of all their victims."""

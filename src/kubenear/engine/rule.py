@@ -4,12 +4,13 @@ A rule is built from the cluster and a key alone. The key holds all that the rul
 so pods with equal keys share one rule, with its arrays, however else they differ.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.bonds import Bond, Shared, Supply
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change, Follower
 from kubenear.engine.view import EVERY_NODE, View, one_node
@@ -63,6 +64,8 @@ class Filter(Rule):
     """Whether a node reports each check that it fails, or only the first."""
     local: ClassVar[bool] = False
     """True if a pod's arrival bears on its own node alone."""
+    relenting = False
+    """True if a pod's arrival can make a node pass."""
     passed: Mask | None = None
     """The nodes that pass every test. None means all."""
 
@@ -73,6 +76,18 @@ class Filter(Rule):
     def checks(self) -> list[Check]:
         """One for each of `tests`, in the same order."""
         raise NotImplementedError
+
+    def lasting(self, view: View) -> list[Values]:
+        """What a node has to pass now if it is to pass once more pods have come."""
+        return self.tests(view)
+
+    def supplies(self, shared: Shared, view: View) -> Iterable[Supply]:
+        """What the pod uses up that other members of its group may need."""
+        return ()
+
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterable[Bond]:
+        """How the pod's place depends on those of other members, given one of each role."""
+        return ()
 
     def rebuild(self) -> None:
         self.retest()

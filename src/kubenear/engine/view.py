@@ -56,6 +56,27 @@ class OneNode(View):
 one_node = lru_cache(maxsize=64)(OneNode)
 
 
+class Beside(View):
+    """Another view of every node, with nominees in place. Each comes with its row."""
+
+    def __init__(self, base: View, nominees: Sequence[tuple[int, Pod]], node_count: int) -> None:
+        self._base, self._nominees, self._node_count = base, nominees, node_count
+        self.movable = base.movable  # type: ignore[method-assign]
+
+    def change(self, measure: Measure, *arguments: Hashable) -> Values:
+        counts = np.zeros(self._node_count, dtype=np.int64)
+        for row, pod in self._nominees:
+            counts[row] += measure(pod, *arguments)
+        return counts + self._base.change(measure, *arguments)
+
+    def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
+        yield from ((row, pod, 1) for row, pod in self._nominees)
+        yield from self._base.moved(among)
+
+    def added(self) -> Sequence[Pod]:
+        return [pod for _, pod in self._nominees]
+
+
 class Crowd(Struct, frozen=True):
     """Some placed pods. Member i is `pods[members[i]]`, and sits at `positions[i]` in a view."""
 

@@ -30,8 +30,8 @@ def collection(kind: Kind) -> tuple[str, dict[str, str]]:
     if holder := MATRIX_HOLDERS.get(kind.name):
         scope = f"/namespaces/{holder[1]}" if holder[1] else ""
         return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={holder[2]}"}
-    unfinished = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-    return f"{root}/{kind.plural}", unfinished if kind.name == "Pod" else {}
+    # A group's members that have succeeded tell the rest not to wait for them.
+    return f"{root}/{kind.plural}", {"fieldSelector": "status.phase!=Failed"} if kind.name == "Pod" else {}
 
 
 async def list_kind(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None = None) -> Listing:
@@ -64,7 +64,7 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
             continue
         for item in page.get("items") or ():
             entry, warnings = reader.read(kind, item)
-            listing.entries += [entry] if entry else []
+            listing.entries += [entry] if entry and entry.value is not None else []
             listing.warnings += warnings
         metadata = page.get("metadata") or {}
         if not metadata.get("continue"):

@@ -111,6 +111,7 @@ def _with_status(pod: Pod, root: Field) -> Pod:
         spec=spec,
         nominated_node="" if pod.node else status.text("nominatedNodeName"),
         finished=status.text("phase") in ("Succeeded", "Failed"),
+        succeeded=status.text("phase") == "Succeeded",
         started=status.seconds("startTime", NOT_STARTED),
         preempted=pod.terminating and reasons.get(("DisruptionTarget", "True")) == "PreemptionByScheduler",
         unscheduled=conditions.get(("PodScheduled", "False")),

@@ -8,7 +8,7 @@ from kubenear.manifests.document import Document
 from kubenear.manifests.field import Reading
 from kubenear.manifests.kinds import Entry, Kind, display, read_object
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.network import Matrix
+from kubenear.model.network import PREFIX, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
@@ -19,6 +19,9 @@ class ServedReader:
 
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
+        if kind.name == "Pod" and _is_spent(item):
+            metadata = item["metadata"]
+            return Entry(("Pod", metadata["namespace"], metadata["name"]), None, Document(None), faulty=False), []
         item["kind"], item["apiVersion"] = kind.name, kind.api_version
         entry = read_object(Document(item), self._reading)
         errors = [each for each in self._reading.findings if each.severity == "error"]
@@ -27,6 +30,12 @@ class ServedReader:
             cause = ": ".join(filter(None, (errors[0].field, errors[0].message)))
             entry.value = _defused(entry, cause)
         return entry, [replace(each, severity="warning") for each in errors]
+
+
+def _is_spent(pod: dict[str, Any]) -> bool:
+    """A pod that has succeeded is as good as gone, unless its group needs to know."""
+    succeeded = (pod.get("status") or {}).get("phase") == "Succeeded"
+    return succeeded and f"{PREFIX}group-size" not in (pod["metadata"].get("annotations") or ())
 
 
 def _defused(entry: Entry, cause: str) -> Any:

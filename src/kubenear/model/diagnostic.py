@@ -63,7 +63,16 @@ def quoted(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    return f"{noun}es" if noun.endswith(("ch", "s", "x")) else f"{noun}s"
+
+
+def level_noun(key: str) -> str:
+    """What one domain of a level is called: `rack` for `node.topology/rack`."""
+    return key.rpartition("/")[2].replace("hostname", "host")
 
 
 def some(names: Iterable[str], most: int = 3) -> str:

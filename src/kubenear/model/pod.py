@@ -51,6 +51,10 @@ class Owner(Struct, frozen=True, cache_hash=True):
     deployment: str = ""
     """For a ReplicaSet named after its pods' template hash, the name without the hash."""
 
+    def rivals(self, other: "Owner | None") -> bool:
+        """Whether the two are different revisions of one Deployment."""
+        return bool(other and self.deployment and self.deployment == other.deployment and self.name != other.name)
+
 
 class Pod(Struct, frozen=True, gc=False):
     namespace: str
@@ -70,6 +74,7 @@ class Pod(Struct, frozen=True, gc=False):
     """Terminating because a scheduler preempted it."""
     unscheduled: tuple[str, str] | None = None
     """The reason and the message of its PodScheduled condition, if that is False."""
+    succeeded: bool = False
 
     @property
     def key(self) -> str:

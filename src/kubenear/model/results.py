@@ -27,11 +27,30 @@ class Placement(Struct, frozen=True, gc=False):
     preemption: Preemption | None = None
 
 
+class GroupPlacement(Struct, frozen=True):
+    """What became of one group that has pending members."""
+
+    group: str
+    placed: bool
+    diameter: float | None
+    domains: tuple[str, ...]
+    optimal: bool
+    """Whether the diameter and the number of domains are proven to be the least."""
+    size: int | None
+    level: str | None
+    diameter_at_least: float | None
+    domains_at_least: int | None
+    """Proven lower bounds. The second is for this diameter."""
+    message: str | None
+    pods: tuple[str, ...]
+    """The members that were pending."""
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     matrix_version: str | None
     pods: tuple[Placement, ...]
     """The pods that were pending, in the order in which they were placed."""
-    groups: tuple[()] = ()
+    groups: tuple[GroupPlacement, ...] = ()
     node_count: int
     warnings: tuple[Diagnostic, ...] = ()
 
@@ -75,6 +94,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     matrix_version: str | None
     current_node: str | None
     """Where the pod is now, if it already has a node."""
+    group: GroupPlacement | None = None
     funnel: tuple[FunnelStep, ...]
     notes: tuple[str, ...]
     nodes: tuple[NodeVerdict, ...]
@@ -84,3 +104,40 @@ class Explanation(Struct, frozen=True, kw_only=True):
     def ok(self) -> bool:
         """Whether the pod fits."""
         return self.node is not None
+
+
+class DomainRoom(Struct, frozen=True):
+    level: str
+    domain: str
+    pods: int | None
+    """None for no limit, as on a node with no status."""
+
+
+class GroupRoom(Struct, frozen=True):
+    """The largest group that fits within a diameter."""
+
+    diameter: float | None
+    pods: int | None
+    domains: tuple[str, ...]
+    proven: bool
+    """False if a larger one may fit, which the search gave up on."""
+
+
+class Room(Struct, frozen=True, kw_only=True):
+    """How many pods like one fit."""
+
+    pod: str
+    level: str
+    max_distance: float | None
+    matrix_version: str | None
+    pods: int | None
+    """In the whole cluster."""
+    message: str | None
+    """Why there is no room at all."""
+    domains: tuple[DomainRoom, ...]
+    groups: tuple[GroupRoom, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.pods != 0

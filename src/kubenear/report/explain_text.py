@@ -3,6 +3,7 @@
 from kubenear.model.diagnostic import counted, some
 from kubenear.model.profile import FILTERS
 from kubenear.model.results import Explanation
+from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 
 Cause = tuple[str, list[tuple[str, list[str]]]]
@@ -42,6 +43,11 @@ def _verdict(explanation: Explanation, width: int) -> list[str]:
             matrix = f" (matrix {explanation.matrix_version})" if explanation.matrix_version else ""
             verdict += f", at distance {explanation.distance}{matrix}"
         verdict += f". It ties with {some(explanation.best[1:])}." if len(explanation.best) > 1 else "."
+    elif preemption and explanation.group:
+        own = f", among them {some(preemption.victims)}" if preemption.victims else ""
+        verdict = f"{pod} goes to {preemption.node} if its group evicts pods{own}."
+    elif explanation.group:
+        verdict = f"{pod} is not placed."
     elif preemption:
         verdict = f"{pod} fits only on {preemption.node}, by evicting {some(preemption.victims)}."
     else:
@@ -50,6 +56,8 @@ def _verdict(explanation: Explanation, width: int) -> list[str]:
         verdict += f" It is on {explanation.current_node} now, and is judged as if it were new."
     # The message stays one line, so that it can be searched for and compared with kube-scheduler's.
     lines = wrapped(verdict, width) + ([safe(explanation.message)] if explanation.message else [])
+    if (group := explanation.group) and (group.placed or group.domains):
+        lines += wrapped(group_sentence(group, everything=False), width)
     return lines + [line for note in explanation.notes for line in wrapped(note, width)]
 
 
@@ -72,7 +80,8 @@ def _scores(explanation: Explanation, width: int, most: int | None) -> list[str]
     if farther := [each for each in explanation.nodes if each.feasible and not each.scores]:
         farther.sort(key=lambda each: (each.distance is None, each.distance))
         names = [f"{each.name} ({'unknown' if each.distance is None else each.distance})" for each in farther]
-        lines += wrapped(f"Feasible, but not nearest: {some(names, 3 if most else len(names))}", width)
+        why = "outside its group's domains" if explanation.group else "not nearest"
+        lines += wrapped(f"Feasible, but {why}: {some(names, 3 if most else len(names))}", width)
     return lines
 
 

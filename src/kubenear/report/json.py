@@ -2,10 +2,10 @@
 
 import msgspec
 
-from kubenear.model.results import Explanation, Plan
+from kubenear.model.results import Explanation, Plan, Room
 
 
-def to_json(result: Plan | Explanation) -> bytes:
+def to_json(result: Plan | Explanation | Room) -> bytes:
     """Warnings name files and lines. They go to standard error, so that equal inputs give equal bytes."""
     fields = msgspec.structs.asdict(result)
     del fields["warnings"]

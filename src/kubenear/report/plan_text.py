@@ -1,10 +1,11 @@
 """A plan for a person: the verdict, what does not fit, and where the rest go."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kubenear.model.diagnostic import counted, some
-from kubenear.model.results import Placement, Plan
+from kubenear.model.results import GroupPlacement, Placement, Plan
+from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 
 # How many causes of failure and rows of placements to show, from the most generous down.
@@ -23,6 +24,7 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
     drafts = (
         paragraphs(
             verdict,
+            _groups(plan.groups, width, most),
             _failures(causes, width, most),
             _preemptions(preempting, width, most),
             _placements(placed, families, rows),
@@ -43,6 +45,13 @@ def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -
     if stuck:
         verdict += f"; {stuck:,} {'does' if stuck == 1 else 'do'} not fit"
     return f"{verdict}. Matrix {plan.matrix_version}." if plan.matrix_version else f"{verdict}."
+
+
+def _groups(groups: Sequence[GroupPlacement], width: int, most: int | None) -> list[str]:
+    """Those that have no place are among the failures."""
+    told = [each for each in groups if each.placed or each.domains]
+    lines = [line for each in told[:most] for line in wrapped(group_sentence(each, most is None), width)]
+    return [*lines, f"... and {len(told) - most:,} more groups; see --all."] if most and len(told) > most else lines
 
 
 def _causes(stuck: list[Placement], exact: bool) -> list[list[Placement]]:
@@ -75,7 +84,8 @@ def _preemptions(pods: list[Placement], width: int, most: int | None) -> list[st
     for each in pods[:most]:
         assert each.preemption is not None
         victims = some(each.preemption.victims, 2 if most else len(each.preemption.victims))
-        lines += wrapped(f"{each.pod} would evict {victims} from {each.preemption.node}.", width)
+        does = f"evict {victims} from" if victims else "go, with its group, to"
+        lines += wrapped(f"{each.pod} would {does} {each.preemption.node}.", width)
     if most and len(pods) > most:
         lines.append(f"{len(pods) - most:,} more would evict pods; see --all.")
     return lines

@@ -27,6 +27,13 @@ class Graph:
         self._targets = ends[order, 1]
         self._weights = np.array(list(weights.values()), dtype=np.float64)[order]
 
+    def edges(self, source: Hashable) -> frozenset[tuple[int, float]] | None:
+        """None if the matrix does not name it. Vertices with equal edges are equally far from any other."""
+        if (vertex := self.vertices.get(source)) is None:
+            return None
+        listed = slice(self._starts[vertex], self._starts[vertex + 1])
+        return frozenset(zip(self._targets[listed].tolist(), self._weights[listed].tolist(), strict=True))
+
     def distances(self, source: Hashable) -> Floats:
         """float64, (vertices + 1,): from `source` to each vertex. The last slot, for no vertex, is UNKNOWN."""
         found = np.full(len(self.vertices) + 1, UNKNOWN)

@@ -38,6 +38,7 @@ class Network:
         cache = lru_cache(maxsize=max(64, _CACHED_VALUES // (len(node_labels) + 1)))
         self.distances = cache(self._distances)
         self.label_distances = cache(self._label_distances)
+        self.families = cache(self._families)
         self._direct = cache(self._listed_or_path)
 
     @cached_property
@@ -81,6 +82,16 @@ class Network:
             if not domains and all(part in wanted.get(each, (part,)) for each, part in parts):
                 found.append(name)
         return key, found
+
+    def _families(self, key: str, metric: str) -> NDArray[np.intp]:
+        """intp, (domains + 1,). Domains of one family are equally far from each other, and from any other."""
+        parents = [self.domains.parents(key, wider).tolist() for wider in self.domains.wider(key)]
+        graph, numbers = self._graph(metric), dict[object, int]()
+        traits = [
+            (graph.edges((key, domain)), *(each[domain] for each in parents))
+            for domain in range(len(self.domains.level(key)))
+        ]
+        return np.array([numbers.setdefault(each, len(numbers)) for each in (*traits, None)], dtype=np.intp)
 
     def _label_distances(self, key: str, source: Vertex) -> Floats:
         row = np.full(len(self.domains.level(key)) + 1, UNKNOWN)

@@ -26,6 +26,8 @@ def fault_in(rules: NetworkRules, network: Network, has_peers: bool) -> str | No
     if (rules.near_peers or rules.apart) and not has_peers:
         name = "anti-affinity" if not rules.near_peers else "affinity" if rules.peer_level else "max-distance"
         return f"{PREFIX}{name} refers to peers, but the pod has no controller and no group; set {PREFIX}group"
+    if rules.group_size and not has_peers:
+        return f"{PREFIX}group-size needs a group, but the pod has no controller; set {PREFIX}group"
     if network.matrix.fault:
         return network.matrix.fault if rules.measures or rules.metric else None
     if rules.metric is not None and rules.metric not in network.metrics:
@@ -37,7 +39,7 @@ def fault_in(rules: NetworkRules, network: Network, has_peers: bool) -> str | No
     return None
 
 
-def _level_of(rules: NetworkRules, network: Network) -> str | None:
+def level_of(rules: NetworkRules, network: Network) -> str | None:
     return max((key for key, _ in rules.anchors), key=network.domains.keys.index, default=rules.near_peers)
 
 
@@ -50,7 +52,7 @@ class Limit(Struct, frozen=True, cache_hash=True):
 
     @staticmethod
     def of(rules: NetworkRules, network: Network) -> "Limit | None":
-        level = _level_of(rules, network)
+        level = level_of(rules, network)
         if level is None or rules.max_distance is None:
             return None
         return Limit(level, rules.metric or network.default_metric, round(rules.max_distance, 9))

@@ -1,11 +1,12 @@
 """NetworkTopology: anti-affinity, the limit on distance, and which nodes are nearest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.bonds import Clash, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.placed import Circle, Peer, circles_of
@@ -17,7 +18,7 @@ from kubenear.model.network import NETWORK_TOPOLOGY, NO_RULES, NetworkRules, pla
 from kubenear.model.pod import Owner, Pod
 from kubenear.model.profile import Profile
 from kubenear.topology.domains import NOWHERE
-from kubenear.topology.graph import UNKNOWN
+from kubenear.topology.graph import UNKNOWN, Floats
 from kubenear.topology.reach import Limit, Reach, fault_in
 
 
@@ -73,8 +74,7 @@ class Near(Filter):
         return not pod.terminating and self._circle in circles_of(pod) and not self._is_other_revision(pod.owner)
 
     def _is_other_revision(self, owner: Owner | None) -> bool:
-        own = self._owner
-        return bool(own and owner and own.deployment and own.deployment == owner.deployment and own.name != owner.name)
+        return self._owner is not None and self._owner.rivals(owner)
 
     def _binds(self, rules: NetworkRules) -> bool:
         """A peer's rules are ignored if they are not valid."""
@@ -130,6 +130,12 @@ class Near(Filter):
             tests += [known, within]
         return tests
 
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Clash]:
+        """The limit on distance is not among them: it is kept by the choice of the group's domains."""
+        for key in self._rules.apart:
+            cells = self._network.domains.level(key).of_node
+            yield Clash(("level", key), cells, frozenset(range(len(roles))), labelled=True)
+
     def checks(self) -> list[Check]:
         checks = []
         if self._rules.avoid or self._crowds:
@@ -148,6 +154,10 @@ class Near(Filter):
     def distance(self, row: int) -> float | None:
         found = self._reach.at(row) if self._reach else UNKNOWN
         return None if found == UNKNOWN else plain_number(found)
+
+    def distances(self) -> Floats:
+        assert self._reach is not None
+        return self._reach.farthest.take(self._reach.level.of_node)
 
     def nearest(self, rows: Rows) -> Rows:
         return self._reach.nearest(rows) if self._reach else rows

@@ -1,11 +1,12 @@
 """InterPodAffinity: the newcomer's terms against placed pods, and theirs against the newcomer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.bonds import Bond, Clash, Company, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.nodes import ABSENT, NodeTable
@@ -108,6 +109,7 @@ class Compatible(Filter):
         self._wanted = [term for term in terms if not term.anti]
         self._shunned = [term for term in terms if term.anti]
         self._may_be_first = self._is_wanted_as(*identity[:2])
+        self.relenting = bool(self._wanted)
 
     def rebuild(self) -> None:
         self._friends = Sums(self.nodes, [term.topology_key for term in self._wanted])
@@ -150,6 +152,19 @@ class Compatible(Filter):
         nominated = [term.topology_key for pod in view.added() for term in self._objections(pod)]
         tests.append(self._is_clear(view, self._objectors, {*self._objectors, *nominated}, self._count_objections))
         return tests
+
+    def lasting(self, view: View) -> list[Values]:
+        labelled = [view.pick(self.nodes.label(key).codes) != ABSENT for key in self._friends]
+        return [*labelled, *self.tests(view)[bool(self._wanted) :]]
+
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Bond]:
+        for key in self._foes:
+            rivals = frozenset(role for role, pod in enumerate(roles) if self._count_shunned(pod, key))
+            yield Clash(("label", key), self.nodes.label(key).codes, rivals)
+        if self._wanted:
+            divisions = tuple((self.nodes.label(key).codes, counts > 0) for key, counts in self._friends.items())
+            wanted = frozenset(role for role, pod in enumerate(roles) if self._is_wanted(pod))
+            yield Company(frozenset(self._wanted), divisions, wanted, unfounded=not self._friends.total)
 
     def _has_friends(self, view: View) -> Values:
         labelled: Values = True

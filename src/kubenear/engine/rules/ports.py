@@ -1,8 +1,11 @@
 """NodePorts: host ports."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.bonds import Clash, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.rule import Check, Filter, Key
@@ -71,6 +74,10 @@ class FreePorts(Filter):
                 holders = np.where(movable > 0, movable, holders)
             free &= holders <= -view.change(_holds, port)
         return [free]
+
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Clash]:
+        rivals = frozenset(role for role, pod in enumerate(roles) if _clashes(pod, self._wanted))
+        yield Clash("node", np.arange(len(self.nodes)), rivals)
 
     def checks(self) -> list[Check]:
         message = "node(s) didn't have free ports for the requested pod ports"

@@ -1,10 +1,12 @@
 """NodeResourcesFit: whether the requests fit, and how full that leaves the node."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from kubenear.engine.arrays import Values
+from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.bonds import Shared, Supply
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.rule import Check, Filter, Key, NodeScorer
@@ -56,6 +58,13 @@ class Fits(Filter):
             pick(offered) - pick(used) >= amount + change(_charge, resource)
             for resource, amount, offered, used in self._needs
         ]
+
+    def supplies(self, shared: Shared, view: View) -> Iterator[Supply]:
+        def free(resource: str, offered: Ints, used: Ints) -> tuple[None, Ints]:
+            return None, offered - used - view.change(_charge, resource)
+
+        for resource, amount, offered, used in self._needs:
+            yield Supply((self.name, resource), amount, partial(free, resource, offered, used))
 
     def checks(self) -> list[Check]:
         # No eviction helps a node that would be too small even when empty.

@@ -1,6 +1,7 @@
 """PodTopologySpread: hard constraints filter, soft and default ones score."""
 
 import math
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.bonds import Shared, Skew
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.nodes import ABSENT
@@ -91,6 +93,9 @@ class Tally:
                         self.counts[self.codes[rows[name]]] += count
         return work
 
+    def selects(self, pod: Pod) -> bool:
+        return _is_selected(pod, self._namespace, self._selector)
+
     def follow(self, changes: list[Change]) -> bool:
         changed = False
         for pod, row, sign in changes:
@@ -111,6 +116,7 @@ def _having_all_keys(cluster: Cluster, constraints: tuple[Spread, ...]) -> Mask:
 
 class WithinSkew(Filter):
     name = "PodTopologySpread"
+    relenting = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
@@ -149,6 +155,16 @@ class WithinSkew(Filter):
             tests.append(view.pick(self._labelled[index]))
             tests.append(counts <= fewest + tally.constraint.max_skew - self._own[index])
         return tests
+
+    def lasting(self, view: View) -> list[Values]:
+        return [view.pick(labelled) for labelled in self._labelled]
+
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Skew]:
+        for tally, domains in zip(self._tallies, self._domains, strict=True):
+            constraint, cells = tally.constraint, np.where(tally.eligible, tally.codes, ABSENT)
+            floors = domains if len(domains) >= constraint.min_domains else domains[:0]
+            counted = frozenset(role for role, pod in enumerate(roles) if tally.selects(pod))
+            yield Skew((constraint, cells.tobytes()), cells, tally.counts.copy(), floors, constraint.max_skew, counted)
 
     def _fewest(self, index: int) -> int:
         tally, domains = self._tallies[index], self._domains[index]

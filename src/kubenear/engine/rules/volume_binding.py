@@ -1,11 +1,14 @@
 """VolumeBinding: where bound volumes can be reached, and where waiting claims can get one."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
-from kubenear.engine.arrays import Mask, Rows, Values
+from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.bonds import Company, Shared, Supply
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.rule import Check, Filter, Key, Refusal
 from kubenear.engine.view import View
@@ -92,6 +95,37 @@ class Bindable(Filter):
         return [
             ~view.pick(np.logical_or.reduce([everywhere, *(mask for mask, _ in found)])) for found in self._failures
         ]
+
+    def supplies(self, shared: Shared, view: View) -> Iterator[Supply]:
+        """Where no volume can be made, claims compete for those of their class, and for those that suit them."""
+        wanted: Counter[tuple[str, Claim | None]] = Counter()
+        for claim in dict.fromkeys(claim for claim, _ in self._choices):
+            name = claim.storage_class or ""
+            reserved = any(each.claim and each.claim.names(claim) for each in self._volumes)
+            if self._storage.classes[name].provisioner == NO_PROVISIONER and not (reserved or claim.name in shared):
+                wanted.update([(name, None), (name, replace(claim, name="", uid="", owner_pod=""))])
+        for key, count in wanted.items():
+            yield Supply((self.name, key), count, partial(self._stock, *key))
+
+    def _stock(self, storage_class: str, shape: Claim | None) -> tuple[Rows, Ints]:
+        """Nodes that reach one volume lie in one cell."""
+        volumes = self._storage.volumes_by_class.get(storage_class, {}).values()
+        free = Counter(each.affinity for each in volumes if not each.claim and (shape is None or _suits(each, shape)))
+        cells, stock = np.arange(len(self.nodes)), np.zeros(len(self.nodes) + 1, dtype=np.int64)
+        for affinity, count in free.items():
+            if len(joined := np.unique(cells.take(self.nodes.rows_matching(affinity)))):
+                stock[joined[0]] = stock.take(joined).sum() + count
+            if len(joined) > 1:
+                cells[np.isin(cells, joined)] = joined[0]
+        return cells, stock
+
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Company]:
+        """A volume that is still to be made is made for one node, and only that node is known to reach it."""
+        count = len(self.nodes)
+        for claim, choice in self._choices:
+            if claim.name in shared and not claim.selected_node and (choice == _UNMATCHED).all():
+                users = frozenset(role for role, pod in enumerate(roles) if claim.name in pod.claims)
+                yield Company(claim, ((np.arange(count), np.zeros(count + 1, dtype=np.bool_)),), users, unfounded=True)
 
     def checks(self) -> list[Check]:
         return [Check("volumes", message, partial(self._detail, index)) for index, message in enumerate(_MESSAGES)]

@@ -1,12 +1,16 @@
 """NodeVolumeLimits: how many volumes each CSI driver can attach to a node."""
 
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.bonds import Shared, Supply
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.rule import Check, Filter, Key
+from kubenear.engine.storage import UNLIMITED
 from kubenear.engine.view import View
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
@@ -62,6 +66,20 @@ class Attachable(Filter):
             (new[driver] == 0) | (counts[driver] + new[driver] <= view.pick(attached.limits[driver])) for driver in new
         ]
         return [np.logical_and.reduce(fits)]
+
+    def supplies(self, shared: Shared, view: View) -> Iterator[Supply]:
+        attached = self._attached
+
+        def free(driver: str) -> tuple[None, Ints]:
+            slots = attached.limits[driver] - attached.counts[driver]
+            for row, pod, sign in view.moved(slots < UNLIMITED // 2):
+                if sign < 0:
+                    slots[row] += sum(each.driver == driver for each in self.cluster.storage.handles(pod))
+            return None, slots
+
+        own = Counter(each.driver for each in self._handles if each not in shared and each not in attached.users)
+        for driver, count in sorted(own.items()):
+            yield Supply((self.name, driver), count, partial(free, driver))
 
     def checks(self) -> list[Check]:
         return [Check("attach limits", "node(s) exceed max volume count", self._detail, curable=True)]

@@ -1,6 +1,11 @@
 """VolumeRestrictions: inline disks that a node's pods already hold, and ReadWriteOncePod claims."""
 
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
 from kubenear.engine.arrays import Values
+from kubenear.engine.bonds import Clash, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.rule import Check, Filter, Key, Refusal
 from kubenear.engine.view import View
@@ -67,6 +72,13 @@ class Unshared(Filter):
         free = view.pick(self._clashes) <= -view.change(_clashes, self._disks)
         unused = len(self._in_use) + view.change(_uses, self._namespace, tuple(self._in_use)) <= 0
         return [free, view.pick(self.nodes.constant(True)) & unused]
+
+    def bonds(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Clash]:
+        rivals = frozenset(role for role, pod in enumerate(roles) if _clashes(pod, self._disks))
+        yield Clash("node", np.arange(len(self.nodes)), rivals)
+        sole = tuple(name for name in self._sole if name in shared)
+        rivals = frozenset(role for role, pod in enumerate(roles) if _uses(pod, self._namespace, sole))
+        yield Clash("cluster", np.zeros(len(self.nodes), dtype=np.intp), rivals)
 
     def checks(self) -> list[Check]:
         disks = f"a pod there holds {some((disk.name for disk in self._disks), 2)}"

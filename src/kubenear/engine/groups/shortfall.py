@@ -1,0 +1,80 @@
+"""Why a group does not fit, and what would do."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubenear.engine.arrays import Rows
+from kubenear.engine.engine import Engine
+from kubenear.engine.failure import diagnose
+from kubenear.engine.groups.attempt import Attempt, domains_of
+from kubenear.engine.groups.packing import Layout
+from kubenear.engine.groups.terrain import Ground
+from kubenear.model.diagnostic import level_noun, plural, some
+from kubenear.model.network import plain_number
+from kubenear.model.pod import Pod
+from kubenear.topology.domains import NOWHERE
+from kubenear.topology.graph import UNKNOWN
+
+
+def shortfall(engine: Engine, attempt: Attempt, need: int, unlimited: Callable[[], Attempt]) -> str:
+    """`attempt` has failed to place `need` members. `unlimited` gives the same one without the limit on distance."""
+    ground = attempt.ground
+    limited = ground is not None and ground.limit != UNKNOWN
+    wants = f"needs {need:,}" + (f" within distance {plain_number(ground.limit)}" if ground and limited else "")
+    if attempt.gave_up:
+        return f"{wants}, and may fit, but the search gave up before it found a way or proved that there is none"
+    layout = attempt.most(1)
+    count = sum(map(len, layout or ()))
+    holds = f"at least {count:,}" if attempt.gave_up else f"{count:,}"
+    if layout is None:
+        return f"{wants}, and not one fits: {_obstacles(engine, attempt.members[0])}"
+    if ground is None or not limited:
+        return f"{wants}; there is room for {holds}{_next_one(engine, attempt, layout)}"
+    found = f"the best place, {_place(ground, domains_of(ground, np.concatenate(layout)))}, holds {holds}"
+    wider = unlimited()
+    if choice := wider.choose(wider.puzzle.asking(need)):
+        used = domains_of(ground, np.concatenate(choice.layout))
+        diameter = ground.table(used).diameter(np.arange(len(used)))
+        mend = "no known distance" if diameter == UNKNOWN else f"distance {plain_number(diameter)}"
+        return f"{wants}; {found}; {mend} would do"
+    if wider.gave_up or (layout := wider.most(count)) is None:
+        return f"{wants}; {found}"
+    anywhere = f"no distance would do, as the whole cluster has room for {sum(map(len, layout)):,}"
+    return f"{wants}; {found}; {anywhere}{_next_one(engine, wider, layout)}"
+
+
+def _place(ground: Ground, used: Rows) -> str:
+    """The narrowest domain around the used ones, if all of it is within the limit. Otherwise those by name."""
+    domains = ground.network.domains
+    for key in reversed(domains.wider(ground.level)) if len(used) > 1 else ():
+        parents = domains.parents(ground.level, key)
+        inside = (parents == (parent := int(parents[used[0]]))).nonzero()[0]
+        around = parent != NOWHERE and np.isin(used, inside).all()
+        if around and ground.table(inside).diameter(np.arange(len(inside))) <= ground.limit:
+            return f"{level_noun(key)} {domains.level(key).name(parent)}"
+    names = [domains.level(ground.level).name(domain) for domain in used.tolist()]
+    noun = level_noun(ground.level)
+    return f"{plural(noun)} {some(names, 4)} together" if len(names) > 1 else f"{noun} {names[0]}"
+
+
+def _next_one(engine: Engine, attempt: Attempt, layout: Layout) -> str:
+    """What stands in the way of a member that is left out, with the others in place."""
+    seats = attempt.as_laid_out(layout) or []
+    seated = {seat.pod.key for seat in seats}
+    left: Sequence[Pod] = [pod for pod in attempt.members if pod.key not in seated]
+    with engine.cluster.trial():
+        for seat in seats:
+            attempt.usher.take(seat)
+        if not seats or not left or engine.cycle(left[0]).feasible(left[0]).any():
+            return ""
+        return f", and then {left[0].name} finds: {_obstacles(engine, left[0])}"
+
+
+def _obstacles(engine: Engine, pod: Pod) -> str:
+    pod = replace(pod, nominated_node="")
+    cycle = engine.cycle(pod)
+    if cycle.feasible(pod).any():
+        return "the members' rules about each other rule out every node"
+    return diagnose(cycle.outcomes(pod), len(engine.cluster.nodes))[0].partition(": ")[2].removesuffix(".")

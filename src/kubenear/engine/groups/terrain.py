@@ -1,0 +1,211 @@
+"""The domains that a group could use: what each can hold, how far apart they are, and which sets are enough."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.groups.board import Board, Split
+from kubenear.engine.groups.covers import IMPOSSIBLE, Cover, covers_of, from_bits, lowest, to_bits
+from kubenear.engine.groups.fences import nests
+from kubenear.engine.groups.packing import Audit, Layout, pack
+from kubenear.engine.groups.puzzle import Puzzle
+from kubenear.engine.groups.steps import OutOfStepsError, Steps
+from kubenear.topology.graph import UNKNOWN
+from kubenear.topology.network import Network
+from kubenear.topology.table import Table
+
+_STEPS_FOR_ONE_SET = 150_000
+PATIENCE = 20
+
+
+class Ground(Struct, frozen=True):
+    """Where and how a group's distances are measured."""
+
+    network: Network
+    level: str
+    metric: str
+    limit: float = UNKNOWN
+    held: tuple[int, ...] = ()
+    """The domains of the members that are placed."""
+
+    @property
+    def of_node(self) -> Rows:
+        return self.network.domains.level(self.level).of_node
+
+    def table(self, domains: Rows) -> Table:
+        return Table(self.network, self.level, self.metric, domains)
+
+
+class Terrain:
+    """Domains go by their positions in `domains`, the roomiest first. A set of them has a bit for each."""
+
+    def __init__(self, puzzle: Puzzle, ground: Ground, order: Rows, audit: Audit | None = None) -> None:
+        """`order` holds the rows of all the nodes, the best first."""
+        self.puzzle, self.ground, self._audit = puzzle, ground, audit
+        self.rows = order[puzzle.usable.take(order)]
+        self.board = board = Board(puzzle, self.rows)
+        homes = np.concatenate([ground.of_node.take(self.rows), np.array(ground.held, dtype=np.intp)])
+        domains, parts = np.unique(homes, return_inverse=True)
+        self.covers: list[Cover] = [Cover(np.zeros(len(domains), dtype=np.int64), 1)]
+        survey = board.survey(0)
+        if survey and board.is_hopeful(0, survey):
+            room = board.room(board.teams(0)[0], *survey, Split("sorting", parts[: len(self.rows)], len(domains)))
+            ranking = (-room).argsort(kind="stable")
+            domains, parts = domains.take(ranking), ranking.argsort().take(parts)
+        self.domains: Rows = domains
+        self.split = Split("domains", parts[: len(self.rows)], len(domains))
+        if survey and board.is_hopeful(0, survey):
+            self.covers = covers_of(board, survey, self.split)
+        self.held = sum(1 << position for position in set(parts[len(self.rows) :].tolist()))
+        self.open = self.covers[0].support & ~self.held
+        self.cost = 2 + sum(cover.cost for cover in self.covers) * (1 + len(domains) // 2000)
+        self.doubts = 0
+        """Counts the sets that were turned down only because the steps ran out."""
+        self.patience = 1
+        """How many times the usual steps each question gets."""
+        self._layouts: dict[int, Layout | None] = {}
+        self._undecided: set[int] = set()
+
+    @cached_property
+    def table(self) -> Table:
+        return self.ground.table(self.domains)
+
+    @cached_property
+    def shapes(self) -> Rows | None:
+        """If only their room tells domains of one shape apart, each one's shape. That needs members all alike."""
+        board, parts = self.board, self.split.parts
+        if len(self.puzzle.kinds) > 1 or self.puzzle.companies or self._audit or len(board.chains) > 1:
+            return None
+        traits = np.zeros((len(board.divisions) + 1, len(self.domains)), dtype=np.intp)
+        for number, cells in enumerate(board.divisions):
+            if number < len(self.puzzle.quotas) and nests(cells, parts):
+                continue
+            if not nests(parts, cells):
+                return None
+            traits[number, parts] = cells
+        return np.unique(traits, axis=1, return_inverse=True)[1].reshape(-1)
+
+    def capacity(self) -> Ints:
+        """int64, (domains,): how many members like those of the commonest kind each could hold."""
+        board, kind = self.board, int(self.puzzle.counts.argmax())
+        slots = np.zeros_like(board.ceiling)
+        slots[kind] = np.minimum(board.own_slots(kind), board.ceiling[kind])
+        return board.room((kind,), slots, None, self.split)
+
+    def fewest(self, chosen: int, open_: int) -> int:
+        """A lower bound on how many of the open domains have to join the chosen ones."""
+        return max(cover.fewest(chosen, open_) for cover in self.covers)
+
+    def helpers(self, chosen: int, open_: int) -> int:
+        """Open domains, as few as can be named, one of which has to join chosen ones that are not enough."""
+        unmet = [cover.helpers(chosen, open_) for cover in self.covers if cover.fewest(chosen, 0)]
+        return min(unmet, key=int.bit_count, default=open_)
+
+    def nodes(self, chosen: int) -> Mask:
+        return np.isin(self.ground.of_node, self.domains.take(from_bits(chosen)))
+
+    def used(self, layout: Layout) -> int:
+        return self.held | to_bits(np.isin(self.domains, self.ground.of_node.take(np.concatenate(layout))))
+
+    def layout(self, chosen: int, steps: Steps) -> Layout | None:
+        """A way to put the members in these domains, if one is found."""
+        if chosen not in self._layouts:
+            inside = np.zeros(len(self.domains), dtype=np.bool_)
+            inside[from_bits(chosen)] = True
+            self._undecided.add(chosen)
+            with suppress(OutOfStepsError):
+                own = Steps(_STEPS_FOR_ONE_SET * self.patience, steps)
+                self._layouts[chosen] = pack(self.puzzle, self.rows[inside.take(self.split.parts)], own, self._audit)
+                self._undecided.remove(chosen)
+            steps.spend(0)
+        self.doubts += chosen in self._undecided
+        return self._layouts.setdefault(chosen, None)
+
+    @contextmanager
+    def insisting(self) -> Iterator[None]:
+        """Ask again what was left open, with more steps. For when the answer would otherwise be a refusal."""
+        for chosen in self._undecided:
+            self._layouts.pop(chosen, None)
+        self.patience, self.doubts, self._undecided = PATIENCE, 0, set()
+        yield
+        self.patience = 1
+
+    def regions(self, reach: float, steps: Steps, most: list[int]) -> Iterator[int]:
+        """Sets of open domains, all within `reach` of each other and of the held ones, that might be enough.
+
+        Every set that is enough, with no more than `most[0]` open domains, lies in one of them. The caller may
+        lower that meanwhile. On a tree the first domain fixes the region, so there is no more than one for each.
+        """
+        near, open_ = _Nearness(self.table, reach), self.open
+        for position in from_bits(self.held).tolist():
+            open_ &= near.of(position)
+        pending = [(0, open_)]
+        while pending:
+            inside, open_ = pending.pop()
+            steps.spend(self.cost)
+            if self.fewest(self.held, inside | open_) > most[0]:
+                continue
+            if (torn := near.first_torn(open_, steps)) is None:
+                yield inside | open_
+            elif inside == 0 or self._could_reach(inside, open_, near, most[0], steps):
+                twins = near.twins(torn) & open_
+                pending.append((inside, open_ & ~twins))
+                pending.append((inside | twins, open_ & near.of(torn) & ~twins))
+
+    def _could_reach(self, inside: int, open_: int, near: "_Nearness", most: int, steps: Steps) -> bool:
+        """Of domains that are all too far from each other, only one can count. At best that is the roomiest."""
+        cover, leaders = self.covers[0], 0
+        steps.spend(open_.bit_count() // 4)
+        while open_:
+            rivals = open_
+            leaders |= rivals & -rivals
+            while rivals:
+                position = lowest(rivals)
+                open_ &= ~(1 << position)
+                rivals &= open_ & ~near.of(position)
+        return cover.fewest(self.held, inside | leaders) <= min(most, IMPOSSIBLE - 1)
+
+
+class _Nearness:
+    """Which domains are within some reach of each other."""
+
+    def __init__(self, table: Table, reach: float) -> None:
+        self._table, self._reach = table, reach
+        self._family: list[int] = table.family.tolist()
+        self._near: dict[int, int] = {}
+        self._members: dict[int, int] = {}
+        # On a tree, the domains within reach of the one farthest from any root are within reach of each other.
+        self._outward: list[int] = (-table.between[0]).argsort(kind="stable").tolist() if self._family else []
+
+    def _of_family(self, family: int) -> int:
+        if family not in self._near:
+            self._near[family] = to_bits((self._table.between[family] <= self._reach).take(self._table.family))
+        return self._near[family]
+
+    def _in_family(self, family: int) -> int:
+        if family not in self._members:
+            self._members[family] = to_bits(self._table.family == family)
+        return self._members[family]
+
+    def of(self, position: int) -> int:
+        """It is among them itself."""
+        return self._of_family(self._family[position]) | 1 << position
+
+    def twins(self, position: int) -> int:
+        """Those that are in every largest region that it is in."""
+        return self._in_family(self._family[position]) & self.of(position)
+
+    def first_torn(self, domains: int, steps: Steps) -> int | None:
+        """The outermost of the domains that is too far from another of them."""
+        for looked, family in enumerate(self._outward):
+            if members := self._in_family(family) & domains:
+                position = lowest(members)
+                if domains & ~self.of(position):
+                    steps.spend(looked // 16)
+                    return position
+        steps.spend(len(self._outward) // 16)
+        return None

@@ -1,0 +1,78 @@
+"""Groups for a person: where one went, and how much room there is for one."""
+
+from kubenear.model.diagnostic import counted, level_noun, plural, some
+from kubenear.model.results import DomainRoom, GroupPlacement, GroupRoom, Room
+from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
+
+# How many lines for each level's domains and rows of groups to show, from the most generous down.
+_ALLOWANCES = ((8, 12), (4, 10), (3, 8), (2, 8), (2, 5), (1, 5), (1, 3))
+
+
+def group_sentence(group: GroupPlacement, everything: bool) -> str:
+    if not (group.level and group.domains):
+        return f"Group {group.group} is placed."
+    count, noun = len(group.domains), level_noun(group.level)
+    names = some(group.domains, count if everything else 6)
+    where = f"{noun} {names}" if count == 1 else f"{counted(count, noun)} ({names})"
+    if count > 1 or group.diameter != 0:
+        where += ", at an unknown diameter" if group.diameter is None else f", diameter {group.diameter}"
+    sentence = f"Group {group.group} {'uses' if group.placed else 'would use'} {where}"
+    if group.optimal:
+        return f"{sentence}, which is optimal."
+    if group.diameter_at_least is not None and group.diameter_at_least != group.diameter:
+        return f"{sentence}; the search stopped without ruling out diameter {group.diameter_at_least}."
+    if group.domains_at_least is not None and group.domains_at_least < count:
+        return f"{sentence}; the search stopped without ruling out {counted(group.domains_at_least, noun)}."
+    return f"{sentence}."
+
+
+def room_text(room: Room, width: int, everything: bool) -> str:
+    """Fits one screen, whatever the number of domains, unless `everything` is asked for."""
+    if not room.ok:
+        return "\n".join([*wrapped(f"There is no room for a pod like {room.pod}.", width), safe(room.message or "")])
+    count = "any number of pods" if room.pods is None else counted(room.pods, "pod")
+    matrix = f" Matrix {room.matrix_version}." if room.matrix_version else ""
+    verdict = wrapped(f"There is room for {count} like {room.pod}.{matrix}", width)
+    levels: dict[str, list[DomainRoom]] = {}
+    for each in room.domains:
+        levels.setdefault(each.level, []).append(each)
+    drafts = (
+        paragraphs(
+            verdict,
+            [line for key, domains in levels.items() for line in _level(key, domains, width, lines)],
+            _groups(room, rows),
+        )
+        for lines, rows in ([(None, None)] if everything else _ALLOWANCES)
+    )
+    return first_that_fits(drafts, width)
+
+
+def _number(pods: int | None) -> str:
+    return "any" if pods is None else f"{pods:,}"
+
+
+def _level(key: str, domains: list[DomainRoom], width: int, most_lines: int | None) -> list[str]:
+    items = [f"{each.domain}={_number(each.pods)}" for each in domains if each.pods != 0]
+    head = f"By {level_noun(key)} ({len(items):,} of {len(domains):,} with room):"
+    return wrapped(f"{head} {', '.join(items)}", width, most_lines=most_lines)
+
+
+def _groups(room: Room, most: int | None) -> list[str]:
+    groups = room.groups
+    if most and len(groups) > most:
+        groups = tuple(groups[round(index * (len(groups) - 1) / (most - 1))] for index in range(most))
+    if not groups:
+        return []
+    noun = plural(level_noun(room.level)).upper()
+    lines = table(("DIAMETER", "LARGEST GROUP", noun), [_row(each, room, most is None) for each in groups], 3)
+    if len(groups) < len(room.groups):
+        lines.append(f"... and {len(room.groups) - len(groups):,} diameters between these; see --all.")
+    return lines
+
+
+def _row(group: GroupRoom, room: Room, everything: bool) -> tuple[str, str, str]:
+    diameter = "unknown" if group.diameter is None else str(group.diameter)
+    if room.max_distance is not None and (group.diameter is None or group.diameter > room.max_distance):
+        diameter += " (over its limit)"
+    size = _number(group.pods) + ("" if group.proven else " or more")
+    return diameter, size, some(group.domains, len(group.domains) if everything else 4)

@@ -1,0 +1,38 @@
+"""The distances among some domains of one level, held once for each family of domains that lie alike."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubenear.topology.domains import NOWHERE
+from kubenear.topology.graph import UNKNOWN, Floats
+from kubenear.topology.network import Network
+
+
+class Table:
+    """Domains go by their positions in `domains`, which may hold NOWHERE."""
+
+    def __init__(self, network: Network, key: str, metric: str, domains: NDArray[np.intp]) -> None:
+        found = network.families(key, metric).take(domains)
+        _, first, self.family = np.unique(found, return_index=True, return_inverse=True)
+        # Measuring from each family's first to each one's last puts the distance within a family on the diagonal.
+        last = np.zeros(len(first), dtype=np.intp)
+        np.maximum.at(last, self.family, np.arange(len(domains)))
+        sources, targets = [(key, domain) for domain in domains.take(first).tolist()], domains.take(last)
+        shape = len(first), len(first)
+        between = np.array([network.distances(key, each, metric).take(targets) for each in sources]).reshape(shape)
+        self.between: Floats = np.maximum(between, between.T)
+        """float64, (families, families)."""
+        self.labels: Floats = np.array([network.label_distances(key, each).take(targets) for each in sources])
+        """Likewise, the label distances."""
+        self._homeless = domains == NOWHERE
+
+    def reaches(self, positions: NDArray[np.intp]) -> Floats:
+        """From each of these different domains to the farthest of them."""
+        families, which, sizes = np.unique(self.family.take(positions), return_inverse=True, return_counts=True)
+        block = self.between[np.ix_(families, families)]
+        alone = (sizes == 1).nonzero()[0]
+        block[alone, alone] = 0
+        return np.where(self._homeless.take(positions), UNKNOWN, block.max(axis=1, initial=0).take(which))
+
+    def diameter(self, positions: NDArray[np.intp]) -> float:
+        return float(self.reaches(positions).max(initial=0))

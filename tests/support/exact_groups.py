@@ -1,0 +1,153 @@
+"""The rules of a group written out twice with no code of kubenear's: as a check of one placement, and for CP-SAT."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import combinations, pairwise, permutations
+
+from ortools.sat.python import cp_model
+
+from tests.support.offline import whole_plan
+from tests.support.plain_topology import UNKNOWN
+from tests.support.random_groups import instance
+
+
+def _divisions(one, other):
+    """The keys on which two members may not share a value."""
+    keys = {*one.apart, *other.apart} | ({"kubernetes.io/hostname"} if one.port and other.port else set())
+    for own, theirs in ((one, other), (other, one)):
+        keys |= {key for key, role in own.shuns if role in (None, theirs.role)}
+    return keys
+
+
+def _eligible(case, member):
+    return [host for host in case.hosts if member.pool in (None, host.labels["pool"])]
+
+
+def broken_rules(case, hosts):
+    """What the pending members break, each with the others in place. `hosts` has every member's host, by name."""
+    found = []
+    for member in (each for each in case.members if not each.on):
+        here, others = hosts[member.name], [each for each in case.members if each is not member]
+        beside = [each for each in case.members if hosts[each.name] is here]
+        checks = {"pool": here in _eligible(case, member)}
+        for need, stock in (("cpu", "cpu"), ("gpu", "gpu"), ("disk", "disks")):
+            checks[need] = sum(getattr(each, need) for each in beside) <= getattr(here, stock)
+        for other in others:
+            there = hosts[other.name]
+            checks[f"apart from {other.name}"] = all(
+                here.labels[k] != there.labels[k] for k in _divisions(member, other)
+            )
+            distance = case.distance(case.domain(here, case.level), case.domain(there, case.level))
+            checks[f"near {other.name}"] = case.limit is None or distance <= case.limit
+        for key, role in member.seeks:
+            checks["affinity"] = any(
+                each.role == role and hosts[each.name].labels[key] == here.labels[key] for each in others
+            )
+        for key, skew, role in member.spreads:
+            eligible = _eligible(case, member)
+            counted = [each for each in others if role in (None, each.role) and hosts[each.name] in eligible]
+            counts = Counter(hosts[each.name].labels[key] for each in counted)
+            fewest = min(counts[host.labels[key]] for host in eligible)
+            checks[f"spread over {key}"] = counts[here.labels[key]] + 1 - fewest <= skew
+        found += [f"{member.name}: {name}" for name, holds in checks.items() if not holds]
+    return found
+
+
+def extent(case, hosts):
+    """The diameter and the number of domains."""
+    used = {case.domain(host, case.level) for host in hosts}
+    return max((case.distance(*pair) for pair in combinations(used, 2)), default=0), len(used)
+
+
+def optimum(case):
+    """The least diameter and, with it, number of domains; None if the group does not fit."""
+    model = cp_model.CpModel()
+    on = {(each.name, host.name): model.new_bool_var("") for each in case.members for host in case.hosts}
+
+    def count(members, hosts, weight=lambda member: 1):
+        return sum(weight(member) * on[member.name, host.name] for member in members for host in hosts)
+
+    def cells(key, hosts):
+        return [
+            [each for each in hosts if each.labels[key] == value] for value in sorted({h.labels[key] for h in hosts})
+        ]
+
+    pending = [member for member in case.members if not member.on]
+    for member in case.members:
+        model.add(count([member], case.hosts) == 1)
+        model.add(count([member], [h for h in case.hosts if h.name == member.on] or _eligible(case, member)) == 1)
+    for one, other in pairwise(pending):
+        if (one.role, one.disk) == (other.role, other.disk):
+            places = [sum(n * on[each.name, host.name] for n, host in enumerate(case.hosts)) for each in (one, other)]
+            model.add(places[0] <= places[1])
+    for host in case.hosts:
+        for need, stock in (("cpu", "cpu"), ("gpu", "gpu"), ("disk", "disks")):
+            model.add(
+                count(case.members, [host], lambda each, need=need: int(getattr(each, need))) <= getattr(host, stock)
+            )
+    for one, other in combinations(case.members, 2):
+        for key in () if one.on and other.on else sorted(_divisions(one, other)):
+            for cell in cells(key, case.hosts):
+                model.add(count([one, other], cell) <= 1)
+    for member in pending:
+        for key, role in member.seeks:
+            for cell in cells(key, case.hosts):
+                model.add(count([member], cell) <= count([each for each in case.members if each.role == role], cell))
+        for key, skew, role in member.spreads:
+            counted = [each for each in case.members if role in (None, each.role)]
+            for cell, other in permutations(cells(key, _eligible(case, member)), 2):
+                excess = count(counted, cell) - count(counted, other) - skew
+                model.add(excess <= len(case.members) * (1 - count([member], cell)))
+
+    homes = {host.name: case.domain(host, case.level) for host in case.hosts}
+    used, joined = ({domain: model.new_bool_var("") for domain in sorted(set(homes.values()))} for _ in range(2))
+    for (name, host), there in on.items():
+        model.add_implication(there, used[homes[host]])
+        if any(member.name == name for member in pending):
+            model.add_implication(there, joined[homes[host]])
+    pairs = {pair: case.distance(*pair) for pair in permutations(used, 2)}
+    distances = sorted({0, *pairs.values()})
+    rank = model.new_int_var(0, len(distances) - 1, "")
+    for (one, other), distance in pairs.items():
+        model.add(rank >= distances.index(distance)).only_enforce_if(used[one], used[other])
+        if case.limit is not None and distance > case.limit:
+            model.add_bool_or(~joined[one], ~used[other])
+    model.minimize(rank * (len(used) + 1) + sum(used.values()))
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers, solver.parameters.linearization_level = 1, 2
+    status = solver.solve(model)
+    assert status in (cp_model.OPTIMAL, cp_model.INFEASIBLE), solver.status_name(status)
+    return (
+        (distances[solver.value(rank)], sum(map(solver.value, used.values()))) if status == cp_model.OPTIMAL else None
+    )
+
+
+@dataclass
+class Verdict:
+    fits: bool
+    best: bool
+    """kubenear reached the optimum, or rightly refused."""
+    proven: bool
+    faults: list
+
+
+def judge(family, seed):
+    case = instance(family, seed)
+    best, plan = optimum(case), whole_plan(case.objects())
+    (group,), hosts = plan.groups, {host.name: host for host in case.hosts}
+    nodes = {each.pod.partition("/")[2]: each.node for each in plan.pods}
+    if not all(nodes.values()):
+        started = any(member.on for member in case.members)
+        faults = ["refused, though it fits"] if best else []
+        faults += ["placed in part"] if any(nodes.values()) and not started else []
+        return Verdict(best is not None, best is None, "gave up" not in group.message, faults)
+    places = {member.name: hosts[member.on or nodes[member.name]] for member in case.members}
+    diameter, count = found = extent(case, places.values())
+    checks = {
+        "placed, though it cannot fit": best is not None,
+        f"claims that {found} is optimal, not {best}": found == best or not group.optimal,
+        "misreports": (group.diameter, len(group.domains)) == (None if diameter == UNKNOWN else diameter, count),
+        "a lower bound is too high": best is None or (group.diameter_at_least or 0) <= best[0],
+    }
+    faults = [*broken_rules(case, places), *(name for name, holds in checks.items() if not holds)]
+    return Verdict(True, found == best, group.optimal, faults)
