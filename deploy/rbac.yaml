@@ -1,4 +1,4 @@
-# The rights that `kubenear run` needs, and no others.
+# The rights that `kubenear run` needs, and no others, for running it without the Helm chart.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -22,12 +22,17 @@ rules:
   - apiGroups: [scheduler.topology]
     resources: [topologymatrices]
     verbs: [list, watch]
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduler.topology], resources: [topologymatrices/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -47,6 +52,8 @@ rules:
     resources: [configmaps]
     resourceNames: [topology-matrix]
     verbs: [list, watch]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kubenear], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -92,7 +92,7 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
     rules, listing, namespace = _rules(options, read), None, "default"
     findings = list(rules.warnings)
     if options.live or not options.files:
-        listing, namespace = _list_cluster(options, progress)
+        listing, namespace, _ = _list_cluster(options, progress)
         findings += listing.warnings
     elif options.kubeconfig or options.context:
         findings.append(Diagnostic("note", "the cluster is not read, since there are files; add --live to read both"))
@@ -118,9 +118,7 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
         findings.append(
             Diagnostic("note", "the input has no Node; add some with -f, or read the cluster's with --live")
         )
-    served = (entry.value for entry in listing.entries if entry.identity[0] == "Pod") if listing else ()
-    pending = frozenset(pod.key for pod in served if pod.pending)
-    return Gathered(inventory, rules, options.namespace or namespace, findings, pending)
+    return Gathered(inventory, rules, options.namespace or namespace, findings, catalog.served_pending)
 
 
 def _raise_on_errors(findings: list[Diagnostic]) -> None:
@@ -187,7 +185,7 @@ def _read(path: str, findings: list[Diagnostic]) -> bytes | None:
         return None
 
 
-def _list_cluster(options: Options, progress: Progress | None) -> "tuple[Listing, str]":
+def _list_cluster(options: Options, progress: Progress | None) -> "tuple[Listing, str, list[str]]":
     # These take most of a second to load, which a question about files should not pay.
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

@@ -21,18 +21,6 @@ def ask(plane, kubenear):
     return lambda *arguments, **more: kubenear(*arguments, "-o", "json", "--kubeconfig", plane.kubeconfig, **more)
 
 
-@pytest.fixture
-def controllers(plane):
-    names = "deployment,replicaset,statefulset,daemonset,job"
-    flags = f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0", f"--controllers={names}"
-    process = plane.start("kube-controller-manager", *flags)
-    yield
-    plane.stop(process)
-    plane.kubectl("delete", "replicasets,controllerrevisions", "--all")
-    for each in plane.call("GET", path_of("Pod", "default"))["items"]:
-        plane.call("PATCH", path_of("Pod", "default", each["metadata"]["name"]), {"metadata": {"finalizers": None}})
-
-
 def pods_when(plane, count):
     def listed():
         pods = plane.call("GET", path_of("Pod", "default"))["items"]

@@ -1,34 +1,17 @@
 """`kubenear run` against a real API server."""
 
+import json
 from collections import Counter
 
 import pytest
 
 from tests.conftest import ROOT
 from tests.support.control_plane import address, path_of, until
-from tests.support.live import RunningScheduler, bound, node_of, ours, waiting
+from tests.support.live import CHART, Running, bound, event, node_of, ours, waiting
 from tests.support.objects import HOST, RACK, REQUIRED, config_map, make, matrix, node, pod
 
 NEAR_RACK_07 = {"affinity": f"{RACK}=rack-07", "max-distance": "1"}
 RACKS = matrix(("rack-07", "rack-12", 1), ("rack-07", "rack-30", 4), version="v7")
-
-
-@pytest.fixture
-def start(plane, tmp_path):
-    """Starts the scheduler with no more rights than deploy/rbac.yaml grants."""
-    plane.kubectl("apply", "-f", ROOT / "deploy/rbac.yaml")
-    token = plane.kubectl("create", "token", "kubenear", "-n", "kube-system").stdout.strip()
-    kubeconfig, started = plane.write_kubeconfig("kubenear", token), []
-
-    def run(*flags):
-        started.append(RunningScheduler(kubeconfig, tmp_path / f"{len(started)}.log", *flags))
-        started[-1].logs("ready: ")
-        return started[-1]
-
-    yield run
-    for each in started:
-        assert each.stop() == 0, each.log
-        assert "Traceback" not in each.log
 
 
 def racks():
@@ -121,22 +104,12 @@ def test_a_gated_pod_is_left_alone_until_its_gate_is_lifted(plane, start):
 
 
 def test_what_it_cannot_do_is_refused_by_name_and_stops_no_other_pod(plane, start):
-    lazy = make("StorageClass", "lazy", provisioner="example.com/disk", volumeBindingMode="WaitForFirstConsumer")
-    wanted = {
-        "storageClassName": "lazy",
-        "accessModes": ["ReadWriteOnce"],
-        "resources": {"requests": {"storage": "1Gi"}},
-    }
-    plane.create(node("n"), lazy, make("PersistentVolumeClaim", "data", spec=wanted))
+    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
     plane.create(
-        ours("gang", near={"group": "g", "group-size": "2"}),
-        ours("stateful", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]),
-        ours("odd", near={"affinity": "\x1b[31m\nred"}),
-        ours("plain"),
+        node("n"), ours("dra", resourceClaims=claims), ours("odd", near={"affinity": "\x1b[31m\nred"}), ours("plain")
     )
-    scheduler = start()
-    assert waiting(plane, pod("gang"), "group-size")
-    assert waiting(plane, pod("stateful"), "WaitForFirstConsumer")
+    scheduler = start("--log-format=text")
+    assert waiting(plane, pod("dra"), "dynamic resource allocation")
     assert waiting(plane, pod("odd"), "scheduler.topology/affinity")
     assert node_of(plane, pod("plain")) == "n"
     assert "\x1b" not in scheduler.log
@@ -150,7 +123,10 @@ def test_a_broken_matrix_holds_up_only_the_pods_that_need_it_and_never_replaces_
     plane.call("PUT", address(config_map("")), config_map(RACKS))
     assert node_of(plane, pod("near")) == "in-12"
     plane.call("PUT", address(config_map("")), config_map(matrix(("rack-07", "rack-12", -1))))
-    scheduler.logs("the last good one stays in force")
+    until(lambda: "stays in force" in event(plane, config_map(""), "MatrixRejected")["note"], "the second Event")
+    assert "the last good one stays in force" in scheduler.log
+    assert scheduler.metric("kubenear_matrix_valid") == 0
+    assert scheduler.metric('kubenear_matrix_info{source="ConfigMap",version="v7"}') == 1
     plane.create(ours("later", near=NEAR_RACK_07))
     assert node_of(plane, pod("later")) == "in-12"
 
@@ -167,6 +143,13 @@ def test_a_topology_matrix_installed_later_outranks_the_config_map(plane, start)
         annotations = bound(plane, pod("near"))["metadata"]["annotations"]
         assert annotations["scheduler.topology/placed-distance"] == "0.5"
         assert annotations["scheduler.topology/placed-matrix-version"] == "v8"
+        resource = make("TopologyMatrix", "default")
+        assert until(lambda: plane.get(resource).get("status"), "a status")["conditions"][0]["status"] == "True"
+        plane.call("PATCH", address(resource), {"spec": matrix(("rack-07", "rack-07", 1), version="v9")})
+        status = until(lambda: (now := plane.get(resource)["status"])["observedGeneration"] == 2 and now, "a status")
+        assert (status["activeVersion"], status["conditions"][0]["status"]) == ("v8", "False")
+        assert "distance to itself" in status["conditions"][0]["message"]
+        assert event(plane, resource, "MatrixRejected")["type"] == "Warning"
     finally:
         plane.kubectl("delete", "-f", crd)
 
@@ -199,13 +182,75 @@ def test_it_serves_health_and_metrics_and_takes_another_name(plane, start):
     scheduler = start("--scheduler-name=other", "--leader-elect=false")
     scheduler.logs("bound default/a to n")
     waiting(plane, pod("b"))
-    assert scheduler.fetch("/healthz") == scheduler.fetch("/readyz") == "ok\n"
-    assert 'scheduler_schedule_attempts_total{profile="other",result="scheduled"} 1.0' in scheduler.fetch("/metrics")
+    assert scheduler.ask("/healthz") == scheduler.ask("/readyz") == (200, "ok\n")
+    assert scheduler.metric('scheduler_schedule_attempts_total{profile="other",result="scheduled"}') == 1
+    assert scheduler.metric('scheduler_pending_pods{queue="unschedulable"}') == 1
+    assert scheduler.metric("scheduler_pod_scheduling_attempts_count") == 1
+    (line,) = (each for each in map(json.loads, scheduler.log.splitlines()) if each.get("event") == "Scheduled")
+    assert (line["level"], line["pod"], line["node"]) == ("info", "default/a", "n")
 
 
 def test_without_rights_it_exits_with_the_servers_words(plane, tmp_path):
     plane.kubectl("create", "serviceaccount", "nobody", check=False)
-    token = plane.kubectl("create", "token", "nobody").stdout.strip()
-    scheduler = RunningScheduler(plane.write_kubeconfig("nobody", token), tmp_path / "log")
+    scheduler = Running(plane.write_kubeconfig("nobody", plane.token_of("nobody", "default")), tmp_path / "log", "run")
     assert scheduler.process.wait(30) == 2
     assert "error: the API server answered 403: nodes is forbidden" in scheduler.log
+
+
+def test_events_tell_of_a_pods_wait_and_of_its_binding(plane, start):
+    plane.create(node("small", cpu="1"), ours("p", cpu="2"))
+    start()
+    failed = event(plane, pod("p"), "FailedScheduling")
+    assert (failed["type"], failed["action"], failed["reportingController"]) == ("Warning", "Scheduling", "kubenear")
+    assert failed["note"] == "0/1 nodes are available: 1 Insufficient cpu."
+    plane.create(node("large"))
+    assert event(plane, pod("p"), "Scheduled")["note"] == "Successfully assigned default/p to large"
+
+
+def test_deleting_the_matrix_returns_to_label_distances_with_an_event(plane, start):
+    plane.create(
+        *racks()[2:], node("full", rack="rack-07", cpu="0"), config_map(RACKS), ours("p", cpu="1", near=NEAR_RACK_07)
+    )
+    start()
+    waiting(plane, pod("p"), "exceeded")
+    gone = plane.get(config_map(""))
+    plane.delete(gone)
+    assert node_of(plane, pod("p")) == "in-30"
+    assert "distances come from labels" in event(plane, gone, "MatrixRemoved")["note"]
+
+
+def test_a_dry_run_decides_with_the_right_to_read_and_writes_nothing(plane, tmp_path):
+    plane.helm("install", "dry", CHART, "--skip-crds", "--set=scheduler.dryRun=true")
+    try:
+        spec = plane.get(make("Deployment", "dry-kubenear"))["spec"]["template"]["spec"]
+        plane.create(node("n", cpu="2"), make("PriorityClass", "high", value=5), pod("old", cpu="1", on="n"))
+        plane.create(ours("a", cpu="1", priorityClassName="high"), ours("b", cpu="1", priorityClassName="high"))
+        before = plane.pods()
+        kubeconfig = plane.write_kubeconfig("dry", plane.token_of("dry-kubenear", "default"))
+        scheduler = Running(kubeconfig, tmp_path / "log", *spec["containers"][0]["args"])
+        try:
+            scheduler.logs("would bind default/a to n")
+            scheduler.logs("would evict default/old from n for default/b")
+        finally:
+            assert scheduler.stop() == 0
+        assert plane.pods() == before
+        assert "warning" not in scheduler.log
+    finally:
+        plane.helm("uninstall", "dry")
+
+
+def test_with_only_the_rights_to_bind_it_says_what_it_goes_without_and_binds(plane, tmp_path):
+    kinds = "ns,nodes,pvc,pv,pods,rc,svc,rs,sts,csidrivers,csinodes,csistoragecapacities,sc,volumeattachments,cm"
+    plane.kubectl("create", "serviceaccount", "modest")
+    for name, verbs, resources in (("a", "list,watch", kinds), ("b", "create,patch", "pods/binding,pods/status")):
+        plane.kubectl("create", "clusterrole", f"modest-{name}", f"--verb={verbs}", f"--resource={resources}")
+        binding = f"--clusterrole=modest-{name}", "--serviceaccount=default:modest"
+        plane.kubectl("create", "clusterrolebinding", f"modest-{name}", *binding)
+    plane.create(node("n"), ours("p"))
+    scheduler = Running(plane.write_kubeconfig("modest", plane.token_of("modest", "default")), tmp_path / "log", "run")
+    try:
+        assert node_of(plane, pod("p")) == "n"
+        for warning in ("no leader election", "preemption is off", "cannot write an Event"):
+            scheduler.logs(warning)
+    finally:
+        assert scheduler.stop() == 0

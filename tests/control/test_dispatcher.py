@@ -2,13 +2,16 @@
 
 import pytest
 
-from kubenear.control.dispatcher import Bind, Dispatcher, Reject
+from kubenear.control.actions import Bind, Evict, Reject
+from kubenear.control.dispatcher import Dispatcher
 from kubenear.engine.engine import Engine
+from kubenear.kube.listing import Listing
 from kubenear.manifests.kinds import KINDS
 from kubenear.manifests.served import ServedReader
 from kubenear.model.profile import Profile
+from kubenear.serving.observing import Relay
 from tests.support.live import ours
-from tests.support.objects import node, pod
+from tests.support.objects import make, node, pod
 
 
 def entry(obj, uid="1"):
@@ -18,15 +21,18 @@ def entry(obj, uid="1"):
 
 class Harness:
     def __init__(self):
-        self.dispatcher = Dispatcher("kubenear", [Profile()], None, None)
+        self.dispatcher = Dispatcher("kubenear", [Profile()], None, preempts=True)
 
-    def see(self, *objects, uid="1"):
+    def see(self, *objects, uid="1", now=0):
         for each in objects:
             read = entry(each, uid)
-            self.dispatcher.observe(read.identity, read.value)
+            self.dispatcher.observe(read.identity, read.value, now)
+
+    def lose(self, name):
+        self.dispatcher.observe(("Pod", "default", name), None, 0)
 
     def actions(self, now=0):
-        return list(iter(lambda: self.dispatcher.next_action(now), None))
+        return [each for actions in iter(lambda: self.dispatcher.decide(now), None) for each in actions]
 
     def outcomes(self, now=0):
         return [(each.pod.name, each.node if isinstance(each, Bind) else each.reason) for each in self.actions(now)]
@@ -71,7 +77,8 @@ def test_a_namesake_is_a_new_pod_and_the_old_ones_failure_does_not_touch_it(live
 def test_a_fresh_list_deletes_what_it_lacks(live):
     live.see(pod("old", cpu="1", on="n"), ours("a", cpu="1"))
     assert live.outcomes() == [("a", "Unschedulable")]
-    live.dispatcher.replace_kind("Pod", [entry(ours("a", cpu="1"))])
+    relay = Relay(live.dispatcher.mirror, lambda identity, value, _: live.dispatcher.observe(identity, value, 0))
+    relay.replace([(KINDS["Pod"], Listing([entry(ours("a", cpu="1"))]))])
     assert live.outcomes() == [("a", "n")]
 
 
@@ -88,7 +95,7 @@ def test_changes_that_cannot_help_wake_nobody_and_an_unchanged_reason_is_no_news
 def test_room_that_appears_goes_to_the_higher_priority_even_if_that_has_just_failed(live):
     live.see(pod("old", cpu="1", on="n"), ours("urgent", cpu="1", priority=9))
     live.actions()
-    live.dispatcher.observe(("Pod", "default", "old"), None)
+    live.lose("old")
     live.see(ours("fresh", cpu="1"))
     assert live.outcomes() == [("urgent", "n"), ("fresh", "Unschedulable")]
 
@@ -98,7 +105,7 @@ def test_a_pod_that_is_woken_over_and_over_starves_nobody(live):
     tried = []
     for tick in range(30):
         live.see(node("n", {"tick": str(tick)}, cpu="1"))
-        tried += filter(None, [live.dispatcher.next_action(tick / 10)])
+        tried += live.dispatcher.decide(tick / 10) or []
     assert [each.pod.name for each in tried if isinstance(each, Bind)] == ["small"]
 
 
@@ -113,8 +120,85 @@ def test_an_object_that_cannot_be_read_is_never_used_and_stops_nothing(live):
 def test_a_fault_in_the_engine_costs_one_pod_its_turn(live, monkeypatch):
     decide = Engine.decide
     monkeypatch.setattr(
-        Engine, "decide", lambda self, one, **more: 1 / 0 if one.name == "a" else decide(self, one, **more)
+        Engine, "decide", lambda self, one, *more: 1 / 0 if one.name == "a" else decide(self, one, *more)
     )
     live.see(ours("a"), ours("b"))
     first, second = live.actions()
     assert (type(first), first.reason, second.node) == (Reject, "SchedulerError", "n")
+
+
+def members(group, size, count=None, **options):
+    return [
+        ours(f"{group}{each}", cpu="1", near={"group": group, "group-size": str(size)}, **options)
+        for each in range(count or size)
+    ]
+
+
+def test_a_pod_is_woken_only_by_changes_that_could_help_it(live):
+    live.see(pod("old", on="n"), ours("picky", nodeSelector={"disk": "ssd"}), ours("large", cpu="2"))
+    live.actions()
+    live.see(make("StorageClass", "new", provisioner="example.com/disk"))
+    assert live.actions(100) == []
+    live.lose("old")
+    assert live.outcomes(100) == [("large", "Unschedulable")]
+    assert len(live.actions(400)) == 2
+
+
+def test_members_are_told_nothing_while_they_keep_coming_and_are_bound_when_the_last_has(live):
+    live.see(node("n", cpu="3"), *members("g", 3, count=2))
+    assert live.actions(0.9) == []
+    assert {each.message for each in live.actions(1)} == {
+        "0/1 nodes are available: group default/g waits for its members: 2 of 3 exist."
+    }
+    live.see(members("g", 3)[2], now=2)
+    assert live.outcomes(2) == [("g0", "n"), ("g1", "n"), ("g2", "n")]
+
+
+def test_a_member_whose_binding_fails_keeps_its_room_while_another_is_bound_and_no_longer(live):
+    live.see(node("n", cpu="2"), *members("g", 2), ours("other", cpu="1"))
+    first, second, _ = live.actions()
+    assert live.dispatcher.binding_failed(first, "403", 0).nomination == "n"
+    assert live.outcomes() == [("other", "Unschedulable")]
+    live.dispatcher.binding_failed(second, "403", 0)
+    assert live.outcomes() == [("other", "n")]
+
+
+def test_a_group_left_half_bound_goes_before_pods_that_would_take_its_room(live):
+    first, second = members("g", 2)
+    first["spec"]["nodeName"] = "n"
+    live.see(node("n", cpu="2"), ours("other", cpu="1"), first, second)
+    live.dispatcher.resume_groups()
+    assert live.outcomes() == [("g1", "n"), ("other", "Unschedulable")]
+
+
+def test_deleting_the_member_that_disagrees_lets_the_rest_in(live):
+    live.see(node("n", cpu="9"), *members("g", 2), ours("odd", near={"group": "g", "group-size": "3"}))
+    assert all("disagree" in each.message for each in live.actions(5))
+    live.lose("odd")
+    assert live.outcomes(5) == [("g0", "n"), ("g1", "n")]
+
+
+def test_a_victim_is_evicted_once_and_a_failed_eviction_is_tried_again(live):
+    live.see(pod("old", cpu="1", on="n"), ours("urgent", cpu="1", priority=9))
+    nomination, eviction, *again = live.actions()
+    assert (nomination.nomination, eviction.victim.name) == ("n", "old")
+    live.see(node("n", {"changed": "yes"}, cpu="1"))
+    assert {(type(each), each.nomination) for each in [*again, *live.actions(20)]} == {(Reject, "n")}
+    live.dispatcher.eviction_failed(eviction)
+    assert [type(each) for each in live.actions(40)][:2] == [Reject, Evict]
+
+
+def test_a_group_that_loses_one_nomination_to_a_higher_priority_gives_up_all(live):
+    live.see(node("m", cpu="1"), pod("a", cpu="1", on="m"), pod("b", cpu="1", on="n"), *members("g", 2, priority=5))
+    live.actions()
+    assert len(live.dispatcher.cluster.nominees) == 2
+    live.see(ours("urgent", cpu="1", priority=9))
+    live.actions(20)
+    assert list(live.dispatcher.cluster.nominees) == ["default/urgent"]
+
+
+def test_a_slow_search_that_fails_rests_however_much_changes(live):
+    live.see(ours("large", cpu="2"))
+    live.dispatcher.rest(live.actions(), took=1, now=0)
+    live.see(node("n", cpu="2"))
+    assert (live.outcomes(3.9), live.outcomes(4)) == ([], [("large", "n")])

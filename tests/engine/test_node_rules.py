@@ -199,7 +199,6 @@ def test_an_empty_cluster():
     [
         ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}, "spec.resourceClaims"),
         ({"schedulingGroup": {"podGroupName": "g"}}, "spec.schedulingGroup"),
-        ({"near": {"group": "g", "group-size": "1"}}, "scheduler.topology/group-size"),
         ({"schedulingGates": [{"name": "example.com/hold"}]}, "scheduling gates: [example.com/hold]"),
     ],
 )

@@ -14,9 +14,10 @@ import time
 from pathlib import Path
 
 from kubenear.manifests.kinds import KINDS
+from tests.support.certificates import Authority
 
 VERSION = "1.34.3"
-PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
+PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl", "helm")
 
 
 class NoControlPlaneError(Exception):
@@ -35,7 +36,7 @@ def binaries():
     given = os.environ.get("KUBEBUILDER_ASSETS")
     directory = Path(given) if given else prefix / "bin"
     if not given and not all((directory / each).exists() for each in PROGRAMS) and shutil.which("micromamba"):
-        packages = [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd"]
+        packages = [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm"]
         command = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
@@ -43,7 +44,7 @@ def binaries():
     if missing := [each for each in PROGRAMS if not (directory / each).exists()]:
         raise NoControlPlaneError(
             f"{', '.join(missing)} not found. Put micromamba on the PATH, or point KUBEBUILDER_ASSETS "
-            f"at a directory with the programs of Kubernetes {VERSION}."
+            f"at a directory with the programs of Kubernetes {VERSION}, and helm."
         )
     return directory
 
@@ -81,9 +82,10 @@ class ControlPlane:
 
     def __enter__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="kubenear-test-"))
-        self.port, self._token = free_port(), secrets.token_urlsafe()
-        self.kubeconfig = self.write_kubeconfig("admin", self._token)
-        (self.directory / "tokens").write_text(f"{self._token},admin,1,system:masters\n")
+        self.port, self.token = free_port(), secrets.token_urlsafe()
+        self.kubeconfig = self.write_kubeconfig("admin", self.token)
+        (self.directory / "tokens").write_text(f"{self.token},admin,1,system:masters\n")
+        self.authority = Authority(self.directory)
         self._etcd = f"http://127.0.0.1:{free_port()}"
         try:
             self.start(
@@ -134,6 +136,7 @@ class ControlPlane:
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
+            f"--client-ca-file={self.authority.certificate}",
             "--service-cluster-ip-range=10.0.0.0/16",
             "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection,TaintNodesByCondition",
         )
@@ -151,13 +154,20 @@ class ControlPlane:
         config.write_text(json.dumps(document | settings))
         return self.start("kube-scheduler", f"--config={config}", "--bind-address=127.0.0.1", "--secure-port=0", *flags)
 
-    def write_kubeconfig(self, user, token):
-        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": "apiserver.crt"}
+    def start_controllers(self, *names):
+        flags = "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"
+        return self.start(
+            "kube-controller-manager", f"--kubeconfig={self.kubeconfig}", f"--controllers={','.join(names)}", *flags
+        )
+
+    def write_kubeconfig(self, user, token, server=None):
+        """`token` may be a whole user's entry."""
+        cluster = {"server": server or f"https://127.0.0.1:{self.port}", "certificate-authority": "apiserver.crt"}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
+            "users": [{"name": user, "user": token if isinstance(token, dict) else {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
             "current-context": "test",
         }
@@ -171,6 +181,20 @@ class ControlPlane:
         assert not (check and done.returncode), done.stderr
         return done
 
+    def helm(self, *arguments):
+        homes = {f"HELM_{each}_HOME": str(self.directory / "helm") for each in ("CACHE", "CONFIG", "DATA")}
+        command = [self.programs / "helm", f"--kubeconfig={self.kubeconfig}", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | homes)
+        assert not done.returncode, done.stderr
+        return done.stdout
+
+    def token_of(self, account, namespace="kube-system"):
+        return self.kubectl("create", "token", account, "-n", namespace).stdout.strip()
+
+    def pods(self):
+        """Those of the default namespace, by name."""
+        return {each["metadata"]["name"]: each for each in self.call("GET", path_of("Pod", "default"))["items"]}
+
     def call(self, method, path, body=None):
         local = self._connections
         if getattr(local, "server", None) is not self.api_server:
@@ -178,13 +202,17 @@ class ControlPlane:
             tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
             local.link, local.server = http.client.HTTPSConnection("127.0.0.1", self.port, context=tls), self.api_server
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media}
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": media}
         local.link.request(method, path, body and json.dumps(body), headers)
         response = local.link.getresponse()
         data = response.read()
         if response.status >= 400:
             raise RefusedError(response.status, data)
         return json.loads(data) if data.startswith(b"{") else data
+
+    def reconnect(self):
+        """After a call that failed halfway."""
+        self._connections.server = None
 
     def create(self, *objects):
         """With the status that each states. A namespace that exists gets the new labels."""
@@ -236,5 +264,4 @@ class ControlPlane:
         try:
             return self.call("GET", "/readyz") and self.call("GET", path_of("Namespace", name="default"))
         except (OSError, RefusedError, http.client.HTTPException):
-            self._connections.server = None
-            return False
+            return self.reconnect()

@@ -1,20 +1,42 @@
-"""`kubenear run` as a process, and ways to wait for what it does."""
+"""`kubenear run` or `extender` as a process, and ways to wait for what it does."""
 
 import re
 import subprocess
 import sys
+import urllib.error
 import urllib.request
+from pathlib import Path
 
-from tests.support.control_plane import until
+from tests.support.control_plane import address, path_of, until
 from tests.support.objects import pod
 
+CHART = Path(__file__).parents[2] / "charts/kubenear"
+QUICK_LEASE = (
+    "--leader-elect-lease-duration=3s",
+    "--leader-elect-renew-deadline=2s",
+    "--leader-elect-retry-period=200ms",
+)
 
-class RunningScheduler:
-    def __init__(self, kubeconfig, log_path, *flags):
+
+def install_chart(plane):
+    """Each container's token and arguments, by its name. With no kubelet, the workloads are of no further use."""
+    plane.helm("install", "kubenear", CHART, "--namespace=kube-system", "--skip-crds", "--set=extender.enabled=true")
+    found = {}
+    for deployment in plane.call("GET", path_of("Deployment", "kube-system"))["items"]:
+        spec = deployment["spec"]["template"]["spec"]
+        (container,) = spec["containers"]
+        found[container["name"]] = plane.token_of(spec["serviceAccountName"]), container["args"]
+    plane.kubectl("delete", "deployments,poddisruptionbudgets,services", "--all", "--namespace=kube-system")
+    return found
+
+
+class Running:
+    def __init__(self, kubeconfig, log_path, *arguments):
+        """Whatever the arguments say, it listens on loopback."""
         self._log_path = log_path
-        command = [sys.executable, "-m", "kubenear", "run", f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
+        command = [sys.executable, "-m", "kubenear", *arguments, f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
         with log_path.open("wb") as log:
-            self.process = subprocess.Popen([*command, *flags], stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     @property
     def log(self):
@@ -24,10 +46,22 @@ class RunningScheduler:
         until(lambda: text in self.log or self.process.poll() is not None, f"the log to say {text!r}")
         assert text in self.log, self.log
 
-    def fetch(self, path):
-        url = re.search(r"listening on (\S+)", self.log)[1]
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + path) as response:
-            return response.read().decode()
+    @property
+    def url(self):
+        return until(lambda: re.search(r"listening on ([^\s\"]+)", self.log), "the listener")[1]
+
+    def ask(self, path, body=None, tls=None):
+        """The status and the text."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
+        try:
+            with opener.open(self.url + path, body) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.read().decode()
+
+    def metric(self, name):
+        return float(re.search(rf"^{re.escape(name)} (.+)", self.ask("/metrics")[1], re.MULTILINE)[1])
 
     def stop(self):
         self.process.terminate()
@@ -60,3 +94,19 @@ def waiting(plane, obj, containing=""):
         return found and containing in found[0].get("message", "") and found[0]
 
     return until(condition, f"a condition that says {containing!r}")
+
+
+def event(plane, obj, reason):
+    """An Event about this very object, once there is one."""
+    namespace, uid = (
+        obj["metadata"].get("namespace", "default"),
+        obj["metadata"].get("uid") or plane.get(obj)["metadata"]["uid"],
+    )
+    path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events?fieldSelector=regarding.uid={uid},reason={reason}"
+    return until(lambda: plane.call("GET", path)["items"], f"a {reason} Event")[-1]
+
+
+def set_phase(plane, obj, phase):
+    """Play the kubelet."""
+    ready = {"type": "Ready", "status": str(phase == "Running")}
+    plane.call("PATCH", f"{address(obj | {'kind': 'Pod'})}/status", {"status": {"phase": phase, "conditions": [ready]}})

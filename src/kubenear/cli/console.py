@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from kubenear.model.diagnostic import Diagnostic, InputError, KubenearError
@@ -26,24 +27,48 @@ def answer(
     """Run a question, print its result and exit with its status."""
     # The input is millions of small objects that all stay alive, and the default pace scans them over and over.
     gc.set_threshold(200_000, 50, 1000)
-    with failures(everything), _progress() as progress:
+    with failures(everything), progress_bar() as progress:
         result = ask(progress)
     show_findings(result.warnings, everything)
-    try:
-        if output == "json":
-            sys.stdout.buffer.write(to_json(result))
-        else:
-            width = min(shutil.get_terminal_size((100, 24)).columns, 120)
-            sys.stdout.buffer.write(
-                f"{text(result, max(width, 40), everything)}\n".encode(sys.stdout.encoding, "backslashreplace")
-            )
-        sys.stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
-            show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}")])
-            sys.exit(2)
+    if output == "json":
+        write_result(to_json(result))
+    else:
+        width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+        write_result(f"{text(result, max(width, 40), everything)}\n".encode(sys.stdout.encoding, "backslashreplace"))
     sys.exit(0 if result.ok else 1)
+
+
+def write_result(data: bytes, file: str = "-") -> None:
+    """To standard output, or to a file that is replaced whole or not at all. Exits with 2 if it cannot."""
+    try:
+        if file != "-":
+            _replace(Path(file), data)
+        else:
+            sys.stdout.buffer.write(data)
+            sys.stdout.flush()
+    except OSError as error:
+        if file == "-":
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            show_findings(
+                [Diagnostic("error", f"cannot write the result: {error.strerror}", None if file == "-" else file)]
+            )
+            sys.exit(2)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -71,7 +96,7 @@ def show_findings(findings: Sequence[Diagnostic], everything: bool = False) -> N
 
 
 @contextmanager
-def _progress() -> Iterator[Progress | None]:
+def progress_bar() -> Iterator[Progress | None]:
     """A bar on a terminal, once the work has proved long."""
     started = time.monotonic()
     bar: Any = None

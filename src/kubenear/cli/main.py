@@ -5,8 +5,10 @@ import os
 import click
 
 from kubenear.cli.explain import explain
+from kubenear.cli.extender import extender
 from kubenear.cli.plan import plan
 from kubenear.cli.run import run
+from kubenear.cli.snapshot import snapshot
 from kubenear.cli.topology import topology
 
 
@@ -24,4 +26,6 @@ def main() -> None:
 main.add_command(plan)
 main.add_command(explain)
 main.add_command(topology)
+main.add_command(snapshot)
 main.add_command(run)
+main.add_command(extender)

@@ -21,12 +21,36 @@ def _levels(_context: click.Context, _option: click.Parameter, text: str | None)
     return None if text is None else tuple(level.strip() for level in text.split(","))
 
 
-cluster_options = _all_of(
+def _address(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, int] | None:
+    if text is None:
+        return None
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isascii() and port.isdecimal() and int(port) < 65536):
+        raise click.BadParameter("write HOST:PORT, such as 127.0.0.1:10261")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def server_options(port: int) -> Callable[[Command], Command]:
+    about = (
+        f"Where to serve, with /healthz, /readyz and /metrics; port 0 picks a free one.  [default: 127.0.0.1:{port}]"
+    )
+    return _all_of(
+        click.option("--listen", metavar="HOST:PORT", callback=_address, help=about),
+        click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of standard error."),
+    )
+
+
+connection_options = _all_of(
     click.option("--kubeconfig", metavar="FILE", help="The kubeconfig; else $KUBECONFIG, else ~/.kube/config."),
     click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+)
+config_option = click.option(
+    "--config", metavar="FILE", help="A KubeSchedulerConfiguration: plugins, weights, arguments."
+)
+cluster_options = _all_of(
+    connection_options,
     click.option("--matrix", metavar="FILE", help="A distance matrix, JSON or YAML. It outranks the cluster's."),
     click.option("--levels", metavar="A,B,C", callback=_levels, help="The topology's label keys, widest first."),
-    click.option("--config", metavar="FILE", help="A KubeSchedulerConfiguration: plugins, weights, arguments."),
 )
 
 question_options = _all_of(
@@ -42,6 +66,7 @@ question_options = _all_of(
     click.option("--live", is_flag=True, help="Read the cluster, and lay the files over it."),
     click.option("-n", "--namespace", metavar="NAME", help="The namespace of objects and pods that name none."),
     cluster_options,
+    config_option,
     click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The format."),
     click.option("--all", "everything", is_flag=True, help="In text, leave nothing out to fit the screen."),
 )

@@ -1,61 +1,70 @@
 """`kubenear run`."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from kubenear.cli.options import cluster_options
+from kubenear.cli.options import Command, cluster_options, config_option, server_options
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "": 1}
 
 
-def _address(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, int] | None:
-    if text is None:
-        return None
-    host, colon, port = text.rpartition(":")
-    if not (colon and port.isascii() and port.isdecimal() and int(port) < 65536):
-        raise click.BadParameter("write HOST:PORT, such as 127.0.0.1:10261")
-    return host.strip("[]") or "127.0.0.1", int(port)
+def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
+    if not (found := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?)(ms|s|m|)", text)) or not float(found[1]):
+        raise click.BadParameter("write a time above zero, such as 15s or 500ms")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _switch(name: str, default: bool | None, about: str) -> Callable[[Command], Command]:
+    """As in Kubernetes' own programs: `--name`, `--name=true` or `--name=false`."""
+    return click.option(name, type=bool, default=default, is_flag=False, flag_value=True, help=about)
+
+
+def _time(name: str, default: str, about: str) -> Callable[[Command], Command]:
+    option = f"--leader-elect-{name}", name.replace("-", "_")
+    return click.option(*option, metavar="TIME", default=default, show_default=True, callback=_seconds, help=about)
 
 
 @click.command()
 @cluster_options
+@config_option
 @click.option("--scheduler-name", metavar="NAME", default="kubenear", show_default=True, help="The pods to schedule.")
+@_switch("--preemption", True, "Evict pods of lower priority to make room.  [default: true]")
+@click.option("--dry-run", is_flag=True, help="Decide and log, but write nothing. Needs only the right to read.")
+@_switch("--leader-elect", None, "Bind only while holding a Lease.  [default: if it has the right to]")
+@click.option("--leader-elect-resource-name", "lease_name", metavar="NAME", help="[default: the scheduler's name]")
 @click.option(
-    "--leader-elect",
-    type=bool,
-    default=False,
-    is_flag=False,
-    flag_value=True,
-    help="Only false is supported, so run one copy.",
+    "--leader-elect-resource-namespace", "lease_namespace", metavar="NAME", default="kube-system", show_default=True
 )
-@click.option(
-    "--listen",
-    metavar="HOST:PORT",
-    callback=_address,
-    help="Where to serve /healthz, /readyz and /metrics; port 0 picks a free one.  [default: 127.0.0.1:10261]",
-)
-def run(scheduler_name: str, leader_elect: bool, listen: tuple[str, int] | None, **options: Any) -> None:
+@_time("lease-duration", "15s", "How long others wait for a leader that has stopped renewing.")
+@_time("renew-deadline", "10s", "How long a leader goes on after its last renewal.")
+@_time("retry-period", "2s", "The pause between tries.")
+@server_options(10261)
+def run(scheduler_name: str, leader_elect: bool | None, listen: Any, log_format: str, **options: Any) -> None:
     """Schedule a cluster's pods that ask for kubenear.
 
     Binds each pod with `schedulerName: kubenear`, or says in its PodScheduled condition why it cannot.
     Runs until it is stopped.
     """
-    if leader_elect:
-        raise click.BadParameter("kubenear has no leader election; run one copy", param_hint="--leader-elect")
+    times = [options.pop(name) for name in ("lease_duration", "renew_deadline", "retry_period")]
+    if not times[0] > times[1] > times[2]:
+        raise click.UsageError(
+            "the lease duration must be longer than the renew deadline, and that than the retry period"
+        )
+    own = {name: options.pop(name) for name in ("preemption", "dry_run", "lease_name", "lease_namespace")}
 
     import asyncio
-    import logging
 
     from kubenear.cli.console import failures
+    from kubenear.control.lease import Timing
     from kubenear.inputs import Options
-    from kubenear.report.layout import safe
     from kubenear.scheduler.service import serve
+    from kubenear.scheduler.settings import Settings
+    from kubenear.serving.logs import start_logging
 
-    class OneLine(logging.Formatter):
-        def formatMessage(self, record: logging.LogRecord) -> str:
-            return safe(super().formatMessage(record))
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(OneLine("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    start_logging(log_format)
+    settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=Timing(*times), **own)
     with failures():
-        asyncio.run(serve(Options(**options), scheduler_name, listen))
+        asyncio.run(serve(Options(**options), settings))

@@ -1,179 +1,259 @@
-"""What the live scheduler knows, and what it should write next.
+"""The live scheduler's decisions: what the watches show goes in, and what to write comes out."""
 
-One of our pods is queued when the watch shows it pending. Once a node is chosen it is *assumed*: it
-counts on that node although the server may not know yet. The assumption ends when the watch shows the
-pod bound or gone, or when the binding is known to have failed.
-"""
+from collections.abc import Iterable, Sequence
 
-from collections.abc import Sequence
-
-from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.control.queue import PodQueue
+from kubenear.control.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Action, Bind, Evict, Reject
+from kubenear.control.changes import Change
+from kubenear.control.gatherings import Gatherings
+from kubenear.control.mirror import Mirror
+from kubenear.control.queue import DECIDED, PodQueue
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.engine import Decision, Engine
-from kubenear.engine.failure import unavailable
-from kubenear.manifests import matrix
-from kubenear.manifests.kinds import Entry, Identity
-from kubenear.manifests.workloads import Workload
-from kubenear.model.diagnostic import some
-from kubenear.model.inventory import Inventory, Setting
-from kubenear.model.network import PLACED_DISTANCE, PLACED_MATRIX_VERSION, Matrix
-from kubenear.model.node import Node
+from kubenear.engine.groups.placer import decide_group
+from kubenear.engine.roster import Group, circle_of, groups_of, has_started, is_replacing, placed_members
+from kubenear.manifests.kinds import Identity
+from kubenear.model.inventory import Inventory
+from kubenear.model.network import NO_RULES, PLACED_DISTANCE, PLACED_MATRIX_VERSION
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
-UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
-
-
-class Bind(Struct, frozen=True):
-    pod: Pod
-    node: str
-    annotations: dict[str, str]
-
-
-class Reject(Struct, frozen=True):
-    pod: Pod
-    reason: str
-    message: str
-    news: bool
-    """Whether the pod's condition says something else so far."""
-    transition: bool
-    """Whether it has no such condition at all."""
+_GATHERING_SECONDS = 1.0
+"""While a group's members keep coming, none is told that it waits for the rest."""
+_SWEEP_SECONDS = 300.0
+_SLOW_SECONDS, _REST_FACTOR = 0.05, 4
+_WOKEN_BY = {
+    Change.NODE: "NodeUpdate",
+    Change.MATRIX: "TopologyMatrixUpdate",
+    Change.STORAGE: "StorageUpdate",
+    Change.DEPARTURE: "AssignedPodDelete",
+    Change.ARRIVAL: "AssignedPodAdd",
+    Change.SELECTION: "SelectorUpdate",
+}
 
 
 class Dispatcher:
-    def __init__(
-        self, name: str, profiles: Sequence[Profile], fixed_matrix: Matrix | None, levels: Sequence[str] | None
-    ) -> None:
-        self._name, self._fixed_matrix = name, fixed_matrix
-        self.cluster = Cluster(Inventory(matrix=fixed_matrix), levels)
-        self._engine = Engine(self.cluster, profiles)
-        self.queue = PodQueue()
-        self._known: dict[Identity, object] = {}
-        self._assumed: dict[str, Bind] = {}
-        self._told: dict[str, tuple[str, str]] = {}
-        """The reason and the message in each waiting pod's condition."""
-        self._freed = self._arrived = False
+    def __init__(self, name: str, profiles: Sequence[Profile], levels: Sequence[str] | None, preempts: bool) -> None:
+        self._name, self.preempts = name, preempts
+        self.cluster = Cluster(Inventory(), levels)
+        self.mirror, self.queue = Mirror(self.cluster), PodQueue()
+        self.gated: set[str] = set()
+        self.versions: dict[str, str] = {}
+        """The resourceVersion of each pod in the queue."""
+        self._engine, self._gatherings = Engine(self.cluster, profiles), Gatherings()
+        self._told: dict[str, tuple[str, str, str]] = {}
+        """The reason, the message and the nomination in each waiting pod's status."""
+        self._sweep_at: float | None = None
 
-    def replace_kind(self, kind: str, entries: list[Entry]) -> None:
-        """A fresh list: whatever it lacks has been deleted."""
-        listed = {entry.identity for entry in entries}
-        for identity in [each for each in self._known if each[0] == kind and each not in listed]:
-            self.observe(identity, None)
-        for entry in entries:
-            self.observe(entry.identity, entry.value)
-
-    def observe(self, identity: Identity, value: object) -> None:
+    def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
         """The latest state of an object; None if it is gone."""
-        if isinstance(value, Workload):
-            value = value.pod_set
-        old = self._known.pop(identity, None)
-        if value is not None:
-            self._known[identity] = value
-        if isinstance(latest := value or old, Pod):
-            self._observe_pod(latest.key, old if isinstance(old, Pod) else None, latest if value else None)
-        elif isinstance(latest, Node):
-            self._freed |= self.cluster.set_node(latest.name, latest if value else None)
-        elif isinstance(latest, Matrix):
-            self._choose_matrix()
-        elif isinstance(latest, Setting):
-            self._freed |= self.cluster.change(latest, present=value is not None)
+        old = self.mirror.observe(identity, value)
+        if identity[0] != "Pod" or not isinstance(pod := value or old, Pod):
+            return
+        key, ours = pod.key, value is not None and pod.pending and pod.spec.scheduler_name == self._name
+        waits, queued = ours and not pod.spec.gates, self.queue.waiting.get(key)
+        (self.gated.add if ours and not waits else self.gated.discard)(key)
+        confirmed = queued is not None and queued.state == DECIDED and bool(pod.node)
+        if queued and (not waits or (queued.pod.uid, queued.pod.network) != (pod.uid, pod.network)):
+            self._gatherings.remove(queued.pod)
+            if not confirmed:
+                self._wake_group(queued.pod)
+        if queued and not (waits and queued.pod.uid == pod.uid):
+            self.queue.discard(key)
+            self._told.pop(key, None)
+            del self.versions[key]
+        if waits:
+            self.versions[key] = version
+            if key not in self.queue.waiting and pod.unscheduled:
+                self._told[key] = *pod.unscheduled, pod.nominated_node
+            self.mirror.nominations.setdefault(key, pod.nominated_node)
+            self.queue.offer(replace(pod, unscheduled=None, nominated_node=""), now)
+            self._gatherings.add(pod, now)
+        elif value is not None and not confirmed and (old is None or pod.succeeded):
+            self._wake_group(pod)
 
-    def next_action(self, now: float) -> Bind | Reject | None:
-        """Try one pod. None if no pod is due."""
-        if self._freed or self._arrived:
-            self.queue.wake(only_sociable=not self._freed)
-            self._freed = self._arrived = False
+    def resume_groups(self) -> None:
+        """Groups that an earlier scheduler left half bound go first, before their room is taken."""
+        for gathering in self._gatherings.values():
+            pods = self._undecided(gathering.keys)
+            for group in groups_of(circle, pods) if pods and (circle := circle_of(pods[0])) else ():
+                size, placed = group.members[0].network.group_size or 0, len(placed_members(group, self.cluster))
+                if 0 < placed < size <= placed + len(group.members):
+                    self.queue.promote(group.members[0].key)
+
+    def decide(self, now: float) -> list[Action] | None:
+        """Try one pod, or one group. Its bindings are all assumed before any is returned. None if no pod is due."""
+        self._wake(now)
         if (pod := self.queue.pop(now)) is None:
             return None
+        members: Sequence[Pod] = [self._nominated(pod)]
         try:
-            decision = self._decide(pod)
+            if (group := self._group_of(pod, now)) is False:
+                return []
+            members = group.members if isinstance(group, Group) else members
+            for member in members:
+                self.queue.take(member.key).attempts += 1
+            if not isinstance(group, Group):
+                return self._carry_out([(members[0], self._engine.decide(members[0], self.preempts))], now, None)
+            decided = decide_group(self._engine, group, self.preempts)
+            actions = self._carry_out(decided.decisions, now, group)
+            for member in decided.rest:
+                self.mirror.nominate(member, "")
+                self.queue.postpone(
+                    member.key, now + _GATHERING_SECONDS * any(type(each) is Reject for each in actions)
+                )
+            return actions
         except Exception as error:  # A fault that one pod brings out must not stop the others.
-            self.queue.retry(pod.key, now)
-            return self._reject(pod, SCHEDULER_ERROR, f"kubenear failed on this pod: {error!r}")
-        if decision.node is None:
-            self.queue.park(pod.key, now, self._is_sociable(pod))
-            return self._reject(pod, UNSCHEDULABLE, decision.message or "")
-        self._engine.carry_out(pod, decision)
-        self._arrived = True
-        binding = self._assumed[pod.key] = Bind(pod, decision.node, self._annotations(pod, decision))
-        return binding
+            return [self._failed(each, f"kubenear failed on this pod: {error!r}", now) for each in members]
+
+    def rest(self, actions: Iterable[Action], took: float, now: float) -> None:
+        """A long search that came to nothing is not made again at once, or it would starve all the others."""
+        for action in actions if took > _SLOW_SECONDS else ():
+            if isinstance(action, Reject) and not action.nomination:
+                self.queue.waiting[action.pod.key].resting_until = now + _REST_FACTOR * took
 
     def is_assumed(self, binding: Bind) -> bool:
-        return self._assumed.get(binding.pod.key) is binding
+        return self.mirror.assumed.get(binding.pod.key) is binding
 
     def is_waiting(self, pod: Pod) -> bool:
-        """Whether the watch still shows this very pod without a node."""
-        latest = self._known.get(("Pod", pod.namespace, pod.name))
-        return isinstance(latest, Pod) and latest.uid == pod.uid and latest.pending
+        """Whether this very pod has no node, and is about to get none."""
+        latest = self.mirror.pod(pod)
+        return latest is not None and latest.pending and pod.key not in self.mirror.assumed
+
+    def objection(self, binding: Bind) -> str | None:
+        """What has happened since the decision that makes it void."""
+        if binding.node not in self.cluster.nodes.rows:
+            return "the node is gone"
+        latest = self.mirror.pod(binding.pod)
+        return "the pod's annotations have changed" if latest and latest.network != binding.pod.network else None
 
     def binding_failed(self, binding: Bind, cause: str, now: float) -> Reject | None:
-        """Give the room back, and try the pod again later."""
+        """Try the pod again later. Its room is free at once, unless other members of its group are bound."""
         if not self.is_assumed(binding):
             return None
-        pod = binding.pod
-        del self._assumed[pod.key]
-        self._freed |= self.cluster.set_pod(pod.key, None)
+        pod, node = binding.pod, binding.node
+        self.mirror.release(binding)
+        if (gathering := self._gatherings.around(pod)) and circle_of(pod) in self.cluster.pods.peers:
+            self.mirror.nominate(pod, node)
+        else:
+            for member in self._undecided(gathering.keys) if gathering else ():
+                self.mirror.nominate(member, "")
+        return self._failed(pod, f"binding to {node} failed: {cause}", now)
+
+    def eviction_failed(self, eviction: Evict) -> None:
+        self.mirror.doom(eviction.victim, False)
+        self.mirror.changes |= Change.DEPARTURE
+
+    def stands(self, rejection: Reject) -> bool:
+        """Whether it is still the last word on its pod."""
+        status = rejection.reason, rejection.message, rejection.nomination
+        return self.is_waiting(rejection.pod) and self._told.get(rejection.pod.key) == status
+
+    def _wake(self, now: float) -> None:
+        changes, self.mirror.changes = self.mirror.changes, Change.NONE
+        for change, why in _WOKEN_BY.items() if changes else ():
+            if changes & change:
+                self.queue.wake(change, why)
+        if self._sweep_at is None or now >= self._sweep_at:
+            self._sweep_at = now + _SWEEP_SECONDS
+            self.queue.wake(Change.NODE, "UnschedulableTimeout")
+
+    def _wake_group(self, pod: Pod) -> None:
+        """A member has gone, changed, or come from elsewhere."""
+        if gathering := self._gatherings.around(pod):
+            for key in gathering.keys:
+                self.queue.wake_one(key, "GroupMemberUpdate")
+
+    def _nominated(self, pod: Pod) -> Pod:
+        node = self.mirror.nominations.get(pod.key)
+        return replace(pod, nominated_node=node) if node else pod
+
+    def _undecided(self, keys: Iterable[str]) -> list[Pod]:
+        return [self._nominated(self.queue.waiting[key].pod) for key in keys if key not in self.mirror.assumed]
+
+    def _group_of(self, pod: Pod, now: float) -> Group | bool:
+        """True for a pod that goes alone, and False for one that has been put off until its group has gathered."""
+        gathering, circle = self._gatherings.around(pod), circle_of(pod)
+        if gathering is None or circle is None:
+            return True
+        short = len(gathering.keys) < (pod.network.group_size or 0)
+        until = gathering.last_arrival + _GATHERING_SECONDS
+        if short and now < until and self._is_new(Group(circle, (pod,))):
+            self.queue.postpone(pod.key, until)
+            return False
+        groups = groups_of(circle, self._undecided(gathering.keys))
+        return next((each for each in groups if any(member.key == pod.key for member in each.members)), True)
+
+    def _is_new(self, group: Group) -> bool:
+        """A rollout's first pods pause too, since its old ones may be about to make room."""
+        if is_replacing(group, self.cluster):
+            return not placed_members(group, self.cluster)
+        return not has_started(group, self.cluster)
+
+    def _carry_out(self, decisions: list[tuple[Pod, Decision]], now: float, group: Group | None) -> list[Action]:
+        actions: list[Action] = []
+        evictions: list[Evict] = []
+        interests: dict[object, Change] = {}
+        for pod, decision in decisions:
+            if decision.node is not None:
+                actions.append(self._assume(pod, decision.node, decision.distance))
+                continue
+            if eviction := decision.eviction:
+                self._make_way(pod, node := self.cluster.nodes.names[eviction.row])
+                self.mirror.nominate(pod, node)
+                evictions += [Evict(victim, pod) for victim in eviction.victims if not victim.terminating]
+            elif not decision.keeps_room:
+                self.mirror.nominate(pod, "")
+            if pod.spec not in interests:
+                interests[pod.spec] = self._interests(pod, group is not None)
+            self.queue.park(pod.key, now, interests[pod.spec])
+            actions.append(self._reject(pod, UNSCHEDULABLE, decision.message or ""))
+        for each in evictions:
+            self.mirror.doom(each.victim, True)
+        return [*actions, *evictions]
+
+    def _assume(self, pod: Pod, node: str, distance: float | None) -> Bind:
+        annotations, matrix = {} if distance is None else {PLACED_DISTANCE: str(distance)}, self.cluster.matrix
+        if (pod.network.measures or distance is not None) and matrix and matrix.version is not None:
+            annotations[PLACED_MATRIX_VERSION] = matrix.version
+        binder, waiting = self._engine.cycle(pod).binder if pod.spec.volumes else None, self.queue.waiting[pod.key]
+        reserved = tuple(binder.reservations(self.cluster.nodes.rows[node])) if binder else ()
+        binding = Bind(pod, node, annotations, reserved, waiting.attempts, waiting.since)
+        self.mirror.assume(binding)
+        return binding
+
+    def _make_way(self, pod: Pod, node: str) -> None:
+        """Nominees of lower priority lose the node, and their groups lose theirs."""
+        for other in list(self.cluster.nominees.values()):
+            if other.nominated_node == node and other.priority < pod.priority and other.key in self.queue.waiting:
+                gathering = self._gatherings.around(other)
+                if gathering is None or pod.key not in gathering.keys:
+                    for loser in self._undecided(gathering.keys if gathering else [other.key]):
+                        self.mirror.nominate(loser, "")
+                        self.queue.wake_one(loser.key, "NominationLost")
+
+    def _interests(self, pod: Pod, in_group: bool) -> Change:
+        cycle, spec = self._engine.cycle(pod), pod.spec
+        hard_spread = any(each.hard for each in spec.spread or cycle.profile.default_spread or ())
+        conditions = {
+            Change.NODE: True,
+            Change.MATRIX: pod.network != NO_RULES or pod.owner is not None,
+            Change.STORAGE: spec.volumes is not None,
+            Change.DEPARTURE: bool(cycle.static.any()),
+            Change.ARRIVAL: any(rule.relenting for rule in cycle.moving)
+            or bool(in_group and pod.owner and pod.owner.deployment),
+            Change.SELECTION: hard_spread or bool(spec.pod_terms) or self.cluster.pods.had_terms,
+        }
+        return Change(sum(change for change, holds in conditions.items() if holds))
+
+    def _failed(self, pod: Pod, message: str, now: float) -> Reject:
+        if binding := self.mirror.assumed.get(pod.key):
+            self.mirror.release(binding)
         self.queue.retry(pod.key, now)
-        return self._reject(pod, SCHEDULER_ERROR, f"binding to {binding.node} failed: {cause}")
-
-    def report_failed(self, rejection: Reject) -> None:
-        """The condition was not written, so the next attempt has to write it."""
-        if self._told.get(rejection.pod.key) == (rejection.reason, rejection.message):
-            del self._told[rejection.pod.key]
-            self._freed = True
-
-    def _decide(self, pod: Pod) -> Decision:
-        decision = self._engine.decide(pod, preempt=False)
-        binder = self._engine.cycle(pod).binder if decision.node and pod.spec.volumes else None
-        if binder and binder.waiting:
-            why = f"kubenear run cannot bind WaitForFirstConsumer claims ({some(binder.waiting)})"
-            return Decision(None, message=unavailable(len(self.cluster.nodes), why))
-        return decision
-
-    def _is_sociable(self, pod: Pod) -> bool:
-        spread = pod.spec.spread or self._engine.profile(pod).default_spread or ()
-        return any(each.hard for each in spread) or any(not (term.anti or term.weight) for term in pod.spec.pod_terms)
+        return self._reject(pod, SCHEDULER_ERROR, message)
 
     def _reject(self, pod: Pod, reason: str, message: str) -> Reject:
-        told, self._told[pod.key] = self._told.get(pod.key), (reason, message)
-        return Reject(pod, reason, message, news=told != (reason, message), transition=told is None)
-
-    def _annotations(self, pod: Pod, decision: Decision) -> dict[str, str]:
-        annotations = {} if decision.distance is None else {PLACED_DISTANCE: str(decision.distance)}
-        current = self.cluster.matrix
-        if pod.network.measures and current and current.version is not None:
-            annotations[PLACED_MATRIX_VERSION] = current.version
-        return annotations
-
-    def _observe_pod(self, key: str, old: Pod | None, pod: Pod | None) -> None:
-        waits = pod is not None and pod.pending and pod.spec.scheduler_name == self._name and not pod.spec.gates
-        if not waits or (old and pod and old.uid != pod.uid):
-            self.queue.discard(key)
-            self._assumed.pop(key, None)
-            self._told.pop(key, None)
-        if pod is not None and waits:
-            self.queue.offer(replace(pod, unscheduled=None))
-            if pod.unscheduled:
-                self._told.setdefault(key, pod.unscheduled)
-            if key in self._assumed:
-                pod = replace(pod, node=self._assumed[key].node)
-        counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
-        if self.cluster.set_pod(key, pod):
-            self._arrived = True
-            # A pod that merely starts running frees nothing.
-            self._freed |= counted is not None and (pod is None or _essence(counted) != _essence(pod))
-
-    def _choose_matrix(self) -> None:
-        found = [self._fixed_matrix, self._known.get(matrix.RESOURCE), self._known.get(matrix.CONFIG_MAP)]
-        chosen = next((each for each in found if isinstance(each, Matrix)), None)
-        current = self.cluster.matrix
-        # A broken matrix leaves the last good one in force.
-        if not (chosen and chosen.fault and current and not current.fault):
-            self._freed |= self.cluster.set_matrix(chosen)
-
-
-def _essence(pod: Pod) -> Pod:
-    return replace(pod, started=0.0, unscheduled=None, nominated_node="" if pod.node else pod.nominated_node)
+        status = reason, message, self.mirror.nominations.get(pod.key, "")
+        told, self._told[pod.key] = self._told.get(pod.key), status
+        return Reject(pod, *status, news=told != status)

@@ -1,35 +1,45 @@
 """The pods that wait for a decision.
 
-A pod is ready, parked or cooling. A rejected pod is parked until a change wakes it, and then cools for
-what is left of its backoff. A woken pod need not finish cooling if nothing is ready, or only pods of
+A pod is ready, parked or cooling. A rejected pod is parked until a change that could help wakes it, and then
+cools for what is left of its backoff. A woken pod need not finish cooling if nothing is ready, or only pods of
 lower priority, which could take the room that woke it. A pod whose binding failed always must.
 """
 
 import heapq
 import math
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
+from kubenear.control.changes import Change
 from kubenear.model.pod import Pod
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 10.0
+ACTIVE, BACKOFF, UNSCHEDULABLE, DECIDED = "active", "backoff", "unschedulable", "decided"
 
 
 @dataclass(slots=True)
-class _Waiting:
+class Waiting:
     pod: Pod
     arrival: int
+    since: float
+    state: str = ACTIVE
+    attempts: int = 0
     failures: int = 0
     not_before: float = 0.0
+    resting_until: float = 0.0
+    """No change makes it due before this."""
+    interests: Change = Change.NONE
     ticket: int = -1
     """That of its one valid place in a heap. Places with other tickets are stale."""
 
 
 class PodQueue:
     def __init__(self) -> None:
-        self._pods: dict[str, _Waiting] = {}
-        self._parked: set[str] = set()
-        self._sociable: set[str] = set()
+        self.waiting: dict[str, Waiting] = {}
+        self.incoming: Counter[tuple[str, str]] = Counter()
+        """How many pods have entered each state, and why."""
+        self._parked: dict[Change, set[str]] = {}
         self._tickets = count()
         self._overtaking_since = math.inf
         # Heaps of (order, ticket, key).
@@ -38,82 +48,108 @@ class PodQueue:
         self._cooling: list[tuple[float, int, str]] = []
 
     def __len__(self) -> int:
-        return len(self._pods)
+        return len(self.waiting)
 
-    @property
-    def parked(self) -> int:
-        return len(self._parked)
-
-    def offer(self, pod: Pod) -> None:
-        """A new pod, or a new state of a known one. Either deserves an attempt."""
-        waiting = self._pods.get(pod.key)
+    def offer(self, pod: Pod, now: float) -> bool:
+        """A new pod, or a new state of a known one. Either deserves an attempt, and gives True."""
+        waiting = self.waiting.get(pod.key)
         if waiting is None:
-            self._push(self._ready, -pod.priority, self._pods.setdefault(pod.key, _Waiting(pod, next(self._tickets))))
+            self.waiting[pod.key] = waiting = Waiting(pod, next(self._tickets), now)
+            self._push(self._ready, -pod.priority, waiting, ACTIVE, "UnschedulablePodAdd")
         elif waiting.pod != pod:
             waiting.pod = pod
-            self._wake(pod.key)
+            self.wake_one(pod.key, "UnschedulablePodUpdate")
+        else:
+            return False
+        return True
+
+    def promote(self, key: str) -> None:
+        """Put a ready pod before all the others."""
+        if (waiting := self.waiting[key]).state == ACTIVE:
+            self._push(self._ready, -math.inf, waiting, ACTIVE)
 
     def discard(self, key: str) -> None:
-        self._pods.pop(key, None)
-        self._parked.discard(key)
-        self._sociable.discard(key)
+        if key in self.waiting:
+            self.take(key)
+            del self.waiting[key]
+
+    def take(self, key: str) -> Waiting:
+        """Out of turn, wherever it is. It stays known until it is discarded."""
+        waiting = self.waiting[key]
+        if waiting.state == UNSCHEDULABLE:
+            self._parked[waiting.interests].remove(key)
+        waiting.state, waiting.ticket = DECIDED, -1
+        return waiting
 
     def pop(self, now: float) -> Pod | None:
-        """The next pod to try. It stays known until it is discarded, and must then be parked or retried."""
+        """Take the next pod to try."""
         while (waiting := self._first(self._cooling)) and waiting.not_before <= now:
-            self._push(self._ready, -waiting.pod.priority, waiting)
+            self._push(self._ready, -waiting.pod.priority, waiting, ACTIVE, "BackoffComplete")
         ready, woken = self._first(self._ready), self._first(self._woken)
-        if ready and woken and woken.pod.priority > ready.pod.priority:
+        if ready and woken and self._woken[0][0] < self._ready[0][0]:
             # Constant change wakes the same pods again and again, and they must not starve the rest.
             self._overtaking_since = min(self._overtaking_since, now)
             ready = ready if now - self._overtaking_since >= _FIRST_BACKOFF_SECONDS else None
         else:
             self._overtaking_since = math.inf
-        if (chosen := ready or woken) is None:
-            return None
-        chosen.ticket = -1
-        return chosen.pod
+        chosen = ready or woken
+        return self.take(chosen.pod.key).pod if chosen else None
 
-    def park(self, key: str, now: float, sociable: bool) -> None:
-        """A sociable pod is one that another pod's arrival could let in."""
-        if sociable:
-            self._sociable.add(key)
-        self._back_off(self._pods[key], now)
-        self._parked.add(key)
+    def park(self, key: str, now: float, interests: Change) -> None:
+        waiting = self.waiting[key]
+        self._back_off(waiting, now)
+        waiting.state, waiting.interests, waiting.resting_until = UNSCHEDULABLE, interests, 0.0
+        self._parked.setdefault(interests, set()).add(key)
+        self.incoming[UNSCHEDULABLE, "ScheduleAttemptFailure"] += 1
 
     def retry(self, key: str, now: float) -> None:
-        waiting = self._pods[key]
+        waiting = self.take(key)
         self._back_off(waiting, now)
-        self._push(self._cooling, waiting.not_before, waiting)
+        self._push(self._cooling, waiting.not_before, waiting, BACKOFF, "ScheduleAttemptFailure")
 
-    def wake(self, only_sociable: bool) -> None:
-        for key in sorted(self._sociable if only_sociable else self._parked, key=lambda key: self._pods[key].arrival):
-            self._wake(key)
+    def postpone(self, key: str, until: float) -> None:
+        """It has not been tried, and this counts as no failure."""
+        waiting = self.waiting[key]
+        waiting.not_before = until
+        self._push(self._cooling, until, waiting, BACKOFF)
+
+    def wake(self, changes: Change, why: str) -> None:
+        keys = [key for interests, parked in self._parked.items() if interests & changes for key in parked]
+        for key in sorted(keys, key=lambda key: self.waiting[key].arrival):
+            self.wake_one(key, why)
+
+    def wake_one(self, key: str, why: str) -> None:
+        if (waiting := self.waiting.get(key)) and waiting.state == UNSCHEDULABLE:
+            self.take(key)
+            waiting.not_before = waiting.resting_until or waiting.not_before
+            self._push(self._cooling, waiting.not_before, waiting, BACKOFF, why)
+            if not waiting.resting_until:
+                heapq.heappush(self._woken, (-waiting.pod.priority, waiting.ticket, key))
 
     def next_due(self) -> float | None:
-        return self._cooling[0][0] if self._cooling else None
+        return self._cooling[0][0] if self._first(self._cooling) else None
 
-    def _wake(self, key: str) -> None:
-        if key in self._parked:
-            self._parked.remove(key)
-            self._sociable.discard(key)
-            waiting = self._pods[key]
-            self._push(self._cooling, waiting.not_before, waiting)
-            heapq.heappush(self._woken, (-waiting.pod.priority, waiting.ticket, key))
-
-    def _back_off(self, waiting: _Waiting, now: float) -> None:
+    def _back_off(self, waiting: Waiting, now: float) -> None:
         waiting.not_before = now + min(_FIRST_BACKOFF_SECONDS * 2 ** min(waiting.failures, 8), _LONGEST_BACKOFF_SECONDS)
         waiting.failures += 1
 
-    def _push(self, heap: list[tuple[float, int, str]], order: float, waiting: _Waiting) -> None:
-        waiting.ticket = next(self._tickets)
+    def _push(
+        self, heap: list[tuple[float, int, str]], order: float, waiting: Waiting, state: str, why: str = ""
+    ) -> None:
+        waiting.ticket, waiting.state = next(self._tickets), state
         heapq.heappush(heap, (order, waiting.ticket, waiting.pod.key))
+        if why:
+            self.incoming[state, why] += 1
+        if len(heap) > 2 * len(self.waiting) + 64:
+            # Stale places under one that is not yet due would pile up.
+            heap[:] = sorted(each for each in heap if self._is_valid(each))
 
-    def _first(self, heap: list[tuple[float, int, str]]) -> _Waiting | None:
+    def _is_valid(self, place: tuple[float, int, str]) -> bool:
+        waiting = self.waiting.get(place[2])
+        return waiting is not None and waiting.ticket == place[1]
+
+    def _first(self, heap: list[tuple[float, int, str]]) -> Waiting | None:
         """The pod at the top of a heap, once the stale places above it are gone."""
-        while heap:
-            waiting = self._pods.get(heap[0][2])
-            if waiting and waiting.ticket == heap[0][1]:
-                return waiting
+        while heap and not self._is_valid(heap[0]):
             heapq.heappop(heap)
-        return None
+        return self.waiting[heap[0][2]] if heap else None

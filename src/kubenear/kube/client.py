@@ -1,18 +1,24 @@
 """Requests to one API server."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 import msgspec
+from aiohttp.abc import AbstractStreamWriter
 
 from kubenear.kube.credentials import Credentials
+from kubenear.manifests.kinds import KINDS, Identity
 from kubenear.model.diagnostic import ClusterError
 
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=70)
+WATCH_GRACE_SECONDS = 5
+_READING = aiohttp.ClientTimeout(connect=10, sock_read=70)
+_WRITING = aiohttp.ClientTimeout(total=15)
+_JSON = "application/json"
+_Params = Mapping[str, str] | None
 _MOST_RETRIES = 10
 
 
@@ -22,74 +28,132 @@ class StatusError(ClusterError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
+        self.retry_after: int | None = None
 
 
-def pod_path(namespace: str, name: str, subresource: str) -> str:
-    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}/{subresource}"
+class NotLeadingError(Exception):
+    """A write was held back, since another scheduler may be in charge by now."""
+
+
+def root_of(api_version: str) -> str:
+    return "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
+
+
+def path_of(identity: Identity) -> str:
+    kind, namespace, name = KINDS[identity[0]], *identity[1:]
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return f"{root_of(kind.api_version)}{scope}/{kind.plural}/{quote(name, safe='')}"
+
+
+class _Guarded(aiohttp.BytesPayload):
+    """A body that asks for leave at the last moment: the process may have been frozen while it got a connection."""
+
+    guard: Callable[[], bool]
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if not self.guard():
+            raise ConnectionAbortedError
+        await super().write_with_length(writer, content_length)
 
 
 class Client:
-    """Every failure is a ClusterError."""
+    """Every failure of the server or the network is a ClusterError."""
 
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
         self.credentials, self._session = credentials, session
+        self.may_write: Callable[[], bool] = lambda: True
 
-    async def call(
-        self, method: str, path: str, params: Mapping[str, str] | None = None, body: object = None
-    ) -> dict[str, Any]:
-        async with self._response(method, path, params, body, _TIMEOUT) as response:
-            return _decoded(await response.read())
+    async def call(self, method: str, path: str, params: _Params = None, body: object = None) -> dict[str, Any]:
+        with self._failures():
+            async with await self._response(method, path, params, body, _READING) as response:
+                return _decoded(await response.read())
 
-    async def events(self, path: str, params: Mapping[str, str], seconds: int) -> AsyncIterator[dict[str, Any]]:
+    async def send(self, method: str, path: str, body: object) -> None:
+        """A write whose reply is not needed. It is tried once, so that no stale decision is sent after a pause."""
+        with self._failures():
+            async with await self._response(method, path, None, body, _WRITING, retries=0) as response:
+                await response.read()
+
+    async def events(self, path: str, params: Mapping[str, str], seconds: int) -> AsyncIterator[list[dict[str, Any]]]:
         """A watch that the server ends after `seconds`. One that outlives them has gone silent, and fails."""
-        timeout = aiohttp.ClientTimeout(total=seconds + 30, sock_connect=10)
+        timeout = aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS)
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
-        async with self._response("GET", path, params, None, timeout) as response:
-            unfinished = b""
-            # aiohttp's own readline gives up on a line longer than its buffer.
-            async for chunk in response.content.iter_any():
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                for line in filter(None, lines):
-                    yield _decoded(line)
+        with self._failures():
+            async with await self._response("GET", path, params, None, timeout, retries=0) as response:
+                unfinished = b""
+                # aiohttp's own readline gives up on a line longer than its buffer.
+                async for chunk in response.content.iter_any():
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    yield [_decoded(line) for line in lines if line]
 
-    @asynccontextmanager
-    async def _response(
-        self, method: str, path: str, params: Mapping[str, str] | None, body: object, timeout: aiohttp.ClientTimeout
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        credentials = self.credentials
-        media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
         try:
-            for tries_left in range(_MOST_RETRIES, -1, -1):
-                async with self._session.request(
-                    method,
-                    credentials.server + path,
-                    params=params,
-                    data=None if body is None else msgspec.json.encode(body),
-                    headers={"Content-Type": media, **await credentials.headers()},
-                    timeout=timeout,
-                    proxy=credentials.proxy,
-                    server_hostname=credentials.server_name,
-                    allow_redirects=False,
-                ) as response:
-                    if response.status < 300:
-                        yield response
-                        return
-                    refusal = StatusError(response.status, _message(await response.read()))
-                    wait = response.headers.get("Retry-After", "")
-                if not (tries_left and wait.isdecimal() and (refusal.status == 429 or refusal.status >= 500)):
-                    raise refusal
-                await asyncio.sleep(min(int(wait), 60))
+            yield
         except (aiohttp.ClientError, OSError, TimeoutError) as error:
-            raise ClusterError(f"cannot reach {credentials.server}: {_cause(error)}") from error
+            raise ClusterError(f"cannot reach {self.credentials.server}: {_cause(error)}") from error
+
+    async def _response(
+        self,
+        method: str,
+        path: str,
+        params: _Params,
+        body: object,
+        timeout: aiohttp.ClientTimeout,
+        retries: int = _MOST_RETRIES,
+    ) -> aiohttp.ClientResponse:
+        credentials, renewed = self.credentials, False
+        while True:
+            headers, data = await credentials.headers(), None
+            if body is not None:
+                if not self.may_write():
+                    raise NotLeadingError
+                data = _Guarded(msgspec.json.encode(body), content_type=_media(method, path))
+                data.guard = self.may_write
+            used = credentials.generation
+            response = await self._session.request(
+                method,
+                credentials.server + path,
+                params=params,
+                data=data,
+                headers=headers,
+                timeout=timeout,
+                ssl=credentials.tls,
+                proxy=credentials.proxy,
+                server_hostname=credentials.server_name,
+                allow_redirects=False,
+            )
+            if response.status < 300:
+                return response
+            async with response:
+                wait = response.headers.get("Retry-After", "")
+                refusal = StatusError(response.status, _message(await response.read()))
+            refusal.retry_after = min(int(wait), 60) if wait.isascii() and wait.isdecimal() else None
+            if refusal.status == 401 and not renewed and await credentials.renew(used):
+                renewed = True
+            elif retries and refusal.retry_after is not None and (refusal.status == 429 or refusal.status >= 500):
+                retries -= 1
+                await asyncio.sleep(refusal.retry_after)
+            else:
+                raise refusal
+
+
+def _media(method: str, path: str) -> str:
+    """Only Kubernetes' own kinds know how to merge a list of conditions."""
+    if method != "PATCH":
+        return _JSON
+    return f"application/{'strategic-' if path.startswith('/api/v1') else ''}merge-patch+json"
 
 
 @asynccontextmanager
 async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Client]:
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
-    connector = aiohttp.TCPConnector(ssl=credentials.tls, limit=0)
+    connector = aiohttp.TCPConnector(limit=0)
     headers = {"Accept": "application/json", "User-Agent": "kubenear"}
-    async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
+    async with aiohttp.ClientSession(
+        connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
+    ) as session:
         yield Client(credentials, session)
 
 

@@ -1,5 +1,6 @@
 """Which server to talk to, and as whom, found as kubectl finds them."""
 
+import asyncio
 import logging
 import os
 import ssl
@@ -13,60 +14,77 @@ from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMe
 
 from kubenear.model.diagnostic import ClusterError, did_you_mean, quoted
 
-_REFRESH_SECONDS = 60
+_REFRESH_SECONDS, _LEAST_SECONDS, _PLUGIN_SECONDS = 60, 0.2, 30
 
 # The library logs the errors that it also raises.
 logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
 
 
 class Credentials:
-    """Call `load` before anything else."""
+    """Call `load` before anything else. Tokens and certificates are read again each minute, and when refused."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._kubeconfig, self._context = kubeconfig, context
-        self._settings: Any = Configuration()
+        self._kubeconfig, self.context = kubeconfig, context
         self._loader: Any = None
         self._loaded_at = 0.0
+        self._lock = asyncio.Lock()
+        self._headers: dict[str, str] = {}
+        self._material: object = None
+        self.generation = 0
+        """Counts the times that they have changed."""
         self.namespace = "default"
+        self.server = ""
 
     async def load(self) -> None:
-        paths = self._paths()
+        self._files = self._paths()
         try:
-            if paths:
-                self._loader = self._loader_for(paths)
-            await self._refresh()
-            settings = self._settings
-            self.server: str = settings.host
-            self.proxy: str | None = settings.proxy
-            self.server_name: str | None = settings.tls_server_name
-            self.tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            # Clusters' own authorities often lack extensions that Python 3.13 insists on, and kubectl does not.
-            self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            if settings.cert_file:
-                self.tls.load_cert_chain(settings.cert_file, settings.key_file)
-            if not settings.verify_ssl:
-                self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+            await self._read(afresh=True)
         except ClusterError:
             raise
         except Exception as error:  # The library meets a malformed file with any kind of exception.
-            source = os.pathsep.join(paths) or "the pod's service account"
+            source = os.pathsep.join(self._files) or "the pod's service account"
             raise ClusterError(f"{source}: cannot be used as a kubeconfig: {_cause(error)}") from error
 
     async def headers(self) -> dict[str, str]:
-        if time.monotonic() - self._loaded_at > _REFRESH_SECONDS:
-            try:
-                await self._refresh()
-            except Exception as error:
-                raise ClusterError(f"cannot renew the credentials: {_cause(error)}") from error
-        token = self._settings.api_key.get("BearerToken")
-        return {"Authorization": token.strip()} if token else {}
+        if time.monotonic() - self._loaded_at > _REFRESH_SECONDS and not self._lock.locked():
+            await self._read_again(afresh=False)
+        return self._headers
 
-    async def _refresh(self) -> None:
-        self._loaded_at = time.monotonic()
-        if self._loader:
-            await self._loader.load_and_set(self._settings)
+    async def renew(self, refused: int) -> bool:
+        """Whether there are newer ones than those of that generation, which the server has refused."""
+        await self._read_again(afresh=True, unless_after=refused)
+        return self.generation != refused
+
+    async def _read_again(self, afresh: bool, unless_after: int | None = None) -> None:
+        """If that fails, the old ones may still be good."""
+        async with self._lock:
+            if unless_after in (None, self.generation) and time.monotonic() - self._loaded_at > _LEAST_SECONDS:
+                try:
+                    await self._read(afresh)
+                except Exception as error:
+                    logging.getLogger("kubenear").warning("cannot renew the credentials: %s", _cause(error))
+
+    async def _read(self, afresh: bool) -> None:
+        """A loader that is kept does not run an exec plugin again until its token expires."""
+        self._loaded_at, settings = time.monotonic(), Configuration()
+        if self._files:
+            self._loader = self._loader_for(self._files) if afresh else self._loader
+            async with asyncio.timeout(_PLUGIN_SECONDS if self.server else None):
+                await self._loader.load_and_set(settings)
         else:
-            load_incluster_config(self._settings, try_refresh_token=False)
+            load_incluster_config(settings, try_refresh_token=False)
+        if self.server not in ("", settings.host):
+            raise ClusterError("the kubeconfig now names another server")
+        token = settings.api_key.get("BearerToken")
+        headers = {"Authorization": token.strip()} if token else {}
+        files = settings.ssl_ca_cert, settings.cert_file, settings.key_file
+        material = [each and Path(each).read_bytes() for each in files]
+        self.generation += (headers, material) != (self._headers, self._material)
+        if material != self._material:
+            self.tls = _tls(settings)
+        self._headers, self._material, self.server = headers, material, str(settings.host)
+        self.proxy: str | None = settings.proxy
+        self.server_name: str | None = settings.tls_server_name
 
     def _paths(self) -> list[str]:
         """The kubeconfig files; none for the service account of the pod that this runs in."""
@@ -74,7 +92,7 @@ class Credentials:
         wanted = [self._kubeconfig] if self._kubeconfig else listed.split(os.pathsep)
         found = [path for path in wanted if path and Path(path).expanduser().exists()]
         in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
-        if not found and (self._kubeconfig or self._context or os.environ.get("KUBECONFIG") or not in_a_pod):
+        if not found and (self._kubeconfig or self.context or os.environ.get("KUBECONFIG") or not in_a_pod):
             advice = "" if self._kubeconfig else "; give one with --kubeconfig or, to plan or explain, files with -f"
             raise ClusterError(f"there is no kubeconfig at {', '.join(wanted)}{advice}")
         return found
@@ -83,15 +101,27 @@ class Credentials:
         merger: Any = KubeConfigMerger(os.pathsep.join(paths))
         # For kubectl the first file that names a current context wins; for the library, the last.
         named = (each.get("current-context") for each in merger.config_files.values())
-        context = self._context or next(filter(None, named), None)
+        context = self.context or next(filter(None, named), None)
         known = [each["name"] for each in merger.config.value["contexts"]]
         if context is None:
             raise ClusterError(f"{paths[0]}: no context is current; choose one with --context")
         if context not in known:
             raise ClusterError(f"{paths[0]}: there is no context {quoted(context)}{did_you_mean(context, known)}")
         loader: Any = KubeConfigLoader(merger.config, active_context=context, config_base_path=None)
+        self.context = context
         self.namespace = loader.current_context["context"].get("namespace") or "default"
         return loader
+
+
+def _tls(settings: Any) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    # Clusters' own authorities often lack extensions that Python 3.13 insists on, and kubectl does not.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if settings.cert_file:
+        tls.load_cert_chain(settings.cert_file, settings.key_file)
+    if not settings.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return tls
 
 
 def _cause(error: Exception) -> str:

@@ -3,13 +3,11 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from kubenear.kube.client import Client, StatusError, connect
+from kubenear.kube.client import Client, StatusError, connect, root_of
 from kubenear.manifests import matrix
-from kubenear.manifests.document import Document
-from kubenear.manifests.kinds import KINDS, Entry, Kind, display
-from kubenear.manifests.served import ServedReader
+from kubenear.manifests.kinds import KINDS, Entry, Kind
+from kubenear.manifests.served import ServedReader, unreadable_kinds, unreadable_matrix
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.network import Matrix
 from kubenear.model.results import Progress
 
 MATRIX_HOLDERS = {identity[0]: identity for identity in (matrix.RESOURCE, matrix.CONFIG_MAP)}
@@ -22,11 +20,12 @@ class Listing:
     warnings: list[Diagnostic] = field(default_factory=list)
     version: str | None = None
     """The resourceVersion to watch from. None if there is nothing to watch."""
+    forbidden: bool = False
 
 
 def collection(kind: Kind) -> tuple[str, dict[str, str]]:
     """The path and the query that select what kubenear needs of a kind."""
-    root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+    root = root_of(kind.api_version)
     if holder := MATRIX_HOLDERS.get(kind.name):
         scope = f"/namespaces/{holder[1]}" if holder[1] else ""
         return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={holder[2]}"}
@@ -44,10 +43,11 @@ async def list_kind(client: Client, kind: Kind, reader: ServedReader, progress: 
     except StatusError as error:
         if error.status == 404 and kind.api_version != "v1":
             return Listing()
+        if error.status == 403 and kind.name == "PodDisruptionBudget":
+            return Listing(forbidden=True)
         if error.status != 403 or (holder := MATRIX_HOLDERS.get(kind.name)) is None:
             raise
-        fault = f"kubenear may not list {display(holder)}, so it cannot tell whether there is a distance matrix"
-        return Listing([Entry(holder, Matrix(fault=fault), Document(None), faulty=True)])
+        return Listing([unreadable_matrix(holder)], forbidden=True)
 
 
 async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None) -> Listing:
@@ -75,9 +75,14 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
             progress(f"Listing {kind.plural}", len(listing.entries), 0)
 
 
-async def list_cluster(kubeconfig: str | None, context: str | None, progress: Progress | None) -> tuple[Listing, str]:
-    """Everything that bears on placement, and the context's namespace. Only nodes and pods must be readable."""
-    whole, reader = Listing(), ServedReader()
+async def list_cluster(
+    kubeconfig: str | None, context: str | None, progress: Progress | None, reader: ServedReader | None = None
+) -> tuple[Listing, str, list[str]]:
+    """Everything that bears on placement, the context's namespace, and the kinds that may not be listed.
+
+    Only nodes and pods must be readable.
+    """
+    whole, reader = Listing(), reader or ServedReader()
     async with connect(kubeconfig, context) as client:
         lists = [list_kind(client, kind, reader, progress) for kind in KINDS.values()]
         outcomes = await asyncio.gather(*lists, return_exceptions=True)
@@ -86,11 +91,10 @@ async def list_cluster(kubeconfig: str | None, context: str | None, progress: Pr
         if isinstance(outcome, Listing):
             whole.entries += outcome.entries
             whole.warnings += outcome.warnings
+            forbidden += [kind.name] * outcome.forbidden
         elif isinstance(outcome, StatusError) and outcome.status == 403 and kind.name not in ("Node", "Pod"):
-            forbidden.append(kind.plural)
+            forbidden.append(kind.name)
         else:
             raise outcome
-    if forbidden:
-        message = f"you may not list {', '.join(forbidden)}; the answer takes it that there are none"
-        whole.warnings.append(Diagnostic("warning", message))
-    return whole, client.credentials.namespace
+    whole.warnings += unreadable_kinds(forbidden)
+    return whole, client.credentials.namespace, forbidden

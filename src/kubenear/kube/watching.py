@@ -1,54 +1,123 @@
-"""Keeping up with one kind: watch from a list's version, and list again when that version has expired."""
+"""Keeping up with the cluster, and knowing when we do not.
+
+Each watch asks the server to end it after a few seconds. That end proves that all events so far have come, so a
+watch that outlives it has gone silent, however quiet its kind.
+"""
 
 import asyncio
 import logging
+import math
 import random
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from kubenear.kube.client import Client, StatusError
+from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
 from kubenear.kube.listing import Listing, collection, list_kind
-from kubenear.manifests.kinds import Entry, Kind
+from kubenear.manifests.kinds import KINDS, Entry, Kind
 from kubenear.manifests.served import ServedReader
 from kubenear.model.diagnostic import ClusterError, Diagnostic
 
 _POLL_SECONDS = 5
 """How often to look for a kind that cannot be watched, such as a custom resource not yet installed."""
+_WATCH_SECONDS = (5, 8)
+_LONGEST_PAUSE_SECONDS = 3
 
 log = logging.getLogger("kubenear")
 
 
 class Observer(Protocol):
-    def replace(self, kind: Kind, listing: Listing) -> None: ...
+    def replace(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
+        """Fresh lists: whatever one lacks has been deleted."""
 
     def update(self, entry: Entry, deleted: bool, warnings: list[Diagnostic]) -> None: ...
 
 
-async def follow(client: Client, kind: Kind, reader: ServedReader, version: str | None, observer: Observer) -> None:
-    """Runs until it is cancelled. `version` is that of the list which the observer already has."""
-    path, query = collection(kind)
-    pause = 0.0 if version else _POLL_SECONDS
-    while True:
-        await asyncio.sleep(pause * random.uniform(1, 1.25))
-        try:
-            if version is None:
-                listing = await list_kind(client, kind, reader)
-                observer.replace(kind, listing)
-                if (version := listing.version) is None:
-                    pause = _POLL_SECONDS
-                    continue
-            async for event in client.events(path, {**query, "resourceVersion": version}, random.randint(300, 600)):
+class Watches:
+    def __init__(self, client: Client, kinds: Iterable[str], observer: Observer) -> None:
+        self._client, self._observer, self._reader = client, observer, ServedReader()
+        self._kinds = [KINDS[name] for name in kinds]
+        self._versions: dict[str, str | None] = {}
+        self._good_until = {kind.plural: -math.inf for kind in self._kinds}
+        self.fresh_until = -math.inf
+        """On the monotonic clock. After this, something may have happened that we have not seen."""
+
+    def stale(self) -> list[str]:
+        now = time.monotonic()
+        return [plural for plural, until in self._good_until.items() if until <= now]
+
+    async def start(self) -> None:
+        """Raises ClusterError if a list fails."""
+        lists = (list_kind(self._client, kind, self._reader) for kind in self._kinds)
+        listings = []
+        for kind, outcome in zip(self._kinds, await asyncio.gather(*lists, return_exceptions=True), strict=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            listings.append((kind, outcome))
+        self._take(listings)
+
+    async def follow(self) -> None:
+        """Runs until it is cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            for kind in self._kinds:
+                tasks.create_task(self._follow(kind))
+
+    def _take(self, listings: list[tuple[Kind, Listing]]) -> None:
+        self._observer.replace(listings)
+        for kind, listing in listings:
+            self._versions[kind.name] = listing.version
+            self._trust(kind, WATCH_GRACE_SECONDS if listing.version else math.inf)
+
+    def _trust(self, kind: Kind, seconds: float) -> None:
+        self._good_until[kind.plural] = time.monotonic() + seconds
+        self.fresh_until = min(self._good_until.values())
+
+    async def _follow(self, kind: Kind) -> None:
+        pause, caught_up, fault = 0.0 if self._versions[kind.name] else _POLL_SECONDS, True, None
+        failures: Counter[bool] = Counter()
+        """Since the last good watch. A first 410 after an outage is a sign of life, and is counted apart."""
+        while True:
+            await asyncio.sleep(pause * random.uniform(1, 1.25))
+            try:
+                if self._versions[kind.name] is None:
+                    self._take([(kind, await list_kind(self._client, kind, self._reader))])
+                    pause = 0 if self._versions[kind.name] else _POLL_SECONDS
+                else:
+                    # After a failure, a watch of one second brings what was missed, and the proof soon after.
+                    seconds, started = random.randint(*_WATCH_SECONDS) if caught_up else 1, time.monotonic()
+                    if caught_up:
+                        self._trust(kind, seconds + WATCH_GRACE_SECONDS)
+                    await self._watch(kind, seconds)
+                    self._trust(kind, WATCH_GRACE_SECONDS)
+                    failures.clear()
+                    pause = 0 if time.monotonic() - started > 0.5 else 0.2
+                if fault:
+                    log.info("watching %s again", kind.plural)
+                caught_up, fault = True, None
+            except ClusterError as error:
+                status = error.status if isinstance(error, StatusError) else None
+                self._trust(kind, -math.inf)
+                if status in (403, 404, 410, 504):
+                    self._versions[kind.name] = None
+                if status == 410:
+                    log.info("listing %s again, as their history has expired", kind.plural)
+                elif fault != str(error):
+                    log.warning("watching %s: %s", kind.plural, fault := str(error))
+                failures[status == 410] += 1
+                pause, caught_up = min(0.05 * 2 ** min(failures[status == 410], 9), _LONGEST_PAUSE_SECONDS), False
+                pause = max(pause, (isinstance(error, StatusError) and error.retry_after) or 0)
+
+    async def _watch(self, kind: Kind, seconds: int) -> None:
+        path, query = collection(kind)
+        query["resourceVersion"] = self._versions[kind.name] or ""
+        async for events in self._client.events(path, query, seconds):
+            for event in events:
                 item = event["object"]
                 if event["type"] == "ERROR":
                     raise StatusError(item.get("code", 500), item.get("message", "the watch failed"))
-                version, pause = item["metadata"]["resourceVersion"], 0.0
+                self._versions[kind.name] = item["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
-                    entry, warnings = reader.read(kind, item)
+                    entry, warnings = self._reader.read(kind, item)
                     if entry:
-                        observer.update(entry, event["type"] == "DELETED", warnings)
-            pause = 0.1
-        except ClusterError as error:
-            if isinstance(error, StatusError) and error.status in (403, 404, 410, 504):
-                version = None
-            if not (isinstance(error, StatusError) and error.status == 410):
-                log.warning("watching %s: %s", kind.plural, error)
-            pause = min(2 * pause + 0.2, 10)
+                        self._observer.update(entry, event["type"] == "DELETED", warnings)

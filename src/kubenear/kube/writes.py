@@ -1,27 +1,148 @@
-"""The two things that the scheduler writes: a binding, and the reason why there is none."""
+"""Everything that kubenear writes to a cluster, but for the Lease."""
 
+import socket
+import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
-from kubenear.kube.client import Client, pod_path
+from msgspec import Struct, field
+
+from kubenear.kube.client import Client, StatusError, path_of
+from kubenear.manifests.kinds import KINDS, Identity
 from kubenear.model.pod import Pod
+from kubenear.model.storage import Claim, Volume
+
+_MOST_NOTE_BYTES = 1024
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_HOST = socket.gethostname()
 
 
-async def bind(client: Client, pod: Pod, node: str, annotations: Mapping[str, str]) -> None:
-    """The server copies the annotations to the pod. The uid keeps a namesake of the pod from being bound."""
+def timestamp(precise: bool = False) -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds" if precise else "seconds").replace("+00:00", "Z")
+
+
+def _pod_path(pod: Pod, subresource: str = "") -> str:
+    return path_of(("Pod", pod.namespace, pod.name)) + subresource
+
+
+def _fence(pod: Pod, version: str) -> dict[str, str]:
+    """The uid keeps a write from a namesake. The version keeps it from a pod that someone else has since decided on."""
+    return {"uid": pod.uid, "resourceVersion": version} if version else {"uid": pod.uid}
+
+
+async def bind(client: Client, pod: Pod, version: str, node: str, annotations: Mapping[str, str]) -> None:
+    """The server copies the annotations to the pod."""
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid, "annotations": annotations},
+        "metadata": {"name": pod.name, "namespace": pod.namespace, "annotations": annotations, **_fence(pod, version)},
         "target": {"apiVersion": "v1", "kind": "Node", "name": node},
     }
-    await client.call("POST", pod_path(pod.namespace, pod.name, "binding"), body=binding)
+    await client.send("POST", _pod_path(pod, "/binding"), binding)
 
 
-async def mark_unscheduled(client: Client, pod: Pod, reason: str, message: str, transition: bool) -> None:
-    """Set PodScheduled to False. `transition` says that it was not False already."""
-    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+async def node_of(client: Client, pod: Pod) -> str | None:
+    """What the server says now: empty if the pod has no node, and None if it is gone. Needs only the right to list."""
+    found = await client.call("GET", _pod_path(pod).rpartition("/")[0], {"fieldSelector": f"metadata.name={pod.name}"})
+    same = (each for each in found.get("items") or () if each["metadata"].get("uid", "") == pod.uid)
+    return next((each["spec"].get("nodeName", "") for each in same), None)
+
+
+async def mark_unscheduled(
+    client: Client, pod: Pod, version: str, condition: tuple[str, str], nomination: str, transition: bool
+) -> None:
+    """Set PodScheduled to False, with a reason and a message. `transition` says that it was not False already."""
+    unscheduled = {"type": "PodScheduled", "status": "False", "reason": condition[0], "message": condition[1]}
     if transition:
-        condition["lastTransitionTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-    await client.call("PATCH", pod_path(pod.namespace, pod.name, "status"), body=patch)
+        unscheduled["lastTransitionTime"] = timestamp()
+    status = {"conditions": [unscheduled], "nominatedNodeName": nomination or None}
+    await client.send("PATCH", _pod_path(pod, "/status"), {"metadata": _fence(pod, version), "status": status})
+
+
+async def nudge(client: Client, pod: Pod) -> None:
+    """Any change to a pod makes kube-scheduler try it again."""
+    metadata = {"uid": pod.uid, "annotations": {"kubenear-retry": timestamp(precise=True)}}
+    await client.send("PATCH", _pod_path(pod, "/status"), {"metadata": metadata})
+
+
+async def evict(client: Client, victim: Pod, scheduler: str) -> None:
+    """As kube-scheduler does it: the condition, and then a plain delete with the pod's own grace period."""
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": f"{scheduler}: preempting to accommodate a higher priority pod",
+        "lastTransitionTime": timestamp(),
+    }
+    options = {"preconditions": {"uid": victim.uid}}
+    # A Job takes the condition to mean that the pod is lost, so it must not be left on one that we may not delete.
+    await client.send("DELETE", _pod_path(victim), options | {"dryRun": ["All"]})
+    patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
+    await client.send("PATCH", _pod_path(victim, "/status"), patch)
+    await client.send("DELETE", _pod_path(victim), options)
+
+
+async def reserve(client: Client, item: Claim | Volume) -> None:
+    """Give a volume to a claim, or have one made for a node. The controllers do the rest."""
+    if isinstance(item, Claim):
+        path = path_of(("PersistentVolumeClaim", item.namespace, item.name))
+        found = await client.call("GET", path)
+        held, wanted = found["metadata"].get("annotations", {}).get(_SELECTED_NODE), item.selected_node
+        patch: dict[str, Any] = {"metadata": {"annotations": {_SELECTED_NODE: wanted}}}
+    else:
+        assert item.claim is not None
+        found = await client.call("GET", path := path_of(("PersistentVolume", "", item.name)))
+        ref, wanted = found["spec"].get("claimRef"), f"{item.claim.namespace}/{item.claim.name}"
+        held = ref and f"{ref.get('namespace')}/{ref.get('name')}"
+        claim = {"namespace": item.claim.namespace, "name": item.claim.name, "uid": item.claim.uid}
+        patch = {
+            "metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
+            "spec": {"claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim}},
+        }
+    if held and held != wanted:
+        raise StatusError(409, f"{item.name} has been taken for {held}")
+    if not held:
+        patch["metadata"]["resourceVersion"] = found["metadata"]["resourceVersion"]
+        await client.send("PATCH", path, patch)
+
+
+async def set_matrix_status(client: Client, identity: Identity, status: Mapping[str, object]) -> None:
+    await client.send("PATCH", f"{path_of(identity)}/status", {"status": status})
+
+
+class Event(Struct, frozen=True, gc=False):
+    regarding: tuple[Identity, str]
+    """With its uid."""
+    reason: str
+    action: str
+    note: str
+    warning: bool = False
+    related: tuple[Identity, str] | None = None
+    nanoseconds: int = field(default_factory=time.time_ns)
+    """Since 1970. It is part of the name, so an Event that is sent twice is made once."""
+
+
+def _reference(identity: Identity, uid: str) -> dict[str, str]:
+    kind, namespace, name = identity
+    return {"apiVersion": KINDS[kind].api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid}
+
+
+async def record(client: Client, event: Event, scheduler: str) -> None:
+    (_, namespace, name), note = event.regarding[0], event.note.encode(errors="replace")
+    if len(note) > _MOST_NOTE_BYTES:
+        note = note[: _MOST_NOTE_BYTES - 4] + b" ..."
+    moment = datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)
+    body = {
+        "metadata": {"name": f"{name[:230].rstrip('.-')}.{event.nanoseconds:x}"},
+        "eventTime": moment.isoformat(timespec="microseconds").replace("+00:00", "Z"),
+        "reportingController": scheduler,
+        "reportingInstance": f"{scheduler}-{_HOST}"[:128],
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "action": event.action,
+        "note": note.decode(errors="ignore"),
+        "regarding": _reference(*event.regarding),
+        "related": event.related and _reference(*event.related),
+    }
+    await client.send("POST", f"/apis/events.k8s.io/v1/namespaces/{namespace or 'default'}/events", body)

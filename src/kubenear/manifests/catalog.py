@@ -13,6 +13,7 @@ from kubenear.manifests.field import Reading
 from kubenear.manifests.kinds import Entry, Identity, read_object
 from kubenear.manifests.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.parsing import parse
+from kubenear.manifests.snapshot import is_snapshot, read_snapshot
 from kubenear.manifests.workloads import Workload
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.model.inventory import Inventory, Setting
@@ -35,6 +36,7 @@ class Catalog:
         self._reading = Reading()
         self._written: dict[Identity, Entry] = {}
         self._served: dict[Identity, Entry] = {}
+        self._has_snapshot = False
         self.documents = 0
         """How many objects the files held, of any kind."""
 
@@ -55,6 +57,9 @@ class Catalog:
                 continue
             self.documents += 1
             try:
+                if is_snapshot(each):
+                    self._add_snapshot(each)
+                    continue
                 entry = read_object(each, self._reading, self._namespace)
             except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
@@ -66,10 +71,26 @@ class Catalog:
     def add_served(self, entry: Entry) -> None:
         self._served[entry.identity] = entry
 
+    def _add_snapshot(self, document: Document) -> None:
+        if self._served:
+            self.report(document.finding("error", "there can be only one cluster: one snapshot, or --live"))
+            return
+        for entry in read_snapshot(document, self._reading):
+            self.add_served(entry)
+        self._has_snapshot = True
+
+    @property
+    def served_pending(self) -> frozenset[str]:
+        """The keys of the pending pods that are the cluster's, and not from the files."""
+        pods = (entry.value for key, entry in self._served.items() if key[0] == "Pod" and key not in self._written)
+        return frozenset(pod.key for pod in pods if pod.pending)
+
     @property
     def has_subject(self) -> bool:
-        """Whether the files hold a node, a pod or a workload."""
-        return any(isinstance(entry.value, Node | Pod | Workload) for entry in self._written.values())
+        """Whether the files hold a node, a pod, a workload or a snapshot."""
+        return self._has_snapshot or any(
+            isinstance(each.value, Node | Pod | Workload) for each in self._written.values()
+        )
 
     def inventory(self, daemon_nodes: DaemonNodes) -> Inventory:
         """The files laid over the cluster, with workloads expanded and new pods admitted."""

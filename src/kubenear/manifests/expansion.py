@@ -29,7 +29,8 @@ def key_of(workload: Workload) -> _Key:
 def same_template(one: Workload, other: Workload) -> bool:
     def essence(workload: Workload) -> object:
         labels = {key: value for key, value in workload.template.labels.items() if not _is_generated(workload, key)}
-        return workload.fingerprint, replace(workload.template, labels=Labels(labels))
+        known = workload.fingerprint & one.fingerprint_mask & other.fingerprint_mask
+        return known, replace(workload.template, labels=Labels(labels))
 
     return essence(one) == essence(other)
 

@@ -71,6 +71,10 @@ class Entry(Struct, gc=False):
     document: Document
     faulty: bool
     """It had an error, so `value` holds only what could be made of it."""
+    version: str = ""
+    uid: str = ""
+    generation: int = 0
+    """These three are for objects from a server. `version` is the resourceVersion."""
 
 
 def display(identity: Identity) -> str:

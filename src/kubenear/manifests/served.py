@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from kubenear.manifests.document import Document
 from kubenear.manifests.field import Reading
-from kubenear.manifests.kinds import Entry, Kind, display, read_object
+from kubenear.manifests.kinds import KINDS, Entry, Identity, Kind, display, read_object
+from kubenear.manifests.matrix import CONFIG_MAP, RESOURCE
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.network import PREFIX, Matrix
 from kubenear.model.node import Node
@@ -21,21 +22,40 @@ class ServedReader:
         """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
         if kind.name == "Pod" and _is_spent(item):
             metadata = item["metadata"]
-            return Entry(("Pod", metadata["namespace"], metadata["name"]), None, Document(None), faulty=False), []
+            return Entry(
+                ("Pod", metadata.get("namespace", ""), metadata.get("name", "")), None, Document(None), faulty=False
+            ), []
         item["kind"], item["apiVersion"] = kind.name, kind.api_version
         entry = read_object(Document(item), self._reading)
         errors = [each for each in self._reading.findings if each.severity == "error"]
         self._reading.findings.clear()
+        if entry:
+            metadata = item["metadata"]
+            entry.version, entry.uid = metadata.get("resourceVersion", ""), metadata.get("uid", "")
+            entry.generation = metadata.get("generation", 0)
         if entry and errors:
             cause = ": ".join(filter(None, (errors[0].field, errors[0].message)))
             entry.value = _defused(entry, cause)
         return entry, [replace(each, severity="warning") for each in errors]
 
 
+def unreadable_matrix(holder: Identity) -> Entry:
+    fault = f"kubenear may not list {display(holder)}, so it cannot tell whether there is a distance matrix"
+    return Entry(holder, Matrix(fault=fault), Document(None), faulty=True)
+
+
+def unreadable_kinds(kinds: list[str]) -> list[Diagnostic]:
+    """A matrix that may not be read speaks for itself."""
+    plurals = [KINDS[name].plural for name in kinds if name not in (RESOURCE[0], CONFIG_MAP[0])]
+    message = f"you may not list {', '.join(plurals)}; the answer takes it that there are none"
+    return [Diagnostic("warning", message)] if plurals else []
+
+
 def _is_spent(pod: dict[str, Any]) -> bool:
     """A pod that has succeeded is as good as gone, unless its group needs to know."""
-    succeeded = (pod.get("status") or {}).get("phase") == "Succeeded"
-    return succeeded and f"{PREFIX}group-size" not in (pod["metadata"].get("annotations") or ())
+    status, annotations = pod.get("status"), pod["metadata"].get("annotations")
+    succeeded = isinstance(status, dict) and status.get("phase") == "Succeeded"
+    return succeeded and not (isinstance(annotations, dict) and f"{PREFIX}group-size" in annotations)
 
 
 def _defused(entry: Entry, cause: str) -> Any:

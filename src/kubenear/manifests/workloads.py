@@ -39,6 +39,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     first_ordinal: int = 0
     claim_templates: tuple[Claim, ...] = ()
     indexed: bool = False
+    fingerprint_mask: int = -1
+    """The bits of the fingerprint that are known. A snapshot keeps only some."""
 
     @property
     def pod_set(self) -> PodSet | None:

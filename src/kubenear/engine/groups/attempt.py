@@ -39,6 +39,10 @@ class Choice(Struct, frozen=True):
     proof: Proof | None = None
 
 
+Found = tuple[Puzzle, Choice]
+"""A choice, with the puzzle that it solves."""
+
+
 class Attempt:
     """`ground` is None for a group that need not be close together."""
 
@@ -55,19 +59,26 @@ class Attempt:
         view = self._engine.cleared(self._judge.priority) if self._evicts else EVERY_NODE
         return Puzzle(self._engine, self.members, self._judge, view)
 
-    def most(self, least: int) -> Layout | None:
+    def choose_most(self, puzzle: Puzzle, least: int) -> Found | None:
+        """For all the members, or else for as many as fit, if that is at least `least`."""
+        choice = self.choose(puzzle)
+        if choice is None and least < len(self.members) and (layout := self.most(puzzle, least)):
+            choice = self.choose(puzzle := puzzle.asking(sum(map(len, layout))))
+        return (puzzle, choice) if choice else None
+
+    def most(self, puzzle: Puzzle, least: int) -> Layout | None:
         """A layout of as many members as fit, if that is at least `least`."""
         best, low, high = None, least, len(self.members)
         count = high
         while low <= high:
-            if (layout := self.any_layout(self.puzzle.asking(count))) is None:
+            if (layout := self._any_layout(puzzle.asking(count))) is None:
                 high = count - 1
             else:
                 best, low = layout, sum(map(len, layout)) + 1
             count = (low + high) // 2 if best else low
         return best
 
-    def any_layout(self, puzzle: Puzzle) -> Layout | None:
+    def _any_layout(self, puzzle: Puzzle) -> Layout | None:
         if self.ground is None or self.ground.limit == UNKNOWN:
             return self._anywhere(puzzle, None, STEPS // 4)
         terrain = Terrain(puzzle, self.ground, self._order)

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.engine.arrays import Mask
 from kubenear.engine.engine import Decision, Engine
 from kubenear.engine.failure import AWAITS_VICTIMS, NEVER_PREEMPTS, NO_NODES, NO_VICTIMS, unavailable
-from kubenear.engine.groups.attempt import Attempt, Choice, Proof, domains_of
-from kubenear.engine.groups.puzzle import Puzzle
+from kubenear.engine.groups.attempt import Attempt, Choice, Found, Proof, domains_of
 from kubenear.engine.groups.seating import Seat, decision_of
 from kubenear.engine.groups.shortfall import shortfall
 from kubenear.engine.groups.terrain import Ground
@@ -71,6 +71,8 @@ class _Turn:
         self._started = has_started(group, self._cluster)
         self._placed = placed_members(group, self._cluster)
         self._rules = common_rules(self._able)
+        self._succeeds = False
+        """It takes over the room of an earlier revision, which is not free yet."""
         self._need = 1 if self._started else self._rules.group_size or 1
 
     def decide(self) -> GroupDecision:
@@ -81,6 +83,10 @@ class _Turn:
         attempt = self._attempt(self._rules, evicts=False)
         if found := self._place(attempt) or self._as_nominated(attempt):
             return self._success(attempt, *found)
+        if self._succeeds:
+            return self._failure(
+                self._message("waits for the pods that it replaces to leave, as all of it fits only there")
+            )
         if self._started:
             message = self._engine.decide(attempt.members[0], preempt=False).message
         if not self._started or message is None:
@@ -129,33 +135,39 @@ class _Turn:
             everywhere = self._cluster.nodes.constant(True)
             if seats := attempt.usher.by_score((pod, everywhere) for pod in attempt.members):
                 return seats, None
-        puzzle = attempt.puzzle
-        if (choice := attempt.choose(puzzle)) is None and self._need < len(self._able):
-            if (layout := attempt.most(self._need)) is None:
-                return None
-            choice = attempt.choose(puzzle := puzzle.asking(sum(map(len, layout))))
-        return attempt.seat(puzzle, self._looking_ahead(attempt, puzzle, choice)) if choice else None
+        if (found := attempt.choose_most(attempt.puzzle, self._need)) and attempt.ground:
+            found = self._looking_ahead(attempt, attempt.ground, found)
+        return attempt.seat(*found) if found else None
 
-    def _looking_ahead(self, attempt: Attempt, puzzle: Puzzle, choice: Choice) -> Choice:
+    def _looking_ahead(self, attempt: Attempt, ground: Ground, found: Found) -> Found | None:
         """A rollout's pods come a few at a time. The first must not settle where the rest cannot follow."""
-        ground, coming = attempt.ground, (self._rules.group_size or 0) - len(self._placed)
-        if not (
-            ground and len(puzzle.kinds) == 1 and coming > puzzle.wanted and is_replacing(self._group, self._cluster)
-        ):
-            return choice
-        owners = self._group.owners
+        (puzzle, choice), coming = found, (self._rules.group_size or 0) - len(self._placed)
+        if not (len(puzzle.kinds) == 1 and coming > len(self._able) and is_replacing(self._group, self._cluster)):
+            return found
+        owners, rows = self._group.owners, self._cluster.nodes.rows
         neighbours = (pod for pod in self._cluster.pods.by_key.values() if pod.namespace == self._group.circle[0])
-        old = [pod.key for pod in neighbours if any(own.rivals(pod.owner) for own in owners)]
-        for leaving in (old, []):
-            with self._cluster.trial():
-                for key in leaving:
-                    self._cluster.set_pod(key, None)
-                later = self._attempt(self._rules, evicts=False)
-                whole = later.choose(later.puzzle.asking(coming))
-            part = attempt.choose(puzzle.within(whole.nodes)) if whole else None
+        old = [pod for pod in neighbours if pod.node in rows and any(own.rivals(pod.owner) for own in owners)]
+        if (in_place := self._home_for(coming, old)) is None:
+            return found
+        for home in (in_place, self._home_for(coming, [])):
+            part = None if home is None else attempt.choose(puzzle.within(home))
             if part and (ground.limit != UNKNOWN or _size(ground, part) == _size(ground, choice)):
-                return replace(part, proof=choice.proof)
-        return choice
+                return puzzle, replace(part, proof=choice.proof)
+        if ground.limit == UNKNOWN:
+            return found
+        if some := attempt.choose_most(attempt.puzzle.within(in_place), 1):
+            return some[0], replace(some[1], proof=None)
+        self._succeeds = any(pod.terminating and in_place[rows[pod.node]] for pod in old)
+        return None if self._succeeds else found
+
+    def _home_for(self, count: int, leaving: list[Pod]) -> Mask | None:
+        """The nodes of the domains that so many members would take once these pods have left."""
+        with self._cluster.trial():
+            for pod in leaving:
+                self._cluster.set_pod(pod.key, None)
+            later = self._attempt(self._rules, evicts=False)
+            whole = later.choose(later.puzzle.asking(count))
+        return whole.nodes if whole else None
 
     def _as_nominated(self, attempt: Attempt) -> tuple[list[Seat], None] | None:
         """Room that was made for the group is not lost to a search that gives up."""

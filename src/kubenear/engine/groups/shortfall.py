@@ -25,7 +25,7 @@ def shortfall(engine: Engine, attempt: Attempt, need: int, unlimited: Callable[[
     wants = f"needs {need:,}" + (f" within distance {plain_number(ground.limit)}" if ground and limited else "")
     if attempt.gave_up:
         return f"{wants}, and may fit, but the search gave up before it found a way or proved that there is none"
-    layout = attempt.most(1)
+    layout = attempt.most(attempt.puzzle, 1)
     count = sum(map(len, layout or ()))
     holds = f"at least {count:,}" if attempt.gave_up else f"{count:,}"
     if layout is None:
@@ -39,7 +39,7 @@ def shortfall(engine: Engine, attempt: Attempt, need: int, unlimited: Callable[[
         diameter = ground.table(used).diameter(np.arange(len(used)))
         mend = "no known distance" if diameter == UNKNOWN else f"distance {plain_number(diameter)}"
         return f"{wants}; {found}; {mend} would do"
-    if wider.gave_up or (layout := wider.most(count)) is None:
+    if wider.gave_up or (layout := wider.most(wider.puzzle, count)) is None:
         return f"{wants}; {found}"
     anywhere = f"no distance would do, as the whole cluster has room for {sum(map(len, layout)):,}"
     return f"{wants}; {found}; {anywhere}{_next_one(engine, wider, layout)}"
@@ -77,4 +77,7 @@ def _obstacles(engine: Engine, pod: Pod) -> str:
     cycle = engine.cycle(pod)
     if cycle.feasible(pod).any():
         return "the members' rules about each other rule out every node"
-    return diagnose(cycle.outcomes(pod), len(engine.cluster.nodes))[0].partition(": ")[2].removesuffix(".")
+    counts = diagnose(cycle.outcomes(pod), len(engine.cluster.nodes))[0].partition(": ")[2].removesuffix(".")
+    claims = filter(None, (engine.cluster.storage.claims.get((pod.namespace, name)) for name in pod.claims))
+    pinned = [claim for claim in claims if claim.selected_node and not claim.bound]
+    return f"{counts} (claim {pinned[0].name} is being provisioned for {pinned[0].selected_node})" if pinned else counts

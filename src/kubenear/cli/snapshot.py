@@ -1,0 +1,31 @@
+"""`kubenear snapshot`."""
+
+import click
+
+from kubenear.cli.options import connection_options
+
+
+@click.command()
+@click.argument("file", default="-")
+@connection_options
+def snapshot(file: str, kubeconfig: str | None, context: str | None) -> None:
+    """Save what placement depends on in a cluster, to FILE or standard output.
+
+    Give it to the other commands with -f. It holds no Secrets, environment values, commands or arguments.
+
+    \b
+      kubenear snapshot cluster.json
+      kubenear plan -f cluster.json -f app.yaml
+    """
+    import asyncio
+
+    from kubenear.cli.console import failures, progress_bar, show_findings, write_result
+    from kubenear.kube.listing import list_cluster
+    from kubenear.kube.writes import timestamp
+    from kubenear.manifests.snapshot import Recorder
+
+    recorder = Recorder()
+    with failures(), progress_bar() as progress:
+        listing, _, forbidden = asyncio.run(list_cluster(kubeconfig, context, progress, recorder))
+    show_findings(listing.warnings)
+    write_result(recorder.snapshot(listing.entries, forbidden, timestamp()), file)

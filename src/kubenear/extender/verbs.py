@@ -1,0 +1,100 @@
+"""/filter and /preempt."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from kubenear.control.gatekeeper import WAIT_SECONDS, Gatekeeper
+from kubenear.extender.protocol import Json, MalformedError, Protocol, Request, filter_reply, preempt_reply
+from kubenear.model.pod import Pod
+
+_NEW_NODE_SECONDS = 0.5
+
+log = logging.getLogger("kubenear")
+
+
+class Verbs:
+    def __init__(
+        self, keeper: Gatekeeper, unready: Callable[[], str | None], registry: CollectorRegistry, certified: bool
+    ) -> None:
+        """`certified` says that a caller must have shown a certificate."""
+        self._keeper, self._unready, self._certified, self._protocol = keeper, unready, certified, Protocol()
+        self._news = asyncio.Event()
+        self._requests = Counter("kubenear_extender_requests", "Calls", ("verb", "result"), registry=registry)
+        self._seconds = Histogram("kubenear_extender_duration_seconds", "Time to answer", ("verb",), registry=registry)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [self._route("filter", self._filter), self._route("preempt", self._preempt)]
+
+    def stir(self) -> None:
+        """The cluster has changed."""
+        self._news.set()
+
+    def _route(self, verb: str, answer: Callable[[bytes], Awaitable[Json]]) -> web.RouteDef:
+        async def handle(request: web.Request) -> web.Response:
+            started, result = time.monotonic(), "error"
+            try:
+                if self._certified and not request.get_extra_info("peercert"):
+                    raise web.HTTPForbidden(text="a client certificate is required\n")
+                try:
+                    reply = await answer(await request.read())
+                except (MalformedError, RecursionError) as error:
+                    raise web.HTTPBadRequest(text=f"{error}\n") from error
+                result = "error" if reply.get("Error") else "ok"
+                return web.Response(body=msgspec.json.encode(reply), content_type="application/json")
+            except web.HTTPClientError:
+                result = "refused"
+                raise
+            finally:
+                self._requests.labels(verb, result).inc()
+                self._seconds.labels(verb).observe(time.monotonic() - started)
+
+        return web.post(f"/{verb}", handle)
+
+    async def _filter(self, body: bytes) -> Json:
+        request = self._protocol.filter_request(body)
+        if (pod := request.pod) is None:
+            return filter_reply(request, {})
+        if obstacle := await self._obstacle(pod, request):
+            return filter_reply(request, {}, obstacle)
+        known = self._keeper.cluster.nodes.rows
+        unseen = [item for name, item in zip(request.names, request.nodes or (), strict=False) if name not in known]
+        failed = self._keeper.filter(pod, request.names, list(map(self._protocol.node, unseen)), time.monotonic())
+        left = len(set(request.names)) - len(failed)
+        log.info(
+            "%s may have %d of %d nodes", pod.key, left, len(request.names), extra={"event": "Filtered", "pod": pod.key}
+        )
+        return filter_reply(request, failed)
+
+    async def _preempt(self, body: bytes) -> Json:
+        request = self._protocol.preempt_request(body)
+        if (pod := request.pod) is None:
+            return preempt_reply(request, request.names)
+        if obstacle := await self._obstacle(pod, request):
+            self._keeper.retry_later(pod)
+            raise web.HTTPServiceUnavailable(text=f"{obstacle}\n")
+        victims = {name: {each["UID"] for each in entry["Pods"]} for name, entry in request.victims.items()}
+        return preempt_reply(request, self._keeper.preempt(pod, victims))
+
+    async def _obstacle(self, pod: Pod, request: Request) -> str | None:
+        """Wait a moment for the watches. None once an answer can be trusted."""
+        started = time.monotonic()
+        while not (why := self._unready()):
+            now = time.monotonic()
+            if flight := self._keeper.awaited(pod, now):
+                until = min(flight.since, started) + WAIT_SECONDS
+                if now >= until:
+                    return f"kubenear does not know yet where its peer {flight.pod.key} went"
+            elif now >= (until := started + _NEW_NODE_SECONDS) or request.nodes or self._keeper.knows(request.names):
+                return None
+            self._news.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(until - now):
+                    await self._news.wait()
+        return f"kubenear is not ready: {why}"

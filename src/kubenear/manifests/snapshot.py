@@ -1,0 +1,79 @@
+"""A cluster in one file. Its objects are read as if they came from the server."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from kubenear.manifests.document import Document
+from kubenear.manifests.essentials import essentials
+from kubenear.manifests.field import Field, Reading
+from kubenear.manifests.kinds import KINDS, Entry, Kind
+from kubenear.manifests.matrix import CONFIG_MAP, RESOURCE
+from kubenear.manifests.served import ServedReader, unreadable_kinds, unreadable_matrix
+from kubenear.manifests.workloads import Workload
+from kubenear.model.diagnostic import Diagnostic, quoted
+
+FORMAT_VERSION = 1
+_HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot"}
+_CHECKSUM, _CHECKSUM_MASK = "templateChecksum", 0xFFFF
+"""Enough to notice that a template's commands or environment have changed, and too little to recover them."""
+
+
+class Recorder(ServedReader):
+    """Keeps what a snapshot needs of each object that it reads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._objects: dict[tuple[str, str, str], bytes] = {}
+
+    def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
+        entry, warnings = super().read(kind, item)
+        if entry and entry.value is not None:
+            kept = essentials(kind.name, item)
+            if isinstance(entry.value, Workload):
+                kept[_CHECKSUM] = entry.value.fingerprint & _CHECKSUM_MASK
+            self._objects[entry.identity] = msgspec.json.encode(kept)
+        return entry, warnings
+
+    def snapshot(self, entries: list[Entry], forbidden: list[str], taken: str) -> bytes:
+        """One object to a line, so that two snapshots can be compared with diff."""
+        header = _HEADER | {"formatVersion": FORMAT_VERSION, "taken": taken, "forbidden": forbidden}
+        lines = b",\n".join(self._objects[each.identity] for each in entries if each.identity in self._objects)
+        return msgspec.json.encode(header)[:-1] + b',"objects":[\n' + lines + b"\n]}\n"
+
+
+def is_snapshot(document: Document) -> bool:
+    value = document.value
+    ours = isinstance(value, dict) and str(value.get("apiVersion")).startswith("scheduler.topology/")
+    return ours and value.get("kind") == _HEADER["kind"]
+
+
+def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
+    root, reader, errors = Field(document.value, document, reading), ServedReader(), reading.errors
+    version = root.integer("formatVersion", None, low=1)
+    for key in ("formatVersion", "objects"):
+        if not root.has(key):
+            root.error("is required in a snapshot", key)
+    if version and version > FORMAT_VERSION:
+        root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}; upgrade it", "formatVersion")
+    if reading.errors > errors:
+        return
+    forbidden = [name for name in root.texts("forbidden") if name in KINDS]
+    for warning in unreadable_kinds(forbidden):
+        reading.report(replace(warning, file=document.file))
+    yield from (unreadable_matrix(holder) for holder in (RESOURCE, CONFIG_MAP) if holder[0] in forbidden)
+    for item in root.sections("objects"):
+        name, checksum = item.text("kind", required=True), item.integer(_CHECKSUM, None)
+        if name and name not in KINDS:
+            item.error(f"a snapshot holds no {quoted(name)}; give other objects in a file of their own", "kind")
+        elif name and item.section("metadata").text("name", required=True):
+            entry, warnings = reader.read(KINDS[name], item.value)
+            for warning in warnings:
+                reading.report(replace(warning, file=document.file))
+            if entry and isinstance(entry.value, Workload) and checksum is not None:
+                entry.value = replace(entry.value, fingerprint=checksum, fingerprint_mask=_CHECKSUM_MASK)
+            if entry and entry.value is not None:
+                yield entry
+    document.release()

@@ -1,0 +1,67 @@
+"""The scheduler's metrics. They have kube-scheduler's names where it has them, so that its dashboards work."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from kubenear.control.actions import Bind
+from kubenear.control.dispatcher import Dispatcher
+from kubenear.control.queue import ACTIVE, BACKOFF, UNSCHEDULABLE
+
+
+def _doubling(first: float, count: int) -> list[float]:
+    return [first * 2**power for power in range(count)]
+
+
+class Metrics(Collector):
+    def __init__(self, scheduler_name: str) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.dispatcher: Dispatcher | None = None
+        """That of the current term."""
+        labels = "result", "profile"
+        attempts = Counter("scheduler_schedule_attempts", "Attempts to schedule a pod", labels, registry=registry)
+        seconds = self._histogram("scheduling_attempt_duration_seconds", "Time to decide and bind", 0.001, 15, *labels)
+        self._attempts = {
+            result: (attempts.labels(result, scheduler_name), seconds.labels(result, scheduler_name))
+            for result in ("scheduled", "unschedulable", "error")
+        }
+        self.decision = self._histogram("scheduling_algorithm_duration_seconds", "Time to choose a node", 0.00005, 15)
+        self._tries = self._histogram("pod_scheduling_attempts", "Attempts that a pod needed", 1, 5)
+        self._waits = self._histogram("pod_scheduling_sli_duration_seconds", "Queue to binding", 0.01, 20, "attempts")
+        self.victims = self._histogram("preemption_victims", "Victims of one preemption", 1, 7)
+        self.preemptions = Counter("scheduler_preemption_attempts", "Preemptions that were begun", registry=registry)
+        self.failed_writes = Counter("kubenear_failed_writes", "Writes that failed", ("write",), registry=registry)
+        registry.register(self)
+
+    def _histogram(self, name: str, about: str, first: float, count: int, *labels: str) -> Histogram:
+        return Histogram(f"scheduler_{name}", about, labels, buckets=_doubling(first, count), registry=self.registry)
+
+    def gauge(self, name: str, about: str, read: Callable[[], float], /, **labels: str) -> None:
+        gauge = Gauge(name, about, labels, registry=self.registry)
+        (gauge.labels(**labels) if labels else gauge).set_function(read)
+
+    def attempted(self, result: str, seconds: float) -> None:
+        count, duration = self._attempts[result]
+        count.inc()
+        duration.observe(seconds)
+
+    def bound(self, binding: Bind, decided_at: float, now: float) -> None:
+        self.attempted("scheduled", now - decided_at)
+        self._tries.observe(binding.attempts)
+        self._waits.labels(str(binding.attempts) if binding.attempts < 15 else "15+").observe(now - binding.since)
+
+    def collect(self) -> Iterator[Metric]:
+        dispatcher = self.dispatcher
+        states = Tally(each.state for each in dispatcher.queue.waiting.values()) if dispatcher else Tally()
+        states["gated"] = len(dispatcher.gated) if dispatcher else 0
+        pending = GaugeMetricFamily("scheduler_pending_pods", "Pods without a node", labels=("queue",))
+        for state in (ACTIVE, BACKOFF, UNSCHEDULABLE, "gated"):
+            pending.add_metric((state,), states[state])
+        yield pending
+        incoming = CounterMetricFamily("scheduler_queue_incoming_pods", "Pods added", labels=("queue", "event"))
+        for labels, count in dispatcher.queue.incoming.items() if dispatcher else ():
+            incoming.add_metric(labels, count)
+        yield incoming

@@ -1,0 +1,18 @@
+"""What the command line says about how to run."""
+
+from msgspec import Struct
+
+from kubenear.control.lease import Timing
+from kubenear.serving.listener import Address
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    name: str = "kubenear"
+    address: Address | None = None
+    preemption: bool = True
+    dry_run: bool = False
+    elect: bool | None = None
+    """None: if it has the right to."""
+    lease_namespace: str = "kube-system"
+    lease_name: str | None = None
+    timing: Timing = Timing()

@@ -1,0 +1,1 @@
+"""What the scheduler and the extender have in common as processes: the listener, the log and the live matrix."""
