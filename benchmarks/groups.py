@@ -94,6 +94,20 @@ def replay(fabric, scheduler, groups):
     return [results[number] for number in range(len(groups))]
 
 
+def trials(fabric, count=60):
+    """The mean diameter and racks of single groups, each placed by both on the same randomly busy hosts."""
+    dice, found = random.Random(1), {}
+    for _ in range(count):
+        free = dice.sample(sorted(fabric.hosts), round(len(fabric.hosts) * dice.uniform(0.2, 0.5)))
+        rest, size = Fabric({host: fabric.hosts[host] for host in free}, fabric.distances), dice.choice(SIZES)
+        for scheduler in (Kubenear(rest, confined=False), BestFitModel(rest, confined=False)):
+            scheduler.arrive("g", size)
+            proven = isinstance(scheduler, Kubenear)
+            extent = fabric.extent(scheduler.start()["g"])
+            found.setdefault(scheduler.name, []).append((*extent, proven and scheduler.proven[0]))
+    return {name: [mean(column) for column in zip(*rows, strict=True)] for name, rows in found.items()}
+
+
 def plot(means, path):
     from matplotlib.figure import Figure
 
@@ -131,6 +145,11 @@ def main(lingjun_path, seattle_path, plot_path=None):
                 measure.row(
                     title, scheduler.name, *(f"{each:.2f}" for each in (*found, quantiles(waits, n=20)[-1])), proven
                 )
+    print()
+    measure.header("Network", "Scheduler", "Diameter", "Domains", "Proven optimal")
+    for title, fabric, _ in cases[::2]:
+        for name, (diameter, racks, proven) in trials(fabric).items():
+            measure.row(title, name, f"{diameter:.2f}", f"{racks:.2f}", f"{proven:.0%}" if proven else "")
     if plot_path:
         plot(means, plot_path)
 

@@ -73,6 +73,8 @@ class Usher:
         tried = set()
         for seat in seats:
             cycle = self._engine.cycle(seat.pod)
+            if not cycle.static[seat.row]:  # A claim that it shares has since been settled elsewhere.
+                return False
             rules = [rule for rule in cycle.moving if rule.relenting or (everything and rule is not cycle.network)]
             if rules and (seat.row, *rules) not in tried:
                 tried.add((seat.row, *rules))
@@ -83,7 +85,7 @@ class Usher:
         return True
 
     def _checked(self, seats: list[Seat]) -> list[Seat] | None:
-        if not self._holds(seats, everything=False):
+        if not self._holds(seats, everything=any(seat.victims for seat in seats)):
             return None
         by_row: dict[int, list[Seat]] = {}
         for seat in seats:
