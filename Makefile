@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1000
 SCENARIOS ?= 2000
+SEEDS ?= 5
 
-.PHONY: demo test lint format fuzz bench
+.PHONY: demo test lint format fuzz faults bench
 
 demo: .venv/.installed
 	$(BIN)/kubenear plan -f examples/cluster.yaml -f examples/near-a-rack.yaml --matrix examples/matrix/matrix.json
@@ -26,9 +27,15 @@ format: .venv/.developing
 fuzz: .venv/.developing
 	$(BIN)/python -m tests.support.differential $(SEED) $(SCENARIOS) build/disagreements
 
+faults: .venv/.developing
+	$(BIN)/python -m tests.support.faults $(SEED) $(SEEDS)
+
 bench: .venv/.developing
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.large_group
+	$(BIN)/python -m benchmarks.live race
+	$(BIN)/python -m benchmarks.live churn
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("kubenear needs Python 3.11 or later: make PYTHON=python3.12")'
