@@ -43,6 +43,8 @@ class Options(Struct, frozen=True, kw_only=True):
     config: str | None = None
     needs_nodes: bool = False
     """Read the cluster too if the files hold no node."""
+    matrix_will_do: bool = False
+    """A matrix is input enough. With `matrix` alone, the cluster is read only if it is asked for."""
 
 
 class Rules(Struct, frozen=True):
@@ -91,7 +93,8 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
         raise InputError("standard input (-) can be read only once")
     rules, listing, namespace = _rules(options, read), None, "default"
     findings = list(rules.warnings)
-    if options.live or not options.files:
+    alone = options.matrix_will_do and options.matrix and not (options.kubeconfig or options.context)
+    if options.live or not (options.files or alone):
         listing, namespace, _ = _list_cluster(options, progress)
         findings += listing.warnings
     elif options.kubeconfig or options.context:
@@ -109,16 +112,30 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
     inventory = catalog.inventory(daemon_nodes)
     inventory.matrix = rules.matrix or inventory.matrix
     findings += catalog.findings
+    if not (rules.levels or (inventory.matrix and inventory.matrix.levels)):
+        rules = replace(rules, levels=catalog.kueue.levels(inventory.pods, findings))
     _raise_on_errors(findings)
-    if options.files and not (catalog.documents if listing else catalog.has_subject):
+    enough = options.needs_nodes or (options.matrix_will_do and inventory.matrix)
+    if options.files and not (catalog.documents if listing or enough else catalog.has_subject):
         names = ", ".join(_STDIN if path == "-" else path for path in options.files)
         what = "no node, pod or workload" if catalog.documents else "no object"
         raise InputError([*findings, Diagnostic("error", f"there is {what} in the input", names)])
-    if not inventory.nodes and not listing:
+    if not (inventory.nodes or listing or enough):
         findings.append(
             Diagnostic("note", "the input has no Node; add some with -f, or read the cluster's with --live")
         )
     return Gathered(inventory, rules, options.namespace or namespace, findings, catalog.served_pending)
+
+
+def read_text(path: str) -> tuple[str, str]:
+    """The text of a file or of standard input, and what to call it. Raises InputError."""
+    findings, name = list[Diagnostic](), _STDIN if path == "-" else path
+    if (data := _read(path, findings)) is None:
+        raise InputError(findings)
+    if is_binary(data) or not (text := to_utf8(data).decode()).strip():
+        cause = "this is not a text file; save a spreadsheet as CSV" if is_binary(data) else "is empty"
+        raise InputError([Diagnostic("error", cause, name)])
+    return text, name
 
 
 def _raise_on_errors(findings: list[Diagnostic]) -> None:

@@ -79,13 +79,17 @@ def objection(wish, host, placed):
 
 
 def broken_at_binding(history, wishes, hosts):
-    """`history` holds, in order, each binding as a name, a uid and a node, and each deletion with no node."""
+    """`history` holds, in order, a name, a uid and a node: all for a binding, and some for a deleted pod or node."""
     placed, deleted, found = {}, set(), []
     for name, uid, node in history:
         if node is None:
             deleted.add(uid)
             placed.pop(uid, None)
-        elif uid not in deleted:
+        elif uid is None:
+            # The pods of a node that is gone are in no rack.
+            deleted.add(node)
+            placed = {key: each for key, each in placed.items() if each[1].name != node}
+        elif deleted.isdisjoint((uid, node)):
             if why := objection(wishes[name], hosts[node], list(placed.values())):
                 found.append(f"{name} was bound to {node} against {why}")
             placed[uid] = wishes[name], hosts[node]

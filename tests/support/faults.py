@@ -168,6 +168,7 @@ class Storm:
     def remove_nodes(self, _):
         self.mid_burst()
         for host in self.dice.sample([each for each in self.hosts.values() if not each.gpu], 3):
+            self.history.append((None, None, host.name))
             self.plane.delete(host.object())
             self.removed.add(host.name)
         self.collect_orphans()

@@ -6,23 +6,28 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from kubenear.model.diagnostic import Diagnostic, InputError, KubenearError
 from kubenear.model.results import Explanation, Plan, Progress, Room
+from kubenear.model.survey import Audit, Derivation, Overview
 from kubenear.report.json import to_json
 from kubenear.report.layout import safe
 
-R = TypeVar("R", Plan, Explanation, Room)
+R = TypeVar("R", Plan, Explanation, Room, Audit, Derivation, Overview)
 
 _MOST_FINDINGS = 20
 _PATIENCE_SECONDS = 0.5
 
 
 def answer(
-    ask: Callable[[Progress | None], R], text: Callable[[R, int, bool], str], output: str, everything: bool
+    ask: Callable[[Progress | None], R],
+    text: Callable[[R, int, bool], str],
+    output: str,
+    everything: bool,
+    page: Callable[[R], bytes] | None = None,
 ) -> NoReturn:
     """Run a question, print its result and exit with its status."""
     # The input is millions of small objects that all stay alive, and the default pace scans them over and over.
@@ -30,45 +35,44 @@ def answer(
     with failures(everything), progress_bar() as progress:
         result = ask(progress)
     show_findings(result.warnings, everything)
-    if output == "json":
-        write_result(to_json(result))
+    if output != "text":
+        write_results({"-": page(result) if page else to_json(result)})
     else:
         width = min(shutil.get_terminal_size((100, 24)).columns, 120)
-        write_result(f"{text(result, max(width, 40), everything)}\n".encode(sys.stdout.encoding, "backslashreplace"))
+        lines = f"{text(result, max(width, 40), everything)}\n"
+        write_results({"-": lines.encode(sys.stdout.encoding, "backslashreplace")})
     sys.exit(0 if result.ok else 1)
 
 
-def write_result(data: bytes, file: str = "-") -> None:
-    """To standard output, or to a file that is replaced whole or not at all. Exits with 2 if it cannot."""
+def write_results(results: dict[str, bytes]) -> None:
+    """Each to its file, or for `-` to standard output. No file is replaced unless all can be written."""
+    drafts: dict[Path, Path] = {}
+    file = "-"
     try:
-        if file != "-":
-            _replace(Path(file), data)
-        else:
-            sys.stdout.buffer.write(data)
-            sys.stdout.flush()
+        for file, data in sorted(results.items(), key=lambda item: item[0] == "-"):
+            if file == "-":
+                sys.stdout.buffer.write(data)
+                sys.stdout.flush()
+            elif (path := Path(file)).exists() and not path.is_file():
+                path.write_bytes(data)
+            else:
+                path = path.resolve()
+                drafts[path] = path.with_name(f".{path.name}.{os.getpid()}")
+                drafts[path].write_bytes(data)
+                if path.exists():
+                    shutil.copymode(path, drafts[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
     except OSError as error:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
         if file == "-":
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
-            show_findings(
-                [Diagnostic("error", f"cannot write the result: {error.strerror}", None if file == "-" else file)]
-            )
+        if drafts or not isinstance(error, BrokenPipeError):
+            place = None if file == "-" else file
+            show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}", place)])
             sys.exit(2)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

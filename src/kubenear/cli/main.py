@@ -17,7 +17,7 @@ from kubenear.cli.topology import topology
 def main() -> None:
     """Place Kubernetes pods as kube-scheduler does, and near what they need on the network.
 
-    Exit status: 0 all is well, 1 a pod is not placed, 2 the command could not run.
+    Exit status: 0 all is well, 1 a pod is not placed or there are findings, 2 the command could not run.
     """
     # Nothing here multiplies matrices, and starting a thread per core is much of NumPy's loading time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -8,7 +8,7 @@ import click
 Command = Callable[..., Any]
 
 
-def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -17,7 +17,7 @@ def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     return apply
 
 
-def _levels(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+def comma_separated(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(level.strip() for level in text.split(","))
 
 
@@ -34,26 +34,31 @@ def server_options(port: int) -> Callable[[Command], Command]:
     about = (
         f"Where to serve, with /healthz, /readyz and /metrics; port 0 picks a free one.  [default: 127.0.0.1:{port}]"
     )
-    return _all_of(
+    return all_of(
         click.option("--listen", metavar="HOST:PORT", callback=_address, help=about),
         click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Of standard error."),
     )
 
 
-connection_options = _all_of(
+connection_options = all_of(
     click.option("--kubeconfig", metavar="FILE", help="The kubeconfig; else $KUBECONFIG, else ~/.kube/config."),
     click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
 )
 config_option = click.option(
     "--config", metavar="FILE", help="A KubeSchedulerConfiguration: plugins, weights, arguments."
 )
-cluster_options = _all_of(
+cluster_options = all_of(
     connection_options,
     click.option("--matrix", metavar="FILE", help="A distance matrix, JSON or YAML. It outranks the cluster's."),
-    click.option("--levels", metavar="A,B,C", callback=_levels, help="The topology's label keys, widest first."),
+    click.option(
+        "--levels",
+        metavar="A,B,C",
+        callback=comma_separated,
+        help="Label keys, widest first; or aws, gce or topograph.",
+    ),
 )
 
-question_options = _all_of(
+input_options = all_of(
     click.option(
         "-f",
         "--filename",
@@ -66,7 +71,14 @@ question_options = _all_of(
     click.option("--live", is_flag=True, help="Read the cluster, and lay the files over it."),
     click.option("-n", "--namespace", metavar="NAME", help="The namespace of objects and pods that name none."),
     cluster_options,
-    config_option,
-    click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The format."),
-    click.option("--all", "everything", is_flag=True, help="In text, leave nothing out to fit the screen."),
 )
+
+
+def output_options(*forms: str) -> Callable[[Command], Command]:
+    return all_of(
+        click.option("-o", "--output", type=click.Choice(["text", "json", *forms]), default="text", help="The format."),
+        click.option("--all", "everything", is_flag=True, help="In text, leave nothing out to fit the screen."),
+    )
+
+
+question_options = all_of(input_options, config_option, output_options())

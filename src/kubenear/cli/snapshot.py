@@ -19,7 +19,7 @@ def snapshot(file: str, kubeconfig: str | None, context: str | None) -> None:
     """
     import asyncio
 
-    from kubenear.cli.console import failures, progress_bar, show_findings, write_result
+    from kubenear.cli.console import failures, progress_bar, show_findings, write_results
     from kubenear.kube.listing import list_cluster
     from kubenear.kube.writes import timestamp
     from kubenear.manifests.snapshot import Recorder
@@ -28,4 +28,4 @@ def snapshot(file: str, kubeconfig: str | None, context: str | None) -> None:
     with failures(), progress_bar() as progress:
         listing, _, forbidden = asyncio.run(list_cluster(kubeconfig, context, progress, recorder))
     show_findings(listing.warnings)
-    write_result(recorder.snapshot(listing.entries, forbidden, timestamp()), file)
+    write_results({file: recorder.snapshot(listing.entries, forbidden, timestamp())})

@@ -4,12 +4,16 @@ from typing import Any
 
 import click
 
-from kubenear.cli.options import question_options
+from kubenear.cli.importing import importing
+from kubenear.cli.options import config_option, input_options, output_options, question_options
 
 
 @click.group()
 def topology() -> None:
-    """Ask about the network."""
+    """Import the network, check it, and ask about it."""
+
+
+topology.add_command(importing)
 
 
 @topology.command()
@@ -25,8 +29,83 @@ def room(pod: str | None, level: str | None, output: str, everything: bool, **op
       kubenear topology room -f trainer.yaml
       kubenear topology room train-0 -f nodes.yaml -f app.yaml
     """
-    from kubenear import api
+    from kubenear.api import surveys
     from kubenear.cli.console import answer
     from kubenear.report.group_text import room_text
 
-    answer(lambda progress: api.room(pod, level, progress=progress, **options), room_text, output, everything)
+    answer(lambda progress: surveys.room(pod, level, progress=progress, **options), room_text, output, everything)
+
+
+@topology.command()
+@click.option("--against", metavar="OLD", help="An earlier matrix. Lists what this one changes for running pods.")
+@input_options
+@output_options()
+def check(against: str | None, output: str, everything: bool, **options: Any) -> None:
+    """Find gaps in the labels and the matrix, and running pods that break their rules.
+
+    \b
+      kubenear topology check
+      kubenear topology check --matrix new.json --against old.json
+    """
+    if against == "-" and "-" in (*options["files"], options["matrix"]):
+        raise click.UsageError("standard input (-) can be read only once")
+
+    from kubenear.api import surveys
+    from kubenear.cli.console import answer
+    from kubenear.report.survey_text import audit_text
+
+    answer(lambda progress: surveys.check(against, progress=progress, **options), audit_text, output, everything)
+
+
+@topology.command()
+@click.argument("names", nargs=2, metavar="A B")
+@click.option("--level", metavar="KEY", help="Measure between the domains of this level that they lie in.")
+@click.option("--metric", metavar="NAME", help="[default: the matrix's only one, else hop_count]")
+@input_options
+@output_options()
+def distance(
+    names: tuple[str, str], level: str | None, metric: str | None, output: str, everything: bool, **options: Any
+) -> None:
+    """Say how far apart two domains or nodes are, and which rule and path give that.
+
+    \b
+      kubenear topology distance rack-07 rack-12
+      kubenear topology distance node-1 node-9 --level node.topology/rack
+    """
+    from kubenear.api import surveys
+    from kubenear.cli.console import answer
+    from kubenear.report.survey_text import distance_text
+
+    answer(
+        lambda progress: surveys.distance(names, level, metric, progress=progress, **options),
+        distance_text,
+        output,
+        everything,
+    )
+
+
+@topology.command()
+@click.option("--planned", is_flag=True, help="As it would be with the pending pods placed.")
+@input_options
+@config_option
+@output_options("html")
+def show(planned: bool, output: str, everything: bool, **options: Any) -> None:
+    """Print the tree of domains, with their free capacity and the groups in them.
+
+    \b
+      kubenear topology show
+      kubenear topology show -o html > topology.html
+    """
+    from kubenear.api import surveys
+    from kubenear.cli.console import answer
+    from kubenear.report.overview_html import overview_html
+    from kubenear.report.survey_text import overview_text
+
+    page = overview_html if output == "html" else None
+    answer(
+        lambda progress: surveys.show(planned, bool(page), progress=progress, **options),
+        overview_text,
+        output,
+        everything,
+        page,
+    )

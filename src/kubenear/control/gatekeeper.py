@@ -12,20 +12,19 @@ from msgspec.structs import replace
 from kubenear.control.changes import Change
 from kubenear.control.mirror import Mirror
 from kubenear.engine.cluster import Cluster
+from kubenear.engine.compliance import TOPOLOGY_ONLY
 from kubenear.engine.cycle import Cycle
 from kubenear.engine.engine import Engine
 from kubenear.engine.placed import circles_of
 from kubenear.manifests.kinds import Identity
 from kubenear.model.inventory import Inventory
-from kubenear.model.network import NETWORK_TOPOLOGY, NO_RULES, PREFIX
+from kubenear.model.network import NO_RULES, PREFIX
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod, PodSpec
-from kubenear.model.profile import Profile
 
 WAIT_SECONDS = 2.0
 """How long a pod's flight may hold up kube-scheduler. After that its peers are told to come back."""
 _FLIGHT_SECONDS, _FLIGHT_WITH_VOLUMES_SECONDS = 30.0, 630.0
-_PROFILE = Profile(prefilters=(), filters=(NETWORK_TOPOLOGY,), weights=())
 _GROUPS = f"the extender cannot place a group whole ({PREFIX}group-size); set schedulerName to that of `kubenear run`"
 _NOT_SEEN = "node(s) had no known topology distance"
 _FARTHER = "node(s) were not among the nearest"
@@ -39,7 +38,7 @@ class Flight(Struct, frozen=True):
 class Gatekeeper:
     def __init__(self, levels: Sequence[str] | None) -> None:
         self.cluster = Cluster(Inventory(), levels)
-        self.mirror, self._engine = Mirror(self.cluster), Engine(self.cluster, [_PROFILE])
+        self.mirror, self._engine = Mirror(self.cluster), Engine(self.cluster, [TOPOLOGY_ONLY])
         self._pending: dict[str, Pod] = {}
         """The pods with topology rules that have no node."""
         self._refused: set[str] = set()

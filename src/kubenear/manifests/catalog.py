@@ -11,6 +11,7 @@ from kubenear.manifests.document import Document, Path
 from kubenear.manifests.expansion import Expansion, Families, same_template
 from kubenear.manifests.field import Reading
 from kubenear.manifests.kinds import Entry, Identity, read_object
+from kubenear.manifests.kueue import KueueTopologies, is_kueue_topology
 from kubenear.manifests.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.parsing import parse
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
@@ -37,6 +38,7 @@ class Catalog:
         self._written: dict[Identity, Entry] = {}
         self._served: dict[Identity, Entry] = {}
         self._has_snapshot = False
+        self.kueue = KueueTopologies()
         self.documents = 0
         """How many objects the files held, of any kind."""
 
@@ -59,6 +61,9 @@ class Catalog:
             try:
                 if is_snapshot(each):
                     self._add_snapshot(each)
+                    continue
+                if is_kueue_topology(each):
+                    self.kueue.add(each)
                     continue
                 entry = read_object(each, self._reading, self._namespace)
             except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.

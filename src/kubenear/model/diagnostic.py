@@ -44,6 +44,10 @@ class ClusterError(KubenearError):
     """The cluster could not be reached, or refused a request."""
 
 
+class SourceError(KubenearError):
+    """A server that a network is imported from could not be reached, refused, or gave less than the whole."""
+
+
 def closest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
     """The known word that `word` is probably a slip for."""
     by_lower = {each.lower(): each for each in known}

@@ -8,7 +8,8 @@ PREFIX = "scheduler.topology/"
 PLACED_DISTANCE = f"{PREFIX}placed-distance"
 PLACED_MATRIX_VERSION = f"{PREFIX}placed-matrix-version"
 RACK = "node.topology/rack"
-DEFAULT_LEVELS = (REGION, ZONE, RACK, "node.topology/switch", HOSTNAME)
+SWITCH = "node.topology/switch"
+DEFAULT_LEVELS = (REGION, ZONE, RACK, SWITCH, HOSTNAME)
 HOP_COUNT = "hop_count"
 NETWORK_TOPOLOGY = "NetworkTopology"
 

@@ -80,7 +80,7 @@ class Domains:
 
     def __init__(self, keys: Sequence[str], node_labels: Sequence[Mapping[str, str]]) -> None:
         self.keys = tuple(keys)
-        self._labels = node_labels
+        self.labels = node_labels
         self.carried = tuple(key for key in keys if any(key in labels for labels in node_labels))
         """The levels that some node carries. The others count in no path and no distance."""
         self._levels: dict[str, Level] = {}
@@ -95,7 +95,7 @@ class Domains:
         """For a key that is not a level, each value is a domain."""
         if key not in self._levels:
             keys = (*self.wider(key), key)
-            self._levels[key] = Level(key, [tuple(map(labels.get, keys)) for labels in self._labels])
+            self._levels[key] = Level(key, [tuple(map(labels.get, keys)) for labels in self.labels])
         return self._levels[key]
 
     def parents(self, key: str, wider_key: str) -> NDArray[np.intp]:

@@ -1,19 +1,17 @@
-"""The questions that can be asked of files or a cluster. `kubenear/__init__.py` says which are public."""
+"""What the questions share: their keywords, reading the input, and finding the pod that is meant."""
 
 import os
 from collections.abc import Iterable
-from typing import TypedDict, Unpack
+from typing import TypedDict
 
 from msgspec.structs import replace
 
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.engine import Engine
-from kubenear.engine.explainer import explain_pod
-from kubenear.engine.planner import make_plan
 from kubenear.inputs import Gathered, Options, gather
 from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
 from kubenear.model.pod import Pod
-from kubenear.model.results import Explanation, Plan, Progress, Room
+from kubenear.model.results import Progress
 
 StrPath = str | os.PathLike[str]
 Files = StrPath | Iterable[StrPath]
@@ -33,45 +31,7 @@ class Keywords(TypedDict, total=False):
     progress: Progress | None
 
 
-def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
-    """Place every pending pod of the files or, with none, of the cluster. Nothing is changed anywhere.
-
-    Raises InputError or ClusterError if it cannot run. A pod that does not fit is part of the result.
-    """
-    gathered, engine = _prepare(files, keywords)
-    result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
-    return replace(result, warnings=_warnings(gathered, engine))
-
-
-def explain(pod: str, files: Files = (), **keywords: Unpack[Keywords]) -> Explanation:
-    """Judge one pod, `NAME` or `NAMESPACE/NAME`, against every node. Raises as `plan` does."""
-    gathered, engine = _prepare(files, keywords)
-    subject = _find(pod, gathered, anywhere=keywords.get("namespace") is None)
-    return replace(explain_pod(engine, subject, gathered.inventory.pods), warnings=_warnings(gathered, engine))
-
-
-def room(pod: str | None, level: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Room:
-    """How many pods like this one fit. If the files hold no node, the cluster's are used."""
-    from kubenear.engine.groups.room import measure_room
-
-    gathered, engine = _prepare(files, keywords, needs_nodes=True)
-    subject = _find(pod, gathered, keywords.get("namespace") is None) if pod else _only_pod(gathered)
-    return replace(measure_room(engine, subject, level), warnings=_warnings(gathered, engine))
-
-
-def _only_pod(gathered: Gathered) -> Pod:
-    """The one kind of pending pod, leaving aside those that the cluster has."""
-    pending = [pod for pod in gathered.inventory.pods if pod.pending]
-    pending = [pod for pod in pending if pod.key not in gathered.served_pods] or pending
-    kinds = {(pod.namespace, pod.network, replace(pod.spec, volumes=None)): pod for pod in reversed(pending)}
-    if len(kinds) == 1:
-        return pending[0]
-    names = some(sorted(pod.key for pod in kinds.values()))
-    cause = f"the pending pods differ; name one, such as {names}" if kinds else "no pod is pending; give one with -f"
-    raise InputError([*gathered.warnings, Diagnostic("error", cause)])
-
-
-def _prepare(files: Files, keywords: Keywords, needs_nodes: bool = False) -> tuple[Gathered, Engine]:
+def prepare(files: Files, keywords: Keywords, **needs: bool) -> tuple[Gathered, Engine]:
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
@@ -91,18 +51,18 @@ def _prepare(files: Files, keywords: Keywords, needs_nodes: bool = False) -> tup
         matrix=path(keywords.get("matrix")),
         levels=None if levels is None else tuple(levels),
         config=path(keywords.get("config")),
-        needs_nodes=needs_nodes,
+        **needs,
     )
     gathered = gather(options, keywords.get("progress"))
     return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
 
 
-def _warnings(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:
+def warnings_of(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:
     ambiguous = engine.cluster.network.warnings() if gathered.inventory.matrix else []
     return (*gathered.warnings, *(Diagnostic("warning", message) for message in ambiguous))
 
 
-def _find(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
+def find_pod(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
     """A bare name that the default namespace lacks may be in one other. kubectl's `pod/NAME` is understood."""
     namespace, _, name = wanted.rpartition("/")
     namesakes = {pod.namespace: pod for pod in gathered.inventory.pods if pod.name == name}
@@ -119,3 +79,15 @@ def _find(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
         mend = did_you_mean(f"{namespace or gathered.namespace}/{name}", pending[:5000])
         mend = mend or (f"; the pending ones are {some(pending)}" if pending else "")
     raise InputError([*gathered.warnings, Diagnostic("error", f"there is no pod {quoted(wanted)}{mend}")])
+
+
+def only_pod(gathered: Gathered) -> Pod:
+    """The one kind of pending pod, leaving aside those that the cluster has."""
+    pending = [pod for pod in gathered.inventory.pods if pod.pending]
+    pending = [pod for pod in pending if pod.key not in gathered.served_pods] or pending
+    kinds = {(pod.namespace, pod.network, replace(pod.spec, volumes=None)): pod for pod in reversed(pending)}
+    if len(kinds) == 1:
+        return pending[0]
+    names = some(sorted(pod.key for pod in kinds.values()))
+    cause = f"the pending pods differ; name one, such as {names}" if kinds else "no pod is pending; give one with -f"
+    raise InputError([*gathered.warnings, Diagnostic("error", cause)])

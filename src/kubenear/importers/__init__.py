@@ -1,0 +1,1 @@
+"""Reading a network from where it is kept. Each source becomes a `Fabric`, and that a matrix and node labels."""

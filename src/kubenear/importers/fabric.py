@@ -1,0 +1,55 @@
+"""A network under the names that its source gives it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubenear.model.diagnostic import Diagnostic, InputError
+
+
+class Name(NamedTuple):
+    """Two things with the same text are told apart by `detail`, such as an id."""
+
+    text: str
+    detail: str = ""
+
+
+Place = tuple[Name | None, ...]
+"""A domain: its names at the levels from the widest down to its own. None where it lacks one."""
+
+
+class Hub(NamedTuple):
+    """Something that no node carries, such as a spine."""
+
+    name: Name
+
+
+Vertex = Place | Hub
+
+
+@dataclass
+class Fabric:
+    levels: tuple[str, ...]
+    """Label keys, widest first, without the hostname."""
+    hosts: dict[str, Place] = field(default_factory=dict)
+    links: dict[tuple[frozenset[Vertex], str | None], float] = field(default_factory=dict)
+    """By their two ends and their metric, or None for the default one."""
+    paths: bool | None = True
+    """Whether distances add up along links. None leaves that to the metric."""
+    switches: int = 0
+    findings: list[Diagnostic] = field(default_factory=list)
+
+    def link(self, one: Vertex, other: Vertex, distance: float = 1, metric: str | None = None) -> None:
+        """Of two distances for one pair, the larger stands."""
+        if one != other:
+            key = frozenset((one, other)), metric
+            self.links[key] = max(distance, self.links.get(key, 0))
+
+    def warn(self, message: str) -> None:
+        self.findings.append(Diagnostic("warning", message))
+
+    def note(self, message: str) -> None:
+        self.findings.append(Diagnostic("note", message))
+
+
+def bad_input(message: str, file: str | None, line: int | None = None) -> InputError:
+    return InputError([Diagnostic("error", message, file, line)])
