@@ -4,7 +4,7 @@ SEED ?= 1000
 SCENARIOS ?= 2000
 SEEDS ?= 5
 
-.PHONY: demo test lint format fuzz faults bench
+.PHONY: demo test lint format fuzz faults netbox bench
 
 demo: .venv/.installed
 	$(BIN)/kubenear plan -f examples/cluster.yaml -f examples/near-a-rack.yaml --matrix examples/matrix/matrix.json
@@ -29,6 +29,9 @@ fuzz: .venv/.developing
 
 faults: .venv/.developing
 	$(BIN)/python -m tests.support.faults $(SEED) $(SEEDS)
+
+netbox: .venv/.developing
+	KUBENEAR_REAL_NETBOX=1 $(BIN)/pytest tests/importers/test_netbox.py
 
 bench: .venv/.developing
 	$(BIN)/python -m benchmarks.speed

@@ -48,15 +48,17 @@ def test_the_three_example_matrices_are_one():
 
 
 def test_every_option_is_in_the_manual():
-    options = {
-        name for command in main.commands.values() for each in command.params for name in each.opts if name[0] == "-"
-    }
-    assert [name for name in options if f"`{name}" not in TEXT] == []
+    def options(command):
+        yield from (name for each in command.params for name in each.opts if name[0] == "-")
+        for each in getattr(command, "commands", {}).values():
+            yield from options(each)
+
+    assert {name for each in main.commands.values() for name in options(each) if f"`{name}" not in TEXT} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", page.read_text())):
         path = page.parent / target if target else page
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", path.read_text(errors="replace"), re.MULTILINE)
         assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings], f"{target}#{anchor}"

@@ -1,12 +1,12 @@
 """Who is in a group, when it waits, what it evicts, and what it is told."""
 
 import json
+import random
 from collections import Counter
 
 import pytest
 
 from kubenear.engine.groups import selection, terrain
-from kubenear.engine.groups.steps import Steps
 from tests.support.objects import HOST, RACK, REQUIRED, ZONE, config_map, make, matrix, node, owned, pod, workload
 from tests.support.offline import explain, nodes_of, plan, whole_plan
 from tests.support.random_groups import instance
@@ -287,8 +287,8 @@ def test_a_search_that_runs_out_of_steps_says_so_and_claims_nothing(monkeypatch)
 
 
 def test_without_a_proof_there_is_a_lower_bound_and_the_same_answer_each_time(monkeypatch):
-    monkeypatch.setattr(selection, "allowance", lambda *_: Steps(1000))
-    far = [(f"r{a}", f"r{b}", (a * 37 + b * b * 11) % 97 + 1, "ms") for a in range(60) for b in range(a)]
+    monkeypatch.setattr(selection, "_PROOF_STEPS", 0)
+    far = [(f"r{a}", f"r{b}", random.Random(a * 60 + b).randint(1, 99), "ms") for a in range(60) for b in range(a)]
     objects = [config_map(matrix(*far)), *racks(**{f"r{n}": 1 for n in range(60)}), *members(14)]
     (group,) = whole_plan(objects).groups
     assert (group.placed, group.optimal, group.diameter_at_least < group.diameter) == (True, False, True)

@@ -1,6 +1,6 @@
 """A real NetBox on loopback, with PostgreSQL and Redis from conda-forge.
 
-The first start installs and migrates it, which takes a quarter of an hour. It is kept in the temporary directory.
+The first start installs and migrates it, which takes about ten minutes. It is kept in the temporary directory.
 """
 
 import os

@@ -17,7 +17,8 @@ Place = tuple[Name | None, ...]
 """A domain: its names at the levels from the widest down to its own. None where it lacks one."""
 
 
-class Hub(NamedTuple):
+@dataclass(frozen=True)
+class Hub:
     """Something that no node carries, such as a spine."""
 
     name: Name

@@ -55,7 +55,10 @@ class Naming:
             short = (parts[-length:] for length in range(1, len(parts)) if fabric.hosts)
             self.names[place] = "/".join(next((each for each in short if fits[each] == 1), parts))
         hubs = _distinct(each.name for each in vertices if isinstance(each, Hub))
-        self.names |= {Hub(name): _marked(value, name) if fits[(value,)] else value for name, value in hubs.items()}
+        self.names |= {
+            Hub(name): _marked(value, Name(name.text, f"hub {name.detail}")) if fits[(value,)] else value
+            for name, value in hubs.items()
+        }
         pairs = {(place[-1].text, self.values[place][-1]) for place in places if place[-1]}
         if changed := sorted(f"{quoted(text)} is {value}" for text, value in pairs if text != value):
             fabric.note(f"as label values, {some(changed, 5)}")
@@ -81,15 +84,20 @@ class Naming:
         return fits
 
     def _set_apart(self, places: set[Place], levels: tuple[str, ...]) -> None:
-        """A domain whose whole path ends another's, as zone `1` and rack `2/1` do, could not be named."""
+        """A domain could not be named if its whole path ended another's, as zone `1` does rack `2/1`, or a host's."""
         for depth, key in enumerate(levels):
             fits = self._fits()
-            clashing = {each for each in places if len(each) == depth + 1 and fits[_parts(self.values[each])] > 1}
+            level = {each: _parts(self.values[each]) for each in places if len(each) == depth + 1}
+            clashing = {each for each, parts in level.items() if fits[parts] > 1 or parts[-1] in self._hosts}
             for place in (each for each in places if each[: depth + 1] in clashing) if clashing else ():
                 values, name = list(self.values[place]), place[depth]
                 assert name is not None
                 value = legal(f"{level_noun(key)}-{values[depth]}")
-                values[depth] = _marked(value, name) if fits[(value,)] or len(value) == 63 else value
+                values[depth] = (
+                    _marked(value, Name(name.text, f"{key} {name.detail}"))
+                    if fits[(value,)] or len(value) == 63
+                    else value
+                )
                 self.values[place] = tuple(values)
 
 

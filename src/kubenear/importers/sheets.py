@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kubenear.importers.fabric import bad_input
@@ -58,12 +59,20 @@ class Sheet:
         try:
             for raw in reader:
                 cells = [unicodedata.normalize("NFKC", cell.translate(_INVISIBLE)).strip() for cell in raw]
-                if any(cells) and not cells[0].startswith("#"):
+                if any(cells) and not cells[0].startswith(("#", "```")):
                     rows.append(Row(line, cells))
                 line = reader.line_num + 1
         except csv.Error as error:
             raise self.error(f"this is no CSV: {error}", line) from error
         return rows
+
+    def one_spelling(self, names: Iterable[tuple[int, str]]) -> None:
+        """Names, each with its line. A slip in one would make a domain of its own."""
+        first: dict[str, tuple[int, str]] = {}
+        for line, name in names:
+            there, other = first.setdefault(" ".join(name.casefold().split()).strip(".,;:"), (line, name))
+            if other != name:
+                raise self.error(f"{quoted(name)} is {quoted(other)} on line {there}; write it one way", line)
 
     def numbers(self, cells: list[tuple[int, str, str]]) -> list[float]:
         """Distances, each given as its line, what it is the distance of, and its text."""

@@ -39,12 +39,18 @@ def read_spreadsheet(text: str, file: str, columns: Sequence[str] | None, keep_z
     for skip in range(min(6, len(sheet.rows))):
         rows = sheet.rows[skip:]
         head = rows[0].cells
+        if head.count("") == 1 and _has_square_labels(turned := _with_first(rows, head.index(""))):
+            return _square(sheet, turned, keep_zeros)
         if columns or _find(head, (*_HOSTS, _word(HOSTNAME))) is not None or _find(head, list(_LEVELS)) is not None:
             if not columns and _has_square_labels(rows):
                 return _square(sheet, rows, keep_zeros)
             if not columns or _word(columns[0]) in map(_word, head):
                 return _hosts(sheet, rows, columns)
-        elif _has_square_labels(rows) or (_are_numbers(head) and (len(rows) == len(head) or len(head) > 4)):
+        elif (
+            _has_square_labels(rows)
+            or (not head[0] and all(head[1:]) and len(rows) > 1)
+            or (_are_numbers(head) and (len(rows) == len(head) or len(head) > 4))
+        ):
             return _square(sheet, rows, keep_zeros)
         elif None not in (ends := [_find(head, words) for words in _ENDS]):
             return _pairs(sheet, rows, ends)
@@ -56,13 +62,19 @@ def read_spreadsheet(text: str, file: str, columns: Sequence[str] | None, keep_z
     return _hosts(sheet, rows, columns)
 
 
+def _with_first(rows: Sequence[Row], column: int) -> list[Row]:
+    return [Row(line, [cells[column], *cells[:column], *cells[column + 1 :]]) for line, cells in rows]
+
+
 def _are_numbers(cells: Sequence[str]) -> bool:
-    return any(cells) and all(is_number(cell) or cell.casefold() in _UNMEASURED for cell in cells)
+    """Most of them, so that one slip is told as such."""
+    numbers, gaps = sum(map(is_number, cells)), sum(cell.casefold() in _UNMEASURED for cell in cells)
+    return numbers > 0 and 4 * (numbers + gaps) >= 3 * len(cells)
 
 
 def _has_square_labels(rows: Sequence[Row]) -> bool:
     """The first row and the first column name the same things, which are not all one number."""
-    across, down = rows[0].cells[1:], [row.cells[0] for row in rows[1:]]
+    across, down = [each.casefold() for each in rows[0].cells[1:]], [row.cells[0].casefold() for row in rows[1:]]
     bare = is_number(rows[0].cells[0]) or (
         not rows[0].cells[0] and len(rows) > 1 and not rows[1].cells[1] and _are_numbers(across)
     )
@@ -76,19 +88,20 @@ def _place(text: str) -> Place:
 def _square(sheet: Sheet, rows: list[Row], keep_zeros: bool) -> Fabric:
     fabric, head = Fabric((), paths=False), rows[0].cells
     if _has_square_labels(rows) or not _are_numbers([row.cells[0] for row in rows[1:]]):
-        across, down = head[1:], [row.cells[0] for row in rows[1:]]
+        down = [row.cells[0] for row in rows[1:]]
+        spellings = {name.casefold(): name for name in down}
+        across = [name if name in down else spellings.get(name.casefold(), name) for name in head[1:]]
         rows = [Row(row.line, row.cells[1:]) for row in rows[1:]]
     elif not _are_numbers(head):
         across, down, rows = head, head, rows[1:]
     else:
         across = down = [f"site-{number + 1}" for number in range(len(head))]
         fabric.note(f"the matrix has no names, so its rows are called site-1 to site-{len(head)}")
-    if len(rows) != len(across):
-        raise sheet.error(
-            f"a matrix must be square, but this has {counted(len(rows), 'row')} and {counted(len(across), 'column')}"
-        )
-    if odd := sorted(set(across) ^ set(down)) or [name for name in across if across.count(name) > 1 or not name]:
-        raise sheet.error(f"{quoted(odd[0])} must head one row and one column")
+    odd = sorted(set(across) ^ set(down)) or [name for name in across if across.count(name) > 1 or not name]
+    if odd or len(rows) != len(across):
+        shape = f"{counted(len(rows), 'row')} and {counted(len(across), 'column')}"
+        cause = f"{quoted(odd[0])} must head one row and one column" if odd else f"this has {shape}"
+        raise sheet.error(f"a matrix must be square: {cause}")
     cells = [
         ((source, target), (row.line, f"{source} to {target}", cell))
         for source, row in zip(down, rows, strict=True)
@@ -134,6 +147,7 @@ def _pairs(sheet: Sheet, rows: list[Row], ends: Sequence[int | None]) -> Fabric:
     for row, pair in zip(rows, pairs, strict=True):
         if not all(pair):
             raise sheet.error("a pair needs two names", row.line)
+    sheet.one_spelling((row.line, name) for row, pair in zip(rows, pairs, strict=True) for name in pair)
     seen: dict[tuple[object, ...], tuple[float, int]] = {}
     for row, (source, target), value in zip(rows, pairs, sheet.numbers(cells), strict=True):
         own = None if metric is None else row.cells[metric] or None
@@ -170,6 +184,8 @@ def _hosts(sheet: Sheet, rows: list[Row], columns: Sequence[str] | None) -> Fabr
     fabric, lines = Fabric(tuple(keys)), dict[str, int]()
     told = ", ".join(f"{head[index]} is {key}" for index, key in zip(levels, keys, strict=True))
     fabric.note(f"column {head[host]} is the host, {told}" + (f"; skipped {some(skipped, 5)}" if skipped else ""))
+    for index in levels:
+        sheet.one_spelling((row.line, row.cells[index]) for row in body)
     for row in body:
         for index in (each for each in (host, *levels) if not row.cells[each]):
             raise sheet.error(f"{head[index]} is blank; fill it in, also where cells were merged", row.line)

@@ -17,7 +17,7 @@ from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
 from kubenear.kube.listing import Listing, collection, list_kind
 from kubenear.manifests.kinds import KINDS, Entry, Kind
 from kubenear.manifests.served import ServedReader
-from kubenear.model.diagnostic import ClusterError, Diagnostic
+from kubenear.model.diagnostic import Diagnostic
 
 _POLL_SECONDS = 5
 """How often to look for a kind that cannot be watched, such as a custom resource not yet installed."""
@@ -95,7 +95,7 @@ class Watches:
                 if fault:
                     log.info("watching %s again", kind.plural)
                 caught_up, fault = True, None
-            except ClusterError as error:
+            except Exception as error:  # Not even a fault of ours that one object brings out may end the watch.
                 status = error.status if isinstance(error, StatusError) else None
                 self._trust(kind, -math.inf)
                 if status in (403, 404, 410, 504):

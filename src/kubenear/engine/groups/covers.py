@@ -42,8 +42,8 @@ class Cover:
 
     def fewest(self, chosen: int, open_: int) -> int:
         """How many of the open domains have to join the chosen ones."""
-        gains = ((amount, (bits & open_).bit_count()) for amount, bits in self.tiers)
-        return _picks(self.need - self.total(chosen), gains)
+        gains = ((amount, found.bit_count()) for amount, bits in self.tiers if (found := bits & open_))
+        return _picks(self.need - self.total(chosen) if chosen else self.need, gains)
 
     def helpers(self, chosen: int, open_: int) -> int:
         """Open domains, one of which has to join, if `fewest` is not 0."""

@@ -3,6 +3,7 @@
 A price is the room that a domain has, so that large holes stay whole, or the harm of evicting pods from it.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum, auto
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.groups.covers import from_bits, to_bits
-from kubenear.engine.groups.selection import Selection
+from kubenear.engine.groups.selection import Selection, allowance
 from kubenear.engine.groups.steps import Branches, OutOfStepsError, Steps, explore
 from kubenear.engine.groups.terrain import Terrain
 from kubenear.topology.graph import UNKNOWN, Floats
@@ -35,7 +36,9 @@ class _Pass(Enum):
 def refine(terrain: Terrain, selection: Selection, prices: Ints, scores: Ints, by_room: bool) -> Selection:
     """`prices` and `scores` are by domain; the higher score breaks the last tie. `by_room` says what the price is."""
     search = _Refinement(terrain, selection, prices, scores, by_room)
-    for each in _Pass if search.count else ():
+    # Where the diameter could not be settled, other regions of the same one are too hard to come by.
+    passes = list(_Pass) if selection.reach == selection.least_reach else [_Pass.SWAPS]
+    for each in passes if search.count else ():
         with suppress(OutOfStepsError):
             search.run(each)
     return search.best
@@ -55,6 +58,8 @@ class _Refinement:
         """float64, (4, domains): what each domain adds to each part of a set's rank."""
         for position in from_bits(terrain.held).tolist():
             self._start = self._beside(self._start, position)
+        self._found: list[int] = []
+        self._roaming = terrain.regions(selection.reach, allowance(terrain, _STEPS), [self.count])
         self._rank = self._rank_of(selection.chosen)
         self._cost = 3 * terrain.cost + 25 * (1 + len(prices) // 500)
 
@@ -71,10 +76,18 @@ class _Refinement:
         rank[:2] += (self._between * pairs).sum(axis=(1, 2))
         return _rounded(rank)
 
+    def _regions(self) -> Iterator[int]:
+        """They are found once, for all the passes."""
+        yield from list(self._found)
+        with suppress(OutOfStepsError):
+            for region in self._roaming:
+                self._found.append(region)
+                yield region
+
     def run(self, this: _Pass) -> None:
         terrain, self._pass = self._terrain, this
         self._steps = Steps(_STEPS + 2 * self.count * self._cost)
-        regions = terrain.regions(self.best.reach, self._steps, [self.count])
+        regions = self._regions()
         if this is _Pass.SWAPS:
             taken = self._family.take(from_bits(self.best.chosen & ~terrain.held))
             self._quotas = np.bincount(taken, minlength=self._between.shape[1])

@@ -1,6 +1,5 @@
 """The domains of least diameter that hold a group, and the fewest of them, with proof where the steps allow."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +14,8 @@ from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
 
 STEPS = 600_000
-"""For each question that the search asks: one for each diameter that it tries, and one for the number."""
+"""For finding layouts, in each question that the search asks: one for each diameter, and one for the number."""
+_GLANCE_STEPS, _PROOF_STEPS = 1_000, 150_000
 
 
 class Selection(Struct, frozen=True):
@@ -33,22 +33,21 @@ class Selection(Struct, frozen=True):
         return self.reach == self.least_reach and self.chosen.bit_count() == self.least_count
 
 
-def allowance(terrain: Terrain, steps: int = STEPS) -> Steps:
-    """The second term is enough to look at every region of a tree, so on a tree the search never gives up."""
+def allowance(terrain: Terrain, steps: int) -> Steps:
+    """For going through regions. The second term is enough for all those of a tree, so there it never runs out."""
     families = len(terrain.table.between)
-    return Steps(steps * min(terrain.patience, 5) + 4 * len(terrain.domains) * (terrain.cost + families // 16))
+    return Steps(steps + len(terrain.domains) * (3 * terrain.cost + families // 16 + len(terrain.domains) // 4))
 
 
-def within(terrain: Terrain, reach: float, allowed: int = STEPS) -> Layout | None:
+def within(terrain: Terrain, reach: float, roaming: Steps | None = None) -> Layout | None:
     """Any layout whose domains are within reach of each other. If the steps run out, the terrain's doubts grow."""
+    steps = Steps(STEPS * min(terrain.patience, 5))
     try:
-        if reach == UNKNOWN:
-            regions: Iterator[int] = iter(
-                [terrain.open] if terrain.fewest(terrain.held, terrain.open) < IMPOSSIBLE else []
-            )
-            steps = Steps(allowed * terrain.patience)
+        if reach != UNKNOWN:
+            roaming = roaming or allowance(terrain, _PROOF_STEPS * terrain.patience)
+            regions = terrain.regions(reach, roaming, [IMPOSSIBLE - 1])
         else:
-            regions = terrain.regions(reach, steps := allowance(terrain, allowed), [IMPOSSIBLE - 1])
+            regions = iter([terrain.open] if terrain.fewest(terrain.held, terrain.open) < IMPOSSIBLE else [])
         layouts = (terrain.layout(terrain.held | region, steps) for region in regions)
         return next((layout for layout in layouts if layout is not None), None)
     except OutOfStepsError:
@@ -87,29 +86,36 @@ def _nearest(terrain: Terrain) -> tuple[Layout, float, float] | None:
     start = min(UNKNOWN if NOWHERE in terrain.domains else table.diameter(from_bits(terrain.held)), limit)
     reaches = np.unique(np.append(table.between[(table.between > start) & (table.between <= limit)], start))
     low, high, proven, best = 0, len(reaches), 0, None
-    # A search among all the domains is the likeliest to be long, so it goes from the near end in growing strides.
-    stride, allowed = 1, STEPS
-    while low < high:
-        middle = min(low + stride - 1, high - 1) if best is None else (low + high) // 2
-        doubts, stride = terrain.doubts, stride * 4
-        if (layout := within(terrain, reaches[middle], allowed)) is not None:
+
+    def settles(index: int, roaming: Steps | None) -> bool:
+        nonlocal best, high, proven
+        doubts = terrain.doubts
+        if (layout := within(terrain, reaches[index], roaming)) is not None:
             diameter = table.diameter(from_bits(terrain.used(layout)))
-            best, high = layout, min(middle, int(np.searchsorted(reaches, diameter)))
-        else:
-            low = middle + 1
-            # Once the proof is lost, further steps buy little.
-            proven, allowed = (low, allowed) if terrain.doubts == doubts else (proven, max(allowed // 2, STEPS // 8))
-    if best is None and terrain.doubts:
+            best, high = layout, min(index, int(np.searchsorted(reaches, diameter)))
+        elif terrain.doubts == doubts:
+            proven = index + 1
+        return layout is not None or terrain.doubts == doubts
+
+    # First glances, which settle a tree. They go from the near end in growing strides, as most groups fit there.
+    stride = 1
+    while low < high:
+        middle, stride = min(low + stride - 1, high - 1) if best is None else (low + high) // 2, stride * 4
+        settles(middle, allowance(terrain, _GLANCE_STEPS))
+        low = middle + 1 if high > middle else low
+    if best is None and proven < high:
         with terrain.insisting():
-            best, high = within(terrain, reaches[-1]), len(reaches) - 1
-        if best is not None:
-            high = min(high, int(np.searchsorted(reaches, table.diameter(from_bits(terrain.used(best))))))
+            settles(high - 1, None)
+    # Then a long look just below the best, since ruling that out rules out all the rest.
+    roaming = allowance(terrain, _PROOF_STEPS)
+    while best is not None and proven < high and settles(high - 1, roaming):
+        pass
     return None if best is None else (best, float(reaches[high]), float(reaches[proven]))
 
 
 class _Fewest:
     def __init__(self, terrain: Terrain, layout: Layout) -> None:
-        self._terrain, self._steps, self.most = terrain, allowance(terrain), [0]
+        self._terrain, self._steps, self.most = terrain, allowance(terrain, STEPS), [0]
         self._keep(layout)
 
     def _keep(self, layout: Layout) -> None:
@@ -119,7 +125,8 @@ class _Fewest:
 
     def run(self, reach: float, least: int) -> None:
         terrain = self._terrain
-        for region in terrain.regions(reach, self._steps, self.most) if self.most[0] >= least else ():
+        roaming = allowance(terrain, _PROOF_STEPS)
+        for region in terrain.regions(reach, roaming, self.most) if self.most[0] >= least else ():
             doubts = terrain.doubts
             if (layout := terrain.layout(terrain.held | region, self._steps)) is None and doubts == terrain.doubts:
                 continue

@@ -140,23 +140,34 @@ class Terrain:
         Every set that is enough, with no more than `most[0]` open domains, lies in one of them. The caller may
         lower that meanwhile. On a tree the first domain fixes the region, so there is no more than one for each.
         """
-        near, open_ = _Nearness(self.table, reach), self.open
+        far, open_ = _Far(self.table, reach), self.open
         for position in from_bits(self.held).tolist():
-            open_ &= near.of(position)
-        pending = [(0, open_)]
+            open_ &= ~far[position]
+        pending, outward = [(0, open_, 0)], self._outward
         while pending:
-            inside, open_ = pending.pop()
+            # The families before `start` have no open domain that is too far from another.
+            inside, open_, start = pending.pop()
             steps.spend(self.cost)
             if self.fewest(self.held, inside | open_) > most[0]:
                 continue
-            if (torn := near.first_torn(open_, steps)) is None:
+            if inside and not self._could_reach(inside, open_, far, most[0], steps):
+                continue
+            for index in range(start, len(outward)):
+                if (members := outward[index] & open_) and open_ & (beyond := far[lowest(members)]):
+                    # A largest region holds all of a family that are within reach of each other, or none.
+                    twins = members & ~beyond
+                    pending += [(inside, open_ & ~twins, index), (inside | twins, open_ & ~beyond & ~twins, index)]
+                    break
+            else:
                 yield inside | open_
-            elif inside == 0 or self._could_reach(inside, open_, near, most[0], steps):
-                twins = near.twins(torn) & open_
-                pending.append((inside, open_ & ~twins))
-                pending.append((inside | twins, open_ & near.of(torn) & ~twins))
+            steps.spend((index - start) // 16)
 
-    def _could_reach(self, inside: int, open_: int, near: "_Nearness", most: int, steps: Steps) -> bool:
+    @cached_property
+    def _outward(self) -> list[int]:
+        """Each family's domains. On a tree, all those within reach of the outermost are within reach of each other."""
+        return [to_bits(self.table.family == family) for family in (-self.table.between[0]).argsort(kind="stable")]
+
+    def _could_reach(self, inside: int, open_: int, far: "_Far", most: int, steps: Steps) -> bool:
         """Of domains that are all too far from each other, only one can count. At best that is the roomiest."""
         cover, leaders = self.covers[0], 0
         steps.spend(open_.bit_count() // 4)
@@ -164,48 +175,19 @@ class Terrain:
             rivals = open_
             leaders |= rivals & -rivals
             while rivals:
-                position = lowest(rivals)
-                open_ &= ~(1 << position)
-                rivals &= open_ & ~near.of(position)
+                open_ ^= (first := rivals & -rivals)
+                rivals &= far[first.bit_length() - 1]
         return cover.fewest(self.held, inside | leaders) <= min(most, IMPOSSIBLE - 1)
 
 
-class _Nearness:
-    """Which domains are within some reach of each other."""
+class _Far(dict[int, int]):
+    """For each domain, the others that are beyond some reach of it."""
 
     def __init__(self, table: Table, reach: float) -> None:
-        self._table, self._reach = table, reach
-        self._family: list[int] = table.family.tolist()
-        self._near: dict[int, int] = {}
-        self._members: dict[int, int] = {}
-        # On a tree, the domains within reach of the one farthest from any root are within reach of each other.
-        self._outward: list[int] = (-table.between[0]).argsort(kind="stable").tolist() if self._family else []
+        self._table, self._reach, self._by_family = table, reach, dict[int, int]()
 
-    def _of_family(self, family: int) -> int:
-        if family not in self._near:
-            self._near[family] = to_bits((self._table.between[family] <= self._reach).take(self._table.family))
-        return self._near[family]
-
-    def _in_family(self, family: int) -> int:
-        if family not in self._members:
-            self._members[family] = to_bits(self._table.family == family)
-        return self._members[family]
-
-    def of(self, position: int) -> int:
-        """It is among them itself."""
-        return self._of_family(self._family[position]) | 1 << position
-
-    def twins(self, position: int) -> int:
-        """Those that are in every largest region that it is in."""
-        return self._in_family(self._family[position]) & self.of(position)
-
-    def first_torn(self, domains: int, steps: Steps) -> int | None:
-        """The outermost of the domains that is too far from another of them."""
-        for looked, family in enumerate(self._outward):
-            if members := self._in_family(family) & domains:
-                position = lowest(members)
-                if domains & ~self.of(position):
-                    steps.spend(looked // 16)
-                    return position
-        steps.spend(len(self._outward) // 16)
-        return None
+    def __missing__(self, position: int) -> int:
+        if (family := self._table.family.item(position)) not in self._by_family:
+            self._by_family[family] = to_bits((self._table.between[family] > self._reach).take(self._table.family))
+        self[position] = self._by_family[family] & ~(1 << position)
+        return self[position]

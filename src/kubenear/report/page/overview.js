@@ -3,7 +3,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const [canvas, chooser] = ["heat", "map"].map((id) => document.getElementById(id));
 const NEAR = [247, 251, 255], FAR = [8, 48, 107], UNKNOWN = [236, 178, 214], MARK = "#c2410c";
-const SIZE = 1200, FONT = 24;
+const SIZE = 1200, FONT = 28;
 let chosen = null, frame = null;
 
 const css = (colour) => `rgb(${colour.join(" ")})`;
@@ -80,7 +80,7 @@ function draw() {
   pen.font = `${FONT}px system-ui, sans-serif`;
   pen.textBaseline = "middle";
   const margin = 24 + Math.ceil(0.6 * FONT * Math.min(16, map.domains.reduce((most, name) => Math.max(most, name.length), 0)));
-  frame = { map, margin, cell: (SIZE - margin) / map.domains.length };
+  frame = { map, margin, cell: (SIZE - margin - FONT / 2) / map.domains.length };
   drawCells(pen, map, colours);
   drawNames(pen, map, new Set(chosen?.level === map.level ? chosen.domains : []));
   drawLegend(values, colours);

@@ -1,0 +1,85 @@
+"""The page of `kubenear topology show -o html`, in Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from benchmarks import workloads
+from tests.support.objects import RACK, config_map, matrix, node, pod
+
+HOSTILE = "</script><img src=x onerror=\"document.title='taken'\">&amp;{{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("NO CHROMIUM: install it, or set CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, kubenear, tmp_path):
+    """Opens the page. Afterwards, it must have logged no error and fetched nothing."""
+    page, trouble = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda request: request.url.endswith("/page.html") or trouble.append(request.url))
+
+    def run(objects):
+        (file := tmp_path / "page.html").write_bytes(
+            kubenear("topology", "show", "--planned", "-o", "html", objects=objects).stdout_bytes
+        )
+        page.goto(file.as_uri())
+        return page
+
+    yield run
+    page.close()
+    assert trouble == []
+
+
+def group(name, size, cpu):
+    return [
+        pod(f"p{size}-{n}", cpu=cpu, near={"group": name, "group-size": str(size), "affinity": RACK})
+        for n in range(size)
+    ]
+
+
+def point(page, across, down):
+    box = page.locator("#heat").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * across, box["y"] + box["height"] * down)
+    return page.inner_text("#pair")
+
+
+def test_ten_nodes_show_whole_with_their_distances_and_names_stay_text(show):
+    nodes = [node(f"n{n}", zone=f"z{n // 6}", rack=f"r{n // 3}") for n in range(10)]
+    links = matrix(("r0", "r1", 1, HOSTILE), ("r0", "r3", 2.5, HOSTILE), version=HOSTILE)
+    page = show([*nodes, config_map(links), *group(HOSTILE, 4, "3")])
+    assert page.locator(".node:visible").count() == 10
+    assert (point(page, 0.95, 0.15), point(page, 0.95, 0.4)) == ("r0 to r3: 2.5", "r1 to r3: unknown")
+    assert page.locator("#legend span").all_inner_texts() == ["0", "1", "2.5", "unknown"]
+    page.click(".seats button")
+    assert page.locator(".node.marked").count() == 4
+    assert all(HOSTILE in page.inner_text(part) for part in ("header", ".seats b", "#map"))
+    assert (page.title(), page.locator("img").count()) == ("Topology of 10 nodes", 0)
+
+
+def test_5000_nodes_start_folded_and_a_group_or_a_search_unfolds_only_its_own(show):
+    page = show([*workloads.fleet(5000), workloads.fabric(5000), *group("train", 100, "30")])
+    assert page.locator("summary:visible").count() < 60 and page.locator(".node:visible").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1400
+    assert point(page, 0.97, 0.16).endswith(": 6")
+    page.click(".seats button")
+    assert page.locator(".node.marked:visible").count() == page.locator(".node.marked").count() > 40
+    assert page.locator("summary:visible").count() < 20
+    page.fill("#find", "NODE-04999")
+    assert (page.locator(".node.marked:visible").all_inner_texts(), page.inner_text("#found")) == (
+        ["node-04999"],
+        "1 found.",
+    )
+
+
+def test_nodes_without_labels_make_a_page_too(show):
+    assert show([node("n")]).locator(".node:visible").count() == 1
