@@ -4,6 +4,7 @@ from itertools import combinations
 
 import pytest
 
+from kubenear.engine.groups import selection
 from tests.support.exact_groups import judge
 from tests.support.objects import RACK, config_map, matrix, node, pod
 from tests.support.offline import whole_plan
@@ -41,3 +42,20 @@ def test_ties_go_by_the_sum_of_distances_then_of_label_distances_then_by_the_roo
         pod(f"p{n}", cpu="1", near={"group": "g", "group-size": str(size), "affinity": RACK}) for n in range(size)
     ]
     assert rank([int(name) for name in whole_plan(objects).groups[0].domains]) == min(map(rank, enough))
+
+
+@pytest.mark.parametrize("size", [7, 150, 900])
+def test_a_large_uneven_tree_is_proven_with_no_steps_to_spare(monkeypatch, size):
+    for name in ("_GLANCE_STEPS", "_PROOF_STEPS"):
+        monkeypatch.setattr(selection, name, 0)
+    dice = Dice(size)
+    links = [(f"x{n}", f"x{dice.randrange(n)}", dice.randint(1, 9)) for n in range(1, 80)]
+    links += [(f"r{n}", f"x{dice.randrange(80)}", dice.randint(1, 3)) for n in range(400)]
+    objects = [
+        config_map(matrix(*links)),
+        *(node(f"n{n}", rack=f"r{n}", cpu=str(dice.randint(1, 6))) for n in range(400)),
+    ]
+    objects += [
+        pod(f"p{n}", cpu="1", near={"group": "g", "group-size": str(size), "affinity": RACK}) for n in range(size)
+    ]
+    assert whole_plan(objects).groups[0].optimal

@@ -34,5 +34,10 @@ class Table:
         block[alone, alone] = 0
         return np.where(self._homeless.take(positions), UNKNOWN, block.max(axis=1, initial=0).take(which))
 
+    def remoteness(self) -> Floats:
+        """For each domain, how far the others are on the whole. Ranks stand in for distances, which may be unknown."""
+        ranks = np.unique(self.between, return_inverse=True)[1].reshape(self.between.shape)
+        return np.asarray((ranks @ np.bincount(self.family)).take(self.family), dtype=np.float64)
+
     def diameter(self, positions: NDArray[np.intp]) -> float:
         return float(self.reaches(positions).max(initial=0))

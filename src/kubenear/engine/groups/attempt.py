@@ -93,8 +93,8 @@ class Attempt:
         # A node in no domain is farther than any other, so is used only if nothing else will do.
         homed = ground.of_node != NOWHERE
         for each in [puzzle.within(homed), puzzle] if (puzzle.allowed & ~homed).any() else [puzzle]:
-            terrain = Terrain(each, ground, self._order, audit)
-            if selection := self._select(terrain):
+            terrain, selection = self._select(each, ground, audit)
+            if selection:
                 proof = Proof(selection.reach, selection.least_reach, selection.least_count)
                 return Choice(selection.layout, terrain.nodes(selection.chosen), proof)
             self.gave_up |= terrain.doubts > 0
@@ -131,14 +131,18 @@ class Attempt:
             self.gave_up = True
             return None
 
-    def _select(self, terrain: Terrain) -> Selection | None:
+    def _select(self, puzzle: Puzzle, ground: Ground, audit: Audit | None) -> tuple[Terrain, Selection | None]:
+        terrain = Terrain(puzzle, ground, self._order, audit, roams=False)
+        prices, scores = self._prices_and_scores(terrain)
+        if alone := select_one(terrain, np.lexsort((-scores, prices))):
+            return terrain, alone
+        selection = select(terrain := Terrain(puzzle, ground, self._order, audit))
+        return terrain, selection and refine(terrain, selection, *self._prices_and_scores(terrain), not self._evicts)
+
+    def _prices_and_scores(self, terrain: Terrain) -> tuple[Ints, Ints]:
         scores = np.zeros(len(terrain.domains), dtype=np.int64)
         np.maximum.at(scores, terrain.split.parts, self._scores.take(terrain.rows))
-        prices = self._harm(terrain) if self._evicts else terrain.capacity()
-        if alone := select_one(terrain, np.lexsort((-scores, prices))):
-            return alone
-        selection = select(terrain)
-        return selection and refine(terrain, selection, prices, scores, by_room=not self._evicts)
+        return self._harm(terrain) if self._evicts else terrain.capacity(), scores
 
     @cached_property
     def _commonest(self) -> Pod:
@@ -173,7 +177,7 @@ class Attempt:
         """For each domain, about how much harm it would do to fill it, or to put the whole group there."""
         board, kind = terrain.board, int(terrain.puzzle.counts.argmax())
         now = Puzzle(self._engine, [self._commonest], self._judge)
-        free = Terrain(now.asking(terrain.puzzle.wanted), replace(terrain.ground, held=()), self._order)
+        free = Terrain(now.asking(terrain.puzzle.wanted), replace(terrain.ground, held=()), self._order, roams=False)
         at_hand = dict(zip(free.domains.tolist(), free.capacity().tolist(), strict=True))
         short = terrain.covers[0].amounts - [at_hand.get(domain, 0) for domain in terrain.domains.tolist()]
         harm = np.zeros(len(short), dtype=np.int64)

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.groups.covers import from_bits, to_bits
-from kubenear.engine.groups.selection import Selection, allowance
+from kubenear.engine.groups.regions import allowance, regions
+from kubenear.engine.groups.selection import Selection
 from kubenear.engine.groups.steps import Branches, OutOfStepsError, Steps, explore
 from kubenear.engine.groups.terrain import Terrain
 from kubenear.topology.graph import UNKNOWN, Floats
@@ -59,7 +60,7 @@ class _Refinement:
         for position in from_bits(terrain.held).tolist():
             self._start = self._beside(self._start, position)
         self._found: list[int] = []
-        self._roaming = terrain.regions(selection.reach, allowance(terrain, _STEPS), [self.count])
+        self._roaming = regions(terrain, selection.reach, allowance(terrain, _STEPS), [self.count])
         self._rank = self._rank_of(selection.chosen)
         self._cost = 3 * terrain.cost + 25 * (1 + len(prices) // 500)
 
@@ -87,13 +88,13 @@ class _Refinement:
     def run(self, this: _Pass) -> None:
         terrain, self._pass = self._terrain, this
         self._steps = Steps(_STEPS + 2 * self.count * self._cost)
-        regions = self._regions()
+        found = self._regions()
         if this is _Pass.SWAPS:
             taken = self._family.take(from_bits(self.best.chosen & ~terrain.held))
             self._quotas = np.bincount(taken, minlength=self._between.shape[1])
             # Families too spread out for a second of their domains have a quota of one.
-            regions = iter([to_bits(np.isin(self._family, taken)) & terrain.open])
-        for region in regions:
+            found = iter([to_bits(np.isin(self._family, taken)) & terrain.open])
+        for region in found:
             positions = from_bits(region)
             families, first, sizes = np.unique(self._family.take(positions), return_index=True, return_counts=True)
             block = self._between[:, families][:, :, families]

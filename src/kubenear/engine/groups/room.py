@@ -11,8 +11,9 @@ from kubenear.engine.groups.attempt import domains_of
 from kubenear.engine.groups.board import Board
 from kubenear.engine.groups.packing import pack
 from kubenear.engine.groups.puzzle import Puzzle
+from kubenear.engine.groups.regions import allowance, regions
 from kubenear.engine.groups.seating import unmeasured
-from kubenear.engine.groups.selection import STEPS, allowance
+from kubenear.engine.groups.selection import STEPS
 from kubenear.engine.groups.steps import OutOfStepsError, Steps
 from kubenear.engine.groups.terrain import Ground, Terrain
 from kubenear.model.diagnostic import InputError, did_you_mean, quoted, some
@@ -128,7 +129,7 @@ def _largest_groups(counter: _Counter, ground: Ground) -> Iterator[GroupRoom]:
             while best < total:
                 terrain = Terrain(puzzle.asking(best + 1), ground, order)
                 steps = steps or allowance(terrain, _STEPS_FOR_ONE_DIAMETER)
-                for region in terrain.regions(reach, steps, [len(level)]):
+                for region in regions(terrain, reach, steps, [len(level)]):
                     if (count := counter.most(terrain.nodes(region))) > best:
                         best, used = count, domains_of(ground, counter.used)
                         break

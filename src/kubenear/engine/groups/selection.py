@@ -8,6 +8,7 @@ from msgspec import Struct
 from kubenear.engine.arrays import Rows
 from kubenear.engine.groups.covers import IMPOSSIBLE, from_bits, lowest, to_bits
 from kubenear.engine.groups.packing import Layout
+from kubenear.engine.groups.regions import allowance, regions
 from kubenear.engine.groups.steps import Branches, OutOfStepsError, Steps, explore
 from kubenear.engine.groups.terrain import Terrain
 from kubenear.topology.domains import NOWHERE
@@ -15,7 +16,7 @@ from kubenear.topology.graph import UNKNOWN
 
 STEPS = 600_000
 """For finding layouts, in each question that the search asks: one for each diameter, and one for the number."""
-_GLANCE_STEPS, _PROOF_STEPS = 1_000, 150_000
+_GLANCE_STEPS, _PROOF_STEPS = 2_000, 160_000
 
 
 class Selection(Struct, frozen=True):
@@ -33,22 +34,16 @@ class Selection(Struct, frozen=True):
         return self.reach == self.least_reach and self.chosen.bit_count() == self.least_count
 
 
-def allowance(terrain: Terrain, steps: int) -> Steps:
-    """For going through regions. The second term is enough for all those of a tree, so there it never runs out."""
-    families = len(terrain.table.between)
-    return Steps(steps + len(terrain.domains) * (3 * terrain.cost + families // 16 + len(terrain.domains) // 4))
-
-
 def within(terrain: Terrain, reach: float, roaming: Steps | None = None) -> Layout | None:
     """Any layout whose domains are within reach of each other. If the steps run out, the terrain's doubts grow."""
     steps = Steps(STEPS * min(terrain.patience, 5))
     try:
         if reach != UNKNOWN:
             roaming = roaming or allowance(terrain, _PROOF_STEPS * terrain.patience)
-            regions = terrain.regions(reach, roaming, [IMPOSSIBLE - 1])
+            found = regions(terrain, reach, roaming, [IMPOSSIBLE - 1])
         else:
-            regions = iter([terrain.open] if terrain.fewest(terrain.held, terrain.open) < IMPOSSIBLE else [])
-        layouts = (terrain.layout(terrain.held | region, steps) for region in regions)
+            found = iter([terrain.open] if terrain.fewest(terrain.held, terrain.open) < IMPOSSIBLE else [])
+        layouts = (terrain.layout(terrain.held | region, steps) for region in found)
         return next((layout for layout in layouts if layout is not None), None)
     except OutOfStepsError:
         terrain.doubts += 1
@@ -126,7 +121,7 @@ class _Fewest:
     def run(self, reach: float, least: int) -> None:
         terrain = self._terrain
         roaming = allowance(terrain, _PROOF_STEPS)
-        for region in terrain.regions(reach, roaming, self.most) if self.most[0] >= least else ():
+        for region in regions(terrain, reach, roaming, self.most) if self.most[0] >= least else ():
             doubts = terrain.doubts
             if (layout := terrain.layout(terrain.held | region, self._steps)) is None and doubts == terrain.doubts:
                 continue

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.groups.board import Board, Split
-from kubenear.engine.groups.covers import IMPOSSIBLE, Cover, covers_of, from_bits, lowest, to_bits
+from kubenear.engine.groups.covers import Cover, covers_of, from_bits, to_bits
 from kubenear.engine.groups.fences import nests
 from kubenear.engine.groups.packing import Audit, Layout, pack
 from kubenear.engine.groups.puzzle import Puzzle
@@ -43,8 +43,10 @@ class Ground(Struct, frozen=True):
 class Terrain:
     """Domains go by their positions in `domains`, the roomiest first. A set of them has a bit for each."""
 
-    def __init__(self, puzzle: Puzzle, ground: Ground, order: Rows, audit: Audit | None = None) -> None:
-        """`order` holds the rows of all the nodes, the best first."""
+    def __init__(
+        self, puzzle: Puzzle, ground: Ground, order: Rows, audit: Audit | None = None, roams: bool = True
+    ) -> None:
+        """`order` holds the rows of all the nodes, the best first. Only a terrain that `roams` reads distances."""
         self.puzzle, self.ground, self._audit = puzzle, ground, audit
         self.rows = order[puzzle.usable.take(order)]
         self.board = board = Board(puzzle, self.rows)
@@ -54,7 +56,8 @@ class Terrain:
         survey = board.survey(0)
         if survey and board.is_hopeful(0, survey):
             room = board.room(board.teams(0)[0], *survey, Split("sorting", parts[: len(self.rows)], len(domains)))
-            ranking = (-room).argsort(kind="stable")
+            # Of equally roomy domains the central ones come first, which makes the bounds on regions much tighter.
+            ranking = np.lexsort((*([ground.table(domains).remoteness()] if roams else []), -room))
             domains, parts = domains.take(ranking), ranking.argsort().take(parts)
         self.domains: Rows = domains
         self.split = Split("domains", parts[: len(self.rows)], len(domains))
@@ -133,61 +136,3 @@ class Terrain:
         self.patience, self.doubts, self._undecided = PATIENCE, 0, set()
         yield
         self.patience = 1
-
-    def regions(self, reach: float, steps: Steps, most: list[int]) -> Iterator[int]:
-        """Sets of open domains, all within `reach` of each other and of the held ones, that might be enough.
-
-        Every set that is enough, with no more than `most[0]` open domains, lies in one of them. The caller may
-        lower that meanwhile. On a tree the first domain fixes the region, so there is no more than one for each.
-        """
-        far, open_ = _Far(self.table, reach), self.open
-        for position in from_bits(self.held).tolist():
-            open_ &= ~far[position]
-        pending, outward = [(0, open_, 0)], self._outward
-        while pending:
-            # The families before `start` have no open domain that is too far from another.
-            inside, open_, start = pending.pop()
-            steps.spend(self.cost)
-            if self.fewest(self.held, inside | open_) > most[0]:
-                continue
-            if inside and not self._could_reach(inside, open_, far, most[0], steps):
-                continue
-            for index in range(start, len(outward)):
-                if (members := outward[index] & open_) and open_ & (beyond := far[lowest(members)]):
-                    # A largest region holds all of a family that are within reach of each other, or none.
-                    twins = members & ~beyond
-                    pending += [(inside, open_ & ~twins, index), (inside | twins, open_ & ~beyond & ~twins, index)]
-                    break
-            else:
-                yield inside | open_
-            steps.spend((index - start) // 16)
-
-    @cached_property
-    def _outward(self) -> list[int]:
-        """Each family's domains. On a tree, all those within reach of the outermost are within reach of each other."""
-        return [to_bits(self.table.family == family) for family in (-self.table.between[0]).argsort(kind="stable")]
-
-    def _could_reach(self, inside: int, open_: int, far: "_Far", most: int, steps: Steps) -> bool:
-        """Of domains that are all too far from each other, only one can count. At best that is the roomiest."""
-        cover, leaders = self.covers[0], 0
-        steps.spend(open_.bit_count() // 4)
-        while open_:
-            rivals = open_
-            leaders |= rivals & -rivals
-            while rivals:
-                open_ ^= (first := rivals & -rivals)
-                rivals &= far[first.bit_length() - 1]
-        return cover.fewest(self.held, inside | leaders) <= min(most, IMPOSSIBLE - 1)
-
-
-class _Far(dict[int, int]):
-    """For each domain, the others that are beyond some reach of it."""
-
-    def __init__(self, table: Table, reach: float) -> None:
-        self._table, self._reach, self._by_family = table, reach, dict[int, int]()
-
-    def __missing__(self, position: int) -> int:
-        if (family := self._table.family.item(position)) not in self._by_family:
-            self._by_family[family] = to_bits((self._table.between[family] > self._reach).take(self._table.family))
-        self[position] = self._by_family[family] & ~(1 << position)
-        return self[position]
