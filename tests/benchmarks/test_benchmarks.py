@@ -1,6 +1,10 @@
+from collections import Counter
+
 import pytest
 
-from benchmarks import gpu_trace, workloads
+from benchmarks import gpu_trace, groups, rivals, workloads
+from tests.support import fault_check
+from tests.support.fault_check import Host, Wish
 from tests.support.offline import plan
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\nplain,8000,1024,0,\nbig,8000,1024,2,T4\n"
@@ -37,3 +41,36 @@ def test_the_traces_check_finds_each_kind_of_fault(files, placements, fault):
 def test_every_workload_fits_but_one(name):
     placements = plan(workloads.cluster(name, 400, 120)).values()
     assert [each.node is None for each in placements] == [name == "nothing-fits"] * 120
+
+
+@pytest.mark.parametrize(
+    ("blocks", "size", "racks"), [([(19, 10, 10)], 20, [10, 10]), ([(2, 2, 2, 2), (5, 4)], 8, [4, 4])]
+)
+def test_the_model_of_best_fit_loses_where_kueue_is_known_to_and_kubenear_does_not(blocks, size, racks):
+    places = [
+        (f"b{b}", f"r{b}-{r}") for b, rooms in enumerate(blocks) for r, room in enumerate(rooms) for _ in range(room)
+    ]
+    fabric, taken = groups.Fabric({f"h{number}": place for number, place in enumerate(places)}), []
+    for scheduler in (rivals.BestFitModel(fabric, confined=False), rivals.Kubenear(fabric, confined=False)):
+        scheduler.arrive("g", size)
+        taken.append(sorted(Counter(fabric.hosts[host] for host in scheduler.start()["g"]).values()))
+    assert taken == [[1, 19] if size == 20 else [2, 2, 2, 2], racks]
+
+
+def test_a_group_waits_in_the_stream_until_another_has_finished():
+    fabric = groups.Fabric({f"h{number}": ("b", f"r{number // 2}") for number in range(4)})
+    assert groups.replay(fabric, rivals.Kubenear(fabric, confined=False), [(0, 3, 10), (4, 2, 1)]) == [
+        (1, 2, 0),
+        (0, 1, 6),
+    ]
+
+
+def test_the_fault_suites_check_finds_each_kind_of_fault():
+    hosts = {"a": Host("a", 0, cpu=2), "g": Host("g", 0, cpu=1, gpu=16)}
+    wishes = {name: Wish(name, 2, "plain", name) for name in "pq"} | {name: Wish(name, 0, "gang", "g") for name in "xy"}
+    assert fault_check.broken_at_binding([("p", 1, "a"), ("q", 2, "a")], wishes, hosts) == [
+        "q was bound to a against cpu"
+    ]
+    assert fault_check.broken_at_binding([("p", 1, "a"), ("p", 1, None), ("q", 2, "a")], wishes, hosts) == []
+    found = fault_check.wrong_at_the_end({"p": None, "x": "g", "y": None}, wishes, hosts)
+    assert found == ["p is Pending, but fits", "group g is half bound"]

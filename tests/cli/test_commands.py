@@ -52,6 +52,7 @@ def test_explain_prints_the_documented_json(kubenear):
         "preemption": None,
         "matrix_version": None,
         "current_node": None,
+        "group": None,
         "funnel": [{"after": "resources", "nodes": 1}],
         "notes": [],
         "nodes": [

@@ -62,6 +62,10 @@ def test_the_plain_manifest_grants_the_same_rights_as_the_chart(plane):
     assert rights(rendered) == rights(yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
 
 
+def test_the_plain_definition_is_the_charts():
+    assert (ROOT / "deploy/topologymatrix-crd.yaml").read_text() == (CHART / "crds/topologymatrix-crd.yaml").read_text()
+
+
 def test_a_misspelt_value_is_refused(plane):
     with pytest.raises(AssertionError, match="replica"):
         plane.helm("template", "kubenear", CHART, "--set=scheduler.replica=3")

@@ -202,3 +202,11 @@ def test_a_slow_search_that_fails_rests_however_much_changes(live):
     live.dispatcher.rest(live.actions(), took=1, now=0)
     live.see(node("n", cpu="2"))
     assert (live.outcomes(3.9), live.outcomes(4)) == ([], [("large", "n")])
+
+
+def test_a_member_that_another_scheduler_binds_ends_the_wait(live):
+    theirs = pod("theirs", near={"group": "g"})
+    live.see(theirs, *members("g", 2, count=1))
+    assert live.outcomes(5) == [("g0", "Unschedulable")]
+    live.see(pod("theirs", near={"group": "g"}, on="n"))
+    assert live.outcomes(5) == [("g0", "n")]

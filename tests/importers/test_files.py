@@ -58,6 +58,12 @@ def test_known_columns_take_their_levels_in_any_order_and_others_are_skipped(imp
     assert "skipped Owner" in found.told
 
 
+def test_names_that_differ_by_a_slip_stay_apart_with_a_warning(imported):
+    found = imported("csv", text="host,zone\na,east\nb,East.\n")
+    assert ':3: "East." is taken to be another place than "east" on line 2' in found.told
+    assert found.distance("a", "b") == 2
+
+
 def test_in_a_square_matrix_a_zero_is_a_gap_and_the_larger_direction_stands(imported):
     text = "0\t0\t2\t1\n0\t0\t0\t1\n3\t0.5\t0\t1\n1\t1\t1\t0\n"
     found = imported("csv", text=text, labelled=False)
@@ -86,7 +92,6 @@ def test_pairs_may_have_no_heading_or_a_metric(imported):
         ("csv", "host,rack\n", "no row under it"),
         ("csv", "host,zone,rack\na,z,r\nb,,r\n", ":3: zone is blank"),
         ("csv", "host,rack\na,r1\na,r2\n", ':3: "a" is in another place on line 2'),
-        ("csv", "host,zone\na,east\nb,East.\n", ':3: "East." is "east" on line 2; write it one way'),
         ("csv", "a1,east,r1\na2,east,r2\n", "no heading names the hosts' column"),
         ("csv", "source,target,distance\na,b,1,5\n", ":2: there are more cells than headings"),
         ("csv", 'source,target,distance\na,b,"1,500"\n', "may have decimals or thousands"),

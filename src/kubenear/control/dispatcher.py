@@ -70,7 +70,7 @@ class Dispatcher:
             self.mirror.nominations.setdefault(key, pod.nominated_node)
             self.queue.offer(replace(pod, unscheduled=None, nominated_node=""), now)
             self._gatherings.add(pod, now)
-        elif value is not None and not confirmed and (old is None or pod.succeeded):
+        elif value is not None and not confirmed and (pod.succeeded or not (isinstance(old, Pod) and old.node)):
             self._wake_group(pod)
 
     def resume_groups(self) -> None:

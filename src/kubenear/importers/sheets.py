@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kubenear.importers.fabric import bad_input
-from kubenear.model.diagnostic import quoted
+from kubenear.model.diagnostic import Diagnostic, quoted
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -66,13 +66,16 @@ class Sheet:
             raise self.error(f"this is no CSV: {error}", line) from error
         return rows
 
-    def one_spelling(self, names: Iterable[tuple[int, str]]) -> None:
-        """Names, each with its line. A slip in one would make a domain of its own."""
+    def near_namesakes(self, names: Iterable[tuple[int, str]]) -> list[Diagnostic]:
+        """Of names, each with its line. A slip in one makes a domain of its own."""
         first: dict[str, tuple[int, str]] = {}
+        found: dict[str, Diagnostic] = {}
         for line, name in names:
             there, other = first.setdefault(" ".join(name.casefold().split()).strip(".,;:"), (line, name))
             if other != name:
-                raise self.error(f"{quoted(name)} is {quoted(other)} on line {there}; write it one way", line)
+                message = f"{quoted(name)} is taken to be another place than {quoted(other)} on line {there}"
+                found.setdefault(name, Diagnostic("warning", message, self.file, line))
+        return list(found.values())
 
     def numbers(self, cells: list[tuple[int, str, str]]) -> list[float]:
         """Distances, each given as its line, what it is the distance of, and its text."""

@@ -147,7 +147,9 @@ def _pairs(sheet: Sheet, rows: list[Row], ends: Sequence[int | None]) -> Fabric:
     for row, pair in zip(rows, pairs, strict=True):
         if not all(pair):
             raise sheet.error("a pair needs two names", row.line)
-    sheet.one_spelling((row.line, name) for row, pair in zip(rows, pairs, strict=True) for name in pair)
+    fabric.findings += sheet.near_namesakes(
+        (row.line, name) for row, pair in zip(rows, pairs, strict=True) for name in pair
+    )
     seen: dict[tuple[object, ...], tuple[float, int]] = {}
     for row, (source, target), value in zip(rows, pairs, sheet.numbers(cells), strict=True):
         own = None if metric is None else row.cells[metric] or None
@@ -185,7 +187,7 @@ def _hosts(sheet: Sheet, rows: list[Row], columns: Sequence[str] | None) -> Fabr
     told = ", ".join(f"{head[index]} is {key}" for index, key in zip(levels, keys, strict=True))
     fabric.note(f"column {head[host]} is the host, {told}" + (f"; skipped {some(skipped, 5)}" if skipped else ""))
     for index in levels:
-        sheet.one_spelling((row.line, row.cells[index]) for row in body)
+        fabric.findings += sheet.near_namesakes((row.line, row.cells[index]) for row in body)
     for row in body:
         for index in (each for each in (host, *levels) if not row.cells[each]):
             raise sheet.error(f"{head[index]} is blank; fill it in, also where cells were merged", row.line)

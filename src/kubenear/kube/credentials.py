@@ -93,7 +93,9 @@ class Credentials:
         found = [path for path in wanted if path and Path(path).expanduser().exists()]
         in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
         if not found and (self._kubeconfig or self.context or os.environ.get("KUBECONFIG") or not in_a_pod):
-            advice = "" if self._kubeconfig else "; give one with --kubeconfig or, to plan or explain, files with -f"
+            advice = (
+                "" if self._kubeconfig else "; give one with --kubeconfig or, to ask about files, the Nodes with -f"
+            )
             raise ClusterError(f"there is no kubeconfig at {', '.join(wanted)}{advice}")
         return found
 
