@@ -11,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -45,7 +46,7 @@ def count(plane, path):
 
 
 def bindings(plane):
-    """Yields once for each pod that is bound from now on."""
+    """Yields once for each pod that is bound, or comes to be."""
     tls = ssl.create_default_context(cafile=plane.directory / "apiserver.crt")
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     link = http.client.HTTPSConnection("127.0.0.1", plane.port, context=tls, timeout=120)
@@ -111,15 +112,14 @@ def passing_pod(number):
 def churn(total="100000"):
     with ControlPlane() as plane:
         create(plane, workloads.fleet(500))
-        running, bound = start_kubenear(plane), bindings(plane)
+        running = start_kubenear(plane)
         try:
             measure.header("Pods so far", "Resident MiB")
             for first in range(0, int(total), WAVE):
                 create(plane, map(passing_pod, range(first, first + WAVE)))
-                for _ in range(WAVE * 9 // 10):
-                    next(bound)
-                for path in (path_of("Pod", "default"), EVENTS):
-                    plane.call("DELETE", path, {"gracePeriodSeconds": 0})
+                if sum(1 for _ in islice(bindings(plane), WAVE * 9 // 10)) < WAVE * 9 // 10:
+                    sys.exit("the watch ended before the pods were bound")
+                plane.call("DELETE", path_of("Pod", "default"), {"gracePeriodSeconds": 0})
                 if (first + WAVE) % (int(total) // 10) == 0:
                     measure.row(f"{first + WAVE:,}", f"{mebibytes(running.process, 'VmRSS'):.0f}")
         finally:

@@ -171,7 +171,9 @@ def test_the_matrix_and_levels_options_outrank_the_input(kubenear, tmp_path):
         ("plan --kubeconfig LICENSE", "", "error: LICENSE: cannot be used as a kubeconfig"),
         ("explain quotes -f examples", "", 'error: there is no pod "quotes"; did you mean default/quotes-'),
         ("explain shop/ledger -f examples", "", "did you mean default/ledger?"),
-        ("run --leader-elect", "", "no leader election"),
+        ("run --leader-elect-renew-deadline=20s", "", "must be longer than the renew deadline"),
+        ("extender --client-ca-file=ca.crt", "", "TLS needs both"),
+        ("extender --tls-cert-file=README.md --tls-private-key-file=README.md", "", "not in PEM"),
         ("run --listen 80", "", "write HOST:PORT"),
     ],
 )

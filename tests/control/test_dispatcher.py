@@ -135,13 +135,14 @@ def members(group, size, count=None, **options):
 
 
 def test_a_pod_is_woken_only_by_changes_that_could_help_it(live):
-    live.see(pod("old", on="n"), ours("picky", nodeSelector={"disk": "ssd"}), ours("large", cpu="2"))
+    live.see(pod("old", on="n"), pod("full", cpu="1", on="n"), ours("picky", nodeSelector={"disk": "ssd"}))
+    live.see(ours("large", cpu="1"), ours("too-large", cpu="2"))
     live.actions()
     live.see(make("StorageClass", "new", provisioner="example.com/disk"))
     assert live.actions(100) == []
     live.lose("old")
     assert live.outcomes(100) == [("large", "Unschedulable")]
-    assert len(live.actions(400)) == 2
+    assert len(live.actions(400)) == 3
 
 
 def test_members_are_told_nothing_while_they_keep_coming_and_are_bound_when_the_last_has(live):

@@ -240,7 +240,7 @@ class Dispatcher:
             Change.NODE: True,
             Change.MATRIX: pod.network != NO_RULES or pod.owner is not None,
             Change.STORAGE: spec.volumes is not None,
-            Change.DEPARTURE: bool(cycle.static.any()),
+            Change.DEPARTURE: cycle.could_gain(),
             Change.ARRIVAL: any(rule.relenting for rule in cycle.moving)
             or bool(in_group and pod.owner and pod.owner.deployment),
             Change.SELECTION: hard_spread or bool(spec.pod_terms) or self.cluster.pods.had_terms,

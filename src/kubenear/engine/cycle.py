@@ -9,6 +9,7 @@ from kubenear.engine.rule import Check, Filter, NodeScorer, Refusal, Scorer
 from kubenear.engine.rulebook import Rulebook
 from kubenear.engine.rules.network import Near
 from kubenear.engine.rules.node_affinity import Named
+from kubenear.engine.rules.resources import Fits
 from kubenear.engine.rules.volume_binding import Bindable
 from kubenear.engine.view import EVERY_NODE, Trial
 from kubenear.model.pod import Pod
@@ -65,6 +66,11 @@ class Cycle:
             mask = mask.copy()
             mask[trial.rows] &= passes(self.moving, trial)
         return mask
+
+    def could_gain(self) -> bool:
+        """Whether any node might come to pass if pods left."""
+        sizes = (rule.large_enough() for rule in self.moving if isinstance(rule, Fits))
+        return bool((self.static & next(sizes, True)).any())
 
     def nominees(self, pod: Pod, rows: Rows | None = None) -> list[tuple[int, Pod]]:
         """The other pods, of no lower priority, that hold room: each with its row, or its position in `rows`."""

@@ -63,7 +63,7 @@ SCORERS = {rule.name: rule for rule in _SCORERS}
 
 def cache_size(cluster: Cluster) -> int:
     """How many things with an array over the nodes are worth keeping."""
-    return min(4096, max(64, 2_000_000 // (len(cluster.nodes) + 1)))
+    return min(512, max(64, 2_000_000 // (len(cluster.nodes) + 1)))
 
 
 class Rulebook:

@@ -17,7 +17,6 @@ T = TypeVar("T")
 S = TypeVar("S", bound=str)
 
 _fingerprint = msgspec.msgpack.Encoder().encode
-_MOST_REMEMBERED = 20_000
 _MISSING: Any = object()
 
 
@@ -30,6 +29,8 @@ class Reading:
         self.findings: list[Diagnostic] = []
         self.errors = 0
         self.remembered: dict[Hashable, Any] = {}
+        self.most_remembered = 20_000 if strict else 3_000
+        """A server's objects keep coming for as long as the process lives."""
         self.skipped_fields: set[tuple[Shape, str]] = set()
         self.generated_names: Counter[tuple[str, str]] = Counter()
 
@@ -188,7 +189,7 @@ class Field:
             before = len(reading.findings)
             result = read(self, key)
             if len(reading.findings) == before:
-                if len(reading.remembered) >= _MOST_REMEMBERED:
+                if len(reading.remembered) >= reading.most_remembered:
                     reading.remembered.clear()
                 reading.remembered[memory] = result
         return result

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.arrays import Ints, Mask, Values
 from kubenear.engine.bonds import Shared, Supply
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
@@ -66,11 +66,15 @@ class Fits(Filter):
         for resource, amount, offered, used in self._needs:
             yield Supply((self.name, resource), amount, partial(free, resource, offered, used))
 
-    def checks(self) -> list[Check]:
-        # No eviction helps a node that would be too small even when empty.
-        large_enough = self.nodes.constant(True)
+    def large_enough(self) -> Mask:
+        """The nodes that would do if they were empty. No eviction helps the others."""
+        mask = self.nodes.constant(True)
         for _, amount, offered, _ in self._needs[1:]:
-            large_enough &= offered >= amount
+            mask &= offered >= amount
+        return mask
+
+    def checks(self) -> list[Check]:
+        large_enough = self.large_enough()
         messages = ["Too many pods", *(f"Insufficient {need[0]}" for need in self._needs[1:])]
         return [
             Check("resources", message, partial(self._detail, index), large_enough)
