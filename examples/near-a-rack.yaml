@@ -5,6 +5,8 @@ metadata:
   name: quotes
 spec:
   replicas: 3
+  strategy:
+    rollingUpdate: {maxUnavailable: 1} # An update must not count on a spare node.
   selector:
     matchLabels: {app: quotes}
   template:

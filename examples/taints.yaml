@@ -18,6 +18,8 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: gatecrasher
+  annotations:
+    lint.kubenear/ignore: no-node-fits
 spec:
   nodeSelector:
     example.com/gpu-model: h200

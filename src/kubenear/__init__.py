@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from kubenear.api import explain, plan
     from kubenear.model.diagnostic import ClusterError, Diagnostic, InputError, KubenearError
     from kubenear.model.results import (
+        Alternative,
+        Cause,
         Explanation,
+        Fix,
         FunnelStep,
         GroupPlacement,
         NodeVerdict,
@@ -21,9 +24,12 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Alternative",
+    "Cause",
     "ClusterError",
     "Diagnostic",
     "Explanation",
+    "Fix",
     "FunnelStep",
     "GroupPlacement",
     "InputError",

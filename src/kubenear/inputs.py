@@ -12,8 +12,11 @@ from msgspec.structs import replace
 
 from kubenear.engine.daemons import daemon_nodes
 from kubenear.manifests.catalog import Catalog
+from kubenear.manifests.field import Keep
 from kubenear.manifests.limits import MOST_BYTES
 from kubenear.manifests.matrix import read_matrix_file
+from kubenear.manifests.served import ServedReader
+from kubenear.manifests.sources import Sources
 from kubenear.manifests.text import is_binary, to_utf8
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted
 from kubenear.model.inventory import Inventory
@@ -45,6 +48,10 @@ class Options(Struct, frozen=True, kw_only=True):
     """Read the cluster too if the files hold no node."""
     matrix_will_do: bool = False
     """A matrix is input enough. With `matrix` alone, the cluster is read only if it is asked for."""
+    keep: Keep | None = None
+    """Which objects advice needs as they were written."""
+    linting: bool = False
+    """A mistake inside an object is a finding, and no reason to stop."""
 
 
 class Rules(Struct, frozen=True):
@@ -64,6 +71,7 @@ class Gathered(Struct, frozen=True):
     warnings: list[Diagnostic]
     served_pods: frozenset[str] = frozenset()
     """The keys of the pending pods that came from the cluster."""
+    sources: Sources | None = None
 
 
 def read_rules(options: Options) -> Rules:
@@ -99,7 +107,7 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
         findings += listing.warnings
     elif options.kubeconfig or options.context:
         findings.append(Diagnostic("note", "the cluster is not read, since there are files; add --live to read both"))
-    catalog = Catalog(options.namespace or namespace)
+    catalog = Catalog(options.namespace or namespace, options.keep)
     for entry in listing.entries if listing else ():
         catalog.add_served(entry)
     for path in _paths(options, catalog.findings):
@@ -114,8 +122,12 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
     findings += catalog.findings
     if not (rules.levels or (inventory.matrix and inventory.matrix.levels)):
         rules = replace(rules, levels=catalog.kueue.levels(inventory.pods, findings))
-    _raise_on_errors(findings)
-    enough = options.needs_nodes or (options.matrix_will_do and inventory.matrix)
+    if not options.linting or any(
+        each.severity == "error" and not (each.object or each.field or each.code) for each in findings
+    ):
+        _raise_on_errors(findings)
+    _raise_on_errors(rules.warnings)
+    enough = options.needs_nodes or options.linting or (options.matrix_will_do and inventory.matrix)
     if options.files and not (catalog.documents if listing or enough else catalog.has_subject):
         names = ", ".join(_STDIN if path == "-" else path for path in options.files)
         what = "no node, pod or workload" if catalog.documents else "no object"
@@ -124,7 +136,7 @@ def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathe
         findings.append(
             Diagnostic("note", "the input has no Node; add some with -f, or read the cluster's with --live")
         )
-    return Gathered(inventory, rules, options.namespace or namespace, findings, catalog.served_pending)
+    return Gathered(inventory, rules, options.namespace or namespace, findings, catalog.served_pending, catalog.sources)
 
 
 def read_text(path: str) -> tuple[str, str]:
@@ -209,7 +221,7 @@ def _list_cluster(options: Options, progress: Progress | None) -> "tuple[Listing
 
     from kubenear.kube.listing import list_cluster
 
-    work = list_cluster(options.kubeconfig, options.context, progress)
+    work = list_cluster(options.kubeconfig, options.context, progress, ServedReader(options.keep))
     try:
         asyncio.get_running_loop()
     except RuntimeError:

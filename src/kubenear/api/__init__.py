@@ -1,13 +1,17 @@
 """The two calls of the Python API."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from kubenear.api.asking import Files, Keywords, find_pod, prepare, warnings_of
-from kubenear.engine.explainer import explain_pod
+from kubenear.advice.situation import Situation
+from kubenear.api.asking import Files, Keywords, prepare, situate, warnings_of
+from kubenear.api.naming import find_subject
 from kubenear.engine.planner import make_plan
-from kubenear.model.results import Explanation, Plan
+from kubenear.manifests.workloads import Workload
+from kubenear.model.diagnostic import InputError, counted
+from kubenear.model.pod import Pod
+from kubenear.model.results import Explanation, Illustrated, Plan
 
 
 def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
@@ -20,8 +24,35 @@ def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
     return replace(result, warnings=warnings_of(gathered, engine))
 
 
-def explain(pod: str, files: Files = (), **keywords: Unpack[Keywords]) -> Explanation:
-    """Judge one pod, `NAME` or `NAMESPACE/NAME`, against every node. Raises as `plan` does."""
-    gathered, engine = prepare(files, keywords)
-    subject = find_pod(pod, gathered, anywhere=keywords.get("namespace") is None)
-    return replace(explain_pod(engine, subject, gathered.inventory.pods), warnings=warnings_of(gathered, engine))
+def explain(pod: str, files: Files = (), *, node: str | None = None, **keywords: Unpack[Keywords]) -> Explanation:
+    """Judge one pod against every node, and try fixes if it fits none, or not `node`. Raises as `plan` does.
+
+    `pod` is `NAME`, `NAMESPACE/NAME`, or a workload such as `deploy/NAME`.
+    """
+    return _explain(pod, files, node, keywords)[1]
+
+
+def illustrated(pod: str, files: Files = (), *, node: str | None = None, **keywords: Unpack[Keywords]) -> Illustrated:
+    from kubenear.advice.explaining import illustrate
+
+    return illustrate(*_explain(pod, files, node, keywords))
+
+
+def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) -> tuple[Situation, Explanation]:
+    from kubenear.advice.explaining import advise, first_in_trouble  # A plan starts sooner without it.
+
+    name = wanted.rpartition("/")[2]
+
+    def may_be_patched(kind: str, value: Any) -> bool:
+        return value.name.startswith(name) if isinstance(value, Pod) else kind == "Node" or isinstance(value, Workload)
+
+    gathered, situation = situate(files, keywords, may_be_patched)
+    subject, notes = find_subject(wanted, gathered, anywhere=keywords.get("namespace") is None), []
+    if isinstance(subject, Workload):
+        keys = {each.key for each in situation.family(subject)}
+        if not keys:
+            raise InputError(f"{subject.kind} {subject.name} has no pods, and would make none")
+        subject, before = first_in_trouble(situation, [each for each in situation.pods if each.key in keys])
+        notes = [f"It is judged with {counted(before, 'earlier replica')} placed first."] if before else []
+    found = advise(situation, subject, node)
+    return situation, replace(found, notes=(*notes, *found.notes), warnings=warnings_of(gathered, situation.engine))

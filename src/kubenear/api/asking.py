@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from msgspec.structs import replace
 
+from kubenear.advice.situation import Situation
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.engine import Engine
 from kubenear.inputs import Gathered, Options, gather
+from kubenear.manifests.field import Keep
 from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
 from kubenear.model.pod import Pod
 from kubenear.model.results import Progress
@@ -31,7 +33,7 @@ class Keywords(TypedDict, total=False):
     progress: Progress | None
 
 
-def prepare(files: Files, keywords: Keywords, **needs: bool) -> tuple[Gathered, Engine]:
+def prepare(files: Files, keywords: Keywords, **needs: Any) -> tuple[Gathered, Engine]:
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
@@ -55,6 +57,12 @@ def prepare(files: Files, keywords: Keywords, **needs: bool) -> tuple[Gathered, 
     )
     gathered = gather(options, keywords.get("progress"))
     return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
+
+
+def situate(files: Files, keywords: Keywords, keep: Keep, **needs: bool) -> tuple[Gathered, Situation]:
+    gathered, engine = prepare(files, keywords, keep=keep, **needs)
+    assert gathered.sources is not None
+    return gathered, Situation(engine, gathered.inventory.pods, gathered.sources)
 
 
 def warnings_of(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:

@@ -8,15 +8,23 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from kubenear.model.diagnostic import Diagnostic, InputError, KubenearError
-from kubenear.model.results import Explanation, Plan, Progress, Room
-from kubenear.model.survey import Audit, Derivation, Overview
+from kubenear.model.results import Progress
 from kubenear.report.json import to_json
 from kubenear.report.layout import safe
 
-R = TypeVar("R", Plan, Explanation, Room, Audit, Derivation, Overview)
+
+class Result(Protocol):
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]: ...
+
+    @property
+    def ok(self) -> bool: ...
+
+
+R = TypeVar("R", bound=Result)
 
 _MOST_FINDINGS = 20
 _PATIENCE_SECONDS = 0.5
@@ -24,7 +32,7 @@ _PATIENCE_SECONDS = 0.5
 
 def answer(
     ask: Callable[[Progress | None], R],
-    text: Callable[[R, int, bool], str],
+    text: Callable[[R, int, bool], str] | None,
     output: str,
     everything: bool,
     page: Callable[[R], bytes] | None = None,
@@ -35,7 +43,7 @@ def answer(
     with failures(everything), progress_bar() as progress:
         result = ask(progress)
     show_findings(result.warnings, everything)
-    if output != "text":
+    if text is None or output != "text":
         write_results({"-": page(result) if page else to_json(result)})
     else:
         width = min(shutil.get_terminal_size((100, 24)).columns, 120)

@@ -6,10 +6,12 @@ import click
 
 from kubenear.cli.explain import explain
 from kubenear.cli.extender import extender
+from kubenear.cli.lint import lint
 from kubenear.cli.plan import plan
 from kubenear.cli.run import run
 from kubenear.cli.snapshot import snapshot
 from kubenear.cli.topology import topology
+from kubenear.cli.whatif import whatif
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -25,6 +27,8 @@ def main() -> None:
 
 main.add_command(plan)
 main.add_command(explain)
+main.add_command(lint)
+main.add_command(whatif)
 main.add_command(topology)
 main.add_command(snapshot)
 main.add_command(run)

@@ -34,6 +34,14 @@ class Engine:
         self._default = profiles[0]
         self._epoch = self._horizon = self._pod_sets_version = -1
 
+    def on(self, cluster: Cluster) -> "Engine":
+        """One with the same profiles, for another cluster."""
+        return Engine(cluster, list(self._profiles.values()))
+
+    @property
+    def scheduler_names(self) -> list[str]:
+        return list(self._profiles)
+
     def profile(self, pod: Pod) -> Profile:
         """The one that the pod names, else the first."""
         return self._profiles.get(pod.spec.scheduler_name, self._default)

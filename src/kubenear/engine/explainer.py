@@ -149,7 +149,7 @@ def _funnel(cycle: Cycle, outcomes: list[Outcome], last_stage: str, contenders: 
     """The stages that took any node away."""
     left = cycle.cluster.nodes.constant(True)
     counts = []
-    for stage, group in groupby(outcomes, key=lambda outcome: outcome.check.stage):
+    for stage, group in groupby(outcomes, key=lambda outcome: outcome.check.title):
         for outcome in group:
             left = left & outcome.passed
         counts.append((stage, int(np.count_nonzero(left))))

@@ -5,6 +5,7 @@ so pods with equal keys share one rule, with its arrays, however else they diffe
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from enum import StrEnum
 from typing import ClassVar
 
 from msgspec import Struct
@@ -20,16 +21,48 @@ from kubenear.model.profile import Profile
 Key = tuple[Hashable, ...] | None
 
 
+class Stage(StrEnum):
+    """The kinds of test, under their names in the funnel.
+
+    They are listed as a cause is told: what ties a pod to some nodes, what keeps it off them, and what is in its way.
+    """
+
+    NODE_NAMES = "node names"
+    ADDED_AFFINITY = "the profile's added affinity"
+    NODE_SELECTOR = "the node selector"
+    NODE_AFFINITY = "required node affinity"
+    VOLUMES = "volumes"
+    VOLUME_ZONES = "volume zones"
+    POD_AFFINITY = "pod affinity"
+    MAX_DISTANCE = "max-distance"
+    CORDONS = "cordons"
+    TAINTS = "taints"
+    SINGLE_POD_CLAIMS = "single-pod claims"
+    ANTI_AFFINITY = "pod anti-affinity"
+    OTHERS_ANTI_AFFINITY = "other pods' anti-affinity"
+    TOPOLOGY_ANTI_AFFINITY = "topology anti-affinity"
+    HOST_PORTS = "host ports"
+    INLINE_DISKS = "inline disks"
+    ATTACH_LIMITS = "attach limits"
+    RESOURCES = "resources"
+    SPREAD = "spread"
+
+
 class Check(Struct, frozen=True):
     """What it means for a node to fail one of a filter's tests."""
 
-    stage: str
-    """The test's name in the funnel."""
+    stage: Stage
     message: str
     detail: Callable[[int], str]
     """The facts behind the failure, given the node's row."""
     curable: bool | Mask = False
     """Whether evicting the node's own pods could help."""
+    subject: str = ""
+    """The resource, or the topology key of the spread constraint."""
+
+    @property
+    def title(self) -> str:
+        return f"spread over {self.subject}" if self.stage is Stage.SPREAD else self.stage.value
 
 
 class Refusal(Struct, frozen=True):

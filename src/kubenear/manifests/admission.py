@@ -18,6 +18,7 @@ from kubenear.model.storage import Claim, StorageClass
 NODE_LOST = tuple(
     Toleration(f"node.kubernetes.io/{condition}", None, Effect.NO_EXECUTE) for condition in ("not-ready", "unreachable")
 )
+_DEFAULT_TOLERATIONS = tuple(replace(each, seconds=300) for each in NODE_LOST)
 _SYSTEM_CLASSES = (
     PriorityClass("system-cluster-critical", 2_000_000_000),
     PriorityClass("system-node-critical", 2_000_001_000),
@@ -27,9 +28,15 @@ _SYSTEM_CLASSES = (
 class RejectedError(Exception):
     """The API server would not create the pod. `field` is a key of its spec."""
 
-    def __init__(self, field: str, message: str) -> None:
+    def __init__(self, field: str, message: str, code: str | None = None) -> None:
         super().__init__(message)
-        self.field = field
+        self.field, self.code = field, code
+
+
+def _no_class(field: str, kind: str, name: str, known: Iterable[str]) -> RejectedError:
+    slip = did_you_mean(name, known)
+    message = f"the input has no {kind} {quoted(name)}{slip or '; add it with -f, or use --live'}"
+    return RejectedError(field, message, None if slip else "absent-class")
 
 
 class Admission:
@@ -75,6 +82,10 @@ class Admission:
                 break
         return replace(pod, spec=spec)
 
+    def least(self, namespace: str, resource: str) -> int:
+        """The smallest request that a container may make, in thousandths."""
+        return max((each.least.get(resource, 0) for each in self._ranges.get(namespace, ())), default=0)
+
     def with_priority(self, spec: PodSpec) -> PodSpec:
         name = spec.priority_class
         known = self._priorities.get(name) if name else self._default_priority
@@ -83,8 +94,7 @@ class Admission:
         known = known or self._seen_priorities.get(name)
         if known is None:
             if name:
-                mend = did_you_mean(name, self._priorities) or "; add it with -f, or use --live"
-                raise RejectedError("priorityClassName", f"the input has no PriorityClass {quoted(name)}{mend}")
+                raise _no_class("priorityClassName", "PriorityClass", name, self._priorities)
             return spec
         if name and spec.priority not in (None, known.value):
             raise RejectedError("priority", f"is {spec.priority}, but PriorityClass {name} sets {known.value}")
@@ -104,8 +114,7 @@ class Admission:
         if not spec.runtime_class:
             return spec
         if (runtime := self._runtimes.get(spec.runtime_class)) is None:
-            mend = did_you_mean(spec.runtime_class, self._runtimes) or "; add it with -f, or use --live"
-            raise RejectedError("runtimeClassName", f"the input has no RuntimeClass {quoted(spec.runtime_class)}{mend}")
+            raise _no_class("runtimeClassName", "RuntimeClass", spec.runtime_class, self._runtimes)
         for key, value in runtime.node_selector.items():
             if spec.node_selector.get(key, value) != value:
                 raise RejectedError(
@@ -133,7 +142,7 @@ def _defaulted(container: Container, limit_range: LimitRange) -> Container:
 
 
 def _with_default_tolerations(spec: PodSpec) -> PodSpec:
-    missing = list(NODE_LOST)
+    missing = list(_DEFAULT_TOLERATIONS)
     for each in spec.tolerations:
         if each.effect is None or each.effect is Effect.NO_EXECUTE:
             missing = [default for default in missing if each.key not in ("", default.key)]

@@ -9,7 +9,7 @@ from kubenear.model.diagnostic import closest, did_you_mean, quoted
 from kubenear.model.labels import is_label_key, is_label_value
 from kubenear.model.network import NO_RULES, PLACED_DISTANCE, PLACED_MATRIX_VERSION, PREFIX, NetworkRules
 
-_NAMES = ("affinity", "anti-affinity", "max-distance", "metric", "group", "group-size")
+NAMES = ("affinity", "anti-affinity", "max-distance", "metric", "group", "group-size")
 _NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _COUNT = re.compile(r"\+?[0-9]{1,9}")
 
@@ -25,7 +25,7 @@ def read_network_rules(metadata: Field) -> NetworkRules:
     field = metadata.section("annotations")
     for key in field.value if field.reading.strict else ():
         if meant := _misspelt(key):
-            field.warn(f"does nothing; did you mean {meant}?", key)
+            field.warn(f"does nothing; did you mean {meant}?", key, code="misspelt-annotation")
     ours = [
         (key.removeprefix(PREFIX), field.text(key))
         for key, value in field.value.items()
@@ -37,7 +37,7 @@ def read_network_rules(metadata: Field) -> NetworkRules:
 @lru_cache(maxsize=4096)
 def _misspelt(key: str) -> str | None:
     """The annotation that a key with a slip in its prefix was meant to be."""
-    return None if key.startswith(PREFIX) else closest(key, [PREFIX + name for name in _NAMES], 0.85)
+    return None if key.startswith(PREFIX) else closest(key, [PREFIX + name for name in NAMES], 0.85)
 
 
 @lru_cache(maxsize=4096)
@@ -52,8 +52,8 @@ def _rules(annotations: tuple[tuple[str, str], ...]) -> NetworkRules:
 
 def _parsed(values: dict[str, str]) -> NetworkRules:
     for name, value in values.items():
-        if name not in _NAMES:
-            mend = did_you_mean(name, _NAMES) or f"; use one of {', '.join(_NAMES)}"
+        if name not in NAMES:
+            mend = did_you_mean(name, NAMES) or f"; use one of {', '.join(NAMES)}"
             raise _FaultError(name, f"no such annotation{mend}")
         if not value:
             raise _FaultError(name, "the value is empty; give one, or drop the annotation")

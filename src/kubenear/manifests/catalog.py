@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from kubenear.manifests import matrix
 from kubenear.manifests.admission import Admission, RejectedError
-from kubenear.manifests.document import Document, Path
+from kubenear.manifests.document import Document, Path, dig
 from kubenear.manifests.expansion import Expansion, Families, same_template
-from kubenear.manifests.field import Reading
+from kubenear.manifests.field import Keep, Reading
 from kubenear.manifests.kinds import Entry, Identity, read_object
 from kubenear.manifests.kueue import KueueTopologies, is_kueue_topology
 from kubenear.manifests.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.parsing import parse
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
+from kubenear.manifests.sources import Sources
 from kubenear.manifests.workloads import Workload
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.model.inventory import Inventory, Setting
@@ -32,9 +33,12 @@ _PROGRESS_EVERY = 1024
 class Catalog:
     """Reading never raises for bad input. It adds to `findings`, and the caller decides what is fatal."""
 
-    def __init__(self, namespace: str = "default") -> None:
+    def __init__(self, namespace: str = "default", keep: Keep | None = None) -> None:
         self._namespace = namespace
-        self._reading = Reading()
+        self._reading = Reading(keep=keep)
+        self.sources: Sources | None = None
+        """Set by `inventory`, if there is a `keep`."""
+        self._bystanders: list[Document] = []
         self._written: dict[Identity, Entry] = {}
         self._served: dict[Identity, Entry] = {}
         self._has_snapshot = False
@@ -69,6 +73,8 @@ class Catalog:
             except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
                 continue
+            if entry is None and self._reading.keep and self._reading.keep(str(dig(each.value, ("kind",))), None):
+                self._bystanders.append(each)
             if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
                 place = f"{first.document.file}:{first.document.line(())}"
                 self.report(each.finding("error", f"is defined twice; the first is at {place}"))
@@ -161,7 +167,11 @@ class Catalog:
             and key in self._served
             and not same_template(entry.value, self._served[key].value)
         }
-        removed = {id(pod) for key in renewed for pod in families.pods(self._written[key].value)}
+        superseded = {key: families.pods(self._written[key].value) for key in renewed}
+        removed = {id(pod) for pods in superseded.values() for pod in pods}
+        if self._reading.keep:
+            every = self._served | self._written
+            self.sources = Sources(every, admission, superseded, self._bystanders, has_cluster=bool(self._served))
         # A StatefulSet makes a pod again under the same name, once the old one has gone.
         remaining = [
             pod
@@ -209,4 +219,4 @@ class Catalog:
 
     def _rejected(self, document: Document, path: Path, error: RejectedError, fatal: bool = True) -> None:
         fatal = fatal and document.file is not None
-        self.report(document.finding("error" if fatal else "warning", str(error), (*path, error.field)))
+        self.report(document.finding("error" if fatal else "warning", str(error), (*path, error.field), error.code))

@@ -84,7 +84,7 @@ def read_tolerations(parent: Field, key: str) -> tuple[Toleration, ...]:
         seconds = field.integer("tolerationSeconds", None, low=-(1 << 63), high=(1 << 63) - 1)
         if seconds is not None and effect is not Effect.NO_EXECUTE:
             field.error("needs effect NoExecute", "tolerationSeconds")
-        tolerations.append(Toleration(name, None if operator == "Exists" else value, effect))
+        tolerations.append(Toleration(name, None if operator == "Exists" else value, effect, seconds))
     return tuple(tolerations)
 
 

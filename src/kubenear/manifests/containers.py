@@ -42,7 +42,12 @@ def _requests_and_limits(field: Field) -> tuple[dict[str, int], dict[str, int]]:
         exact = name not in _STANDARD and (is_extended(name) or is_hugepages(name))
         if name not in limits:
             if exact:
-                field.warn("the API server rejects this request unless it has an equal limit", "requests", name)
+                field.warn(
+                    "the API server rejects this request unless it has an equal limit",
+                    "requests",
+                    name,
+                    code="invalid-field",
+                )
         elif millis > limits[name] or (exact and millis != limits[name]):
             relation = "equal" if exact else "not exceed"
             field.error(f"must {relation} its limit of {field.value['limits'][name]}", "requests", name)

@@ -13,6 +13,22 @@ def field_name(path: Path) -> str | None:
     return "".join(parts).removeprefix(".") or None
 
 
+def dig(value: Any, path: Path) -> Any:
+    """What is written at `path`, or None."""
+    for part in path:
+        if isinstance(value, dict):
+            value = value.get(part)
+        else:
+            value = value[part] if isinstance(value, list) and isinstance(part, int) and part < len(value) else None
+    return value
+
+
+def listed(value: Any, *path: str | int) -> list[tuple[Path, Any]]:
+    """The items of the list at `path`, each with its own path."""
+    items = dig(value, path)
+    return [((*path, index), item) for index, item in enumerate(items)] if isinstance(items, list) else []
+
+
 class Document:
     """An object that came from a server, and so has no lines. The parsers' subclasses have them."""
 
@@ -31,8 +47,8 @@ class Document:
         """Drop the value to save memory. The lines of the object and of these paths can still be had."""
         self.value = None
 
-    def finding(self, severity: Severity, message: str, path: Path = ()) -> Diagnostic:
-        return Diagnostic(severity, message, self.file, self.line(path), self.object, field_name(path))
+    def finding(self, severity: Severity, message: str, path: Path = (), code: str | None = None) -> Diagnostic:
+        return Diagnostic(severity, message, self.file, self.line(path), self.object, field_name(path), code)
 
 
 class Part(Document):

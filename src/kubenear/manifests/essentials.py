@@ -12,7 +12,9 @@ def _whole(names: str, **inner: _Fields) -> _Fields:
     return dict.fromkeys(names.split()) | inner
 
 
+LINT_IGNORE = "lint.kubenear/ignore"
 _ANNOTATIONS = {
+    LINT_IGNORE,
     "pv.kubernetes.io/bind-completed",
     "storageclass.beta.kubernetes.io/is-default-class",
     "storageclass.kubernetes.io/is-default-class",
@@ -51,7 +53,7 @@ _CONTAINER_STATUS = _whole("name resources allocatedResources")
 _CONDITIONS = _whole("type status reason")
 _WORKLOAD_SPEC = _whole(
     "replicas selector parallelism completions completionMode suspend ordinals strategy updateStrategy "
-    "podManagementPolicy minReadySeconds",
+    "podManagementPolicy podReplacementPolicy minReadySeconds",
     template={"metadata": _METADATA, "spec": _POD_SPEC},
     volumeClaimTemplates=_CLAIM,
 )

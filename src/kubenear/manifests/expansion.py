@@ -117,9 +117,8 @@ class Expansion:
             pods = self._replicas(workload, missing, admit(self._replica(workload, living)))
         for pod in pods:
             self._taken.add((pod.namespace, pod.name))
-            for mount, name in zip(pod.spec.volumes.mounts, pod.claims, strict=True) if pod.spec.volumes else ():
-                if mount.template:
-                    self.claims.append(replace(mount.template, namespace=pod.namespace, name=name, owner_pod=pod.name))
+            if pod.spec.volumes:
+                self.claims += ephemeral_claims(pod)
             yield pod
 
     def reserve_ordinals(self, workload: Workload) -> None:
@@ -185,23 +184,36 @@ class Expansion:
         conditions = (*_DAEMON_TAINTS, *(["network-unavailable"] * spec.host_network))
         added = [Toleration(f"node.kubernetes.io/{each}", None, Effect.NO_SCHEDULE) for each in conditions]
         spec = replace(spec, tolerations=(*spec.tolerations, *NODE_LOST, *added))
-        served = {pod.node or _pinned_node(pod) for pod in living}
+        served = {pod.node or pinned_node(pod) for pod in living}
         nodes = [node for node in self._daemon_nodes(spec) if node not in served and template.node in ("", node)]
         if not nodes:
             return
         labels = Labels({**template.labels, _REVISION_HASH: _revision_label(living) or _digest(workload)})
         pod = admit(replace(template, spec=spec, labels=labels, owner=Owner(workload.kind, workload.name)))
         for node, name in zip(nodes, self._free_names(workload), strict=False):
-            pinned = NodeTerm(names=(Requirement("metadata.name", Operator.IN, (node,)),))
-            affinity = replace(spec.node_affinity, required=(pinned,))
-            yield replace(pod, name=name, spec=replace(pod.spec, node_affinity=affinity))
+            yield pinned_to(node, replace(pod, name=name))
+
+
+def ephemeral_claims(pod: Pod) -> list[Claim]:
+    mounts = zip(pod.spec.volumes.mounts if pod.spec.volumes else (), pod.claims, strict=True)
+    return [
+        replace(mount.template, namespace=pod.namespace, name=name, owner_pod=pod.name)
+        for mount, name in mounts
+        if mount.template
+    ]
+
+
+def pinned_to(node: str, pod: Pod) -> Pod:
+    """As a DaemonSet's controller ties a pod to its node."""
+    term = NodeTerm(names=(Requirement("metadata.name", Operator.IN, (node,)),))
+    return replace(pod, spec=replace(pod.spec, node_affinity=replace(pod.spec.node_affinity, required=(term,))))
 
 
 def _revision_label(pods: list[Pod]) -> str | None:
     return pods[-1].labels.get(_REVISION_HASH) if pods else None
 
 
-def _pinned_node(pod: Pod) -> str | None:
+def pinned_node(pod: Pod) -> str | None:
     terms = pod.spec.node_affinity.required or ()
     return next((each.values[0] for term in terms for each in term.names if each.operator is Operator.IN), None)
 

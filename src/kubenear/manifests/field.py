@@ -16,6 +16,9 @@ from kubenear.model.quantity import parse_millis
 T = TypeVar("T")
 S = TypeVar("S", bound=str)
 
+Keep = Callable[[str, Any], bool]
+"""Given an object's kind and its model value, whether to keep it as it was written."""
+
 _fingerprint = msgspec.msgpack.Encoder().encode
 _MISSING: Any = object()
 
@@ -23,7 +26,8 @@ _MISSING: Any = object()
 class Reading:
     """What the objects of one source share: their findings, and the parts already read."""
 
-    def __init__(self, strict: bool = True) -> None:
+    def __init__(self, strict: bool = True, keep: Keep | None = None) -> None:
+        self.keep = keep
         self.strict = strict
         """False for objects from a server, which may be newer than the fields known here."""
         self.findings: list[Diagnostic] = []
@@ -57,11 +61,11 @@ class Field:
     def __init__(self, value: dict[str, Any], document: Document, reading: Reading, path: Path = ()) -> None:
         self.value, self.document, self.reading, self.path = value, document, reading, path
 
-    def error(self, message: str, *path: str | int) -> None:
-        self.reading.report(self.document.finding("error", message, self.path + path))
+    def error(self, message: str, *path: str | int, code: str | None = None) -> None:
+        self.reading.report(self.document.finding("error", message, self.path + path, code))
 
-    def warn(self, message: str, *path: str | int) -> None:
-        self.reading.report(self.document.finding("warning", message, self.path + path))
+    def warn(self, message: str, *path: str | int, code: str | None = None) -> None:
+        self.reading.report(self.document.finding("warning", message, self.path + path, code))
 
     def has(self, key: str) -> bool:
         return self.value.get(key) is not None
@@ -72,11 +76,13 @@ class Field:
             return self
         for key in [key for key in self.value if key not in shape.names]:
             if key in HOMES:
-                self.error(f"this field belongs {HOMES[key]}", key)
+                self.error(f"this field belongs {HOMES[key]}", key, code="misplaced-field")
             elif meant := closest(key, shape.names, 0.6 if shape.closed else 0.85):
-                self.error(f"unknown field; did you mean {meant}?", key)
+                self.error(f"unknown field; did you mean {meant}?", key, code="unknown-field")
             elif shape.closed:
-                self.error(f"unknown field; the fields here are {', '.join(sorted(shape.names))}", key)
+                self.error(
+                    f"unknown field; the fields here are {', '.join(sorted(shape.names))}", key, code="unknown-field"
+                )
             elif (shape, key) not in self.reading.skipped_fields:
                 self.reading.skipped_fields.add((shape, key))
                 self.warn("unknown field, skipped here and wherever it recurs", key)
@@ -206,5 +212,7 @@ class Field:
         advice = "" if isinstance(value, dict | list) else "; put it in quotes"
         if isinstance(value, bool):
             advice += " (in YAML, y, n, yes, no, on and off are booleans too)"
-        self.error(f"must be a string, not {described(value)}{advice}", *path)
+        self.error(
+            f"must be a string, not {described(value)}{advice}", *path, code="unquoted-value" if advice else None
+        )
         return ""

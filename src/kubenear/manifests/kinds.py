@@ -104,9 +104,13 @@ def read_object(document: Document, reading: Reading, namespace: str = "default"
             root.expect(shapes.OBJECT)
         if name and not is_subdomain(name) and kind.name not in ("CSIDriver", "VolumeAttachment"):
             message = f"the API server would reject {quoted(name)}: use lower-case letters, digits, '-' and '.'"
-            metadata.warn(message, "name")
+            metadata.warn(message, "name", code="invalid-field")
     value = kind.read(Header(root, metadata, *identity))
-    document.release(_paths_for_admission(value))
+    if not (reading.keep and reading.keep(kind.name, value)):
+        document.release(_paths_for_admission(value))
+    elif kind.name == "Node":
+        # This is most of a Node, and no advice reads it.
+        document.value = {key: each for key, each in document.value.items() if key != "status"}
     return Entry(identity, value, document, reading.errors > errors) if name else None
 
 
@@ -120,9 +124,10 @@ def _kind(root: Field) -> Kind | None:
             return kind
     if not name and not root.has("kind"):
         if root.has("distances") or root.has("levels"):
-            root.error("this is a bare distance matrix; pass it with --matrix")
+            root.error("this is a bare distance matrix; pass it with --matrix", code="no-object")
         else:
-            root.error("is required; this is not a Kubernetes object", "kind")
+            code = None if root.has("apiVersion") else "no-object"
+            root.error("is required; this is not a Kubernetes object", "kind", code=code)
     elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
         root.error("is required in a List", "items")
     elif kind is None and "." not in version.rpartition("/")[0] and (meant := closest(_plain(name), KINDS, 0.87)):

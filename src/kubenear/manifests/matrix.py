@@ -83,7 +83,7 @@ class _Embedded(Document):
         super().__init__(inner.value)
         self._inner, self._outer = inner, outer
 
-    def finding(self, severity: Severity, message: str, path: Path = ()) -> Diagnostic:
+    def finding(self, severity: Severity, message: str, path: Path = (), code: str | None = None) -> Diagnostic:
         place = ", ".join(filter(None, (f"its line {self._inner.line(path)}", field_name(path))))
         return self._outer.document.finding(severity, f"{place}: {message}", (*self._outer.path, _KEY))
 

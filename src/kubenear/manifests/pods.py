@@ -106,6 +106,10 @@ def _with_status(pod: Pod, root: Field) -> Pod:
     if pod.node:
         resources = resized(root, spec.resources, reasons.get(("PodResizePending", "True")) != "Infeasible")
         spec = spec if resources is spec.resources else replace(spec, resources=resources)
+    if root.reading.keep and status.text("phase") == "Pending":
+        pod = replace(pod, health="starting" if pod.node else "ready")
+    elif root.reading.keep and (("Ready", "False") in conditions or ("Ready", "Unknown") in conditions):
+        pod = replace(pod, health="unready")
     return replace(
         pod,
         spec=spec,

@@ -10,7 +10,7 @@ from kubenear.manifests.selectors import read_labels, read_selector
 from kubenear.model.inventory import Budget, Namespace, PodSet
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
 from kubenear.model.node import Toleration
-from kubenear.model.quantity import Amounts
+from kubenear.model.quantity import Amounts, Share
 
 
 class PriorityClass(Struct, frozen=True):
@@ -33,6 +33,7 @@ class LimitRange(Struct, frozen=True):
     namespace: str
     requests: dict[str, int]
     limits: dict[str, int]
+    least: dict[str, int]
 
 
 def read_priority_class(header: Header) -> PriorityClass:
@@ -53,6 +54,7 @@ def read_runtime_class(header: Header) -> RuntimeClass:
 def read_limit_range(header: Header) -> LimitRange:
     requests: dict[str, int] = {}
     limits: dict[str, int] = {}
+    floors: dict[str, int] = {}
     for item in header.root.section("spec").sections("limits"):
         if item.text("type") == "Container":
             least, most, limit, request = (
@@ -60,7 +62,8 @@ def read_limit_range(header: Header) -> LimitRange:
             )
             limits |= most | limit
             requests |= least | most | limit | request
-    return LimitRange(header.namespace, requests, limits)
+            floors |= least
+    return LimitRange(header.namespace, requests, limits, floors)
 
 
 def read_namespace(header: Header) -> Namespace:
@@ -73,6 +76,20 @@ def read_service(header: Header) -> PodSet:
 
 
 def read_budget(header: Header) -> Budget:
-    selector, status = read_selector(header.root.section("spec"), "selector"), header.root.section("status")
-    disrupted = frozenset(status.section("disruptedPods").value)
-    return Budget(header.namespace, header.name, selector, status.integer("disruptionsAllowed", 0), disrupted)
+    spec, status = header.root.section("spec"), header.root.section("status")
+    allowed, slack = status.integer("disruptionsAllowed", 0), None
+    # `kubectl create --dry-run` prints a status of zeros that no controller has written.
+    if status.has("disruptionsAllowed") and status.value.get("expectedPods") != 0:
+        have, want = (status.value.get(key) for key in ("currentHealthy", "desiredHealthy"))
+        slack = allowed or (min(0, have - want) if isinstance(have, int) and isinstance(want, int) else 0)
+    return Budget(
+        header.namespace,
+        header.name,
+        read_selector(spec, "selector"),
+        allowed,
+        frozenset(status.section("disruptedPods").value),
+        slack=slack,
+        min_available=Share.of(spec.value.get("minAvailable")),
+        max_unavailable=Share.of(spec.value.get("maxUnavailable")),
+        frees_unready=spec.value.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )

@@ -39,7 +39,7 @@ def read_labels(parent: Field, key: str) -> Labels:
             check_key(field, name, name)
             check_value(field, value, name)
             if key == "labels" and name.startswith(PREFIX):
-                field.warn("does nothing as a label; move it to the annotations", name)
+                field.warn("does nothing as a label; move it to the annotations", name, code="misplaced-annotation")
     return labels or NO_LABELS
 
 

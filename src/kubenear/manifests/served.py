@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kubenear.manifests.document import Document
-from kubenear.manifests.field import Reading
+from kubenear.manifests.field import Keep, Reading
 from kubenear.manifests.kinds import KINDS, Entry, Identity, Kind, display, read_object
 from kubenear.manifests.matrix import CONFIG_MAP, RESOURCE
 from kubenear.model.diagnostic import Diagnostic
@@ -15,8 +15,8 @@ from kubenear.model.pod import Pod
 
 
 class ServedReader:
-    def __init__(self) -> None:
-        self._reading = Reading(strict=False)
+    def __init__(self, keep: Keep | None = None) -> None:
+        self._reading = Reading(strict=False, keep=keep)
 
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""

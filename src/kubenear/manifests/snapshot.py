@@ -51,7 +51,7 @@ def is_snapshot(document: Document) -> bool:
 
 
 def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
-    root, reader, errors = Field(document.value, document, reading), ServedReader(), reading.errors
+    root, reader, errors = Field(document.value, document, reading), ServedReader(reading.keep), reading.errors
     version = root.integer("formatVersion", None, low=1)
     for key in ("formatVersion", "objects"):
         if not root.has(key):

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from kubenear.manifests import shapes
-from kubenear.manifests.document import Path
+from kubenear.manifests.document import Path, dig
 from kubenear.manifests.field import Field
 from kubenear.manifests.limits import MOST_PODS
 from kubenear.manifests.metadata import Header
@@ -17,10 +17,25 @@ from kubenear.model.inventory import PodSet
 from kubenear.model.labels import NO_LABELS, Selector
 from kubenear.model.network import PREFIX
 from kubenear.model.pod import Owner, Pod
+from kubenear.model.quantity import Share
 from kubenear.model.storage import Claim
 
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+
+class Rolling(Struct, frozen=True):
+    """How far a rolling update may go above the number of replicas, and below."""
+
+    surge: Share
+    unavailable: Share
+
+
+DEFAULT_ROLLING = Rolling(Share(25, percent=True), Share(25, percent=True))
+_STRATEGIES = {
+    "Deployment": ("strategy", DEFAULT_ROLLING),
+    "DaemonSet": ("updateStrategy", Rolling(Share(0), Share(1))),
+}
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -41,6 +56,12 @@ class Workload(Struct, frozen=True, kw_only=True):
     indexed: bool = False
     fingerprint_mask: int = -1
     """The bits of the fingerprint that are known. A snapshot keeps only some."""
+    rolling: Rolling | None = None
+    """For a Deployment or a DaemonSet, unless it replaces its pods in another way."""
+    one_at_a_time: bool = False
+    """A StatefulSet that makes each pod only when the one before is ready."""
+    awaits_termination: bool = False
+    """A Job that replaces a pod only when it has really stopped."""
 
     @property
     def pod_set(self) -> PodSet | None:
@@ -75,6 +96,19 @@ def _job_pods(spec: Field, status: Field) -> int:
     return parallelism if completions is None else max(0, min(parallelism, completions - succeeded))
 
 
+def _rolling(kind: str, spec: Field) -> Rolling | None:
+    """Placement does not depend on it, so a mistake here is left for `lint` to find."""
+    if kind not in _STRATEGIES:
+        return None
+    key, default = _STRATEGIES[kind]
+    if dig(spec.value, (key, "type")) not in (None, "", "RollingUpdate"):
+        return None
+    surge, unavailable = (
+        Share.of(dig(spec.value, (key, "rollingUpdate", each))) for each in ("maxSurge", "maxUnavailable")
+    )
+    return Rolling(surge or default.surge, unavailable or default.unavailable)
+
+
 def _selector(header: Header, spec: Field, template: Pod, errors: int) -> Selector | None:
     if header.kind == "ReplicationController":
         return Selector.of(read_labels(spec, "selector") or template.labels)
@@ -82,7 +116,8 @@ def _selector(header: Header, spec: Field, template: Pod, errors: int) -> Select
     if header.kind in ("Job", "CronJob"):
         return selector
     if selector is None:
-        spec.warn("is missing, so the API server would reject this; the template's labels stand in for it", "selector")
+        message = "is missing, so the API server would reject this; the template's labels stand in for it"
+        spec.warn(message, "selector", code="invalid-field")
         return Selector.of(template.labels)
     if spec.reading.errors == errors and not selector.matches(template.labels):
         spec.error("does not match the labels of the template", "selector")
@@ -103,7 +138,8 @@ def read_workload(header: Header) -> Workload:
         header.metadata.section("annotations").value if root.reading.strict and not header.metadata.has("uid") else ()
     ):
         if key.startswith(PREFIX):
-            header.metadata.warn("does nothing here; move it to the pod template's annotations", "annotations", key)
+            message = "does nothing here; move it to the pod template's annotations"
+            header.metadata.warn(message, "annotations", key, code="misplaced-annotation")
     if header.kind in ("Job", "CronJob"):
         replicas = _job_pods(spec, root.section("status"))
     else:
@@ -121,4 +157,7 @@ def read_workload(header: Header) -> Workload:
         first_ordinal=spec.section("ordinals").integer("start", 0),
         claim_templates=tuple(map(read_claim_template, spec.sections("volumeClaimTemplates"))),
         indexed=spec.text("completionMode") == "Indexed",
+        rolling=_rolling(header.kind, spec),
+        one_at_a_time=header.kind == "StatefulSet" and spec.value.get("podManagementPolicy") != "Parallel",
+        awaits_termination=spec.value.get("podReplacementPolicy") == "Failed" or spec.has("podFailurePolicy"),
     )

@@ -19,6 +19,8 @@ class Diagnostic(Struct, frozen=True):
     object: str | None = None
     """`Kind/NAMESPACE/NAME` or `Kind/NAME`."""
     field: str | None = None
+    code: str | None = None
+    """What sort of mistake it is, where `lint` has to tell."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.file and self.line else self.file

@@ -6,6 +6,7 @@ from kubenear.model.labels import Labels, Selector
 from kubenear.model.network import Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
+from kubenear.model.quantity import Share
 from kubenear.model.storage import StorageObject
 
 
@@ -32,6 +33,12 @@ class Budget(Struct, frozen=True, cache_hash=True):
     allowed: int
     disrupted: frozenset[str]
     """Pods whose disruption is already counted."""
+    slack: int | None = None
+    """How many more pods are healthy than must be, by its status. None if no controller has written one."""
+    min_available: Share | None = None
+    max_unavailable: Share | None = None
+    frees_unready: bool = False
+    """Whether a pod that is not ready may always be evicted."""
 
 
 Setting = Namespace | PodSet | Budget | StorageObject

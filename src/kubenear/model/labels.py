@@ -127,6 +127,8 @@ class Selector(Struct, frozen=True, cache_hash=True):
 
     def __str__(self) -> str:
         return ", ".join(
-            f"{each.key}={each.values[0]}" if each.operator is Operator.IN and len(each.values) == 1 else str(each)
+            f"{each.key}=" + (each.values[0] or '""')
+            if each.operator is Operator.IN and len(each.values) == 1
+            else str(each)
             for each in self.requirements
         )

@@ -18,6 +18,16 @@ class Taint(Struct, frozen=True, cache_hash=True):
     value: str
     effect: Effect
 
+    @property
+    def condition(self) -> str | None:
+        """For a taint that Kubernetes sets while something is wrong with the node, what that is."""
+        return self.key.removeprefix("node.kubernetes.io/") if self.key.startswith("node.kubernetes.io/") else None
+
+    @property
+    def guards_control_plane(self) -> bool:
+        roles = "control-plane", "controlplane", "master", "etcd"
+        return self.key in [f"node-role.kubernetes.io/{role}" for role in roles]
+
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
@@ -28,12 +38,15 @@ class Toleration(Struct, frozen=True, cache_hash=True):
     key: str
     value: str | None
     effect: Effect | None
+    seconds: int | None = None
+    """How long a NoExecute taint is borne. None is for ever."""
 
     def tolerates(self, taint: Taint) -> bool:
         return self.effect in (None, taint.effect) and self.key in ("", taint.key) and self.value in (None, taint.value)
 
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", Effect.NO_SCHEDULE)
+UNREACHABLE = Taint("node.kubernetes.io/unreachable", "", Effect.NO_EXECUTE)
 
 
 class Node(Struct, frozen=True):

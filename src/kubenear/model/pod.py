@@ -1,5 +1,7 @@
 """Pods, reduced to what placement depends on."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from kubenear.model.affinity import NodeAffinity, PodTerm, Spread
@@ -75,6 +77,8 @@ class Pod(Struct, frozen=True, gc=False):
     unscheduled: tuple[str, str] | None = None
     """The reason and the message of its PodScheduled condition, if that is False."""
     succeeded: bool = False
+    health: Literal["ready", "unready", "starting"] = "ready"
+    """As disruption budgets see it. It is read only for advice: a scheduler need not hear of each change."""
 
     @property
     def key(self) -> str:

@@ -38,6 +38,17 @@ WEIGHTS = {
     "ImageLocality": 1,
 }
 
+SCORE_NAMES = {
+    "TaintToleration": "PreferNoSchedule taints",
+    "NodeAffinity": "preferred node affinity",
+    "NodeResourcesFit": "free resources",
+    "PodTopologySpread": "spread",
+    "InterPodAffinity": "preferred pod affinity",
+    "NodeResourcesBalancedAllocation": "balance",
+    "ImageLocality": "images",
+}
+"""What each score is about, for people."""
+
 CPU_AND_MEMORY: Amounts = ((CPU, 1), (MEMORY, 1))
 
 

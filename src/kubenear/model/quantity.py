@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
 
 Amounts = tuple[tuple[str, int], ...]
@@ -67,3 +69,38 @@ def show(resource: str, amount: int) -> str:
             if amount >= size:
                 return f"{amount / size:.2f}".rstrip("0").rstrip(".") + suffix
     return str(amount)
+
+
+def written(resource: str, amount: int) -> str:
+    """An amount in scheduler units, exactly, as a manifest would have it."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and (resource in (MEMORY, STORAGE) or is_hugepages(resource)):
+        return next(
+            (f"{amount // size}{unit}" for unit, size in reversed(_BINARY.items()) if not amount % size), str(amount)
+        )
+    return str(amount)
+
+
+class Share(Struct, frozen=True):
+    """A number of pods, or a percentage of them."""
+
+    number: int
+    percent: bool = False
+
+    @staticmethod
+    def of(value: object) -> "Share | None":
+        """None for anything that the API server would not take."""
+        if type(value) is int and value >= 0:
+            return Share(value)
+        found = re.fullmatch(r"([0-9]{1,9})%", value) if isinstance(value, str) else None
+        return Share(int(found[1]), percent=True) if found else None
+
+    def rounded_down(self, total: int) -> int:
+        return self.number * total // 100 if self.percent else self.number
+
+    def rounded_up(self, total: int) -> int:
+        return -(-self.number * total // 100) if self.percent else self.number
+
+    def __str__(self) -> str:
+        return f"{self.number}%" if self.percent else str(self.number)

@@ -1,6 +1,7 @@
 """What `plan` and `explain` return. Field names are the keys of the JSON output."""
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
@@ -83,6 +84,36 @@ class FunnelStep(Struct, frozen=True):
     """How many nodes are left."""
 
 
+class Cause(Struct, frozen=True):
+    """Why a pod is Pending."""
+
+    kind: str
+    summary: str
+    facts: tuple[str, ...] = ()
+
+
+class Fix(Struct, frozen=True):
+    """A change to one object, tried on the engine."""
+
+    summary: str
+    object: str
+    """`Kind/NAMESPACE/NAME` or `Kind/NAME`."""
+    patch: tuple[dict[str, Any], ...]
+    """RFC 6902."""
+    node: str
+    gives_up: str
+    last_resort: bool
+    """It drops a rule or a need altogether."""
+
+
+class Alternative(Struct, frozen=True):
+    """Something else that was tried and works, but is no patch to one object."""
+
+    summary: str
+    node: str
+    gives_up: str
+
+
 class Explanation(Struct, frozen=True, kw_only=True):
     pod: str
     node: str | None
@@ -95,6 +126,17 @@ class Explanation(Struct, frozen=True, kw_only=True):
     current_node: str | None
     """Where the pod is now, if it already has a node."""
     group: GroupPlacement | None = None
+    cause: Cause | None = None
+    asked_node: str | None = None
+    why: str | None = None
+    """What decided for the node, or against the one that was asked about."""
+    closest: tuple[str, ...] = ()
+    """The nodes with the least in the way."""
+    other_pools: tuple[str, ...] = ()
+    """The nodes that are not meant for this pod at all."""
+    fixes: tuple[Fix, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    will_not_help: tuple[str, ...] = ()
     funnel: tuple[FunnelStep, ...]
     notes: tuple[str, ...]
     nodes: tuple[NodeVerdict, ...]
@@ -104,6 +146,38 @@ class Explanation(Struct, frozen=True, kw_only=True):
     def ok(self) -> bool:
         """Whether the pod fits."""
         return self.node is not None
+
+
+class Illustrated(Struct, frozen=True):
+    """An explanation, and what it takes to draw it."""
+
+    explanation: Explanation
+    levels: tuple[str, ...]
+    places: tuple[tuple[str, ...], ...]
+    """For each of its nodes, the domain at each level. Empty text stands for none."""
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.explanation.ok
+
+
+class Queue(Struct, frozen=True):
+    """The pending pods that have one cause."""
+
+    cause: Cause
+    pods: tuple[str, ...]
+
+
+class Backlog(Struct, frozen=True, kw_only=True):
+    causes: tuple[Queue, ...]
+    fitting: tuple[str, ...]
+    """The pending pods that nothing holds back."""
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.causes
 
 
 class DomainRoom(Struct, frozen=True):

@@ -1,9 +1,11 @@
 """Results as JSON."""
 
+from typing import Any
+
 import msgspec
 
 
-def to_json(result: msgspec.Struct) -> bytes:
+def to_json(result: Any) -> bytes:
     """Warnings name files and lines. They go to standard error, so that equal inputs give equal bytes."""
     fields = msgspec.structs.asdict(result)
     del fields["warnings"]

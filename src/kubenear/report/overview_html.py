@@ -1,26 +1,12 @@
-"""The topology as one page that needs nothing else. Names reach it only as escaped text or as JSON data."""
-
-import base64
-import hashlib
-from importlib.resources import files
+"""The topology as a page: the tree, a heat map of distances, and where each group sits."""
 
 import msgspec
-from jinja2 import Environment, StrictUndefined
 
-from kubenear.model.diagnostic import counted, level_noun, plural
 from kubenear.model.survey import Branch, Overview
-from kubenear.report.layout import safe
+from kubenear.report.page import render
 from kubenear.report.survey_text import amount, branch_name, seat_sentence
 
 _MOST_OPEN_ROWS = 60
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath("page", name).read_text("utf-8")
-
-
-def _permit(code: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
 
 
 def _tenths_used(branch: Branch, resource: str) -> int:
@@ -44,23 +30,19 @@ def _open_depth(tree: Branch) -> int:
 
 
 def overview_html(overview: Overview) -> bytes:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"noun": level_noun, "plural": plural, "counted": counted, "text": safe, "name": branch_name}
-    environment.globals |= {
-        "amount": amount,
-        "tenths_used": _tenths_used,
-        "tightest": _tightest,
-        "seat_sentence": seat_sentence,
-    }
-    style, script = _asset("overview.css"), _asset("overview.js")
-    page = environment.from_string(_asset("overview.html")).render(
+    return render(
+        "overview",
+        scripted=True,
+        helpers={
+            "name": branch_name,
+            "amount": amount,
+            "tenths_used": _tenths_used,
+            "tightest": _tightest,
+            "seat_sentence": seat_sentence,
+        },
         overview=overview,
         resources=overview.resources[: min(5, len(overview.resources) - 1)],
         numbers={seat.group: number for number, seat in enumerate(overview.groups)},
         open_depth=_open_depth(overview.tree),
         data=msgspec.to_builtins({"maps": overview.heat_maps, "groups": overview.groups}),
-        style=style,
-        script=script,
-        policy=f"default-src 'none'; style-src {_permit(style)}; script-src {_permit(script)}; base-uri 'none'",
     )
-    return page.encode(errors="replace")

@@ -10,7 +10,7 @@ from kubenear.engine.bonds import Clash, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.placed import Circle, Peer, circles_of
-from kubenear.engine.rule import Check, Filter, Key, Refusal
+from kubenear.engine.rule import Check, Filter, Key, Refusal, Stage
 from kubenear.engine.view import View
 from kubenear.model.diagnostic import counted
 from kubenear.model.labels import Operator, Requirement
@@ -140,11 +140,11 @@ class Near(Filter):
         checks = []
         if self._rules.avoid or self._crowds:
             message = "node(s) didn't match the pod's topology anti-affinity"
-            checks.append(Check("topology anti-affinity", message, self._crowded, curable=~self._avoided))
+            checks.append(Check(Stage.TOPOLOGY_ANTI_AFFINITY, message, self._crowded, curable=~self._avoided))
         if self._limits():
             unknown, far = partial(self._beyond, unknown=True), partial(self._beyond, unknown=False)
-            checks.append(Check("max-distance", "node(s) had no known topology distance", unknown))
-            checks.append(Check("max-distance", "node(s) exceeded the pod's max topology distance", far))
+            checks.append(Check(Stage.MAX_DISTANCE, "node(s) had no known topology distance", unknown))
+            checks.append(Check(Stage.MAX_DISTANCE, "node(s) exceeded the pod's max topology distance", far))
         return checks
 
     @property

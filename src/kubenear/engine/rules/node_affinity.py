@@ -7,7 +7,7 @@ import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.rule import Check, Filter, Key, Refusal, Scorer
+from kubenear.engine.rule import Check, Filter, Key, Refusal, Scorer, Stage
 from kubenear.engine.view import View
 from kubenear.model.affinity import NodeTerm, Preferences
 from kubenear.model.diagnostic import some
@@ -54,7 +54,7 @@ class Named(Filter):
 
     def checks(self) -> list[Check]:
         detail = f"needs {some(sorted(self._names))}"
-        return [Check("node names", "node(s) didn't satisfy plugin(s) [NodeAffinity]", lambda _: detail)]
+        return [Check(Stage.NODE_NAMES, "node(s) didn't satisfy plugin(s) [NodeAffinity]", lambda _: detail)]
 
 
 class Required(Filter):
@@ -73,14 +73,14 @@ class Required(Filter):
         self._parts: list[tuple[Mask, Check]] = []
         if added is not None:
             message = "node(s) didn't match scheduler-enforced node affinity"
-            check = Check("the profile's added affinity", message, partial(self._detail, added))
+            check = Check(Stage.ADDED_AFFINITY, message, partial(self._detail, added))
             self._parts.append((self.nodes.matching(added), check))
         if selector:
             wanted = Selector.of(selector)
-            check = Check("the node selector", _MISMATCH, lambda row: _unmet(wanted.requirements, self._at(row)))
+            check = Check(Stage.NODE_SELECTOR, _MISMATCH, lambda row: _unmet(wanted.requirements, self._at(row)))
             self._parts.append((self.nodes.selected(wanted), check))
         if terms is not None:
-            check = Check("required node affinity", _MISMATCH, partial(self._detail, terms))
+            check = Check(Stage.NODE_AFFINITY, _MISMATCH, partial(self._detail, terms))
             self._parts.append((self.nodes.matching(terms), check))
 
     def tests(self, view: View) -> list[Values]:

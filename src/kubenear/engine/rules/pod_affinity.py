@@ -10,7 +10,7 @@ from kubenear.engine.bonds import Bond, Clash, Company, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.nodes import ABSENT, NodeTable
-from kubenear.engine.rule import Check, Filter, Key, Scorer
+from kubenear.engine.rule import Check, Filter, Key, Scorer, Stage
 from kubenear.engine.view import View
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import counted
@@ -213,14 +213,14 @@ class Compatible(Filter):
     def checks(self) -> list[Check]:
         checks = []
         if self._wanted:
-            checks.append(Check("pod affinity", "node(s) didn't match pod affinity rules", self._friendless))
+            checks.append(Check(Stage.POD_AFFINITY, "node(s) didn't match pod affinity rules", self._friendless))
         if self._shunned:
             detail = partial(self._crowded, self._foes, "that its anti-affinity matches")
-            checks.append(Check("pod anti-affinity", "node(s) didn't match pod anti-affinity rules", detail, True))
+            checks.append(Check(Stage.ANTI_AFFINITY, "node(s) didn't match pod anti-affinity rules", detail, True))
         if checks or self._objectors.total:
             message = "node(s) didn't satisfy existing pods anti-affinity rules"
             detail = partial(self._crowded, self._objectors, "with anti-affinity to it")
-            checks.append(Check("other pods' anti-affinity", message, detail, True))
+            checks.append(Check(Stage.OTHERS_ANTI_AFFINITY, message, detail, True))
         return checks
 
     def _friendless(self, row: int) -> str:

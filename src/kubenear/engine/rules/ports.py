@@ -8,7 +8,7 @@ from kubenear.engine.arrays import Ints, Values
 from kubenear.engine.bonds import Clash, Shared
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
-from kubenear.engine.rule import Check, Filter, Key
+from kubenear.engine.rule import Check, Filter, Key, Stage
 from kubenear.engine.view import View
 from kubenear.model.diagnostic import some
 from kubenear.model.pod import ANY_ADDRESS, HostPort, Pod
@@ -81,7 +81,7 @@ class FreePorts(Filter):
 
     def checks(self) -> list[Check]:
         message = "node(s) didn't have free ports for the requested pod ports"
-        return [Check("host ports", message, self._detail, curable=True)]
+        return [Check(Stage.HOST_PORTS, message, self._detail, curable=True)]
 
     def _detail(self, row: int) -> str:
         pods = self.cluster.pods.by_node.get(self.nodes.names[row], {})

@@ -9,7 +9,7 @@ from kubenear.engine.arrays import Ints, Mask, Values
 from kubenear.engine.bonds import Shared, Supply
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
-from kubenear.engine.rule import Check, Filter, Key, NodeScorer
+from kubenear.engine.rule import Check, Filter, Key, NodeScorer, Stage
 from kubenear.engine.view import View, one_node
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile, Strategy
@@ -66,6 +66,10 @@ class Fits(Filter):
         for resource, amount, offered, used in self._needs:
             yield Supply((self.name, resource), amount, partial(free, resource, offered, used))
 
+    def counts(self) -> dict[str, Ints]:
+        """For how many more such pods each node has each resource."""
+        return {resource: (offered - used) // amount for resource, amount, offered, used in self._needs}
+
     def large_enough(self) -> Mask:
         """The nodes that would do if they were empty. No eviction helps the others."""
         mask = self.nodes.constant(True)
@@ -77,7 +81,7 @@ class Fits(Filter):
         large_enough = self.large_enough()
         messages = ["Too many pods", *(f"Insufficient {need[0]}" for need in self._needs[1:])]
         return [
-            Check("resources", message, partial(self._detail, index), large_enough)
+            Check(Stage.RESOURCES, message, partial(self._detail, index), large_enough, self._needs[index][0])
             for index, message in enumerate(messages)
         ]
 

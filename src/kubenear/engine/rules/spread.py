@@ -13,7 +13,7 @@ from kubenear.engine.bonds import Shared, Skew
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.journal import Change
 from kubenear.engine.nodes import ABSENT
-from kubenear.engine.rule import Check, Filter, Key, Scorer
+from kubenear.engine.rule import Check, Filter, Key, Scorer, Stage
 from kubenear.engine.view import EVERY_NODE, View
 from kubenear.model.affinity import NodeTerm, Spread
 from kubenear.model.labels import HOSTNAME, NO_LABELS, ZONE, Labels, Operator, Selector
@@ -183,10 +183,17 @@ class WithinSkew(Filter):
     def checks(self) -> list[Check]:
         checks = []
         for index, tally in enumerate(self._tallies):
-            stage = f"spread over {tally.constraint.topology_key}"
-            checks.append(Check(stage, f"{_MISMATCH} (missing required label)", partial(self._unlabelled, index)))
-            checks.append(Check(stage, _MISMATCH, partial(self._skewed, index, self._fewest(index)), curable=True))
+            key, unlabelled = tally.constraint.topology_key, partial(self._unlabelled, index)
+            checks.append(Check(Stage.SPREAD, f"{_MISMATCH} (missing required label)", unlabelled, False, key))
+            checks.append(Check(Stage.SPREAD, _MISMATCH, partial(self._skewed, index, self._fewest(index)), True, key))
         return checks
+
+    def census(self, key: str) -> tuple[Spread, dict[str, int]]:
+        """The constraint on that key, and the matching pods in each domain that counts."""
+        index = next(index for index, each in enumerate(self._tallies) if each.constraint.topology_key == key)
+        tally = self._tallies[index]
+        names, domains = list(tally.column.values), self._domains[index].tolist()
+        return tally.constraint, dict(sorted((names[code], tally.counts.item(code)) for code in domains))
 
     def _unlabelled(self, index: int, row: int) -> str:
         return f"has no label {self._tallies[index].constraint.topology_key}"

@@ -3,7 +3,7 @@
 from kubenear.engine.arrays import Ints, Rows, Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.nodes import untolerated
-from kubenear.engine.rule import Check, Filter, Key, Scorer
+from kubenear.engine.rule import Check, Filter, Key, Scorer, Stage
 from kubenear.engine.view import View
 from kubenear.model.diagnostic import some
 from kubenear.model.node import Toleration
@@ -28,7 +28,7 @@ class Tolerated(Filter):
         return [view.pick(self._clear)]
 
     def checks(self) -> list[Check]:
-        return [Check("taints", "node(s) had untolerated taint(s)", self._detail)]
+        return [Check(Stage.TAINTS, "node(s) had untolerated taint(s)", self._detail)]
 
     def _detail(self, row: int) -> str:
         taints = untolerated(self.nodes.nodes[row].taints, self._tolerations, hard=True)

@@ -2,7 +2,7 @@
 
 from kubenear.engine.arrays import Values
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.rule import Check, Filter, Key
+from kubenear.engine.rule import Check, Filter, Key, Stage
 from kubenear.engine.view import View
 from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod
@@ -24,4 +24,4 @@ class Uncordoned(Filter):
         return [~view.pick(self.nodes.cordoned)]
 
     def checks(self) -> list[Check]:
-        return [Check("cordons", "node(s) were unschedulable", lambda _: "the node is cordoned")]
+        return [Check(Stage.CORDONS, "node(s) were unschedulable", lambda _: "the node is cordoned")]

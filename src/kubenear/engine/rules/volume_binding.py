@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.bonds import Company, Shared, Supply
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.rule import Check, Filter, Key, Refusal
+from kubenear.engine.rule import Check, Filter, Key, Refusal, Stage
 from kubenear.engine.view import View
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import some
@@ -128,7 +128,7 @@ class Bindable(Filter):
                 yield Company(claim, ((np.arange(count), np.zeros(count + 1, dtype=np.bool_)),), users, unfounded=True)
 
     def checks(self) -> list[Check]:
-        return [Check("volumes", message, partial(self._detail, index)) for index, message in enumerate(_MESSAGES)]
+        return [Check(Stage.VOLUMES, message, partial(self._detail, index)) for index, message in enumerate(_MESSAGES)]
 
     def _detail(self, index: int, row: int) -> str:
         return "; ".join(detail for mask, detail in self._failures[index] if mask[row])

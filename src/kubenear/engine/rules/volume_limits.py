@@ -9,7 +9,7 @@ import numpy as np
 from kubenear.engine.arrays import Ints, Values
 from kubenear.engine.bonds import Shared, Supply
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.rule import Check, Filter, Key
+from kubenear.engine.rule import Check, Filter, Key, Stage
 from kubenear.engine.storage import UNLIMITED
 from kubenear.engine.view import View
 from kubenear.model.pod import Pod
@@ -82,7 +82,7 @@ class Attachable(Filter):
             yield Supply((self.name, driver), count, partial(free, driver))
 
     def checks(self) -> list[Check]:
-        return [Check("attach limits", "node(s) exceed max volume count", self._detail, curable=True)]
+        return [Check(Stage.ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, curable=True)]
 
     def _detail(self, row: int) -> str:
         counts, limits = self._attached.counts, self._attached.limits

@@ -7,7 +7,7 @@ import numpy as np
 from kubenear.engine.arrays import Values
 from kubenear.engine.bonds import Clash, Shared
 from kubenear.engine.cluster import Cluster
-from kubenear.engine.rule import Check, Filter, Key, Refusal
+from kubenear.engine.rule import Check, Filter, Key, Refusal, Stage
 from kubenear.engine.view import View
 from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod
@@ -84,6 +84,6 @@ class Unshared(Filter):
         disks = f"a pod there holds {some((disk.name for disk in self._disks), 2)}"
         claims = some(f"{name} is used on {some(sorted(nodes))}" for name, nodes in self._in_use.items())
         return [
-            Check("inline disks", "node(s) had no available disk", lambda _: disks, curable=True),
-            Check("single-pod claims", _IN_USE, lambda _: claims, curable=True),
+            Check(Stage.INLINE_DISKS, "node(s) had no available disk", lambda _: disks, curable=True),
+            Check(Stage.SINGLE_POD_CLAIMS, _IN_USE, lambda _: claims, curable=True),
         ]

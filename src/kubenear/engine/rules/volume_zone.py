@@ -3,7 +3,7 @@
 from kubenear.engine.arrays import Values
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.nodes import ABSENT
-from kubenear.engine.rule import Check, Filter, Key, Refusal
+from kubenear.engine.rule import Check, Filter, Key, Refusal, Stage
 from kubenear.engine.view import View
 from kubenear.model.labels import REGION, ZONE, Operator, Requirement
 from kubenear.model.pod import Pod
@@ -53,4 +53,4 @@ class InVolumeZone(Filter):
 
     def checks(self) -> list[Check]:
         detail = f"its volumes need {' and '.join(map(str, dict.fromkeys(self._needs)))}"
-        return [Check("volume zones", "node(s) had no available volume zone", lambda _: detail)]
+        return [Check(Stage.VOLUME_ZONES, "node(s) had no available volume zone", lambda _: detail)]

@@ -1,0 +1,58 @@
+"""What each clause of a cause is made from."""
+
+from msgspec import Struct
+
+from kubenear.advice.situation import Situation
+from kubenear.advice.words import names
+from kubenear.engine.obstacles import Obstacle, Obstacles
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+
+Told = tuple[str, list[str]]
+"""A clause about the pod, and facts that go below it."""
+
+
+class Telling(Struct, frozen=True):
+    """One obstacle, among the nodes that the ones before it have left."""
+
+    situation: Situation
+    obstacles: Obstacles
+    obstacle: Obstacle
+    failed: list[Node]
+    left: list[Node]
+
+    @property
+    def pod(self) -> Pod:
+        return self.obstacles.pod
+
+    @property
+    def is_first(self) -> bool:
+        return len(self.failed) + len(self.left) == len(self.situation.cluster.nodes)
+
+    @property
+    def no_node(self) -> str:
+        return "no node" if self.is_first else "no node that it may use"
+
+    @property
+    def these(self) -> str:
+        """The failed nodes, as the subject of a sentence."""
+        count = len(self.failed)
+        if count == 1 or self.left:
+            return names(self.failed)
+        return f"{'both' if count == 2 else f'all {count:,}'} nodes{'' if self.is_first else ' that it may use'}"
+
+    @property
+    def any_of_these(self) -> str:
+        return (
+            self.these
+            if len(self.failed) == 1 or self.left
+            else f"any node{'' if self.is_first else ' that it may use'}"
+        )
+
+    def detail(self, node: Node | None = None) -> str:
+        return self.obstacles.detail(self.obstacle, node or self.failed[0])
+
+    def residents(self) -> list[Pod]:
+        """The pods on the failed nodes."""
+        by_node = self.situation.cluster.pods.by_node
+        return [pod for node in self.failed for pod in by_node.get(node.name, {}).values()]

@@ -1,0 +1,110 @@
+"""The engine's explanation of a decision, with its cause in words and with what would change it."""
+
+from msgspec.structs import replace
+
+from kubenear.advice.causes.landing import why_not, why_there
+from kubenear.advice.causes.nearness import cohorts
+from kubenear.advice.causes.pending import cause_of, unserved
+from kubenear.advice.causes.pitfalls import pitfalls
+from kubenear.advice.situation import Situation
+from kubenear.engine.explainer import explain_pod
+from kubenear.engine.obstacles import Obstacles
+from kubenear.model.diagnostic import InputError, did_you_mean, quoted
+from kubenear.model.labels import HOSTNAME
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+from kubenear.model.results import Backlog, Cause, Explanation, Illustrated, Progress, Queue
+from kubenear.topology.domains import NOWHERE
+
+_MOST_CLOSEST = 5
+
+
+def find_node(situation: Situation, name: str) -> Node:
+    nodes, name = situation.cluster.nodes, name.removeprefix("node/")
+    if (node := nodes.get(name)) is None:
+        raise InputError(f"there is no node {quoted(name)}{did_you_mean(name, nodes.names)}")
+    return node
+
+
+def advise(situation: Situation, pod: Pod, node_name: str | None = None) -> Explanation:
+    only = None if node_name is None else find_node(situation, node_name)
+    cluster = situation.cluster
+    waiting = [each for each in situation.pods if each.key not in cluster.pods.by_key or each is pod]
+    found = explain_pod(situation.engine, pod, waiting)
+    with cluster.trial():
+        cluster.set_pod(pod.key, None)
+        new = replace(pod, node="", nominated_node="" if pod.node else pod.nominated_node)
+        cause = cause_of(situation, new, found.message) if found.node is None else None
+        if nobody := unserved(situation, pod):
+            cause = replace(nobody, facts=(*nobody.facts, f"besides, {cause.summary}")) if cause else nobody
+        verdict = only and found.nodes[cluster.nodes.rows[only.name]]
+        why = why_not(found, verdict) if verdict else why_there(found)
+        found = replace(
+            found,
+            cause=cause,
+            asked_node=only.name if only else None,
+            why=why,
+            notes=(*found.notes, *pitfalls(situation, new, found)),
+        )
+        if found.node is None and not (obstacles := Obstacles(situation.engine, new)).refusal:
+            near = cohorts(obstacles, cluster.nodes.nodes)
+            closest = tuple(node.name for cohort in near[:1] for node in cohort.nodes[:_MOST_CLOSEST])
+            other_pools = tuple(sorted(node.name for cohort in near if cohort.foreign for node in cohort.nodes))
+            found = replace(found, closest=closest, other_pools=other_pools)
+        if len(cluster.nodes) and (not verdict.feasible if verdict else cause):
+            from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
+
+            fixes, alternatives, useless = remedies(situation, new, found, only)
+            found = replace(found, fixes=tuple(fixes), alternatives=tuple(alternatives), will_not_help=tuple(useless))
+    return found
+
+
+def first_in_trouble(situation: Situation, pods: list[Pod]) -> tuple[Pod, int]:
+    """Of one workload's pods, the first that gets no node, or else the first. Those before it are left placed."""
+    pending = [pod for pod in pods if pod.pending]
+    with situation.cluster.trial():
+        placements = situation.settle(pending).pods
+    keys = [each.pod for each in placements]
+    stuck = next((index for index, each in enumerate(placements) if each.node is None), 0)
+    by_key = {pod.key: pod for pod in pending}
+    if not placements:
+        return pods[0], 0
+    situation.settle(by_key[key] for key in keys[:stuck])
+    return by_key[keys[stuck]], stuck
+
+
+def illustrate(situation: Situation, explanation: Explanation) -> Illustrated:
+    domains = situation.cluster.network.domains
+    levels = [domains.level(key) for key in domains.carried if key != HOSTNAME]
+    columns = [
+        ["" if each == NOWHERE else str(level.paths[each][-1]) for each in level.of_node.tolist()] for level in levels
+    ]
+    places = tuple(tuple(column[row] for column in columns) for row in range(len(explanation.nodes)))
+    return Illustrated(explanation, tuple(level.key for level in levels), places, explanation.warnings)
+
+
+def backlog(situation: Situation, progress: Progress | None) -> Backlog:
+    """Each pending pod that a plan leaves without a node, under its cause. Replicas are asked about once."""
+    pending = {pod.key: pod for pod in situation.pods if pod.pending}
+    strays = {key: cause for key, pod in pending.items() if (cause := unserved(situation, pod))}
+    causes: dict[str, Cause] = {}
+    known: dict[object, Cause] = {}
+    placements = situation.settle((pod for key, pod in pending.items() if key not in strays), progress).pods
+    for done, each in enumerate(placements):
+        pod = pending[each.pod]
+        if each.preemption:
+            causes[each.pod] = Cause("preemption", "it fits only by evicting pods of lower priority")
+        elif each.node is None:
+            if (
+                kind := (pod.namespace, pod.spec, pod.network, pod.owner or pod.labels, pod.nominated_node)
+            ) not in known:
+                if progress:
+                    progress("Finding causes", done, len(placements))
+                known[kind] = cause_of(situation, pod, each.message)
+            causes[each.pod] = known[kind]
+    queues: dict[tuple[str, str], tuple[Cause, list[str]]] = {}
+    for key, cause in (strays | causes).items():
+        queues.setdefault((cause.kind, cause.summary), (cause, []))[1].append(key)
+    ordered = sorted(queues.values(), key=lambda each: -len(each[1]))
+    fitting = tuple(each.pod for each in placements if each.node)
+    return Backlog(causes=tuple(Queue(cause, tuple(keys)) for cause, keys in ordered), fitting=fitting)

@@ -1,0 +1,161 @@
+"""Mends for what chooses nodes: the nodeSelector, required node affinity and taints."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kubenear.advice.causes.nearness import miss
+from kubenear.advice.fixes.edits import Change, Cost, Edit, removing, setting
+from kubenear.advice.fixes.mending import Mending, Options
+from kubenear.advice.words import asked, shown
+from kubenear.manifests.document import Path
+from kubenear.manifests.shapes import PREFERRED, REQUIRED
+from kubenear.model.affinity import NodeTerm
+from kubenear.model.diagnostic import closest
+from kubenear.model.labels import Operator, Requirement, Selector, as_int64
+
+_AFFINITY = "spec", "affinity", "nodeAffinity"
+_ANYWHERE = "it may then run on any node"
+
+
+def _is_slip(m: Mending, requirement: Requirement) -> bool:
+    """It looks like the node's value, and like no value that a node really has."""
+    unmet = not m.draft.situation.cluster.nodes.meeting(requirement).any()
+    return unmet and miss(requirement, m.node.labels.get(requirement.key)) < 0.5
+
+
+def _meant_key(m: Mending, requirement: Requirement) -> str | None:
+    """A label of the node that would meet it, if the key is on no node at all."""
+    if m.draft.situation.cluster.nodes.label(requirement.key).values:
+        return None
+    return closest(requirement.key, sorted(key for key, value in m.node.labels.items() if requirement.accepts(value)))
+
+
+def selector(m: Mending) -> Options:
+    gentle, blunt = [], []
+    for wanted in Selector.of(m.draft.at("spec", "nodeSelector") or {}).requirements:
+        key, value = wanted.key, m.node.labels.get(wanted.key)
+        wanted, path = Requirement(key, Operator.IN, (wanted.values[0] or "",)), ("spec", "nodeSelector", key)
+        if wanted.accepts(value):
+            continue
+        blunt.append(
+            Edit(
+                f"drop {asked(wanted)} from the nodeSelector",
+                f"it may then run on nodes without {asked(wanted)}",
+                Cost.DROP,
+                removing(path),
+            )
+        )
+        if value is not None:
+            slip = _is_slip(m, wanted)
+            gives_up = "" if slip else f"it leaves the nodes with {asked(wanted)}"
+            gentle.append(
+                Edit(
+                    f"set the nodeSelector to {key}={shown(value)}",
+                    gives_up,
+                    Cost.SLIP if slip else Cost.SOFTEN,
+                    setting(path, value),
+                )
+            )
+        elif meant := _meant_key(m, wanted):
+            gentle.append(
+                Edit(
+                    f"spell the nodeSelector's key {meant}", "", Cost.SLIP, (Change("move", path, (*path[:-1], meant)),)
+                )
+            )
+        else:
+            gentle.append(blunt[-1])
+    yield gentle
+    if gentle != blunt:
+        yield blunt
+
+
+def _widened(m: Mending, path: Path, wanted: Requirement) -> Edit:
+    key, value, values = wanted.key, m.node.labels.get(wanted.key), (*path, "values")
+    if value is None and (meant := _meant_key(m, wanted)):
+        return Edit(f"spell the node affinity's key {meant}", "", Cost.SLIP, setting((*path, "key"), meant))
+    if value is not None and wanted.operator is Operator.IN:
+        if len(wanted.values) == 1 and _is_slip(m, wanted):
+            return Edit(
+                f"ask for {key}={shown(value)} in the node affinity", "", Cost.SLIP, setting((*values, 0), value)
+            )
+        gives_up = f"it may then run where {key} is {shown(value)}"
+        return Edit(f"add {shown(value)} to {wanted}", gives_up, Cost.ADJUST, (Change("append", values, value),))
+    if (
+        value is not None
+        and wanted.operator is Operator.NOT_IN
+        and (rest := [each for each in wanted.values if each != value])
+    ):
+        return Edit(
+            f"take {shown(value)} out of {wanted}",
+            f"it may then run where {key} is {shown(value)}",
+            Cost.ADJUST,
+            setting(values, rest),
+        )
+    number = as_int64(value or "")
+    if number is not None and wanted.operator in (Operator.GT, Operator.LT):
+        bound = number - 1 if wanted.operator is Operator.GT else number + 1
+        if bound >= 0:
+            gives_up = f"it may then run where {key} is {number}"
+            return Edit(
+                f"ask for {key} {wanted.operator} [{bound}]", gives_up, Cost.ADJUST, setting((*values, 0), str(bound))
+            )
+    return Edit(f"drop {wanted} from the node affinity", "nothing then checks that label", Cost.DROP, removing(path))
+
+
+def _term_mends(m: Mending, number: int, term: NodeTerm) -> Iterator[Edit]:
+    path = *_AFFINITY, REQUIRED, "nodeSelectorTerms", number
+    for index, wanted in enumerate(term.labels):
+        if wanted.fault or not wanted.accepts(m.node.labels.get(wanted.key)):
+            yield _widened(m, (*path, "matchExpressions", index), wanted)
+    for index, wanted in enumerate(term.names):
+        if not wanted.accepts(m.node.name):
+            yield Edit(
+                f"drop {wanted} from the node affinity",
+                "it may then run on other nodes",
+                Cost.DROP,
+                removing((*path, "matchFields", index)),
+            )
+
+
+def affinity(m: Mending) -> Options:
+    terms, owner = m.draft.before.spec.node_affinity.required or (), m.draft.pod.owner
+    if not terms or (owner and owner.kind == "DaemonSet"):
+        return
+    mends = [list(_term_mends(m, number, term)) for number, term in enumerate(terms)]
+    yield from sorted(filter(None, mends), key=lambda edits: sum(each.cost for each in edits))[:2]
+    written: dict[str, Any] = m.draft.at(*_AFFINITY)
+    usable = [
+        raw
+        for term, raw in zip(terms, written[REQUIRED]["nodeSelectorTerms"], strict=True)
+        if not term.fault and (term.labels or term.names)
+    ]
+    if usable:
+        wishes = [*(written.get(PREFERRED) or ()), *({"weight": 100, "preference": each} for each in usable)]
+        yield [
+            Edit("make the node affinity preferred", _ANYWHERE, Cost.SOFTEN, setting(_AFFINITY, {PREFERRED: wishes}))
+        ]
+    else:
+        yield [
+            Edit(
+                "remove the required block of the node affinity", _ANYWHERE, Cost.DROP, removing((*_AFFINITY, REQUIRED))
+            )
+        ]
+
+
+def taints(m: Mending) -> Options:
+    """No pod is told to tolerate a cordon, or a node that is in trouble."""
+    found = m.obstacles.taints(m.node)
+    if any(taint.condition for taint in found):
+        return
+    edits = []
+    for taint in found:
+        match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
+        change = Change("append", ("spec", "tolerations"), {"key": taint.key, **match, "effect": taint.effect.value})
+        if taint.guards_control_plane:
+            cost, gives_up = Cost.CONTROL_PLANE, "it then competes with the API server and etcd"
+        elif any(each.key == taint.key for each in m.draft.before.spec.tolerations):
+            cost, gives_up = Cost.SLIP, ""
+        else:
+            cost, gives_up = Cost.ADJUST, "it takes room that the taint keeps for others"
+        edits.append(Edit(f"tolerate {taint}", gives_up, cost, (change,)))
+    yield edits

@@ -1,0 +1,1 @@
+"""Mistakes in manifests that bear on placement."""

@@ -1,0 +1,145 @@
+"""Rules about topology annotations that would do nothing, or stop the pod."""
+
+import re
+from collections.abc import Iterable
+
+from kubenear.advice.lint.subject import Remark, Remarks, Subject
+from kubenear.advice.situation import OWN_SCHEDULER, Situation
+from kubenear.manifests.annotations import NAMES
+from kubenear.manifests.document import Path, dig, listed
+from kubenear.manifests.workloads import Workload
+from kubenear.model.diagnostic import closest, counted, did_you_mean, quoted, some
+from kubenear.model.network import NO_RULES, PLACED_DISTANCE, PLACED_MATRIX_VERSION, PREFIX
+from kubenear.model.pod import DEFAULT_SCHEDULER
+from kubenear.topology.reach import fault_in
+
+
+def _place(subject: Subject, name: str) -> Path:
+    return *subject.annotations, PREFIX + name
+
+
+def _written(subject: Subject) -> list[str]:
+    keys = subject.at(*subject.annotations) or ()
+    return [
+        key.removeprefix(PREFIX)
+        for key in keys
+        if key.startswith(PREFIX) and key not in (PLACED_DISTANCE, PLACED_MATRIX_VERSION)
+    ]
+
+
+def unusable(situation: Situation, subject: Subject, knows_levels: bool) -> Remarks:
+    """Without nodes or a matrix, the levels and the metrics of the real cluster are not known."""
+    unknown = [name for name in _written(subject) if name not in NAMES]
+    for name in unknown:
+        fix = f"write {PREFIX}{meant}" if (meant := closest(name, NAMES)) else f"use one of {', '.join(NAMES)}"
+        yield Remark(
+            "misspelt-annotation", _place(subject, name), "no such annotation, so the pod is never placed", fix
+        )
+    rules = subject.pod.network
+    has_peers = bool(subject.workload or subject.pod.owner or rules.group is not None)
+    if unknown or not (fault := fault_in(rules, situation.cluster.network, has_peers)) or not fault.startswith(PREFIX):
+        return
+    name = re.split(r"[: ]", fault.removeprefix(PREFIX))[0]
+    certain = rules.fault or "no controller" in fault or "did you mean" in fault
+    if certain or (situation.cluster.matrix or situation.sources.has_cluster if name == "metric" else knows_levels):
+        message, _, fix = fault.removeprefix(PREFIX + name).lstrip(": ").rpartition("; ")
+        yield Remark("invalid-annotation", _place(subject, name), message, fix)
+
+
+def unknown_domains(situation: Situation, subject: Subject) -> Remarks:
+    rules, nodes, network = subject.pod.network, situation.cluster.nodes, situation.cluster.network
+    if fault_in(rules, network, has_peers=True):
+        return
+    named = {part for name in network.fits for part in name.split("/")}
+    strays = [
+        (name, key, value)
+        for name, items in (("affinity", rules.anchors), ("anti-affinity", rules.avoid))
+        for key, value in items
+        if value not in nodes.label(key).values and not (name == "affinity" and value in named)
+    ]
+    for name, key, value in strays:
+        known = sorted(nodes.label(key).values)
+        fix = did_you_mean(value, known).removeprefix("; ") or (
+            f"use one of {some(known, 6)}" if known else "label the nodes"
+        )
+        yield Remark("unknown-domain", _place(subject, name), f"no node has {key}={value}", fix)
+    if rules.anchors and not strays and not network.anchors(rules.anchors)[1]:
+        yield Remark(
+            "unknown-domain",
+            _place(subject, "affinity"),
+            "no domain has all of these labels",
+            "drop the wider keys, or mend them",
+        )
+
+
+def declares_extender(situation: Situation) -> bool:
+    """Whether the input holds a scheduler's configuration with an extender, or a workload that runs ours."""
+    sources = situation.sources
+    for each in sources.bystanders:
+        data = str(dig(each.value, ("data",)))
+        if dig(each.value, ("extenders",)) or ("KubeSchedulerConfiguration" in data and "extenders" in data):
+            return True
+    for key, workload in sources.workloads.items():
+        for _, container in listed(sources.entries[key].document.value, *workload.spec_path, "containers"):
+            words = [word for field in ("command", "args") for _, word in listed(container, field)]
+            if "extender" in words[:2] and OWN_SCHEDULER in f"{dig(container, ('image',))} {words[0]}":
+                return True
+    return False
+
+
+def unserved(subject: Subject, has_extender: bool) -> Remarks:
+    """Any other name may be one that `kubenear run` was given."""
+    pod, names = subject.pod, _written(subject)
+    if pod.network == NO_RULES or pod.spec.scheduler_name != DEFAULT_SCHEDULER or names == ["group"]:
+        return
+    fix = f"set schedulerName: {OWN_SCHEDULER}"
+    if not has_extender:
+        yield Remark(
+            "unserved-annotation",
+            _place(subject, names[0]),
+            "the default scheduler ignores topology annotations",
+            f"{fix}, or lint with --extender if kube-scheduler calls the extender",
+        )
+    elif pod.network.group_size:
+        yield Remark("unserved-annotation", _place(subject, "group-size"), "the extender refuses groups", fix)
+
+
+def _at_once(workload: Workload, written: object) -> int | None:
+    """How many pods it makes before any of them runs. None if something else decides that."""
+    if workload.kind in ("Job", "CronJob"):
+        job = dig(written, workload.spec_path[:-2])
+        parallelism, completions = (dig(job, (key,)) for key in ("parallelism", "completions"))
+        return int(min(1 if parallelism is None else parallelism, completions or 1 << 31)) or None
+    if workload.one_at_a_time:
+        return 1
+    return workload.replicas if workload.kind != "DaemonSet" and dig(written, ("spec", "replicas")) else None
+
+
+def unreachable_size(subject: Subject, others: Iterable[Subject]) -> Remarks:
+    rules, workload = subject.pod.network, subject.workload
+    if not (rules.group_size and workload):
+        return
+    mates = [
+        each
+        for each in others
+        if rules.group is not None
+        and each is not subject
+        and (each.pod.namespace, each.pod.network.group) == (subject.pod.namespace, rules.group)
+    ]
+    counts = [_at_once(each.workload, each.document.value) if each.workload else 1 for each in (subject, *mates)]
+    if None in counts or (total := sum(filter(None, counts))) >= rules.group_size:
+        return
+    size = rules.group_size
+    if workload.one_at_a_time:
+        how, fix = (
+            "an OrderedReady StatefulSet makes its second pod only when the first is ready",
+            "set podManagementPolicy: Parallel",
+        )
+    else:
+        field = "parallelism and completions" if workload.kind in ("Job", "CronJob") else "replicas"
+        who = f"the workloads of group {quoted(rules.group or '')} make" if mates else f"the {workload.kind} makes"
+        how, fix = (
+            f"{who} only {counted(total, 'pod')} at once",
+            f"raise {field} to reach {size:,}, or lower group-size to {total:,}",
+        )
+    yield Remark("unreachable-group-size", _place(subject, "group-size"), f"waits for {size:,} members, but {how}", fix)

@@ -1,0 +1,164 @@
+"""Rules that put a pod to the engine, on the nodes as they would be if healthy and empty."""
+
+from msgspec.structs import replace
+
+from kubenear.advice.causes.pending import blocked
+from kubenear.advice.lint.subject import Remark, Remarks, Subject
+from kubenear.advice.situation import Situation
+from kubenear.advice.words import agree, domain_noun, either, names
+from kubenear.engine.cluster import Cluster
+from kubenear.engine.obstacles import Obstacles
+from kubenear.engine.rule import Stage
+from kubenear.manifests.document import Path
+from kubenear.model.diagnostic import counted, did_you_mean
+from kubenear.model.inventory import Inventory
+from kubenear.model.network import NO_RULES, PREFIX, NetworkRules
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+from kubenear.model.storage import Volumes
+from kubenear.topology.reach import fault_in
+
+_FIELDS: dict[Stage, Path] = {
+    Stage.NODE_NAMES: ("affinity", "nodeAffinity"),
+    Stage.NODE_SELECTOR: ("nodeSelector",),
+    Stage.NODE_AFFINITY: ("affinity", "nodeAffinity"),
+    Stage.TAINTS: ("tolerations",),
+    Stage.VOLUMES: ("volumes",),
+    Stage.VOLUME_ZONES: ("volumes",),
+    Stage.SPREAD: ("topologySpreadConstraints",),
+    Stage.RESOURCES: ("containers",),
+}
+
+
+def emptied(situation: Situation) -> Situation:
+    cluster = situation.cluster
+    nodes = [
+        replace(node, cordoned=False, taints=tuple(each for each in node.taints if not each.condition))
+        for node in cluster.nodes.nodes
+    ]
+    inventory = Inventory(
+        nodes, [], [*cluster.storage.claims.values(), *cluster.storage.volumes.values()], cluster.matrix
+    )
+    return Situation(situation.engine.on(Cluster(inventory, cluster.network.domains.keys)), [], situation.sources)
+
+
+def _alone(situation: Situation, pod: Pod) -> Pod:
+    """Without what depends on other pods, or may yet be made."""
+    storage, rules, spec = situation.cluster.storage, pod.network, pod.spec
+    claims = [
+        (mount, storage.claims.get((pod.namespace, mount.name)))
+        for mount in (spec.volumes.mounts if spec.volumes else ())
+        if not mount.template
+    ]
+    bound = tuple(
+        mount
+        for mount, claim in claims
+        if claim and claim.bound and claim.volume in storage.volumes and not (claim.lost or claim.deleting)
+    )
+    network = NetworkRules(
+        anchors=rules.anchors,
+        max_distance=rules.max_distance if rules.anchors else None,
+        avoid=rules.avoid,
+        metric=rules.metric,
+    )
+    if rules.fault or fault_in(network, situation.cluster.network, has_peers=True):
+        network = NO_RULES
+    spec = replace(spec, volumes=Volumes(bound) if bound else None, pod_terms=(), gates=(), unsupported=())
+    return replace(pod, spec=spec, network=network, node="", nominated_node="")
+
+
+def on_nodes(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
+    """`pod` is the subject's, admitted."""
+    alone = _alone(empty, pod)
+    obstacles = Obstacles(empty.engine, alone)
+    if obstacles.refusal:
+        return
+    # A DaemonSet that suits no node is idle, and a workload may wait at 0 replicas for nodes to come.
+    idle = subject.is_daemon or subject.pod.node or (subject.workload and not subject.workload.replicas)
+    if not (obstacles.feasible() or idle):
+        last = list(obstacles.steps())[-1].obstacle
+        cause = blocked(empty, obstacles)
+        path = (*subject.spec, *_FIELDS[last.stage]) if last.stage in _FIELDS else subject.annotations
+        yield Remark(
+            "no-node-fits",
+            path,
+            "; ".join((cause.summary, *cause.facts[:2])),
+            "mend the constraint or add such a node; `kubenear explain` tries fixes",
+        )
+    unspread = replace(alone, spec=replace(alone.spec, spread=()))
+    if eligible := Obstacles(empty.engine, unspread).feasible():
+        yield from _missing_keys(subject, eligible)
+        yield from _tainted_domains(empty, subject, alone)
+
+
+def _missing_keys(subject: Subject, eligible: list[Node]) -> Remarks:
+    """A soft rule is reported only if it can do nothing at all."""
+    rules, uses = subject.pod.network, list[tuple[Path, str, bool, str]]()
+    for path, term in subject.pod_terms():
+        uses.append(
+            (
+                (*path, "topologyKey"),
+                term.topology_key,
+                not term.weight,
+                "the rule does not apply there" if term.anti or term.weight else "the pod can never go there",
+            )
+        )
+    for index, each in enumerate(subject.pod.spec.spread):
+        path = *subject.spec, "topologySpreadConstraints", index, "topologyKey"
+        uses.append(
+            (
+                path,
+                each.topology_key,
+                each.hard,
+                "the pod can never go there" if each.hard else "the rule does not apply there",
+            )
+        )
+    uses += [
+        ((*subject.annotations, f"{PREFIX}anti-affinity"), key, True, "the pod can never go there")
+        for key in rules.apart
+    ]
+    if rules.near_peers:
+        name = "affinity" if rules.peer_level else "max-distance"
+        uses.append(
+            (
+                (*subject.annotations, PREFIX + name),
+                rules.near_peers,
+                rules.max_distance is not None,
+                "their distance is unknown",
+            )
+        )
+    for path, key, hard, effect in uses:
+        lacking = [node for node in eligible if key not in node.labels]
+        if lacking and (hard or len(lacking) == len(eligible)):
+            slip = (
+                did_you_mean(key, sorted({each for node in eligible for each in node.labels}))
+                if len(lacking) == len(eligible)
+                else ""
+            )
+            message = f"{len(lacking):,} of the {counted(len(eligible), 'node')} that it may use ({names(lacking)}) {agree(len(lacking), 'lacks', 'lack')} the label {key}, so {effect}"
+            yield Remark(
+                "missing-topology-key",
+                path,
+                message,
+                slip.removeprefix("; ") or f"label them, or require the key with node affinity ({key} Exists)",
+            )
+
+
+def _tainted_domains(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
+    for index, each in enumerate(pod.spec.spread):
+        if not each.hard or each.honor_taints or "PodTopologySpread" not in empty.engine.profile(pod).filters:
+            continue
+        honouring = tuple(replace(one, honor_taints=True) if one is each else one for one in pod.spec.spread)
+        counted_now, counted_then = (
+            Obstacles(empty.engine, replace(pod, spec=replace(pod.spec, spread=spread))).spread(each.topology_key)[1]
+            for spread in (pod.spec.spread, honouring)
+        )
+        if counted_then and (closed := sorted(counted_now.keys() - counted_then.keys())):
+            most = each.max_skew * len(counted_then)
+            message = f"counts {either(closed, 'and')}, where the pod tolerates no node; the minimum stays 0 there, so no {domain_noun(each.topology_key)} takes more than {each.max_skew:,} and only {counted(most, 'pod')} can ever run"
+            yield Remark(
+                "spread-counts-tainted-nodes",
+                (*subject.spec, "topologySpreadConstraints", index),
+                message,
+                "set nodeTaintsPolicy: Honor",
+            )

@@ -1,0 +1,60 @@
+"""A pod or a workload under inspection, and what a rule says of it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from kubenear.manifests.document import Document, Path, dig, listed
+from kubenear.manifests.shapes import PREFERRED, REQUIRED
+from kubenear.manifests.workloads import Workload
+from kubenear.model.affinity import PodTerm
+from kubenear.model.pod import Pod
+
+
+class Remark(Struct, frozen=True):
+    rule: str
+    path: Path
+    """From the top of the object."""
+    message: str
+    fix: str
+
+
+Remarks = Iterator[Remark]
+
+
+class Subject(Struct, frozen=True):
+    document: Document
+    pod: Pod
+    """As it is written. For a workload, its template."""
+    workload: Workload | None
+
+    @property
+    def spec(self) -> Path:
+        return self.workload.spec_path if self.workload else ("spec",)
+
+    @property
+    def annotations(self) -> Path:
+        return *self.spec[:-1], "metadata", "annotations"
+
+    @property
+    def is_daemon(self) -> bool:
+        kind = self.workload.kind if self.workload else self.pod.owner and self.pod.owner.kind
+        return kind in ("DaemonSet", "Node")
+
+    def at(self, *path: str | int) -> Any:
+        return dig(self.document.value, path)
+
+    def items(self, *path: str | int) -> list[tuple[Path, Any]]:
+        return listed(self.document.value, *path)
+
+    def containers(self) -> list[Path]:
+        return [path for key in ("initContainers", "containers") for path, _ in self.items(*self.spec, key)]
+
+    def pod_terms(self) -> list[tuple[Path, PodTerm]]:
+        """For an object that was read without an error."""
+        paths = []
+        for block in ("podAffinity", "podAntiAffinity"):
+            paths += [path for path, _ in self.items(*self.spec, "affinity", block, REQUIRED)]
+            paths += [(*path, "podAffinityTerm") for path, _ in self.items(*self.spec, "affinity", block, PREFERRED)]
+        return list(zip(paths, self.pod.spec.pod_terms, strict=True))

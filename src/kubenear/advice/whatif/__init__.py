@@ -1,0 +1,1 @@
+"""What the controllers and the scheduler would do after a drain, an outage, a rollout or a scaling."""

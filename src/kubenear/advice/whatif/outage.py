@@ -1,0 +1,143 @@
+"""Nodes that stop answering. They stay in the cluster, tainted, and their pods never finish terminating."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from kubenear.advice.situation import Situation
+from kubenear.advice.whatif.replacing import Replacer, is_fixture
+from kubenear.manifests.expansion import key_of
+from kubenear.manifests.kinds import display
+from kubenear.manifests.sources import reborn
+from kubenear.model.diagnostic import InputError, did_you_mean, level_noun, quoted, some
+from kubenear.model.forecasts import Disruption, Fate
+from kubenear.model.node import UNREACHABLE, Effect, Node
+from kubenear.model.pod import Pod
+from kubenear.model.results import Progress
+
+Domain = tuple[str, list[Node]]
+
+_TAINTS = replace(UNREACHABLE, effect=Effect.NO_SCHEDULE), UNREACHABLE
+_MOST_CAUSES = 200
+_OLD = " (terminating)"
+"""Added to the name of an evicted pod, so that its replacement can go by the plain one."""
+
+
+def _known_key(situation: Situation, key: str) -> str:
+    """`rack` will do for `node.topology/rack`, if it can mean nothing else."""
+    keys = sorted({each for node in situation.cluster.nodes.nodes for each in node.labels})
+    meant = [key] if key in keys else [each for each in keys if key in (level_noun(each), each.rpartition("/")[2])]
+    if len(meant) != 1:
+        mend = f"; did you mean {some(meant)}?" if meant else did_you_mean(key, keys)
+        raise InputError(f"no node has the label {quoted(key)}{mend}")
+    return meant[0]
+
+
+def each_domain(situation: Situation, key: str) -> list[Domain]:
+    key = _known_key(situation, key)
+    level, found = situation.cluster.network.domains.level(key), dict[int, list[Node]]()
+    for node, domain in zip(situation.cluster.nodes.nodes, level.of_node.tolist(), strict=True):
+        found.setdefault(domain, []).append(node)
+    return [(f"{key}={level.name(domain)}", found[domain]) for domain in range(len(level)) if domain in found]
+
+
+def named_domain(situation: Situation, items: Sequence[str]) -> Domain:
+    """The nodes with any of these labels. A value may be qualified, as in `zone-a/rack-07`."""
+    nodes: dict[str, Node] = {}
+    told = []
+    for item in items:
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not equals:
+            raise InputError(f"{quoted(item)} is not KEY=VALUE; for every value of a key in turn, use --each")
+        key, every = _known_key(situation, key), situation.cluster.nodes.nodes
+        level = situation.cluster.network.domains.level(key)
+        meant = set(level.named(value))
+        inside = [
+            node
+            for node, domain in zip(every, level.of_node.tolist(), strict=True)
+            if domain in meant or node.labels.get(key) == value
+        ]
+        if not inside:
+            known = sorted(level.by_value)
+            raise InputError(
+                f"no node has {key}={value}{did_you_mean(value, known) or f'; the values are {some(known, 6)}'}"
+            )
+        nodes |= {node.name: node for node in inside}
+        told.append(f"{key}={value}")
+    return ", ".join(told), list(nodes.values())
+
+
+def outages(situation: Situation, domains: Sequence[Domain], progress: Progress | None) -> Iterator[Disruption]:
+    """Each starts from the cluster as it is."""
+    cluster, before = situation.cluster, dict(situation.cluster.pods.by_key)
+    sizes = Counter((pod.namespace, pod.owner) for pod in before.values() if pod.owner and not pod.terminating)
+    families: Counter[str] = Counter()
+    examples = {(pod.namespace, pod.owner): pod for pod in before.values() if pod.owner and not is_fixture(pod)}
+    titles = {key: _title(situation, pod) for key, pod in examples.items()}
+    for key, title in titles.items():
+        families[title] += sizes[key]
+    for done, (name, nodes) in enumerate(domains):
+        if progress:
+            progress("Failing domains", done, len(domains))
+        names = sorted(node.name for node in nodes)
+        pods = [pod for each in names for pod in cluster.pods.by_node.get(each, {}).values() if not pod.terminating]
+        replacer = Replacer(situation, set(names), before, _MOST_CAUSES if len(domains) == 1 else 1)
+        with cluster.trial():
+            for node in nodes:
+                cluster.set_node(node.name, replace(node, taints=tuple(dict.fromkeys((*node.taints, *_TAINTS)))))
+            _fail(situation, replacer, pods)
+        hit = Counter(titles.get((pod.namespace, pod.owner)) for pod in pods if pod.owner)
+        down = sorted(title for title, count in hit.items() if title and count == families[title])
+        yield Disruption(name, tuple(names), replacer.ordered(), tuple(down))
+
+
+def _title(situation: Situation, pod: Pod) -> str:
+    assert pod.owner is not None
+    if maker := situation.maker(pod):
+        return display(key_of(maker))
+    return display(
+        ("Deployment", pod.namespace, pod.owner.deployment)
+        if pod.owner.deployment
+        else (pod.owner.kind, pod.namespace, pod.owner.name)
+    )
+
+
+def _fail(situation: Situation, replacer: Replacer, pods: list[Pod]) -> None:
+    replaced, unique = list[Pod](), list[Pod]()
+    for pod in pods:
+        toleration = next((each for each in pod.spec.tolerations if each.tolerates(UNREACHABLE)), None)
+        if is_fixture(pod):
+            replacer.note(pod, Fate.STAYS, detail="it belongs to the node")
+        elif toleration and toleration.seconds is None:
+            replacer.note(pod, Fate.STUCK, detail="it tolerates an unreachable node for ever, so it is never evicted")
+        else:
+            situation.cluster.set_pod(pod.key, None)
+            situation.cluster.set_pod(pod.key + _OLD, replace(pod, name=pod.name + _OLD, terminating=True))
+            maker = situation.maker(pod)
+            kind = pod.owner.kind if pod.owner else maker and maker.kind
+            (unique if kind == "StatefulSet" or (maker and maker.awaits_termination) else replaced).append(pod)
+    # Replicas side by side share their rules' state.
+    replacer.replace(sorted(replaced, key=lambda pod: pod.key))
+    for pod in unique:
+        situation.cluster.set_pod(pod.key + _OLD, None)
+    for pod in unique:
+        _if_forced(situation, replacer, pod)
+
+
+def _if_forced(situation: Situation, replacer: Replacer, pod: Pod) -> None:
+    """Its controller waits for the old pod to go, which takes a person. This is what would follow."""
+    new = reborn(pod, pod.name)
+    decision = situation.engine.decide(new)
+    situation.engine.carry_out(new, decision)
+    waits = "its controller waits until it is force-deleted, or its Node is"
+    if decision.node or decision.eviction:
+        replacer.note(pod, Fate.STUCK, situation.cluster.pods.by_key[new.key].node, waits)
+        return
+    fate, _, why = replacer.failure(new, decision.message)
+    replacer.note(
+        pod,
+        fate if fate is Fate.STRANDED else Fate.STUCK,
+        None,
+        why if fate is Fate.STRANDED else f"{waits}; and then {why}",
+    )

@@ -1,0 +1,91 @@
+"""What becomes of pods that have been taken off their nodes: their controllers make new ones, which are placed."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from kubenear.advice.causes.pending import cause_of
+from kubenear.advice.situation import Situation
+from kubenear.manifests.expansion import ephemeral_claims
+from kubenear.manifests.sources import reborn
+from kubenear.model.forecasts import Fate, Move
+from kubenear.model.pod import Pod
+
+
+def is_fixture(pod: Pod) -> bool:
+    """A DaemonSet's pod or a static one. It belongs to its node."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
+
+
+class Replacer:
+    """One scenario's. The cluster must be inside a trial."""
+
+    def __init__(self, situation: Situation, closed: set[str], before: dict[str, Pod], most_causes: int) -> None:
+        """`closed` are the nodes that are being left, and `before` the placed pods as they were."""
+        self._situation, self._cluster = situation, situation.cluster
+        self._closed, self._before, self._most_causes = closed, before, most_causes
+        self._causes: dict[object, str] = {}
+        self.moves: dict[str, Move] = {}
+
+    def note(self, pod: Pod, outcome: Fate, new_node: str | None = None, detail: str | None = None) -> None:
+        self.moves[pod.key] = Move(pod.key, pod.node, outcome, new_node, detail)
+
+    def has_controller(self, pod: Pod) -> bool:
+        return pod.owner is not None or self._situation.maker(pod) is not None
+
+    def replace(self, pods: Sequence[Pod]) -> None:
+        """And then the pods that the replacements preempt."""
+        while pods:
+            new = {each.key: (each, pod) for pod in pods if (each := self._successor(pod))}
+            victims = []
+            for placement in self._situation.settle(each for each, _ in new.values()).pods:
+                each, pod = new[placement.pod]
+                node = placement.preemption.node if placement.preemption else placement.node
+                if node is None:
+                    self.note(pod, *self.failure(each, placement.message))
+                    continue
+                self.note(
+                    pod,
+                    Fate.RETURNS if node in self._closed else Fate.MOVES,
+                    node,
+                    "it tolerates what closes the node" if node in self._closed else None,
+                )
+                if placement.preemption:
+                    evicted = [self._before[key] for key in placement.preemption.victims if key in self._before]
+                    self.moves[pod.key] = replace(self.moves[pod.key], victims=tuple(one.key for one in evicted))
+                    victims += evicted
+            pods = [pod for pod in victims if not pod.terminating]
+
+    def failure(self, pod: Pod, message: str | None) -> tuple[Fate, None, str | None]:
+        """For a new pod that gets no node. It is stranded if it would get one but for its volumes."""
+        unburdened = replace(pod, spec=replace(pod.spec, volumes=None))
+        stranded = (
+            pod.spec.volumes is not None
+            and self._cluster.nodes
+            and self._situation.engine.cycle(unburdened).feasible(unburdened).any()
+        )
+        kind = pod.namespace, pod.spec, pod.network, pod.owner, tuple(pod.claims)
+        if kind not in self._causes and len(self._causes) < self._most_causes:
+            self._causes[kind] = cause_of(self._situation, pod, message).summary
+        return Fate.STRANDED if stranded else Fate.PENDING, None, self._causes.get(kind, message)
+
+    def _successor(self, pod: Pod) -> Pod | None:
+        if not self.has_controller(pod):
+            self.note(pod, Fate.LOST, detail="it has no controller, so nothing replaces it")
+            return None
+        maker = self._situation.maker(pod)
+        if maker and maker.template.node:
+            self.note(
+                pod, Fate.RETURNS, maker.template.node, "its template sets nodeName, which bypasses the scheduler"
+            )
+            self._cluster.set_pod(pod.key, pod)
+            return None
+        new = reborn(pod, pod.name)
+        for claim in ephemeral_claims(new) if new.spec.volumes else ():
+            self._cluster.change(self._situation.sources.admission.claim(claim))
+        return new
+
+    def ordered(self) -> tuple[Move, ...]:
+        """The worst first."""
+        ranks = {fate: rank for rank, fate in enumerate(Fate)}
+        return tuple(sorted(self.moves.values(), key=lambda each: (ranks[each.outcome], each.pod)))

@@ -1,0 +1,71 @@
+"""The questions that take advice: `explain -A`, `lint` and `whatif`. They raise as `plan` does."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from msgspec.structs import replace
+
+from kubenear.advice import explaining
+from kubenear.advice.lint import run
+from kubenear.advice.situation import Situation
+from kubenear.advice.whatif import capacity, drain, outage
+from kubenear.api.asking import Files, Keywords, situate, warnings_of
+from kubenear.api.naming import find_subject
+from kubenear.inputs import Gathered
+from kubenear.model.diagnostic import Diagnostic, counted
+from kubenear.model.findings import LintReport
+from kubenear.model.forecasts import Capacity, Forecast
+from kubenear.model.results import Backlog, Progress
+
+_EXTENDERS = "extenders"
+
+
+def _nothing(_kind: str, _value: object) -> bool:
+    return False
+
+
+def backlog(files: Files = (), **keywords: Unpack[Keywords]) -> Backlog:
+    gathered, situation = situate(files, keywords, _nothing)
+    return replace(
+        explaining.backlog(situation, keywords.get("progress")), warnings=warnings_of(gathered, situation.engine)
+    )
+
+
+def lint(has_extender: bool, files: Files = (), **keywords: Unpack[Keywords]) -> LintReport:
+    gathered, situation = situate(files, keywords, run.keeper(), linting=True)
+    has_extender |= any(each.field == _EXTENDERS for each in gathered.rules.warnings)
+    found = [each for each in warnings_of(gathered, situation.engine) if each.field != _EXTENDERS]
+    return run.lint(situation, found, has_extender, gathered.rules.levels is not None, keywords.get("progress"))
+
+
+def _settled(gathered: Gathered, situation: Situation, progress: Progress | None) -> tuple[Diagnostic, ...]:
+    """Pending pods are placed first. Returns the warnings, with a note of those that stay Pending."""
+    left = sum(not (each.node or each.preemption) for each in situation.settle(progress=progress).pods)
+    note = Diagnostic("note", f"left out, as Pending beforehand: {counted(left, 'pod')}; see `explain -A`")
+    return *warnings_of(gathered, situation.engine), *([note] if left else [])
+
+
+def whatif_drain(names: Sequence[str], files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:
+    gathered, situation = situate(files, keywords, _nothing, needs_nodes=True)
+    nodes = [explaining.find_node(situation, name) for name in names]
+    warnings = _settled(gathered, situation, keywords.get("progress"))
+    return Forecast(event="drain", scenarios=(drain.drain(situation, nodes),), warnings=warnings)
+
+
+def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:
+    gathered, situation = situate(files, keywords, _nothing, needs_nodes=True)
+    domains = outage.each_domain(situation, each) if each is not None else [outage.named_domain(situation, labels)]
+    warnings = _settled(gathered, situation, keywords.get("progress"))
+    return Forecast(
+        event="outage", scenarios=tuple(outage.outages(situation, domains, keywords.get("progress"))), warnings=warnings
+    )
+
+
+def whatif_capacity(
+    name: str, target: int | None, like: str | None, files: Files = (), **keywords: Unpack[Keywords]
+) -> Capacity:
+    gathered, situation = situate(files, keywords, _nothing, needs_nodes=True)
+    subject = find_subject(name, gathered, keywords.get("namespace") is None, workloads_first=True)
+    model = None if like is None else explaining.find_node(situation, like)
+    found = capacity.capacity(situation, subject, target, model, keywords.get("progress"))
+    return replace(found, warnings=warnings_of(gathered, situation.engine))

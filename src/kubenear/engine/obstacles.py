@@ -1,0 +1,156 @@
+"""What stands between one pod and each node, in a form that advice can reason about. It is all read off the rules."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from kubenear.engine.arrays import Mask
+from kubenear.engine.engine import Engine
+from kubenear.engine.nodes import untolerated
+from kubenear.engine.rule import Check, Stage
+from kubenear.engine.rules.pod_affinity import Newcomer
+from kubenear.engine.rules.resources import Fits
+from kubenear.engine.rules.spread import WithinSkew
+from kubenear.model.affinity import PodTerm, Spread
+from kubenear.model.network import NO_RULES
+from kubenear.model.node import Node, Taint
+from kubenear.model.pod import Pod
+from kubenear.model.quantity import PODS
+from kubenear.model.resources import demand_of
+
+_ORDER = list(Stage)
+
+
+class Obstacle(Struct, frozen=True, eq=False):
+    check: Check
+    failed: Mask
+    for_good: bool
+    """For a resource, that the node is too small even when empty. For spread, that it lacks the label."""
+
+    @property
+    def stage(self) -> Stage:
+        return self.check.stage
+
+    @property
+    def subject(self) -> str:
+        return self.check.subject
+
+
+class Step(Struct, frozen=True):
+    """What one obstacle does to the nodes that those before it have left."""
+
+    obstacle: Obstacle
+    failed: list[Node]
+    left: list[Node]
+
+
+class Obstacles:
+    """Valid until the cluster changes."""
+
+    def __init__(self, engine: Engine, pod: Pod) -> None:
+        self.pod, self._cluster, self._nodes = pod, engine.cluster, engine.cluster.nodes
+        self._cycle = cycle = engine.cycle(pod)
+        self._feasible = cycle.feasible(pod)
+        self.refusal = cycle.refusal
+        self.scoring_fault = cycle.scoring_fault
+        self.needs = {PODS: 1, **dict(demand_of(pod.spec.resources).requests)}
+
+    @cached_property
+    def all(self) -> list[Obstacle]:
+        """Those that some node fails, in the order in which a cause is told."""
+        found = []
+        for outcome in self._cycle.outcomes(self.pod):
+            check, failed = outcome.check, ~outcome.passed
+            if check.stage is Stage.RESOURCES:
+                small = self._nodes.offered(check.subject) < self.needs[check.subject]
+                found += [Obstacle(check, failed & small, True), Obstacle(check, failed & ~small, False)]
+            else:
+                found.append(Obstacle(check, failed, check.stage is Stage.SPREAD and not check.curable))
+        early = _ORDER.index(Stage.CORDONS) - 0.5
+        ordered = sorted(found, key=lambda each: early if each.for_good else _ORDER.index(each.stage))
+        return [each for each in ordered if each.failed.any()]
+
+    def passes(self, node: Node) -> bool:
+        return bool(self._feasible[self._nodes.rows[node.name]])
+
+    def feasible(self) -> list[Node]:
+        return self._picked(self._feasible)
+
+    def at(self, node: Node) -> list[Obstacle]:
+        row = self._nodes.rows[node.name]
+        return [each for each in self.all if each.failed[row]]
+
+    def passing(self, obstacle: Obstacle) -> list[Node]:
+        return self._picked(~obstacle.failed)
+
+    def detail(self, obstacle: Obstacle, node: Node) -> str:
+        return obstacle.check.detail(self._nodes.rows[node.name])
+
+    def steps(self, among: list[Node] | None = None) -> Iterator[Step]:
+        left = self._nodes.constant(True) if among is None else self._nodes.named(node.name for node in among)
+        for each in self.all:
+            if (failed := left & each.failed).any():
+                left = left & ~failed
+                yield Step(each, self._picked(failed), self._picked(left))
+
+    def taints(self, node: Node) -> list[Taint]:
+        return untolerated(node.taints, self.pod.spec.tolerations, hard=True)
+
+    def free(self, resource: str, node: Node) -> int:
+        """Less the room that is held for nominated pods."""
+        row = self._nodes.rows[node.name]
+        held = sum(dict(demand_of(each.spec.resources).charges).get(resource, 0) for each in self._held.get(row, ()))
+        return max(0, int(self._nodes.offered(resource)[row] - self._cluster.pods.used(resource)[row]) - held)
+
+    def distance(self, node: Node) -> float | None:
+        return self._cycle.near.distance(self._nodes.rows[node.name]) if self._cycle.near else None
+
+    def spread(self, key: str) -> tuple[Spread, dict[str, int]]:
+        """The hard constraint on that key, and the matching pods in each domain that it counts."""
+        return next(rule for rule in self._cycle.moving if isinstance(rule, WithinSkew)).census(key)
+
+    def sought(self, term: PodTerm) -> list[Pod]:
+        """The placed pods that one of the pod's terms matches."""
+        newcomer = Newcomer(self._cluster, self.pod.namespace, self.pod.labels)
+        near = self._on({name for by_node in newcomer.sought([term]) for name in by_node})
+        return [each for each in near if newcomer.seeks(term, each.namespace, each.labels)]
+
+    def objectors(self) -> list[tuple[Pod, PodTerm]]:
+        """The placed pods whose required anti-affinity matches the pod."""
+        newcomer = Newcomer(self._cluster, self.pod.namespace, self.pod.labels)
+        return [
+            (each, term)
+            for each in self._on({name for _, by_node in newcomer.seekers() for name in by_node})
+            for term in each.spec.pod_terms
+            if term.anti and not term.weight and newcomer.is_sought_by(term, each.namespace)
+        ]
+
+    def headroom(self) -> tuple[int, Counter[str]] | None:
+        """How many such pods fit, and on how many nodes each resource runs out. None if their order would matter."""
+        spec, moving = self.pod.spec, self._cycle.moving
+        entangled = spec.volumes or spec.host_ports or self.pod.network != NO_RULES or self._cluster.nominees
+        if entangled or self.scoring_fault or any(not term.weight for term in spec.pod_terms):
+            return None
+        fits = next((rule for rule in moving if isinstance(rule, Fits)), None)
+        if fits is None or any(rule.relenting for rule in moving):
+            return None
+        counts = {name: count[self._feasible] for name, count in fits.counts().items()}
+        least = np.minimum.reduce(list(counts.values()))
+        return sum(least.tolist()), +Counter({name: int((count == least).sum()) for name, count in counts.items()})
+
+    @cached_property
+    def _held(self) -> dict[int, list[Pod]]:
+        held: dict[int, list[Pod]] = {}
+        for row, other in self._cycle.nominees(self.pod):
+            held.setdefault(row, []).append(other)
+        return held
+
+    def _on(self, names: set[str]) -> list[Pod]:
+        by_node = self._cluster.pods.by_node
+        return [pod for name in sorted(names) if name in self._nodes.rows for pod in by_node[name].values()]
+
+    def _picked(self, mask: Mask) -> list[Node]:
+        return list(map(self._nodes.nodes.__getitem__, mask.nonzero()[0].tolist()))

@@ -1,0 +1,85 @@
+"""The objects behind an inventory, for advice that has to point at one, patch one or make more pods from one."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from kubenear.manifests.admission import Admission, RejectedError
+from kubenear.manifests.document import Document
+from kubenear.manifests.expansion import Expansion, Families, key_of
+from kubenear.manifests.field import Reading
+from kubenear.manifests.kinds import Entry, Identity, read_object
+from kubenear.manifests.workloads import Workload
+from kubenear.model.inventory import Setting
+from kubenear.model.pod import Pod, PodSpec
+
+
+class Sources:
+    def __init__(
+        self,
+        entries: dict[Identity, Entry],
+        admission: Admission,
+        superseded: dict[Identity, list[Pod]],
+        bystanders: list[Document],
+        has_cluster: bool,
+    ) -> None:
+        self.entries, self.admission, self.has_cluster = entries, admission, has_cluster
+        self.superseded = superseded
+        """For each workload that a file changes, the pods that the cluster has of it. The inventory lacks them."""
+        self.bystanders = bystanders
+        """Kept objects of kinds that do not bear on placement."""
+
+    @cached_property
+    def workloads(self) -> dict[Identity, Workload]:
+        entries = self.entries.items()
+        return {key: each.value for key, each in entries if isinstance(each.value, Workload) and not each.faulty}
+
+    def written(self, identity: Identity) -> dict[str, Any] | None:
+        """A copy of a kept object, as plain JSON values."""
+        value = self.entries[identity].document.value if identity in self.entries else None
+        copy: dict[str, Any] | None = msgspec.json.decode(msgspec.json.encode(value))
+        return copy
+
+    def maker(self, pod: Pod) -> Workload | None:
+        """The workload that a user would edit to change this pod."""
+        if (owner := pod.owner) is None:
+            return None
+        own = self.workloads.get((owner.kind, pod.namespace, owner.name))
+        if own is not None:
+            return (own.owner and self.workloads.get((own.owner.kind, pod.namespace, own.owner.name))) or own
+        if owner.kind == "Job":
+            return self.workloads.get(("CronJob", pod.namespace, owner.name))
+        return self.workloads.get(("Deployment", pod.namespace, owner.deployment))
+
+    def admitted(self, pod: Pod) -> Pod | None:
+        try:
+            return self.admission.pod(pod)
+        except RejectedError:
+            return None
+
+    def make_pods(
+        self, workload: Workload, daemon_nodes: Callable[[PodSpec], list[str]], siblings: Sequence[Pod] = ()
+    ) -> tuple[list[Pod], list[Setting]]:
+        """The pods that a workload with these siblings lacks, and what its controller would make along with them."""
+        children = self._children.get(key_of(workload), [])
+        families = Families([workload, *(children if workload.kind == "Deployment" else ())], siblings)
+        expansion = Expansion(families, siblings, daemon_nodes)
+        pods = list(expansion.lacking(workload, lambda pod: self.admitted(pod) or pod, renewed=False))
+        return pods, [*expansion.pod_sets, *map(self.admission.claim, expansion.claims)]
+
+    @cached_property
+    def _children(self) -> dict[Identity, list[Workload]]:
+        return Families(self.workloads.values(), ()).children
+
+
+def read_again(written: dict[str, Any], namespace: str) -> Any:
+    """The model value of an object that has been changed, or None if it is not valid."""
+    entry = read_object(Document(written), Reading(strict=False), namespace)
+    return None if entry is None or entry.faulty else entry.value
+
+
+def reborn(pod: Pod, name: str) -> Pod:
+    """A pod like this one, as its controller would make it now."""
+    return Pod(pod.namespace, name, pod.spec, pod.labels, pod.network, pod.owner)

@@ -1,0 +1,66 @@
+"""The rules of `lint`, and what it returns. Field names are the keys of the JSON output."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from kubenear.model.diagnostic import Diagnostic
+
+
+class LintRule(Struct, frozen=True):
+    severity: Literal["error", "warning"]
+    about: str
+    needs_nodes: bool = False
+
+
+RULES = {
+    "invalid-field": LintRule("error", "The API server would reject a field that bears on placement"),
+    "misplaced-field": LintRule("error", "A placement field is at the wrong depth"),
+    "unknown-field": LintRule("error", "A placement field is misspelt"),
+    "unquoted-value": LintRule("error", "YAML makes a boolean or a number of what must be text"),
+    "memory-in-millibytes": LintRule("error", "Memory or storage has the suffix m, which means thousandths of a byte"),
+    "impossible-term": LintRule("error", "A term can never match, in any cluster"),
+    "ored-exclusions": LintRule("error", "Exclusions are in separate terms, so each lets in what the other keeps out"),
+    "tolerates-cordon": LintRule(
+        "warning", "A pod outside a DaemonSet tolerates the cordon, and returns to a drained node"
+    ),
+    "budget-blocks-all": LintRule("warning", "A PodDisruptionBudget never allows an eviction"),
+    "misspelt-annotation": LintRule("error", "A topology annotation is misspelt"),
+    "misplaced-annotation": LintRule("error", "A topology annotation is on the workload or among labels"),
+    "invalid-annotation": LintRule("error", "A topology annotation cannot be used as it is written"),
+    "unserved-annotation": LintRule("warning", "Topology annotations are on a pod whose scheduler does not read them"),
+    "unreachable-group-size": LintRule("error", "A group can never have as many pods at once as its group-size"),
+    "unknown-domain": LintRule("warning", "A topology annotation names what no node and no matrix entry has", True),
+    "no-node-fits": LintRule("error", "No node meets all of a pod's constraints together, even when empty", True),
+    "missing-topology-key": LintRule("warning", "Nodes that a pod may use lack a topology key of its rules", True),
+    "spread-counts-tainted-nodes": LintRule(
+        "warning", "Hard spread counts a domain that taints close to the pod", True
+    ),
+    "rollout-deadlock": LintRule("error", "A rolling update would stop for ever", True),
+}
+"""By id. An id is never changed, or used again for something else."""
+
+
+class LintFinding(Struct, frozen=True):
+    rule: str
+    severity: str
+    object: str | None
+    file: str | None
+    line: int | None
+    message: str
+    fix: str
+    field: str | None
+
+
+class LintReport(Struct, frozen=True, kw_only=True):
+    findings: tuple[LintFinding, ...]
+    skipped: tuple[str, ...]
+    """The rules that were not run, for lack of nodes."""
+    suppressed: int
+    objects: int
+    """How many workloads, pods and budgets were looked at."""
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
