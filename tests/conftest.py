@@ -1,10 +1,12 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from kubenear.cli.main import main
 from tests.support.control_plane import ControlPlane, NoControlPlaneError
@@ -63,3 +65,29 @@ def kubenear(monkeypatch):
         return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("NO CHROMIUM: install it, or set CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(browser, kubenear, tmp_path):
+    """Opens a command's page. Afterwards, it must have logged no error and fetched nothing."""
+    page, trouble = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda request: request.url.endswith("/page.html") or trouble.append(request.url))
+
+    def run(*command, objects):
+        (file := tmp_path / "page.html").write_bytes(kubenear(*command, "-o", "html", objects=objects).stdout_bytes)
+        page.goto(file.as_uri())
+        return page
+
+    yield run
+    page.close()
+    assert trouble == []

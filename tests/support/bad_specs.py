@@ -69,6 +69,46 @@ BAD_SPECS = [
     ({"hostNetwork": "true"}, "hostNetwork", "must be true or false"),
 ]
 
+
+def shunning(**term):
+    return {
+        "affinity": {
+            "podAntiAffinity": {
+                REQUIRED: [{"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "x"}}} | term]
+            }
+        }
+    }
+
+
+def listening(*ports):
+    return {"containers": [container() | {"ports": list(ports)}]}
+
+
+# The server rejects these too, in a pod labelled app=x. The reader takes them, and only `lint` speaks up.
+REJECTED_ONLY = [
+    shunning(matchLabelKeys=["app"]),
+    shunning(matchLabelKeys=["a"], mismatchLabelKeys=["a"]),
+    shunning(namespaces=["Shop"]),
+    spreading({"labelSelector": {"matchLabels": {"app": "x"}}, "matchLabelKeys": ["app"]}),
+    {"nodeName": "Node_1"},
+    {"schedulingGates": [{"name": "a"}, {"name": "a"}]},
+    {"schedulingGates": [{"name": "a b"}]},
+    {"schedulingGates": [{"name": "a"}], "nodeName": "n"},
+    listening({"hostPort": 80}),
+    listening({"containerPort": 80, "hostPort": 80}, {"containerPort": 81, "hostPort": 80}),
+    listening({"containerPort": 80, "hostPort": 81}) | {"hostNetwork": True},
+    asking({"hugepages-2Mi": "4Mi"}),
+    asking({"hugepages-2Mi": "3Mi", "cpu": "1"}),
+    asking(**{"a.io/gpu": "1"}),
+    {
+        "affinity": {
+            "nodeAffinity": {
+                REQUIRED: {"nodeSelectorTerms": [{"matchFields": [expression("metadata.name", "In", "Node_1")]}]}
+            }
+        }
+    },
+]
+
 # Unquoted, each with what kubectl makes of it.
 SCALARS = {
     "y": True, "N": False, "on": True, "Off": False, "TRUE": True, "yEs": "yEs", "~": None, "Null": None,

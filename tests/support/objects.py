@@ -59,6 +59,42 @@ def workload(kind, name, template=None, **spec):
     return make(kind, name, namespace, spec=spec)
 
 
+def apart(app, key=HOST):
+    return {"podAntiAffinity": {REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}]}}
+
+
+def spread_over(key, app, **fields):
+    selector = {"matchLabels": {"app": app}}
+    return [
+        {"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector} | fields
+    ]
+
+
+def taint(key, value=None, effect="NoSchedule"):
+    return {"key": key, "effect": effect, **({"value": value} if value else {})}
+
+
+def budget(name, app, **terms):
+    return make("PodDisruptionBudget", name, spec={"selector": {"matchLabels": {"app": app}}, **terms})
+
+
+def zonal_volume(name, zone):
+    """A volume that only one zone reaches, and the claim of the same name that is bound to it."""
+    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": "zonal"}
+    reach = {"required": {"nodeSelectorTerms": [{"matchExpressions": [expression(ZONE, "In", zone)]}]}}
+    disk = {"capacity": {"storage": "1Gi"}, "csi": {"driver": "disk.example.com", "volumeHandle": name}}
+    volume = common | disk | {"nodeAffinity": reach, "claimRef": {"namespace": "default", "name": name}}
+    claim = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+    done = {"pv.kubernetes.io/bind-completed": "yes"}
+    return make("PersistentVolume", name, spec=volume), make(
+        "PersistentVolumeClaim", name, annotations=done, spec=claim
+    )
+
+
+def mounting(claim):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+
+
 def expression(key, operator, *values):
     return {"key": key, "operator": operator, **({"values": list(values)} if values else {})}
 

@@ -1,10 +1,6 @@
 """The page of `kubenear topology show -o html`, in Chromium."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from benchmarks import workloads
 from tests.support.objects import RACK, config_map, matrix, node, pod
@@ -12,32 +8,9 @@ from tests.support.objects import RACK, config_map, matrix, node, pod
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\">&amp;{{7*7}}"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("NO CHROMIUM: install it, or set CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
 @pytest.fixture
-def show(browser, kubenear, tmp_path):
-    """Opens the page. Afterwards, it must have logged no error and fetched nothing."""
-    page, trouble = browser.new_page(viewport={"width": 1400, "height": 900}), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: request.url.endswith("/page.html") or trouble.append(request.url))
-
-    def run(objects):
-        (file := tmp_path / "page.html").write_bytes(
-            kubenear("topology", "show", "--planned", "-o", "html", objects=objects).stdout_bytes
-        )
-        page.goto(file.as_uri())
-        return page
-
-    yield run
-    page.close()
-    assert trouble == []
+def show(open_page):
+    return lambda objects: open_page("topology", "show", "--planned", objects=objects)
 
 
 def group(name, size, cpu):

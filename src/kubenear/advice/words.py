@@ -67,7 +67,7 @@ def values_of(key: str, nodes: Sequence[Node]) -> str:
     counts = Counter(node.labels.get(key) for node in nodes)
     parts = []
     for value, count in sorted(counts.items(), key=lambda item: (item[0] is None, -item[1]))[
-        : 3 if len(counts) < 5 else 2
+        : 4 if len(counts) < 5 else 3
     ]:
         who = names(each for each in nodes if each.labels.get(key) == value) if count < 3 else counted(count, "node")
         has = (

@@ -60,6 +60,8 @@ def _troubles(scenario: Disruption, width: int, most: int | None) -> list[str]:
         lines += (
             [f"  ... and {counted(len(alike) - most, 'other cause')}; see --all."] if most and len(alike) > most else []
         )
+    if risky := [each for each in scenario.pods if each.outcome is Fate.MOVES and each.detail]:
+        lines += wrapped(f"{some((each.pod for each in risky), 2 if most else len(risky))}: {risky[0].detail}", width)
     if scenario.down:
         lines += wrapped(f"With no pod left meanwhile: {some(scenario.down, 3 if most else len(scenario.down))}", width)
     return lines

@@ -49,8 +49,9 @@ def _unmet(who: str, requirements: tuple[Requirement, ...], t: Telling) -> Told:
         facts.append(f"did you mean the key {meant}?")
     elif wanted.operator is Operator.IN and (meant := closest(wanted.values[0], sorted(values), 0.85)):
         facts.append(f"did you mean {quoted(meant)}?")
+    verb = "has" if wanted.operator is Operator.IN else "meets"
     both = f" together with {either(list(map(asked, miss.earlier)), 'and')}" if miss.earlier else ""
-    return f"{who} asks for {asked(wanted)}{both}, which {t.no_node} has", facts
+    return f"{who} asks for {asked(wanted)}{both}, which {t.no_node} {verb}", facts
 
 
 def _selector(t: Telling) -> Told:
@@ -72,7 +73,7 @@ def _affinity(t: Telling) -> Told:
     if t.left:
         return f"its required node affinity leaves {counted(len(t.left), 'node')} ({names(t.left)})", []
     if len(terms) == 1:
-        return _term("the only term of its required node affinity", terms[0], t)
+        return _term(f"{'' if terms[0].labels else 'the only term of '}its required node affinity", terms[0], t)
     facts = [_term(f"term {number}", term, t)[0] for number, term in enumerate(terms, 1)]
     return f"{t.no_node} meets any of the {len(terms)} terms of its required node affinity", facts
 

@@ -9,6 +9,7 @@ from kubenear.engine.rule import Stage
 from kubenear.model.diagnostic import closest
 from kubenear.model.labels import Operator, Requirement, Selector
 from kubenear.model.node import Node
+from kubenear.model.quantity import is_extended
 
 _POOLS = (Stage.NODE_NAMES, Stage.ADDED_AFFINITY, Stage.NODE_SELECTOR, Stage.NODE_AFFINITY)
 
@@ -19,7 +20,7 @@ class Cohort(Struct):
     obstacles: tuple[Obstacle, ...]
     nodes: list[Node]
     foreign: bool
-    """The pod's selectors or the nodes' own taints say that they are another pool."""
+    """The pod's selectors, its devices or the nodes' own taints say that they are another pool."""
     down: bool
     control_plane: bool
     gap: float
@@ -34,6 +35,9 @@ def cohorts(obstacles: Obstacles, nodes: list[Node]) -> list[Cohort]:
         if (cohort := alike.get(key := (found, node.taints))) is None:
             taints = obstacles.taints(node) if any(each.stage is Stage.TAINTS for each in found) else []
             foreign = any(each.stage in _POOLS for each in found) or any(not each.condition for each in taints)
+            foreign |= any(
+                each.for_good and is_extended(each.subject) and each.stage is Stage.RESOURCES for each in found
+            )
             down = any(each.condition not in (None, "unschedulable") for each in taints)
             cohort = alike[key] = Cohort(found, [], foreign, down, any(each.guards_control_plane for each in taints), 0)
         cohort.nodes.append(node)
@@ -41,7 +45,7 @@ def cohorts(obstacles: Obstacles, nodes: list[Node]) -> list[Cohort]:
     for cohort in alike.values():
         cohort.nodes.sort(key=lambda node: gaps[node.name])
         cohort.gap = gaps[cohort.nodes[0].name]
-    ordered = sorted(alike.values(), key=lambda each: (each.down or each.control_plane, each.gap))
+    ordered = sorted(alike.values(), key=lambda each: (each.down or each.control_plane, each.foreign, each.gap))
     for cohort in ordered:
         cohort.foreign &= {each.stage for each in cohort.obstacles} != {
             each.stage for each in ordered[0].obstacles

@@ -1,6 +1,5 @@
 """Why a pod is Pending: each of the ways in which it can be, told apart."""
 
-
 from kubenear.advice.causes.clauses import tell
 from kubenear.advice.causes.telling import Telling
 from kubenear.advice.situation import OWN_SCHEDULER, Situation
@@ -44,12 +43,12 @@ def blocked(situation: Situation, obstacles: Obstacles) -> Cause:
     clauses, facts, aside = [], [], []
     for step in earlier:
         clause, more = tell(Telling(situation, obstacles, step.obstacle, step.failed, step.left))
-        if step.obstacle.stage in _TIES or (
-            step.obstacle.for_good and step.obstacle.stage is last.obstacle.stage is not Stage.SPREAD
-        ):
+        same = (step.obstacle.stage, step.obstacle.subject) == (Stage.RESOURCES, last.obstacle.subject)
+        told = last.obstacle.stage is Stage.SPREAD and step.obstacle.stage in (Stage.TAINTS, Stage.CORDONS)
+        if step.obstacle.stage in _TIES:
             clauses.append(clause)
             facts += more
-        elif not (last.obstacle.stage is Stage.SPREAD and step.obstacle.stage in (Stage.TAINTS, Stage.CORDONS)):
+        elif not (same or told):
             aside.append(clause)
     clause, more = tell(Telling(situation, obstacles, last.obstacle, last.failed, last.left))
     summary = f"{'; '.join(clauses)}, but {clause}" if clauses else clause

@@ -43,11 +43,9 @@ class Telling(Struct, frozen=True):
 
     @property
     def any_of_these(self) -> str:
-        return (
-            self.these
-            if len(self.failed) == 1 or self.left
-            else f"any node{'' if self.is_first else ' that it may use'}"
-        )
+        if self.left or (self.is_first and len(self.failed) == 1):
+            return self.these
+        return f"any node{'' if self.is_first else ' that it may use'}"
 
     def detail(self, node: Node | None = None) -> str:
         return self.obstacles.detail(self.obstacle, node or self.failed[0])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubenear.advice.causes.neighbours import is_older
-from kubenear.advice.fixes.edits import Change, Cost, Edit, removing, setting
+from kubenear.advice.fixes.edits import Cost, Edit, removing, setting
 from kubenear.advice.fixes.mending import Mending, Options
 from kubenear.advice.words import domain_noun, either, matched
 from kubenear.manifests.document import Path, dig
@@ -132,10 +132,15 @@ def _relabelled(m: Mending, terms: list[PodTerm]) -> Options:
     for key in sorted(keys & labels.keys() - {TEMPLATE_HASH}):
         old = labels[key] or ""
         new = f"{old[:40]}-{m.draft.pod.labels.get(TEMPLATE_HASH) or 'new'}".strip("-")[:63]
-        followers = [Change("set", path, new) for path in _mentions(m, key, old)]
         gives_up = f"whatever selects {key}={old}, such as a Service, no longer sees it"
-        summary = f"relabel it {key}={new}" + (", in its anti-affinity too" if followers else "")
-        yield [Edit(summary, gives_up, Cost.DROP + 100, (*setting(("metadata", "labels", key), new), *followers))]
+        relabelling = Edit(
+            f"relabel it {key}={new}", gives_up, Cost.DROP + 100, setting(("metadata", "labels", key), new)
+        )
+        summary, gives_up = f"have its anti-affinity select {key}={new}", f"it may run beside pods of {key}={old}"
+        yield [
+            relabelling,
+            *(Edit(summary, gives_up, Cost.DROP, setting(path, new)) for path in _mentions(m, key, old)),
+        ]
 
 
 def _mentions(m: Mending, key: str, value: str) -> Iterator[Path]:

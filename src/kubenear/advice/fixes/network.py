@@ -103,6 +103,9 @@ def faults(draft: Draft) -> Options:
                     f"spell the annotation {PREFIX}{meant}", "", Cost.SLIP, (Change("move", _path(name), _path(meant)),)
                 )
             ]
+        if name == "max-distance" and (number := re.fullmatch(r"([0-9.]+) *[a-z]+", value.strip())):
+            gives_up = "only if that is the matrix's unit"
+            yield [Edit(f"write max-distance as {number[1]}", gives_up, Cost.SLIP, setting(_path(name), number[1]))]
         key, equals, rest = value.partition("=")
         known = network.metrics if name == "metric" else network.domains.keys if name == "affinity" else ()
         if key.strip() not in known and (

@@ -57,7 +57,7 @@ class Search:
             if (pod := self._edited(start)) is None:
                 continue
             reachable = [each for each in cohorts_of(Obstacles(self._situation.engine, pod)) if _can_be_mended(each)]
-            for cohort in reachable[:_MOST_COHORTS]:
+            for cohort in sorted(reachable, key=lambda each: (each.control_plane, each.gap))[:_MOST_COHORTS]:
                 self._trials = _TRIALS_FOR_A_NODE
                 for edits in self._clearing(cohort.nodes[0], start, set()):
                     yield from self._finished(edits)

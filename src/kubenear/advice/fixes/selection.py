@@ -153,9 +153,8 @@ def taints(m: Mending) -> Options:
         change = Change("append", ("spec", "tolerations"), {"key": taint.key, **match, "effect": taint.effect.value})
         if taint.guards_control_plane:
             cost, gives_up = Cost.CONTROL_PLANE, "it then competes with the API server and etcd"
-        elif any(each.key == taint.key for each in m.draft.before.spec.tolerations):
-            cost, gives_up = Cost.SLIP, ""
         else:
-            cost, gives_up = Cost.ADJUST, "it takes room that the taint keeps for others"
+            meant = any((each.key, each.value) == (taint.key, taint.value) for each in m.draft.before.spec.tolerations)
+            cost, gives_up = Cost.SLIP if meant else Cost.ADJUST, "it takes room that the taint keeps for others"
         edits.append(Edit(f"tolerate {taint}", gives_up, cost, (change,)))
     yield edits

@@ -87,11 +87,11 @@ def on_nodes(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
         )
     unspread = replace(alone, spec=replace(alone.spec, spread=()))
     if eligible := Obstacles(empty.engine, unspread).feasible():
-        yield from _missing_keys(subject, eligible)
+        yield from _missing_keys(subject, eligible, empty.cluster.network.domains.keys)
         yield from _tainted_domains(empty, subject, alone)
 
 
-def _missing_keys(subject: Subject, eligible: list[Node]) -> Remarks:
+def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...]) -> Remarks:
     """A soft rule is reported only if it can do nothing at all."""
     rules, uses = subject.pod.network, list[tuple[Path, str, bool, str]]()
     for path, term in subject.pod_terms():
@@ -117,7 +117,7 @@ def _missing_keys(subject: Subject, eligible: list[Node]) -> Remarks:
         ((*subject.annotations, f"{PREFIX}anti-affinity"), key, True, "the pod can never go there")
         for key in rules.apart
     ]
-    if rules.near_peers:
+    if rules.near_peers and rules.near_peers in levels:
         name = "affinity" if rules.peer_level else "max-distance"
         uses.append(
             (

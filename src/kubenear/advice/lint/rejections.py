@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.document import Document, Path, dig
+from kubenear.manifests.shapes import REQUIRED
 from kubenear.model.diagnostic import quoted
 from kubenear.model.labels import is_label_key, is_subdomain
 from kubenear.model.quantity import CPU, MEMORY, Share, is_hugepages, parse_millis
@@ -76,6 +77,10 @@ def _names(subject: Subject) -> _Faults:
         for inner, name in subject.items(*path, "namespaces"):
             if not (name and is_subdomain(name) and len(name) <= 63 and "." not in name):
                 yield inner, f"{quoted(name or '')} is not a namespace's name", advice
+    for term, _ in subject.items(*spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"):
+        for path, _ in subject.items(*term, "matchFields"):
+            if not is_subdomain(name := subject.at(*path, "values", 0) or ""):
+                yield (*path, "values"), f"{quoted(name)} is not a node's name", advice
     for key in ("nodeName", "priorityClassName", "runtimeClassName"):
         if (name := subject.at(*spec, key)) and not is_subdomain(name):
             yield (*spec, key), f"{quoted(name)} is not an object's name", advice

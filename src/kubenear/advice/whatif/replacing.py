@@ -9,6 +9,7 @@ from kubenear.advice.situation import Situation
 from kubenear.manifests.expansion import ephemeral_claims
 from kubenear.manifests.sources import reborn
 from kubenear.model.forecasts import Fate, Move
+from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod
 
 
@@ -44,12 +45,7 @@ class Replacer:
                 if node is None:
                     self.note(pod, *self.failure(each, placement.message))
                     continue
-                self.note(
-                    pod,
-                    Fate.RETURNS if node in self._closed else Fate.MOVES,
-                    node,
-                    "it tolerates what closes the node" if node in self._closed else None,
-                )
+                self._note_arrival(pod, node)
                 if placement.preemption:
                     evicted = [self._before[key] for key in placement.preemption.victims if key in self._before]
                     self.moves[pod.key] = replace(self.moves[pod.key], victims=tuple(one.key for one in evicted))
@@ -68,6 +64,17 @@ class Replacer:
         if kind not in self._causes and len(self._causes) < self._most_causes:
             self._causes[kind] = cause_of(self._situation, pod, message).summary
         return Fate.STRANDED if stranded else Fate.PENDING, None, self._causes.get(kind, message)
+
+    def _note_arrival(self, pod: Pod, node: str) -> None:
+        if node in self._closed:
+            self.note(pod, Fate.RETURNS, node, "it tolerates what closes the node, and no other scores higher")
+        elif pod.node in self._closed and self._cluster.nodes.cordoned[self._cluster.nodes.rows[pod.node]]:
+            tolerant = any(each.tolerates(CORDON) for each in pod.spec.tolerations)
+            self.note(
+                pod, Fate.MOVES, node, "it tolerates the cordon, so it may come straight back" if tolerant else None
+            )
+        else:
+            self.note(pod, Fate.MOVES, node)
 
     def _successor(self, pod: Pod) -> Pod | None:
         if not self.has_controller(pod):

@@ -1,0 +1,71 @@
+"""The page of `kubenear explain -o html`, in Chromium."""
+
+import pytest
+
+from benchmarks import workloads
+from tests.support.fixing import REPORTS
+from tests.support.objects import RACK, config_map, matrix, node, pod, taint
+
+HOSTILE = "</title><img src=x onerror=\"document.title='taken'\">&amp;{{7*7}}"
+
+
+def widths(page, selector):
+    return [each.bounding_box()["width"] for each in page.locator(selector).all()]
+
+
+def test_the_funnel_and_the_bars_are_drawn_to_scale_and_nodes_sit_in_their_racks(open_page):
+    nodes = [
+        node(f"n{n}", zone=f"z{n // 4}", rack=f"r{n // 2}", cpu=str(4 + 4 * n), taints=[taint("x")] * (n > 3))
+        for n in range(8)
+    ]
+    page = open_page("explain", "p", objects=[*nodes, pod("p", cpu="3", near={"affinity": f"{RACK}=r0"})])
+    whole, *rest = widths(page, ".band rect")
+    assert [each / whole for each in rest] == pytest.approx([0.5, 0.25], abs=0.01)
+    totals = [int(each) for each in page.locator(".bar .count").all_inner_texts()]
+    first, second = (sum(widths(page, f".bar:nth-of-type({n}) rect")) for n in (1, 2))
+    assert second / first == pytest.approx(totals[1] / totals[0], abs=0.01)
+    assert page.locator(".inner", has=page.locator(".chosen")).inner_text().split() == [
+        "r0",
+        "distance",
+        "0",
+        "n0",
+        "n1",
+    ]
+    assert [page.locator(f".node.{each}").count() for each in ("best", "scored", "feasible", "rejected")] == [
+        1,
+        1,
+        2,
+        4,
+    ]
+
+
+def test_a_pending_pod_shows_its_cause_and_its_patches(open_page):
+    page = open_page("explain", "subject", objects=REPORTS["spread-counts-dead-zone"]["objects"])
+    assert "still counts zone-c" in page.inner_text("#cause")
+    page.click("#fixes summary")
+    assert "/spec/topologySpreadConstraints/0/nodeTaintsPolicy" in page.locator("#fixes code").first.inner_text()
+
+
+def test_names_stay_text(open_page):
+    objects = [
+        node(HOSTILE, {"kubernetes.io/hostname": "n"}, rack="a"),
+        config_map(matrix(("a", "b", 1), version=HOSTILE)),
+    ]
+    for cpu in ("1", "9"):
+        page = open_page(
+            "explain",
+            name := HOSTILE.replace("/", ""),
+            objects=[*objects, pod(name, cpu=cpu, near={"affinity": f"{RACK}=a"})],
+        )
+        assert (page.title(), page.locator("img").count()) == (f"default/{name}", 0)
+        assert page.inner_text(".node") == HOSTILE
+        assert HOSTILE in page.get_attribute(".node", "title")
+
+
+def test_5000_nodes_fit_in_two_screens(open_page):
+    page = open_page("explain", "p", objects=[*workloads.fleet(5000), pod("p", cpu="20")])
+    assert (page.locator(".node").count(), page.locator(".bar").count()) == (5000, 10)
+    assert page.evaluate("[document.documentElement.scrollWidth <= innerWidth, document.body.scrollHeight < 1800]") == [
+        True,
+        True,
+    ]
