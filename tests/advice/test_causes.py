@@ -117,7 +117,8 @@ def test_a_workload_means_its_first_pod_that_does_not_fit(kubenear):
     for name in ("deploy/web", "deployment.apps/web", "shop/deploy/web", "Deployment/shop/web", "web"):
         explanation = advise(name, objects)
         assert (explanation.pod, explanation.cause.kind) == ("shop/web-2", "anti-affinity")
-    assert advise("web-2", objects).node == "m"
+    alone = advise("web-2", objects)
+    assert (alone.node, alone.notes[0][:40]) == ("m", "It does not fit after 2 earlier replicas")
     assert 'no Deployment "wbe"; there are web' in kubenear("explain", "deploy/wbe", objects=objects).stderr
 
 

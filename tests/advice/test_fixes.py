@@ -227,7 +227,8 @@ def test_a_group_is_mended_whole():
 
 
 def test_a_yaml_anchor_does_not_carry_an_edit_to_another_container(kubenear):
-    text = "kind: Pod\napiVersion: v1\nmetadata: {name: p}\nspec:\n  containers:\n  - {name: a, resources: &r {requests: {cpu: 3}}}\n  - {name: b, resources: *r}\n"
+    text = "kind: Pod\napiVersion: v1\nmetadata: {name: p}\nspec:\n  containers:\n"
+    text += "  - {name: a, resources: &r {requests: {cpu: 3}}}\n  - {name: b, resources: *r}\n"
     result = kubenear("explain", "p", "-f", "-", "-o", "json", stdin=f"{text}---\n{json.dumps(node('n'))}")
     assert json.loads(result.stdout)["fixes"][0]["patch"] == [
         {"op": "replace", "path": "/spec/containers/1/resources/requests/cpu", "value": "1"}

@@ -85,6 +85,7 @@ CASES = [
     ),
     ("misplaced-field", [web(top={"nodeSelector": {"a": "b"}})], [web(nodeSelector={"a": "b"})]),
     ("unknown-field", [web(toleration=[])], [web(someFutureField=1)]),
+    ("unknown-field", [web(topologySpread=[])], [web(topologySpreadConstraints=[])]),
     ("unquoted-value", [web(nodeSelector={"gpu": True})], [web(nodeSelector={"gpu": "true"})]),
     ("unquoted-value", [marked(web(), {"a.io/port": 80})], [marked(web(), {"a.io/port": "80"})]),
     (
@@ -294,7 +295,8 @@ def test_what_the_api_server_rejects_is_an_error(lint, spec):
 
 
 def test_a_finding_points_at_its_line_in_text_and_sarif(kubenear, tmp_path):
-    text = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\nspec:\n  containers:\n  - name: c\n    resources:\n      requests:\n        memory: 64m\n  tolerations:\n  - operator: Exists\n"
+    text = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\nspec:\n  containers:\n  - name: c\n    resources:\n"
+    text += "      requests:\n        memory: 64m\n  tolerations:\n  - operator: Exists\n"
     (path := tmp_path / "my app.yaml").write_text(text)
     assert kubenear("lint", "-f", path).stdout.startswith(f"{path}:10: error: Pod/default/p [memory-in-millibytes]")
     (run,) = json.loads(kubenear("lint", "-f", path, "-o", "sarif").stdout)["runs"]

@@ -1,4 +1,4 @@
-"""Fixes, lint and forecasts, held to the real API server, kube-scheduler and controllers. The tests play the kubelet."""
+"""Fixes, lint and forecasts, held to the real API server, kube-scheduler and controllers. Tests play the kubelet."""
 
 import json
 import time

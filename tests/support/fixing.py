@@ -50,7 +50,7 @@ def check_fixes(explanation, objects):
     """Each patch, applied to the input, gives the node that it names. None does with an operation left out."""
     for fix in explanation.fixes:
         assert offline.explain(explanation.pod, patched(objects, fix)).node == fix.node, fix
-        for index in range(len(fix.patch)) if explanation.node is None else ():
+        for index in range(len(fix.patch)) if explanation.node is explanation.asked_node is None else ():
             try:
                 partly = patched(objects, fix, fix.patch[:index] + fix.patch[index + 1 :])
             except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):

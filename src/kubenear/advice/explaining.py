@@ -1,5 +1,7 @@
 """The engine's explanation of a decision, with its cause in words and with what would change it."""
 
+from itertools import takewhile
+
 from msgspec.structs import replace
 
 from kubenear.advice.causes.landing import why_not, why_there
@@ -46,7 +48,8 @@ def advise(situation: Situation, pod: Pod, node_name: str | None = None) -> Expl
             why=why,
             notes=(*found.notes, *pitfalls(situation, new, found)),
         )
-        if found.node is None and not (obstacles := Obstacles(situation.engine, new)).refusal:
+        obstacles = Obstacles(situation.engine, new)
+        if found.node is None and not (obstacles.refusal or obstacles.feasible()):
             near = cohorts(obstacles, cluster.nodes.nodes)
             closest = tuple(node.name for cohort in near[:1] for node in cohort.nodes[:_MOST_CLOSEST])
             other_pools = tuple(sorted(node.name for cohort in near if cohort.foreign for node in cohort.nodes))
@@ -71,6 +74,16 @@ def first_in_trouble(situation: Situation, pods: list[Pod]) -> tuple[Pod, int]:
         return pods[0], 0
     situation.settle(by_key[key] for key in keys[:stuck])
     return by_key[keys[stuck]], stuck
+
+
+def crowded_out(situation: Situation, pod: Pod) -> int:
+    """How many pending replicas come before a pod that fits alone, if it does not fit after them. Otherwise 0."""
+    if not (pod.pending and pod.owner) or situation.group_of(pod):
+        return 0
+    earlier = takewhile(lambda each: each is not pod, situation.pods)
+    replicas = [each for each in earlier if each.pending and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
+    with situation.cluster.trial():
+        return len(replicas) if replicas and situation.settle([*replicas, pod]).pods[-1].node is None else 0
 
 
 def illustrate(situation: Situation, explanation: Explanation) -> Illustrated:

@@ -39,7 +39,7 @@ def illustrated(pod: str, files: Files = (), *, node: str | None = None, **keywo
 
 
 def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) -> tuple[Situation, Explanation]:
-    from kubenear.advice.explaining import advise, first_in_trouble  # A plan starts sooner without it.
+    from kubenear.advice.explaining import advise, crowded_out, first_in_trouble  # A plan starts sooner without it.
 
     name = wanted.rpartition("/")[2]
 
@@ -55,4 +55,8 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
         subject, before = first_in_trouble(situation, [each for each in situation.pods if each.key in keys])
         notes = [f"It is judged with {counted(before, 'earlier replica')} placed first."] if before else []
     found = advise(situation, subject, node)
+    if found.node and not notes and (count := crowded_out(situation, subject)):
+        notes = [
+            f"It does not fit after {counted(count, 'earlier replica')}; for why, explain its workload, as KIND/NAME."
+        ]
     return situation, replace(found, notes=(*notes, *found.notes), warnings=warnings_of(gathered, situation.engine))

@@ -83,6 +83,8 @@ class Field:
                 self.error(
                     f"unknown field; the fields here are {', '.join(sorted(shape.names))}", key, code="unknown-field"
                 )
+            elif meant := closest(key, shape.names & HOMES.keys(), 0.7):
+                self.warn(f"unknown field, skipped; did you mean {meant}?", key, code="unknown-field")
             elif (shape, key) not in self.reading.skipped_fields:
                 self.reading.skipped_fields.add((shape, key))
                 self.warn("unknown field, skipped here and wherever it recurs", key)

@@ -93,6 +93,11 @@ class Pod(Struct, frozen=True, gc=False):
         return not (self.node or self.terminating or self.finished)
 
     @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod, or a static one."""
+        return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
+
+    @property
     def claims(self) -> list[str]:
         """The names of the claims that it mounts, in the order of `spec.volumes.mounts`."""
         mounts = self.spec.volumes.mounts if self.spec.volumes else ()

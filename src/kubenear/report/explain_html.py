@@ -1,5 +1,6 @@
 """An explanation as a page: the funnel, the scores, and the candidates on the topology."""
 
+import re
 from collections import Counter
 
 from msgspec import Struct
@@ -37,6 +38,11 @@ class _Bar(Struct):
     """For each score: its colour's number, its name, its points, and its start and width as percentages."""
 
 
+def _shortened(stage: str) -> str:
+    """Without the domain of a label key."""
+    return re.sub(r"[^ ]*/", "", stage)
+
+
 def _bands(explanation: Explanation) -> list[_Band]:
     def width(nodes: int) -> float:
         """A few nodes out of thousands must still show."""
@@ -44,7 +50,7 @@ def _bands(explanation: Explanation) -> list[_Band]:
 
     steps = [
         ("All nodes", len(explanation.nodes)),
-        *((f"after {each.after}", each.nodes) for each in explanation.funnel),
+        *((f"after {_shortened(each.after)}", each.nodes) for each in explanation.funnel),
     ]
     befores = [steps[0][1], *(nodes for _, nodes in steps)]
     return [

@@ -64,11 +64,9 @@ def backlog_text(backlog: Backlog, width: int, everything: bool) -> str:
     verdict += f", and {held:,} not, for {counted(len(backlog.causes), 'cause')}." if held else "."
 
     def draft(most: int | None, facts: int | None) -> str:
+        names = 2 if most else held
         blocks = [
-            wrapped(
-                f"{counted(len(each.pods), 'pod')} ({each.cause.kind}): {some(each.pods, 2 if most else len(each.pods))}",
-                width,
-            )
+            wrapped(f"{counted(len(each.pods), 'pod')} ({each.cause.kind}): {some(each.pods, names)}", width)
             + [line for fact in (each.cause.summary, *each.cause.facts[:facts]) for line in wrapped(fact, width, 2)]
             for each in backlog.causes[:most]
         ]

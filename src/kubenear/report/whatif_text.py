@@ -99,10 +99,8 @@ def _comparison(forecast: Forecast, width: int, most: int | None, most_rows: int
 def capacity_text(capacity: Capacity, width: int, everything: bool) -> str:
     more = f"{'' if capacity.exact else 'At least '}{capacity.more:,} more"
     verb = "fits" if capacity.more == 1 else "fit"
-    lines = wrapped(
-        f"{more} of {capacity.workload} {verb}, beside the {capacity.placed:,} placed; the target is {capacity.target:,}.",
-        width,
-    )
+    beside = f"beside the {capacity.placed:,} placed; the target is {capacity.target:,}"
+    lines = wrapped(f"{more} of {capacity.workload} {verb}, {beside}.", width)
     if limits := [f"{name} on {counted(nodes, 'node')}" for name, nodes in capacity.runs_out.items()]:
         lines += wrapped(f"What runs out: {some(limits, len(limits) if everything else 5)}.", width)
     if capacity.cause:

@@ -26,7 +26,8 @@ def why_there(explanation: Explanation) -> str | None:
     if (current := explanation.current_node) and current not in explanation.best:
         if current not in by_name:
             return f"Its node, {current}, is not in the input."
-        return f"{why_not(explanation, by_name[current])} A running pod is not moved: things were different when it came, or it was bound by hand."
+        since = "A running pod is not moved: things were different when it came, or it was bound by hand."
+        return f"{why_not(explanation, by_name[current])} {since}"
     if explanation.node is None:
         return None
     winner = by_name[current or explanation.node]

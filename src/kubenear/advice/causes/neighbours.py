@@ -1,7 +1,7 @@
 """Obstacles that other pods make, in words: affinity, anti-affinity and spread."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from kubenear.advice.causes.telling import Telling, Told
 from kubenear.advice.words import agree, domain_noun, either, matched, names, state
@@ -24,8 +24,8 @@ def is_older(other: Pod, pod: Pod) -> bool:
     return differing == {TEMPLATE_HASH} and TEMPLATE_HASH in pod.labels and TEMPLATE_HASH in other.labels
 
 
-def rollout_facts(t: Telling, blockers: Sequence[Pod]) -> list[str]:
-    if not (old := [each for each in blockers if is_older(each, t.pod)]):
+def rollout_facts(t: Telling, blockers: Iterable[Pod]) -> list[str]:
+    if TEMPLATE_HASH not in t.pod.labels or not (old := [each for each in blockers if is_older(each, t.pod)]):
         return []
     held = len({each.node for each in old} & {node.name for node in t.failed}) or len({each.node for each in old})
     nodes = f"all {held:,} nodes" if held == len(t.failed) > 1 else counted(held, "node")
@@ -97,11 +97,8 @@ def anti_affinity(t: Telling) -> Told:
     if not blockers:
         return f"its pod anti-affinity matches pods that are nominated to {t.these}", []
     noun = domain_noun(term.topology_key)
-    holders = (
-        f"{t.these} {agree(len(t.failed), 'has', 'have')} one"
-        if noun == "node"
-        else f"each {noun} of {t.these} has one"
-    )
+    verb = agree(len(t.failed), "has", "have") if noun == "node" else agree(len(t.failed), "is in", "are each in")
+    holders = f"{t.these} {verb} one"
     facts = rollout_facts(t, blockers) or [f"in the way: {some((f'{pod.name} on {pod.node}' for pod in blockers), 3)}"]
     return f"its pod anti-affinity forbids a {noun} with a pod of {matched(term)}, and {holders}", facts
 

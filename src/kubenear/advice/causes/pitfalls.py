@@ -1,18 +1,19 @@
 """Where a decision is by the rules, and still probably not what the pod's author meant."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from msgspec.structs import replace
 
 from kubenear.advice.causes.landing import trade
 from kubenear.advice.situation import Situation
 from kubenear.advice.terms import ored_exclusions
-from kubenear.advice.words import agree, asked, either, names
+from kubenear.advice.words import agree, asked, either, names, shown
 from kubenear.engine.nodes import untolerated
 from kubenear.engine.obstacles import Obstacles
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import counted, some
-from kubenear.model.labels import HOSTNAME, Labels, Operator, Requirement
+from kubenear.model.labels import HOSTNAME, Labels, Selector
 from kubenear.model.node import CORDON, Node
 from kubenear.model.pod import Pod
 from kubenear.model.results import Explanation
@@ -26,7 +27,7 @@ def pitfalls(situation: Situation, pod: Pod, explanation: Explanation) -> Iterat
         return
     obstacles = Obstacles(situation.engine, pod)
     yield from _unlabelled(situation, obstacles, node)
-    yield from _tolerated_cordon(situation, pod, node)
+    yield from _tolerated_cordon(situation, pod, node, explanation)
     yield from _ored(situation, pod, node)
     yield from _outvoted(pod, explanation)
     yield from _unattracted(situation, obstacles, node)
@@ -39,48 +40,47 @@ def _unlabelled(situation: Situation, obstacles: Obstacles, node: Node) -> Itera
             continue
         key = term.topology_key
         hidden = [pod for pod in obstacles.sought(term) if key not in nodes.nodes[nodes.rows[pod.node]].labels]
-        unseen = f"{names(hidden)} on {some(sorted({pod.node for pod in hidden}), 2)} {agree(len(hidden), 'is', 'are')} invisible to it"
+        places = some(sorted({pod.node for pod in hidden}), 2)
+        unseen = f"{names(hidden)} on {places} {agree(len(hidden), 'is', 'are')} invisible to it"
         mend = f"Label the node, and require the key with node affinity ({key} Exists)."
         if key not in node.labels:
-            yield f"{node.name} has no label {key}, so its pod anti-affinity does not apply there{f', and {unseen}' if hidden else ''}. {mend}"
+            also = f", and {unseen}" if hidden else ""
+            yield f"{node.name} has no label {key}, so its pod anti-affinity does not apply there{also}. {mend}"
         elif hidden:
             yield f"Its pod anti-affinity needs the label {key}, so {unseen}. {mend}"
 
 
-def _tolerated_cordon(situation: Situation, pod: Pod, node: Node) -> Iterator[str]:
+def _tolerated_cordon(situation: Situation, pod: Pod, node: Node, explanation: Explanation) -> Iterator[str]:
     blanket = next((each for each in pod.spec.tolerations if each.tolerates(CORDON)), None)
-    if node.cordoned and blanket and not (pod.owner and pod.owner.kind in ("DaemonSet", "Node")):
+    if node.cordoned and blanket and not pod.belongs_to_node:
         which = f"toleration of {blanket.key}" if blanket.key else "keyless Exists toleration also"
-        by_node = situation.cluster.pods.by_node
-        emptiest = len(by_node.get(node.name, ())) <= min(
-            len(by_node.get(name, ())) for name in situation.cluster.nodes.names
-        )
+        loads = [
+            len(situation.cluster.pods.by_node.get(name, ())) for name in (node.name, *situation.cluster.nodes.names)
+        ]
+        emptiest = loads[0] == min(loads) < max(loads) and node.name in explanation.best
         drained = ", and draining has made it the emptiest node, which scores best" if emptiest else ""
-        yield f"{node.name} is cordoned, but the pod's {which} tolerates the cordon{drained}. List only the taints that it needs."
+        mend = "List only the taints that it needs."
+        yield f"{node.name} is cordoned, but the pod's {which} tolerates the cordon{drained}. {mend}"
 
 
 def _ored(situation: Situation, pod: Pod, node: Node) -> Iterator[str]:
     terms, nodes = pod.spec.node_affinity.required or (), situation.cluster.nodes
     if not (exclusions := ored_exclusions(terms)):
         return
-    every = [each for each in nodes.nodes if any(nodes.in_term(term)[nodes.rows[each.name]] for term in terms)]
-    meant = [each for each in every if all(one.accepts(each.labels.get(one.key)) for one in exclusions)]
-    if not (
-        unwanted := [each for each in every if not all(one.accepts(each.labels.get(one.key)) for one in exclusions)]
-    ):
-        return
-    unwanted.sort(key=lambda each: each is not node)
-    passes = [
-        f"{each.name} passes term {next(n for n, term in enumerate(terms, 1) if nodes.in_term(term)[nodes.rows[each.name]])}"
-        for each in unwanted[:2]
-    ]
-    remains = (
-        f"only {names(meant, 3)} then {agree(len(meant), 'remains', 'remain')}" if meant else "no node then remains"
-    )
-    yield (
-        f"The terms of its node affinity are ORed: {either(passes, 'and')}, so {len(nodes) - len(every):,} of "
-        f"{counted(len(nodes), 'node')} are excluded. Put {either(list(map(asked, exclusions)), 'and')} in one term; {remains}."
-    )
+    passed = {
+        name: number
+        for number, term in reversed(list(enumerate(terms, 1)))
+        for name in compress(nodes.names, nodes.in_term(term))
+    }
+    meant = [name for name in compress(nodes.names, nodes.selected(Selector(tuple(exclusions)))) if name in passed]
+    if unwanted := sorted(passed.keys() - meant, key=lambda name: (name != node.name, name)):
+        passes = either([f"{name} passes term {passed[name]}" for name in unwanted[:2]], "and")
+        remains = f"only {some(meant)} then {agree(len(meant), 'remains', 'remain')}" if meant else "none then remains"
+        yield (
+            f"The terms of its node affinity are ORed: {passes}, so {len(nodes) - len(passed):,} of "
+            f"{counted(len(nodes), 'node')} are excluded. "
+            f"Put {either(list(map(asked, exclusions)), 'and')} in one term; {remains}."
+        )
 
 
 def _outvoted(pod: Pod, explanation: Explanation) -> Iterator[str]:
@@ -130,8 +130,9 @@ def _unattracted(situation: Situation, obstacles: Obstacles, node: Node) -> Iter
                 pod, spec=replace(pod.spec, node_selector=Labels({**pod.spec.node_selector, key: value}))
             )
             if then := situation.decide(selecting).node:
-                mend = f"To keep it there, add the nodeSelector {asked(Requirement(key, Operator.IN, (value,)))}, which gives {then}."
-        yield f"Its toleration of {taint} permits {names(pool)}, but a toleration attracts nothing and gives no points. {mend}"
+                mend = f"To keep it there, add the nodeSelector {key}={shown(value)}, which gives {then}."
+        why = "a toleration attracts nothing and gives no points"
+        yield f"Its toleration of {taint} permits {names(pool)}, but {why}. {mend}"
         return
 
 
@@ -156,4 +157,7 @@ def _preemption_ignores_scores(situation: Situation, pod: Pod, chosen: str) -> I
                 else f"the node where it does least harm, not {nodes.names[dear.row]}"
             )
             swap = ", or swap the victims' priorities" if low < high else ""
-            yield f"Preemption ignores scores, and so its preferred node affinity: it picks {picks}. Require the affinity{swap}."
+            yield (
+                f"Preemption ignores scores, and so its preferred node affinity: it picks {picks}. "
+                f"Require the affinity{swap}."
+            )

@@ -1,5 +1,7 @@
 """What each clause of a cause is made from."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from kubenear.advice.situation import Situation
@@ -50,7 +52,7 @@ class Telling(Struct, frozen=True):
     def detail(self, node: Node | None = None) -> str:
         return self.obstacles.detail(self.obstacle, node or self.failed[0])
 
-    def residents(self) -> list[Pod]:
+    def residents(self) -> Iterator[Pod]:
         """The pods on the failed nodes."""
         by_node = self.situation.cluster.pods.by_node
-        return [pod for node in self.failed for pod in by_node.get(node.name, {}).values()]
+        return (pod for node in self.failed for pod in by_node.get(node.name, {}).values())

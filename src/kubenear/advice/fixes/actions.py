@@ -104,10 +104,10 @@ class Actions:
                 if scarce
                 else ""
             )
+            lose = f"{names(started)} {agree(len(started), 'loses its', 'lose their')} work"
+            chose = f"they chose a {domain_noun(key)} that holds only {len(started):,}{held}"
             yield Alternative(
-                f"restart the whole job in {domain}, which has room for {holds:,}",
-                node,
-                f"{names(started)} {agree(len(started), 'loses its', 'lose their')} work; they chose a {domain_noun(key)} that holds only {len(started):,}{held}",
+                f"restart the whole job in {domain}, which has room for {holds:,}", node, f"{lose}; {chose}"
             )
 
     def _all_in(self, members: list[Pod], key: str, domain: str) -> tuple[str, int, str] | None:

@@ -135,7 +135,8 @@ def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...
                 if len(lacking) == len(eligible)
                 else ""
             )
-            message = f"{len(lacking):,} of the {counted(len(eligible), 'node')} that it may use ({names(lacking)}) {agree(len(lacking), 'lacks', 'lack')} the label {key}, so {effect}"
+            who = f"{len(lacking):,} of the {counted(len(eligible), 'node')} that it may use ({names(lacking)})"
+            message = f"{who} {agree(len(lacking), 'lacks', 'lack')} the label {key}, so {effect}"
             yield Remark(
                 "missing-topology-key",
                 path,
@@ -154,8 +155,11 @@ def _tainted_domains(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
             for spread in (pod.spec.spread, honouring)
         )
         if counted_then and (closed := sorted(counted_now.keys() - counted_then.keys())):
-            most = each.max_skew * len(counted_then)
-            message = f"counts {either(closed, 'and')}, where the pod tolerates no node; the minimum stays 0 there, so no {domain_noun(each.topology_key)} takes more than {each.max_skew:,} and only {counted(most, 'pod')} can ever run"
+            message = (
+                f"counts {either(closed, 'and')}, where the pod tolerates no node; the minimum stays 0 there, "
+                f"so no {domain_noun(each.topology_key)} takes more than {each.max_skew:,} "
+                f"and only {counted(each.max_skew * len(counted_then), 'pod')} can ever run"
+            )
             yield Remark(
                 "spread-counts-tainted-nodes",
                 (*subject.spec, "topologySpreadConstraints", index),

@@ -42,12 +42,12 @@ def deadlock(situation: Situation, subject: Subject) -> Remarks:
         "unsupported",
     ):
         replicas, unavailable = workload.replicas, limits(rolling, workload.replicas)[1]
-        rounds = f" of {replicas:,} rounds down to {unavailable:,}" if rolling.unavailable.percent else ""
-        message = f"a rolling update stops at {stop.updated:,} of {replicas:,} new pods: {stop.cause.summary}; and maxUnavailable {rolling.unavailable}{rounds}, so no {'more old pods leave' if unavailable or stop.updated else 'old pod leaves'}"
-        if not rounds:
-            message = message.replace(
-                f"maxUnavailable {rolling.unavailable},", f"maxUnavailable is {rolling.unavailable},"
-            )
+        share, rounds = rolling.unavailable, f"of {replicas:,} rounds down to {unavailable:,}"
+        leave = "no more old pods leave" if unavailable or stop.updated else "no old pod leaves"
+        message = (
+            f"a rolling update stops at {stop.updated:,} of {replicas:,} new pods: {stop.cause.summary}; "
+            f"and maxUnavailable {f'{share} {rounds}' if share.percent else f'is {share}'}, so {leave}"
+        )
         enough = least_unavailable(situation, workload, rolling, old)
         yield Remark(
             _RULE,

@@ -44,6 +44,7 @@ class _Linter:
         self.has_nodes = bool(len(situation.cluster.nodes))
         self._knows_levels = knows_levels or self.has_nodes or situation.cluster.matrix is not None
         self._has_extender = has_extender or annotations.declares_extender(situation)
+        self._known: dict[object, list[Remark]] = {}
         self._empty = placement.emptied(situation)
         kept = [each for each in sources.entries.values() if each.document.value is not None]
         self._subjects = {id(each): subject for each in kept if (subject := self._subject(each))}
@@ -94,7 +95,14 @@ class _Linter:
         plain = replace(subject.pod, spec=replace(subject.pod.spec, priority_class="", priority=0))
         if (pod := plain if plain.uid else situation.sources.admitted(plain)) is None:
             return
-        found = list(placement.on_nodes(self._empty, subject, pod))
+        # Pods that differ only in name get the same remarks.
+        if (
+            kind := id(subject)
+            if subject.workload
+            else replace(pod, name="", uid="", node=pod.node and "any", started=0)
+        ) not in self._known:
+            self._known[kind] = list(placement.on_nodes(self._empty, subject, pod))
+        found = self._known[kind]
         yield from (each for each in found if each.rule != "no-node-fits" or not (impossible or unknown))
         if not unreachable:
             yield from rollouts.deadlock(situation, subject)
@@ -150,7 +158,7 @@ def _from_reader(found: Diagnostic, has_cluster: bool) -> LintFinding | None:
     if rule is None:
         return None
     message, _, fix = found.message.partition("; ")
-    fix = fix or _FIXES.get(rule, "write what the message asks for")
+    fix = fix or _FIXES.get(rule, "change it so that the API server accepts it")
     return LintFinding(rule, RULES[rule].severity, found.object, found.file, found.line, message, fix, found.field)
 
 

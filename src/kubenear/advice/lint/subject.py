@@ -39,8 +39,7 @@ class Subject(Struct, frozen=True):
 
     @property
     def is_daemon(self) -> bool:
-        kind = self.workload.kind if self.workload else self.pod.owner and self.pod.owner.kind
-        return kind in ("DaemonSet", "Node")
+        return self.workload.kind == "DaemonSet" if self.workload else self.pod.belongs_to_node
 
     def at(self, *path: str | int) -> Any:
         return dig(self.document.value, path)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.situation import Situation
 from kubenear.advice.whatif.budgets import Ledger
-from kubenear.advice.whatif.replacing import Replacer, is_fixture
+from kubenear.advice.whatif.replacing import Replacer
 from kubenear.model.forecasts import Disruption, Fate
 from kubenear.model.node import CORDON, Node
 
@@ -27,7 +27,7 @@ def drain(situation: Situation, nodes: Sequence[Node]) -> Disruption:
         for pod in there:
             if pod.terminating:
                 cluster.set_pod(pod.key, None)
-            elif is_fixture(pod):
+            elif pod.belongs_to_node:
                 replacer.note(pod, Fate.STAYS, detail="it belongs to the node")
             else:
                 waiting.append(pod)

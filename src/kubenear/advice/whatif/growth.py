@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from kubenear.advice.situation import Situation
-from kubenear.advice.whatif.replacing import is_fixture
 from kubenear.engine.daemons import daemon_nodes
 from kubenear.manifests.expansion import pinned_to
 from kubenear.manifests.sources import reborn
@@ -22,7 +21,7 @@ def _copy(model: Node, number: int) -> Node:
 
 
 def daemons_of(situation: Situation, model: Node) -> list[Pod]:
-    """One from each DaemonSet that would run on such a node; and the model's own, where the input lacks their source."""
+    """One from each DaemonSet that would run on such a node, and the model's own whose source the input lacks."""
     sources, allowed = situation.sources, daemon_nodes([_copy(model, 0)])
     made = [
         pod
@@ -31,7 +30,7 @@ def daemons_of(situation: Situation, model: Node) -> list[Pod]:
         for pod in sources.make_pods(each, allowed)[0]
     ]
     there = situation.cluster.pods.by_node.get(model.name, {}).values()
-    return made + [pod for pod in there if is_fixture(pod) and not pod.terminating and sources.maker(pod) is None]
+    return made + [pod for pod in there if pod.belongs_to_node and not pod.terminating and sources.maker(pod) is None]
 
 
 def add_nodes(situation: Situation, model: Node, count: int, daemons: list[Pod]) -> list[Node]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from kubenear.advice.situation import Situation
-from kubenear.advice.whatif.replacing import Replacer, is_fixture
+from kubenear.advice.whatif.replacing import Replacer
 from kubenear.manifests.expansion import key_of
 from kubenear.manifests.kinds import display
 from kubenear.manifests.sources import reborn
@@ -73,7 +73,7 @@ def outages(situation: Situation, domains: Sequence[Domain], progress: Progress 
     cluster, before = situation.cluster, dict(situation.cluster.pods.by_key)
     sizes = Counter((pod.namespace, pod.owner) for pod in before.values() if pod.owner and not pod.terminating)
     families: Counter[str] = Counter()
-    examples = {(pod.namespace, pod.owner): pod for pod in before.values() if pod.owner and not is_fixture(pod)}
+    examples = {(pod.namespace, pod.owner): pod for pod in before.values() if pod.owner and not pod.belongs_to_node}
     titles = {key: _title(situation, pod) for key, pod in examples.items()}
     for key, title in titles.items():
         families[title] += sizes[key]
@@ -107,7 +107,7 @@ def _fail(situation: Situation, replacer: Replacer, pods: list[Pod]) -> None:
     replaced, unique = list[Pod](), list[Pod]()
     for pod in pods:
         toleration = next((each for each in pod.spec.tolerations if each.tolerates(UNREACHABLE)), None)
-        if is_fixture(pod):
+        if pod.belongs_to_node:
             replacer.note(pod, Fate.STAYS, detail="it belongs to the node")
         elif toleration and toleration.seconds is None:
             replacer.note(pod, Fate.STUCK, detail="it tolerates an unreachable node for ever, so it is never evicted")

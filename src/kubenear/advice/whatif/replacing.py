@@ -13,11 +13,6 @@ from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod
 
 
-def is_fixture(pod: Pod) -> bool:
-    """A DaemonSet's pod or a static one. It belongs to its node."""
-    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
-
-
 class Replacer:
     """One scenario's. The cluster must be inside a trial."""
 
