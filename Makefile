@@ -37,6 +37,7 @@ bench: .venv/.developing
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.large_group
+	$(BIN)/python -m benchmarks.outage
 	$(BIN)/python -m benchmarks.live race
 	$(BIN)/python -m benchmarks.live churn
 

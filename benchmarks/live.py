@@ -45,8 +45,7 @@ def count(plane, path):
     return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
 
 
-def bindings(plane):
-    """Yields once for each pod that is bound, or comes to be."""
+def watch_bound(plane):
     tls = ssl.create_default_context(cafile=plane.directory / "apiserver.crt")
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     link = http.client.HTTPSConnection("127.0.0.1", plane.port, context=tls, timeout=120)
@@ -55,7 +54,20 @@ def bindings(plane):
         "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
     }
     link.request("GET", f"{path_of('Pod', 'default')}?watch=1&fieldSelector=spec.nodeName!%3D", headers=headers)
-    return (None for line in link.getresponse() if line.startswith(b'{"type":"ADDED"'))
+    return link.getresponse()
+
+
+def bindings(plane):
+    """Yields once for each pod that is bound, or comes to be. The server may end a watch at any time."""
+    seen = set()
+    while True:
+        for line in watch_bound(plane):
+            if (
+                line.startswith(b'{"type":"ADDED"')
+                and (name := line.partition(b'"name":')[2].partition(b",")[0]) not in seen
+            ):
+                seen.add(name)
+                yield
 
 
 def start_kubenear(plane):
@@ -117,8 +129,7 @@ def churn(total="100000"):
             measure.header("Pods so far", "Resident MiB")
             for first in range(0, int(total), WAVE):
                 create(plane, map(passing_pod, range(first, first + WAVE)))
-                if sum(1 for _ in islice(bindings(plane), WAVE * 9 // 10)) < WAVE * 9 // 10:
-                    sys.exit("the watch ended before the pods were bound")
+                list(islice(bindings(plane), WAVE * 9 // 10))
                 plane.call("DELETE", path_of("Pod", "default"), {"gracePeriodSeconds": 0})
                 if (first + WAVE) % (int(total) // 10) == 0:
                     measure.row(f"{first + WAVE:,}", f"{mebibytes(running.process, 'VmRSS'):.0f}")

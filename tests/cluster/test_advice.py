@@ -167,6 +167,20 @@ def test_a_changed_template_is_rolled_out_over_the_pods_that_the_cluster_has(wor
     assert len(world.rest(lambda pods: any(map(waits, pods)))) == 3
 
 
+def test_a_snapshot_gets_the_same_advice_as_its_cluster(world, kubenear, tmp_path):
+    waived = deployment("waived", tolerations=[{"operator": "Exists"}])
+    waived["metadata"]["annotations"] = {"lint.kubenear/ignore": "tolerates-cordon"}
+    pair = deployment("pair", 2, affinity=apart("pair"))
+    world.start(
+        3, node("a"), node("b"), waived, pair, budget("pair", "pair", minAvailable=2), deployment("big", cpu="5")
+    )
+    kubenear("snapshot", path := tmp_path / "snapshot.json", "--kubeconfig", world.plane.kubeconfig)
+    for command in ("lint", "explain deploy/big", "explain -A", "whatif drain a", f"whatif outage --each {HOST}"):
+        answer = kubenear(*command.split(), "-f", path, "-o", "json")
+        assert (answer.exit_code, json.loads(answer.stdout)) == (1, world.ask(*command.split()))
+    assert world.ask("lint")["suppressed"] == 1
+
+
 def outcome(before, after, name, closed):
     """What was seen to become of a pod, in the words of a forecast. Some of those cannot be told apart here."""
     old, now = before[name]["metadata"]["uid"], after.get(name)

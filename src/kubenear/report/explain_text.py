@@ -85,11 +85,11 @@ def backlog_text(backlog: Backlog, width: int, everything: bool) -> str:
 def verdict(explanation: Explanation) -> str:
     pod, preemption = explanation.pod, explanation.preemption
     if explanation.node:
-        told = f"{pod} {'would go' if explanation.cause else 'goes'} to {explanation.node}"
+        told = f"{pod} goes to {explanation.node}"
         if explanation.distance is not None:
             matrix = f" (matrix {explanation.matrix_version})" if explanation.matrix_version else ""
             told += f", at distance {explanation.distance}{matrix}"
-        told += ", but no scheduler takes it" if explanation.cause else ""
+        told += ", if a scheduler takes it" if explanation.cause else ""
         told += f". It ties with {some(explanation.best[1:])}." if len(explanation.best) > 1 else "."
     elif preemption and explanation.group:
         own = f", among them {some(preemption.victims)}" if preemption.victims else ""

@@ -97,7 +97,7 @@ def anti_affinity(t: Telling) -> Told:
     if not blockers:
         return f"its pod anti-affinity matches pods that are nominated to {t.these}", []
     noun = domain_noun(term.topology_key)
-    verb = agree(len(t.failed), "has", "have") if noun == "node" else agree(len(t.failed), "is in", "are each in")
+    verb = agree(len(t.failed), "has", "have") if noun == "node" else agree(len(t.failed), "is in", "are in")
     holders = f"{t.these} {verb} one"
     facts = rollout_facts(t, blockers) or [f"in the way: {some((f'{pod.name} on {pod.node}' for pod in blockers), 3)}"]
     return f"its pod anti-affinity forbids a {noun} with a pod of {matched(term)}, and {holders}", facts
