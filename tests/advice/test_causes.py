@@ -114,7 +114,7 @@ def test_a_workload_means_its_first_pod_that_does_not_fit(kubenear):
         node("m"),
         workload("Deployment", "web", pod("web", namespace="shop", affinity=apart("web")), replicas=3),
     ]
-    for name in ("deploy/web", "deployment.apps/web", "shop/deploy/web", "Deployment/shop/web", "web"):
+    for name in ("deploy/web", "deployment.apps/web", "shop/deploy/web", "Deployment/shop/web"):
         explanation = advise(name, objects)
         assert (explanation.pod, explanation.cause.kind) == ("shop/web-2", "anti-affinity")
     alone = advise("web-2", objects)

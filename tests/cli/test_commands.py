@@ -53,6 +53,10 @@ def test_explain_prints_the_documented_json(kubenear):
         "matrix_version": None,
         "current_node": None,
         "group": None,
+        "cause": None,
+        "asked_node": None,
+        "why": "n1 is the only node that passes every filter.",
+        **{key: [] for key in ("closest", "other_pools", "fixes", "alternatives", "will_not_help")},
         "funnel": [{"after": "resources", "nodes": 1}],
         "notes": [],
         "nodes": [

@@ -111,4 +111,4 @@ def test_the_api_works_inside_a_running_event_loop(plane):
 def test_the_api_server_accepts_every_example(plane):
     files = [*(ROOT / "examples").glob("*.yaml"), ROOT / "examples/matrix/config-map.yaml"]
     result = plane.kubectl("create", "--dry-run=server", *(f"--filename={each}" for each in files))
-    assert result.stdout.count("created (server dry run)") == 16
+    assert result.stdout.count("created (server dry run)") == 17

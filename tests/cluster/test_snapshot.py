@@ -44,12 +44,14 @@ def test_a_snapshot_answers_as_the_cluster_does_and_holds_nothing_that_pods_run(
 
 
 def test_a_failure_leaves_the_old_file_and_a_missing_right_is_remembered(plane, kubenear, tmp_path):
-    plane.kubectl("create", "serviceaccount", "reader")
-    kubeconfig = plane.write_kubeconfig("reader", plane.token_of("reader", "default"))
+    plane.kubectl("create", "serviceaccount", "recorder")
+    kubeconfig = plane.write_kubeconfig("recorder", plane.token_of("recorder", "default"))
     (file := tmp_path / "cluster.json").write_text("old")
     assert (kubenear("snapshot", file, "--kubeconfig", kubeconfig).exit_code, file.read_text()) == (2, "old")
-    plane.kubectl("create", "clusterrole", "reader", "--verb=list", "--resource=nodes,pods")
-    plane.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--serviceaccount=default:reader")
+    plane.kubectl("create", "clusterrole", "recorder", "--verb=list", "--resource=nodes,pods")
+    plane.kubectl(
+        "create", "clusterrolebinding", "recorder", "--clusterrole=recorder", "--serviceaccount=default:recorder"
+    )
     plane.create(node("n", rack="r1"), pod("p", near={"affinity": f"{RACK}=r1"}))
     until(lambda: kubenear("snapshot", file, "--kubeconfig", kubeconfig).exit_code == 0, "the right to apply")
     result = kubenear("plan", "-f", file)

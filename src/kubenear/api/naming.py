@@ -40,7 +40,7 @@ def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_firs
         try:
             return find_pod(wanted.removeprefix("Pod/") if wanted.count("/") == 2 else wanted, gathered, anywhere)
         except InputError:
-            if not (kind or found or workloads_first):
+            if not (kind or workloads_first):
                 raise
     if len(found) == 1:
         return found[0]

@@ -20,6 +20,7 @@ Domain = tuple[str, list[Node]]
 
 _TAINTS = replace(UNREACHABLE, effect=Effect.NO_SCHEDULE), UNREACHABLE
 _MOST_CAUSES = 200
+"""Of all the outages together. Further kinds of pods that do not fit get kube-scheduler's message, which is quicker."""
 _OLD = " (terminating)"
 """Added to the name of an evicted pod, so that its replacement can go by the plain one."""
 
@@ -82,7 +83,7 @@ def outages(situation: Situation, domains: Sequence[Domain], progress: Progress 
             progress("Failing domains", done, len(domains))
         names = sorted(node.name for node in nodes)
         pods = [pod for each in names for pod in cluster.pods.by_node.get(each, {}).values() if not pod.terminating]
-        replacer = Replacer(situation, set(names), before, _MOST_CAUSES if len(domains) == 1 else 1)
+        replacer = Replacer(situation, set(names), before, max(1, _MOST_CAUSES // len(domains)))
         with cluster.trial():
             for node in nodes:
                 cluster.set_node(node.name, replace(node, taints=tuple(dict.fromkeys((*node.taints, *_TAINTS)))))
