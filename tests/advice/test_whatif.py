@@ -1,9 +1,12 @@
 """Drains, outages and capacity, offline."""
 
 import json
+import os
 
 import pytest
 
+from benchmarks import workloads
+from kubenear.api.workers import answers
 from tests.support.objects import (
     HOST,
     RACK,
@@ -235,3 +238,24 @@ def test_no_number_of_nodes_helps_where_they_would_be_of_the_wrong_kind(whatif):
 def test_a_pod_that_tolerates_the_cordon_is_flagged_even_if_it_would_move(kubenear):
     objects = [*ZONES, replica("sticky", "c", tolerations=[{"operator": "Exists"}])]
     assert "default/sticky: it tolerates the cordon" in kubenear("whatif", "drain", "c", objects=objects).stdout
+
+
+def test_outages_that_are_shared_among_processes_come_out_the_same(whatif, monkeypatch):
+    objects = [
+        *workloads.fleet(200),
+        *(owned(each, "ReplicaSet", each["metadata"]["labels"]["app"]) for each in workloads.pods("spread", 300)),
+    ]
+    alone = whatif("outage --each rack", objects)
+    monkeypatch.setattr("kubenear.api.questions._PODS_WORTH_FORKING", 0)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    assert whatif("outage --each rack", objects) == alone
+
+
+def test_the_share_of_a_process_that_dies_is_done_without_it(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
+    parent = os.getpid()
+
+    def square(number):
+        return os._exit(1) if number == 3 and os.getpid() != parent else number * number
+
+    assert list(answers(square, 8, worth_forking=True)) == [number * number for number in range(8)]

@@ -11,13 +11,15 @@ from kubenear.advice.situation import Situation
 from kubenear.advice.whatif import capacity, drain, outage
 from kubenear.api.asking import Files, Keywords, situate, warnings_of
 from kubenear.api.naming import find_subject
+from kubenear.api.workers import answers
 from kubenear.inputs import Gathered
 from kubenear.model.diagnostic import Diagnostic, counted
 from kubenear.model.findings import LintReport
-from kubenear.model.forecasts import Capacity, Forecast
+from kubenear.model.forecasts import Capacity, Disruption, Forecast
 from kubenear.model.results import Backlog, Progress
 
 _EXTENDERS = "extenders"
+_PODS_WORTH_FORKING = 2000
 
 
 def _nothing(_kind: str, _value: object) -> bool:
@@ -56,9 +58,13 @@ def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **
     gathered, situation = situate(files, keywords, _nothing, needs_nodes=True)
     domains = outage.each_domain(situation, each) if each is not None else [outage.named_domain(situation, labels)]
     warnings = _settled(gathered, situation, keywords.get("progress"))
-    return Forecast(
-        event="outage", scenarios=tuple(outage.outages(situation, domains, keywords.get("progress"))), warnings=warnings
-    )
+    progress, scenarios = keywords.get("progress"), list[Disruption]()
+    large = len(situation.cluster.pods.by_key) >= _PODS_WORTH_FORKING
+    for scenario in answers(outage.Outages(situation, domains).play, len(domains), large):
+        scenarios.append(scenario)
+        if progress:
+            progress("Failing domains", len(scenarios), len(domains))
+    return Forecast(event="outage", scenarios=tuple(scenarios), warnings=warnings)
 
 
 def whatif_capacity(

@@ -34,6 +34,8 @@ class Cluster:
         self.matrix = inventory.matrix
         self.epoch = 0
         """Counts the changes after which no rule's state can be kept: nodes, namespaces and the matrix."""
+        self.rows_version = 0
+        """Counts the nodes that have come or gone, which moves the rows."""
         self.pod_sets_version = 0
         self.settings_version = 0
         """Counts the changes to budgets and nominees."""
@@ -101,6 +103,7 @@ class Cluster:
             self.nodes.put(node)
             if old is None:
                 self.pods.node_added(name)
+        self.rows_version += old is None or node is None
         if old is None or node is None or old.labels != node.labels:
             self._network = None
         self.epoch += 1

@@ -1,6 +1,7 @@
 """Decisions on a changing cluster. The planner, the explainer and the live scheduler all come through here."""
 
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,11 +10,13 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.cluster import Cluster
 from kubenear.engine.cycle import Cycle
 from kubenear.engine.failure import AWAITS_VICTIMS, NEVER_PREEMPTS, NO_NODES, NO_VICTIMS, diagnose, unavailable
-from kubenear.engine.preemption import Eviction, Preemptor
+from kubenear.engine.preemption import Eviction, Harms, Preemptor
 from kubenear.engine.residents import Cleared, Residents
 from kubenear.engine.rulebook import Rulebook, cache_size
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
+
+_MOST_HARMS = 64
 
 
 class Decision(Struct, frozen=True, gc=False):
@@ -32,7 +35,7 @@ class Engine:
         self.cluster = cluster
         self._profiles = {profile.scheduler_name: profile for profile in profiles}
         self._default = profiles[0]
-        self._epoch = self._horizon = self._pod_sets_version = -1
+        self._epoch = self._rows_version = self._horizon = self._pod_sets_version = -1
 
     def on(self, cluster: Cluster) -> "Engine":
         """One with the same profiles, for another cluster."""
@@ -50,11 +53,12 @@ class Engine:
         cluster = self.cluster
         if self._epoch != cluster.epoch:
             self._epoch, self._horizon = cluster.epoch, -1
-            self._rulebook, self._residents = Rulebook(cluster), Residents(cluster)
+            self._rulebook, self._harms = Rulebook(cluster), lru_cache(_MOST_HARMS)(lambda *_: Harms(cluster))
+            if self._rows_version != cluster.rows_version:
+                self._rows_version, self._residents = cluster.rows_version, Residents(cluster)
         if self._horizon != cluster.pods.horizon or self._pod_sets_version != cluster.pod_sets_version:
             self._horizon, self._pod_sets_version = cluster.pods.horizon, cluster.pod_sets_version
             self._cycles: dict[Hashable, Cycle] = {}
-            self._preemptors: dict[Cycle, Preemptor] = {}
             self._failures: dict[Cycle, tuple[Hashable, Decision]] = {}
         key: Hashable = pod.spec, pod.labels, pod.namespace, pod.network, pod.owner
         if pod.spec.volumes:
@@ -63,7 +67,6 @@ class Engine:
         if cycle is None:
             if len(self._cycles) >= cache_size(cluster) // 2:
                 oldest = self._cycles.pop(next(iter(self._cycles)))
-                self._preemptors.pop(oldest, None)
                 self._failures.pop(oldest, None)
             cycle = self._cycles[key] = Cycle(cluster, self._rulebook, pod, self.profile(pod))
         return cycle
@@ -94,9 +97,7 @@ class Engine:
         cluster.set_pod(pod.key, replace(pod, node=node))
 
     def preemptor(self, cycle: Cycle) -> Preemptor:
-        if cycle not in self._preemptors:
-            self._preemptors[cycle] = Preemptor(cycle, self._residents)
-        return self._preemptors[cycle]
+        return Preemptor(cycle, self._residents, self._harms)
 
     def cleared(self, priority: int) -> Cleared:
         """Every node without its pods of lower priority. Call `cycle` first."""

@@ -150,7 +150,7 @@ class Obstacles:
 
     def _on(self, names: set[str]) -> list[Pod]:
         by_node = self._cluster.pods.by_node
-        return [pod for name in sorted(names) if name in self._nodes.rows for pod in by_node[name].values()]
+        return [pod for name in sorted(names) if name in self._nodes.rows for _, pod in sorted(by_node[name].items())]
 
     def _picked(self, mask: Mask) -> list[Node]:
         return list(map(self._nodes.nodes.__getitem__, mask.nonzero()[0].tolist()))

@@ -4,12 +4,14 @@ Every candidate node is tried at once. All of its lower pods are taken off, and 
 one per node in each, the most important first. A pod whose return breaks the fit is a victim.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.cluster import Cluster
 from kubenear.engine.cycle import Cycle, passes
 from kubenear.engine.journal import Change, Follower
 from kubenear.engine.residents import Cleared, Residents
@@ -34,24 +36,30 @@ class Eviction(Struct, frozen=True):
     victims: tuple[Pod, ...]
 
 
-class Preemptor(Follower):
-    """The search for one kind of pod. Where only a node's own pods matter, its answer is kept until they change."""
+class Harms(Follower):
+    """What preempting on each node would cost. Where only a node's own pods matter, it holds until they change."""
 
     patience = 4096
 
-    def __init__(self, cycle: Cycle, residents: Residents) -> None:
-        super().__init__(cycle.cluster.pods.journal)
-        self._cycle, self._cluster, self._residents = cycle, cycle.cluster, residents
-        self._basis: object = None
-        """What the answers that are kept were worked out under."""
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.pods.journal)
+        self._nodes = cluster.nodes
 
     def rebuild(self) -> None:
-        self._known = self._cluster.nodes.constant(False)
-        self._harm = np.zeros(len(self._known), dtype=_HARM)
+        self.known = self._nodes.constant(False)
+        self.of_node = np.zeros(len(self.known), dtype=_HARM)
         """No victims means that preemption does not help there."""
 
     def follow(self, changes: list[Change]) -> None:
-        self._known[[row for _, row, _ in changes if row is not None]] = False
+        self.known[[row for _, row, _ in changes if row is not None]] = False
+
+
+class Preemptor:
+    """The search for one kind of pod."""
+
+    def __init__(self, cycle: Cycle, residents: Residents, kept: Callable[..., Harms]) -> None:
+        """`kept` gives the harms that were worked out under the same arguments, for this kind of pod or another."""
+        self._cycle, self._cluster, self._residents, self._kept = cycle, cycle.cluster, residents, kept
 
     def choose(self, pod: Pod, curable: Mask) -> Eviction | None:
         rows, rules = self._candidates(pod, curable)
@@ -74,7 +82,6 @@ class Preemptor(Follower):
 
     def _candidates(self, pod: Pod, curable: Mask) -> tuple[Rows, list[Filter]]:
         """The nodes where evictions help, with `_harm` current for them, and the rules that they bear on."""
-        self.sync()
         self._residents.sync()
         hopeful, rules = curable & self._cycle.static, []
         for rule in self._cycle.moving:
@@ -85,12 +92,11 @@ class Preemptor(Follower):
             if cleared.mattered or self._cluster.nominees:
                 rules.append(rule)
         local = all(rule.local for rule in rules) and not self._cluster.nominees
-        basis = (rules, self._cluster.settings_version) if local else None
-        if basis is None or basis != self._basis:
-            self._known[:], self._basis = False, basis
-        stale = (hopeful & ~self._known).nonzero()[0]
+        harms = self._kept(pod.priority, self._cluster.settings_version, *rules) if local else Harms(self._cluster)
+        harms.sync()
+        self._harm, stale = harms.of_node, (hopeful & ~harms.known).nonzero()[0]
         self._harm[stale], _ = self._try(pod, rules, stale)
-        self._known[stale] = True
+        harms.known[stale] = True
         return (hopeful & (self._harm["victims"] > 0)).nonzero()[0], rules
 
     def _try(self, pod: Pod, rules: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:

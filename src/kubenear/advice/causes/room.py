@@ -27,7 +27,7 @@ def resources(t: Telling) -> Told:
         for pod in cluster.pods.by_node.get(best.name, {}).values()
         if resource in dict(demand_of(pod.spec.resources).requests)
     ]
-    users.sort(key=lambda pod: -dict(demand_of(pod.spec.resources).requests)[resource])
+    users.sort(key=lambda pod: (-dict(demand_of(pod.spec.resources).requests)[resource], pod.key))
     if users:
         facts.append(f"on {best.name} it is taken by {names(users)}")
     if "room is held" in t.detail(best) or len(users) == 0:

@@ -55,4 +55,4 @@ class Telling(Struct, frozen=True):
     def residents(self) -> Iterator[Pod]:
         """The pods on the failed nodes."""
         by_node = self.situation.cluster.pods.by_node
-        return (pod for node in self.failed for pod in by_node.get(node.name, {}).values())
+        return (pod for node in self.failed for _, pod in sorted(by_node.get(node.name, {}).items()))

@@ -1,7 +1,7 @@
 """Nodes that stop answering. They stay in the cluster, tainted, and their pods never finish terminating."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -14,7 +14,6 @@ from kubenear.model.diagnostic import InputError, did_you_mean, level_noun, quot
 from kubenear.model.forecasts import Disruption, Fate
 from kubenear.model.node import UNREACHABLE, Effect, Node
 from kubenear.model.pod import Pod
-from kubenear.model.results import Progress
 
 Domain = tuple[str, list[Node]]
 
@@ -69,28 +68,29 @@ def named_domain(situation: Situation, items: Sequence[str]) -> Domain:
     return ", ".join(told), list(nodes.values())
 
 
-def outages(situation: Situation, domains: Sequence[Domain], progress: Progress | None) -> Iterator[Disruption]:
-    """Each starts from the cluster as it is."""
-    cluster, before = situation.cluster, dict(situation.cluster.pods.by_key)
-    sizes = Counter((pod.namespace, pod.owner) for pod in before.values() if pod.owner and not pod.terminating)
-    families: Counter[str] = Counter()
-    examples = {(pod.namespace, pod.owner): pod for pod in before.values() if pod.owner and not pod.belongs_to_node}
-    titles = {key: _title(situation, pod) for key, pod in examples.items()}
-    for key, title in titles.items():
-        families[title] += sizes[key]
-    for done, (name, nodes) in enumerate(domains):
-        if progress:
-            progress("Failing domains", done, len(domains))
+class Outages:
+    """Each starts from the cluster as it is, and leaves it so."""
+
+    def __init__(self, situation: Situation, domains: Sequence[Domain]) -> None:
+        self._situation, self._domains, self._before = situation, domains, dict(situation.cluster.pods.by_key)
+        owned = [pod for pod in self._before.values() if pod.owner and not (pod.terminating or pod.belongs_to_node)]
+        examples = {(pod.namespace, pod.owner): pod for pod in owned}
+        self._titles = {key: _title(situation, pod) for key, pod in examples.items()}
+        self._sizes = Counter(self._titles[pod.namespace, pod.owner] for pod in owned)
+
+    def play(self, number: int) -> Disruption:
+        (name, nodes), cluster = self._domains[number], self._situation.cluster
         names = sorted(node.name for node in nodes)
-        pods = [pod for each in names for pod in cluster.pods.by_node.get(each, {}).values() if not pod.terminating]
-        replacer = Replacer(situation, set(names), before, max(1, _MOST_CAUSES // len(domains)))
+        there = sorted(item for each in names for item in cluster.pods.by_node.get(each, {}).items())
+        pods = [pod for _, pod in there if not pod.terminating]
+        replacer = Replacer(self._situation, set(names), self._before, max(1, _MOST_CAUSES // len(self._domains)))
         with cluster.trial():
             for node in nodes:
                 cluster.set_node(node.name, replace(node, taints=tuple(dict.fromkeys((*node.taints, *_TAINTS)))))
-            _fail(situation, replacer, pods)
-        hit = Counter(titles.get((pod.namespace, pod.owner)) for pod in pods if pod.owner)
-        down = sorted(title for title, count in hit.items() if title and count == families[title])
-        yield Disruption(name, tuple(names), replacer.ordered(), tuple(down))
+            _fail(self._situation, replacer, pods)
+        hit = Counter(self._titles.get((pod.namespace, pod.owner)) for pod in pods)
+        down = sorted(title for title, count in hit.items() if title and count == self._sizes[title])
+        return Disruption(name, tuple(names), replacer.ordered(), tuple(down))
 
 
 def _title(situation: Situation, pod: Pod) -> str:
@@ -118,8 +118,7 @@ def _fail(situation: Situation, replacer: Replacer, pods: list[Pod]) -> None:
             maker = situation.maker(pod)
             kind = pod.owner.kind if pod.owner else maker and maker.kind
             (unique if kind == "StatefulSet" or (maker and maker.awaits_termination) else replaced).append(pod)
-    # Replicas side by side share their rules' state.
-    replacer.replace(sorted(replaced, key=lambda pod: pod.key))
+    replacer.replace(replaced)
     for pod in unique:
         situation.cluster.set_pod(pod.key + _OLD, None)
     for pod in unique:

@@ -86,9 +86,17 @@ class Sums(dict[str, Ints]):
 
     def add_all(self, key: str, by_node: dict[str, int], amount: int) -> int:
         """Returns the work that it took."""
+        rows, column = self._nodes.rows, self._nodes.label(key)
+        sums, total = self[key] if key in self else column.zeros(), 0
+        # Indexing an array's buffer is several times quicker than indexing the array.
+        cells, codes = sums.data, column.codes.data
         for name, count in by_node.items():
-            if name in self._nodes.rows:
-                self.add(key, self._nodes.rows[name], count * amount)
+            if name in rows and (code := codes[rows[name]]) != ABSENT:
+                cells[code] += count * amount
+                total += count
+        if total:
+            self[key] = sums
+            self.total += total * amount
         return len(by_node)
 
     def at(self, key: str, row: int) -> int:

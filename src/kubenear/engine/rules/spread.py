@@ -85,12 +85,13 @@ class Tally:
         """int64, (domains + 1,)."""
         rows, work = self._cluster.nodes.rows, 0
         cohorts = self._cluster.pods.cohorts.selected(self._selector) if self._selector else ()
+        counts, codes, eligible = self.counts.data, self.codes.data, self.eligible.data
         for (namespace, _, terminating), by_node in cohorts:
             if namespace == self._namespace and not terminating:
                 work += len(by_node)
                 for name, count in by_node.items():
-                    if name in rows and self.eligible[rows[name]]:
-                        self.counts[self.codes[rows[name]]] += count
+                    if name in rows and eligible[row := rows[name]]:
+                        counts[codes[row]] += count
         return work
 
     def selects(self, pod: Pod) -> bool:
