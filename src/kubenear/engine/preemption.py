@@ -36,6 +36,19 @@ class Eviction(Struct, frozen=True):
     victims: tuple[Pod, ...]
 
 
+class _Victims(Struct, frozen=True):
+    """Those that one search found, on all of its nodes."""
+
+    pods: list[Pod]
+    slots: Rows
+    rows: Rows
+    """Of each slot, ascending."""
+
+    def on(self, row: int) -> tuple[Pod, ...]:
+        first, end = self.rows.searchsorted((row, row + 1))
+        return tuple(self.pods[slot] for slot in self.slots[first:end].tolist())
+
+
 class Harms(Follower):
     """What preempting on each node would cost. Where only a node's own pods matter, it holds until they change."""
 
@@ -49,6 +62,8 @@ class Harms(Follower):
         self.known = self._nodes.constant(False)
         self.of_node = np.zeros(len(self.known), dtype=_HARM)
         """No victims means that preemption does not help there."""
+        self.victims = np.empty(len(self.known), dtype=object)
+        """For each node, the `_Victims` of the search that last tried it."""
 
     def follow(self, changes: list[Change]) -> None:
         self.known[[row for _, row, _ in changes if row is not None]] = False
@@ -62,26 +77,25 @@ class Preemptor:
         self._cycle, self._cluster, self._residents, self._kept = cycle, cycle.cluster, residents, kept
 
     def choose(self, pod: Pod, curable: Mask) -> Eviction | None:
-        rows, rules = self._candidates(pod, curable)
+        rows, harms = self._candidates(pod, curable)
         if not len(rows):
             return None
         if self._cycle.near:
             rows = self._cycle.near.nearest(rows)
         for name in _HARM.names or ():
-            harm = self._harm[name].take(rows)
+            harm = harms.of_node[name][rows]
             rows = rows[harm == harm.min()]
-        _, slots = self._try(pod, rules, rows[:1])
-        return Eviction(rows.item(0), tuple(self._residents.pods[slot] for slot in slots))
+        return Eviction(rows.item(0), harms.victims[rows[0]].on(rows.item(0)))
 
     def prices(self, pod: Pod, curable: Mask) -> tuple[Rows, Ints]:
         """The nodes where evictions would let the pod in, and their harm as a number that can be added up."""
-        rows, _ = self._candidates(pod, curable)
-        harm = self._harm.take(rows)
+        rows, harms = self._candidates(pod, curable)
+        harm = harms.of_node.take(rows)
         ranks = np.unique(harm["top_priority"], return_inverse=True)[1]
         return rows, (harm["violations"] << 32) + (ranks << 16) + harm["victims"]
 
-    def _candidates(self, pod: Pod, curable: Mask) -> tuple[Rows, list[Filter]]:
-        """The nodes where evictions help, with `_harm` current for them, and the rules that they bear on."""
+    def _candidates(self, pod: Pod, curable: Mask) -> tuple[Rows, Harms]:
+        """The nodes where evictions help, and harms that are current for them."""
         self._residents.sync()
         hopeful, rules = curable & self._cycle.static, []
         for rule in self._cycle.moving:
@@ -94,10 +108,11 @@ class Preemptor:
         local = all(rule.local for rule in rules) and not self._cluster.nominees
         harms = self._kept(pod.priority, self._cluster.settings_version, *rules) if local else Harms(self._cluster)
         harms.sync()
-        self._harm, stale = harms.of_node, (hopeful & ~harms.known).nonzero()[0]
-        self._harm[stale], _ = self._try(pod, rules, stale)
+        stale, residents = (hopeful & ~harms.known).nonzero()[0], self._residents
+        harms.of_node[stale], slots = self._try(pod, rules, stale)
+        harms.victims[stale] = _Victims(residents.pods, slots, residents.records["row"][slots])
         harms.known[stale] = True
-        return (hopeful & (self._harm["victims"] > 0)).nonzero()[0], rules
+        return (hopeful & (harms.of_node["victims"] > 0)).nonzero()[0], harms
 
     def _try(self, pod: Pod, rules: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:
         """The harm on each of these nodes, and the slots of all their victims."""
@@ -105,7 +120,7 @@ class Preemptor:
         slots = residents.below(pod.priority, rows)
         if not len(slots):
             return harm, slots
-        positions = np.searchsorted(rows, residents.records["row"].take(slots))
+        positions = np.searchsorted(rows, residents.records["row"][slots])
         violating = self._violating(slots, positions)
         if violating.any():
             order = np.lexsort((~violating, positions))
@@ -139,7 +154,7 @@ class Preemptor:
         violating, pods = np.zeros(len(slots), dtype=np.bool_), self._residents.pods
         if not self._cluster.budgets:
             return violating
-        _, first, kinds = np.unique(self._residents.records["kind"].take(slots), return_index=True, return_inverse=True)
+        _, first, kinds = np.unique(self._residents.records["kind"][slots], return_index=True, return_inverse=True)
         covering = [self._cluster.protecting(pods[slot]) for slot in slots.take(first).tolist()]
         budgets = list({budget for found in covering for budget in found})
         numbers = {budget: number for number, budget in enumerate(budgets)}

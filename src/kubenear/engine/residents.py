@@ -28,7 +28,7 @@ class Residents(Follower):
     def rebuild(self) -> None:
         self.pods: list[Pod] = []
         self.records = np.zeros(0, dtype=_RECORD)
-        """One for each slot, and then some spare."""
+        """One for each slot, and then some spare. Index a field with [], since its `take` first copies all of it."""
         self._kinds: dict[Hashable, int] = {}
         self._exemplars: list[Pod] = []
         """One pod of each kind. Pods of one kind measure alike."""
@@ -52,14 +52,14 @@ class Residents(Follower):
             if row not in ordered:
                 ordered[row] = self._by_importance(row)
         slots: Rows = np.concatenate([rows[:0], *map(ordered.__getitem__, rows.tolist())])
-        return slots.compress(self.records["priority"].take(slots) < priority)
+        return slots.compress(self.records["priority"][slots] < priority)
 
     def measured(self, slots: Rows, measure: Measure, *arguments: Hashable) -> Ints:
         """int64, (slots,)."""
         table = self._tables(measure, arguments)
         if newer := self._exemplars[len(table[0]) :]:
             table[0] = np.append(table[0], [measure(pod, *arguments) for pod in newer])
-        amounts: Ints = table[0].take(self.records["kind"].take(slots))
+        amounts: Ints = table[0].take(self.records["kind"][slots])
         return amounts
 
     def _by_importance(self, row: int) -> Rows:
@@ -107,7 +107,7 @@ class Load(Follower):
         slots = (residents.records["priority"][: len(residents.pods)] < self._priority).nonzero()[0]
         self.sums = np.zeros(len(residents.cluster.nodes), dtype=np.int64)
         np.add.at(
-            self.sums, residents.records["row"].take(slots), residents.measured(slots, self._measure, *self._arguments)
+            self.sums, residents.records["row"][slots], residents.measured(slots, self._measure, *self._arguments)
         )
 
     def follow(self, changes: list[Change]) -> None:
