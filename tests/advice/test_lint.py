@@ -336,6 +336,12 @@ def test_the_fix_for_a_deadlock_is_one_that_ends_it(lint):
     assert lint([*NODES, web(replicas=5, affinity=apart("web"), top=rolling(maxUnavailable=3))]) == []
 
 
+def test_a_number_that_could_not_be_read_gives_no_finding_about_another_object(lint):
+    workers = workload("Job", "workers", pod("x", near={"group": "g"}), parallelism="4")
+    objects = [workers, ours("Job", group="g", group_size="5"), web(replicas="3"), budget("b", "web", minAvailable=2)]
+    assert {each["rule"] for each in lint(objects)} == {"invalid-field"}
+
+
 def test_one_broken_object_hides_no_other_and_broken_syntax_stops_it(kubenear, lint):
     found = lint([pod("a", nodeSelector={"x": 1}), pod("b", tolerations=[{"operator": "Exists"}])])
     assert [each["object"] for each in found] == ["Pod/default/a", "Pod/default/b"]

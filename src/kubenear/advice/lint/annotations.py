@@ -126,6 +126,8 @@ def unreachable_size(subject: Subject, others: Iterable[Subject]) -> Remarks:
         and each is not subject
         and (each.pod.namespace, each.pod.network.group) == (subject.pod.namespace, rules.group)
     ]
+    if any(each.faulty for each in mates):
+        return
     counts = [_at_once(each.workload, each.document.value) if each.workload else 1 for each in (subject, *mates)]
     if None in counts or (total := sum(filter(None, counts))) >= rules.group_size:
         return

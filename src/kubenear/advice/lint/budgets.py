@@ -34,7 +34,7 @@ def blocks_all(situation: Situation, budget: Budget, subjects: list[Subject]) ->
         yield Remark(_RULE, path, f"{terms_of(budget)} allows no eviction, so every drain hangs", fix)
         return
     # A pod whose controller is not in the input stands for any number.
-    counts = [None if each.pod.owner else _most_replicas(situation, each) for each in covered]
+    counts = [None if each.pod.owner or each.faulty else _most_replicas(situation, each) for each in covered]
     if None not in counts and 0 < (total := sum(filter(None, counts))) <= must_stay(budget, total):
         yield Remark(
             _RULE,

@@ -56,11 +56,11 @@ class _Linter:
         """What a controller of the input has made is that controller's matter."""
         value, sources = entry.value, self._situation.sources
         if isinstance(value, Pod) and not (value.finished or sources.maker(value)):
-            return Subject(entry.document, value, None)
+            return Subject(entry.document, value, None, entry.faulty)
         if isinstance(value, Workload) and not (
             value.owner and (value.owner.kind, value.namespace, value.owner.name) in sources.entries
         ):
-            return Subject(entry.document, value.template, value)
+            return Subject(entry.document, value.template, value, entry.faulty)
         return None
 
     def remarks(self, entry: Entry) -> Remarks:

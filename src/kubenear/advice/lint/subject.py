@@ -28,6 +28,8 @@ class Subject(Struct, frozen=True):
     pod: Pod
     """As it is written. For a workload, its template."""
     workload: Workload | None
+    faulty: bool
+    """It was read with an error, so `pod` and `workload` may not be what its author meant."""
 
     @property
     def spec(self) -> Path:
