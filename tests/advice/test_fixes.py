@@ -165,6 +165,20 @@ def test_the_control_plane_never_leads_even_if_nothing_else_is_a_patch():
     assert "control-plane" in explanation.alternatives[-1].summary
 
 
+def test_a_higher_priority_is_offered_only_where_it_would_work():
+    def told(*others):
+        explanation = advise("p", [node("n"), *others, pod("p", {"app": "p"}, cpu="4")])
+        return [each.summary for each in explanation.alternatives if "priority" in each.summary] + list(
+            explanation.will_not_help
+        )
+
+    nominee = pod("next", cpu="4", priority=7) | {"status": {"nominatedNodeName": "n"}}
+    assert told(pod("old", cpu="4", priority=7, on="n")) == ["give it a priority above 7"]
+    assert told(nominee) == ["give it a higher priority"]
+    assert told(pod("old", cpu="4", priority=2 * 10**9, on="n")) == ["a higher priority"]
+    assert told(pod("old", {"app": "p"}, cpu="4", on="n")) == ["a higher priority (it would evict its own replicas)"]
+
+
 def test_nobody_is_sent_to_a_dead_node():
     explanation = advise("p", [node("n", taints=[taint("node.kubernetes.io/unreachable")]), pod("p")])
     assert (explanation.cause.summary, explanation.fixes) == ("n is unreachable", ())

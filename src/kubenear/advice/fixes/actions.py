@@ -1,5 +1,6 @@
 """Remedies that are no patch: other nodes, a higher priority, pods or nodes taken away. And those that fail."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -13,7 +14,6 @@ from kubenear.advice.words import agree, amount, domain_noun, either, names, whe
 from kubenear.engine.obstacles import Obstacles
 from kubenear.engine.rule import Stage
 from kubenear.manifests.sources import reborn
-from kubenear.model.diagnostic import counted
 from kubenear.model.labels import HOSTNAME, ZONE, Labels
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -26,7 +26,8 @@ _VOLUME_STAGES = (Stage.VOLUMES, Stage.VOLUME_ZONES)
 
 
 def _is_sibling(other: Pod, pod: Pod) -> bool:
-    return other.owner == pod.owner if pod.owner else bool(pod.labels) and other.labels == pod.labels
+    alike = other.owner == pod.owner if pod.owner else bool(pod.labels) and other.labels == pod.labels
+    return alike and other.namespace == pod.namespace
 
 
 class Actions:
@@ -92,8 +93,8 @@ class Actions:
             for each in started:
                 cluster.set_pod(each.key, None)
             feasible = Obstacles(self._situation.engine, pod).feasible() if started else []
-            domains = [node.labels[key] for node in feasible if key in node.labels and node.labels[key] not in homes]
-            for domain in sorted(set(domains), key=lambda each: (-domains.count(each), each))[:3]:
+            domains = Counter(node.labels[key] for node in feasible if node.labels.get(key) not in (None, *homes))
+            for domain, _ in domains.most_common(3):
                 best = best or self._all_in(members, key, domain)
         if best:
             domain, holds, node = best
@@ -107,10 +108,10 @@ class Actions:
             lose = f"{names(started)} {agree(len(started), 'loses its', 'lose their')} work"
             chose = f"they chose a {domain_noun(key)} that holds only {len(started):,}{held}"
             yield Alternative(
-                f"restart the whole job in {domain}, which has room for {holds:,}", node, f"{lose}; {chose}"
+                f"restart the whole job in {domain}, which has room for {holds}", node, f"{lose}; {chose}"
             )
 
-    def _all_in(self, members: list[Pod], key: str, domain: str) -> tuple[str, int, str] | None:
+    def _all_in(self, members: list[Pod], key: str, domain: str) -> tuple[str, str, str] | None:
         """How many the domain holds, if that is all of them; and the pod's node."""
         spare = [reborn(self._pod, f"{self._pod.name}+{number}") for number in range(len(members))]
         pinned = [
@@ -119,12 +120,10 @@ class Actions:
         ]
         with self._cluster.trial():
             nodes = {each.pod: each.node for each in self._situation.settle(pinned).pods}
-        node = nodes[self._pod.key]
-        return (
-            (domain, sum(map(bool, nodes.values())), node)
-            if node and all(nodes[each.key] for each in members)
-            else None
-        )
+        node, holds = nodes[self._pod.key], sum(map(bool, nodes.values()))
+        if not (node and all(nodes[each.key] for each in members)):
+            return None
+        return domain, f"{holds:,}{' or more' if holds == len(nodes) else ''}", node
 
     def _more_nodes(self) -> Iterator[Alternative]:
         spread = (each.subject for cohort in self._cohorts for each in cohort.obstacles if each.stage is Stage.SPREAD)
@@ -134,22 +133,19 @@ class Actions:
         for number, cohort in enumerate(each for each in self._cohorts if not each.control_plane):
             for node in cohort.nodes:
                 models.setdefault((number, node.labels.get(key)), node)
-        tried = [(node, node) for node in list(models.values())[:_MOST_MODELS]]
-        helping = [(model, then) for model, place in tried if (then := self._with_node(model, place))]
+        tried = list(models.values())[:_MOST_MODELS]
+        helping = [(model, then) for model in tried if (then := self._with_node(model, model))]
         for model, then in helping[:1]:
             place = f" in {model.labels[key]}" if key in model.labels else ""
             yield Alternative(f"add a node like {model.name}{place}", then, "one more node to pay for")
         vain = sorted(
-            {node.labels[key] for node, _ in tried if key in node.labels}
-            - {node.labels.get(key) for node, _ in helping}
+            {node.labels[key] for node in tried if key in node.labels} - {node.labels.get(key) for node, _ in helping}
         )
         if helping and vain and len(tried) == len(models):
             self.useless.append(f"more nodes in {either(vain)}")
         elif tried and not (helping or self._companions):
             self.useless.append(
-                "more nodes like the present ones"
-                if len(tried) == len(models)
-                else f"more nodes like {names(node for node, _ in tried)}"
+                "more nodes like the present ones" if len(tried) == len(models) else f"more nodes like {names(tried)}"
             )
         if not helping:
             yield from self._larger_node()
@@ -200,30 +196,33 @@ class Actions:
                 )
                 return
 
+    def _at_priority(self, priority: int) -> tuple[str | None, Sequence[Pod]]:
+        """The node that it would get, and its victims there."""
+        pods = [
+            replace(each, spec=replace(each.spec, priority=priority, preemption_policy=""))
+            for each in (self._pod, *self._companions)
+        ]
+        decision = self._situation.decide(pods[0], pods[1:], preempt=True)
+        if eviction := decision.eviction:
+            return self._cluster.nodes.names[eviction.row], eviction.victims
+        return decision.node, ()
+
     def _priority(self) -> Iterator[Alternative]:
-        def raised(pod: Pod, priority: int) -> Pod:
-            return replace(pod, spec=replace(pod.spec, priority=priority, preemption_policy=""))
-
-        def eviction_at(priority: int) -> tuple[str, Sequence[Pod]] | None:
-            others = [raised(each, priority) for each in self._companions]
-            found = self._situation.decide(raised(self._pod, priority), others, preempt=True).eviction
-            return (self._cluster.nodes.names[found.row], found.victims) if found else None
-
-        if self._pod.priority >= _HIGHEST_PRIORITY or not (found := eviction_at(_HIGHEST_PRIORITY)):
-            self.useless.append("a higher priority")
-            return
         pod = self._pod
-        if any(
-            is_older(each, pod) or (each.namespace == pod.namespace and _is_sibling(each, pod)) for each in found[1]
-        ):
+        node, victims = self._at_priority(max(_HIGHEST_PRIORITY, pod.priority))
+        if node is None:
+            self.useless.append("a higher priority")
+        elif any(is_older(each, pod) or _is_sibling(each, pod) for each in victims):
             self.useless.append("a higher priority (it would evict its own replicas)")
-            return
-        if self._companions:
-            yield Alternative("give the group a higher priority", found[0], "it evicts other pods")
-            return
-        above = max(each.priority for each in found[1])
-        node, victims = eviction_at(above + 1) or found
-        how = "let it preempt" if above < self._pod.priority else f"give it a priority above {above:,}"
-        yield Alternative(
-            how, node, f"it evicts {names(victims) if len(victims) < 4 else counted(len(victims), 'pod')}"
-        )
+        elif self._companions:
+            yield Alternative("give the group a higher priority", node, "it takes the room of other pods")
+        elif not victims:
+            yield Alternative("give it a higher priority", node, "it takes room that is held for a nominated pod")
+        else:
+            above = max(each.priority for each in victims)
+            nearer, fewer = self._at_priority(max(above + 1, pod.priority))
+            if nearer and fewer:
+                how = "let it preempt" if above < pod.priority else f"give it a priority above {above:,}"
+                yield Alternative(how, nearer, f"it evicts {names(fewer)}")
+            else:
+                yield Alternative("give it a much higher priority", node, f"it evicts {names(victims)}")

@@ -52,9 +52,7 @@ class _Replicas:
     def _batches(self) -> Iterator[tuple[list[Pod], list[Setting]]]:
         subject, sources = self._subject, self._situation.sources
         if isinstance(subject, Pod):
-            for number in count():
-                pod = reborn(subject, f"{subject.name}+{number}")
-                yield [pod], [*map(sources.admission.claim, ephemeral_claims(pod))]
+            yield from (([reborn(subject, f"{subject.name}+{number}")], []) for number in count())
         assert isinstance(subject, Workload)
         known = list(self._placed)
         while True:
@@ -69,9 +67,12 @@ class _Replicas:
                 if not (isinstance(each, Claim) and (each.namespace, each.name) in cluster.storage.claims):
                     cluster.change(each)
             for pod in pods:
-                name = f"{pod.name}+" if pod.key in cluster.pods.by_key and not pod.spec.volumes else pod.name
+                name = f"{pod.name}+" if pod.key in cluster.pods.by_key else pod.name
                 network = replace(pod.network, group_size=None) if pod.network.group_size else pod.network
-                yield replace(pod, name=name, network=network, node="")
+                new = replace(pod, name=name, network=network, node="")
+                for claim in ephemeral_claims(new):
+                    cluster.change(self._situation.sources.admission.claim(claim))
+                yield new
 
     def fill(self, most: int, progress: Progress | None = None) -> _Filling:
         """Place them until one does not fit, or there are `most`. Nobody is evicted."""
@@ -110,12 +111,12 @@ def capacity(
     placed = [cluster.pods.by_key[key] for key in sorted(own) if key in cluster.pods.by_key]
     for key in own - cluster.pods.by_key.keys():
         cluster.set_pod(key, None)
-    replicas, most = (
+    replicas, sketched = (
         _Replicas(situation, subject, placed),
-        _MOST_TRIED_ON_SKETCHES if any(node.allocatable is None for node in cluster.nodes.nodes) else _MOST_TRIED,
+        any(each.allocatable is None for each in cluster.nodes.nodes),
     )
     target = (subject.replicas if isinstance(subject, Workload) else 1) if target is None else target
-    most = max(most, target - len(placed))
+    most = max(_MOST_TRIED_ON_SKETCHES if sketched else _MOST_TRIED, target - len(placed))
     with cluster.trial():
         filling = replicas.fill(most, progress)
     return Capacity(
