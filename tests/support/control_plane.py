@@ -197,7 +197,9 @@ class ControlPlane:
 
     def call(self, method, path, body=None):
         local = self._connections
-        if getattr(local, "server", None) is not self.api_server:
+        # The server closes a connection that has been idle for 90 seconds.
+        idle, local.used = time.monotonic() - getattr(local, "used", 0), time.monotonic()
+        if getattr(local, "server", None) is not self.api_server or idle > 30:
             tls = ssl.create_default_context(cafile=self.directory / "apiserver.crt")
             tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
             local.link, local.server = http.client.HTTPSConnection("127.0.0.1", self.port, context=tls), self.api_server
