@@ -48,8 +48,8 @@ def advise(situation: Situation, pod: Pod, node_name: str | None = None) -> Expl
             why=why,
             notes=(*found.notes, *pitfalls(situation, new, found)),
         )
-        obstacles = Obstacles(situation.engine, new)
-        if found.node is None and not (obstacles.refusal or obstacles.feasible()):
+        obstacles = Obstacles(situation.engine, new) if found.node is None else None
+        if obstacles and not (obstacles.refusal or obstacles.feasible()):
             near = cohorts(obstacles, cluster.nodes.nodes)
             closest = tuple(node.name for cohort in near[:1] for node in cohort.nodes[:_MOST_CLOSEST])
             other_pools = tuple(sorted(node.name for cohort in near if cohort.foreign for node in cohort.nodes))
@@ -93,7 +93,7 @@ def illustrate(situation: Situation, explanation: Explanation) -> Illustrated:
         ["" if each == NOWHERE else str(level.paths[each][-1]) for each in level.of_node.tolist()] for level in levels
     ]
     places = tuple(tuple(column[row] for column in columns) for row in range(len(explanation.nodes)))
-    return Illustrated(explanation, tuple(level.key for level in levels), places, explanation.warnings)
+    return Illustrated(explanation, tuple(level.key for level in levels), places)
 
 
 def backlog(situation: Situation, progress: Progress | None) -> Backlog:

@@ -89,10 +89,9 @@ class Situation:
 
     @cached_property
     def _adopters(self) -> dict[str, Workload]:
-        workloads = self.sources.workloads
         return {
-            pod.key: workloads[key_of(workload)]
-            for workload in workloads.values()
+            pod.key: workload
+            for workload in self.sources.workloads.values()
             for pod in self._families.pods(workload)
             if pod.owner is None
         }

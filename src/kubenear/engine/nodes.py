@@ -59,6 +59,10 @@ class NodeTable:
     def get(self, name: str) -> Node | None:
         return self.nodes[self.rows[name]] if name in self.rows else None
 
+    def labels_of(self, name: str) -> Labels:
+        """Of a node that is known."""
+        return self.nodes[self.rows[name]].labels
+
     def put(self, node: Node) -> None:
         if node.name in self.rows:
             row = self.rows[node.name]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from kubenear.manifests.field import Field
@@ -19,6 +20,12 @@ class _FaultError(Exception):
         super().__init__(f"{PREFIX}{name}: {cause}")
 
 
+def rule_names(keys: Iterable[str]) -> list[str]:
+    """Of these annotations, those that are meant as rules, without their prefix."""
+    recorded = PLACED_DISTANCE, PLACED_MATRIX_VERSION
+    return [key.removeprefix(PREFIX) for key in keys if key.startswith(PREFIX) and key not in recorded]
+
+
 def read_network_rules(metadata: Field) -> NetworkRules:
     if "annotations" not in metadata.value:
         return NO_RULES
@@ -27,9 +34,7 @@ def read_network_rules(metadata: Field) -> NetworkRules:
         if meant := _misspelt(key):
             field.warn(f"does nothing; did you mean {meant}?", key, code="misspelt-annotation")
     ours = [
-        (key.removeprefix(PREFIX), field.text(key))
-        for key, value in field.value.items()
-        if key.startswith(PREFIX) and value is not None and key not in (PLACED_DISTANCE, PLACED_MATRIX_VERSION)
+        (name, field.text(PREFIX + name)) for name in rule_names(field.value) if field.value[PREFIX + name] is not None
     ]
     return _rules(tuple(sorted(ours))) if ours else NO_RULES
 

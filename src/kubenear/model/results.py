@@ -155,7 +155,10 @@ class Illustrated(Struct, frozen=True):
     levels: tuple[str, ...]
     places: tuple[tuple[str, ...], ...]
     """For each of its nodes, the domain at each level. Empty text stands for none."""
-    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self.explanation.warnings
 
     @property
     def ok(self) -> bool:

@@ -39,7 +39,7 @@ def _unlabelled(situation: Situation, obstacles: Obstacles, node: Node) -> Itera
         if not term.anti or term.weight:
             continue
         key = term.topology_key
-        hidden = [pod for pod in obstacles.sought(term) if key not in nodes.nodes[nodes.rows[pod.node]].labels]
+        hidden = [pod for pod in obstacles.sought(term) if key not in nodes.labels_of(pod.node)]
         places = some(sorted({pod.node for pod in hidden}), 2)
         unseen = f"{names(hidden)} on {places} {agree(len(hidden), 'is', 'are')} invisible to it"
         mend = f"Label the node, and require the key with node affinity ({key} Exists)."

@@ -88,7 +88,7 @@ class Actions:
         members = [*(reborn(each, each.name) for each in started), pod]
         members += [each for each in waiting if each.namespace == pod.namespace and term in each.spec.pod_terms]
         key, best = term.topology_key, None
-        homes = {cluster.nodes.nodes[cluster.nodes.rows[each.node]].labels.get(key) for each in started}
+        homes = {cluster.nodes.labels_of(each.node).get(key) for each in started}
         with cluster.trial():
             for each in started:
                 cluster.set_pod(each.key, None)

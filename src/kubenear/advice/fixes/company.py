@@ -26,7 +26,7 @@ def _required(m: Mending, anti: bool) -> list[tuple[Path, PodTerm]]:
 def _beside(m: Mending, pods: list[Pod], key: str) -> list[Pod]:
     """Those that share a domain with the node."""
     nodes, own = m.draft.situation.cluster.nodes, m.node.labels.get(key)
-    return [pod for pod in pods if own is not None and nodes.nodes[nodes.rows[pod.node]].labels.get(key) == own]
+    return [pod for pod in pods if own is not None and nodes.labels_of(pod.node).get(key) == own]
 
 
 def _softened(m: Mending, paths: list[Path], summary: str, gives_up: str) -> Edit:
@@ -169,7 +169,7 @@ def spread(m: Mending) -> Options:
         there, nodes = counts.get(m.node.labels[key], 0) + 1, m.draft.situation.cluster.nodes
 
         def shares(node: str) -> str:
-            domain = nodes.nodes[nodes.rows[node]].labels.get(key, "")
+            domain = nodes.labels_of(node).get(key, "")
             count = counts.get(domain, 0) + 1
             return f"{counted(count, 'replica')} then share {domain}" if count > 1 else f"fewer {noun}s then count"
 

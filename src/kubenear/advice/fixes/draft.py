@@ -26,9 +26,9 @@ class Draft:
         self.situation, self.pod, self.workload = situation, pod, workload
         self.object, self._written = display(identity), written
         self._root = workload.spec_path[:-1] if workload else ()
-        self._as_read = self._read(written)
-        self._admits = self._as_read is not None and situation.sources.admitted(self._as_read) is not None
-        self.before = self._admitted(self._as_read) or pod
+        as_read = self._read(written)
+        self._admits = as_read is not None and situation.sources.admitted(as_read) is not None
+        self.before = self._admitted(as_read) or pod
         """The pod as the object alone would give it."""
 
     def at(self, *path: str | int) -> Any:

@@ -6,10 +6,10 @@ from kubenear.advice.fixes.draft import Draft
 from kubenear.advice.fixes.edits import Change, Cost, Edit, removing, setting
 from kubenear.advice.fixes.mending import Mending, Options
 from kubenear.advice.words import domain_noun
-from kubenear.manifests.annotations import NAMES
+from kubenear.manifests.annotations import NAMES, rule_names
 from kubenear.manifests.document import Path
 from kubenear.model.diagnostic import closest
-from kubenear.model.network import PLACED_DISTANCE, PLACED_MATRIX_VERSION, PREFIX
+from kubenear.model.network import PREFIX
 
 _GIVEN_UP = {
     "max-distance": "nearness is then only a preference",
@@ -90,12 +90,8 @@ def _fewer_apart(draft: Draft) -> Options:
 def faults(draft: Draft) -> Options:
     """For annotations that cannot be used as they are."""
     network = draft.situation.cluster.network
-    keys = [
-        key
-        for key in draft.at("metadata", "annotations") or ()
-        if key.startswith(PREFIX) and key not in (PLACED_DISTANCE, PLACED_MATRIX_VERSION)
-    ]
-    for name in (key.removeprefix(PREFIX) for key in keys):
+    names = rule_names(draft.at("metadata", "annotations") or ())
+    for name in names:
         value = _value(draft, name) or ""
         if name not in NAMES and (meant := closest(name, NAMES)):
             yield [
@@ -121,8 +117,8 @@ def faults(draft: Draft) -> Options:
                 )
             ]
         yield from _dropped(draft, name)
-    if len(keys) > 1:
-        yield [edit for key in keys for edits in _dropped(draft, key.removeprefix(PREFIX)) for edit in edits]
+    if len(names) > 1:
+        yield [edit for name in names for edits in _dropped(draft, name) for edit in edits]
 
 
 def group(draft: Draft, message: str) -> Options:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.situation import OWN_SCHEDULER, Situation
-from kubenear.manifests.annotations import NAMES
+from kubenear.manifests.annotations import NAMES, rule_names
 from kubenear.manifests.document import Path, dig, listed
 from kubenear.manifests.workloads import Workload
 from kubenear.model.diagnostic import closest, counted, did_you_mean, quoted, some
-from kubenear.model.network import NO_RULES, PLACED_DISTANCE, PLACED_MATRIX_VERSION, PREFIX
+from kubenear.model.network import NO_RULES, PREFIX
 from kubenear.model.pod import DEFAULT_SCHEDULER
 from kubenear.topology.reach import fault_in
 
@@ -19,12 +19,7 @@ def _place(subject: Subject, name: str) -> Path:
 
 
 def _written(subject: Subject) -> list[str]:
-    keys = subject.at(*subject.annotations) or ()
-    return [
-        key.removeprefix(PREFIX)
-        for key in keys
-        if key.startswith(PREFIX) and key not in (PLACED_DISTANCE, PLACED_MATRIX_VERSION)
-    ]
+    return rule_names(subject.at(*subject.annotations) or ())
 
 
 def unusable(situation: Situation, subject: Subject, knows_levels: bool) -> Remarks:
