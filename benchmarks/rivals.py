@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from kubenear.engine.planner import make_plan
+from kubenear.engine.queries.plan import make_plan
 from tests.support import objects
 from tests.support.control_plane import path_of, until
 from tests.support.objects import PREFERRED, RACK, REQUIRED

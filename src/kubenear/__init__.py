@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kubenear.api import explain, plan
     from kubenear.model.diagnostic import ClusterError, Diagnostic, InputError, KubenearError
-    from kubenear.model.results import (
+    from kubenear.results.placement import (
         Alternative,
         Cause,
         Explanation,
@@ -46,7 +46,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for home in ("model.diagnostic", "model.results", "api") if name in __all__ else ():
+        for home in ("model.diagnostic", "results.placement", "api") if name in __all__ else ():
             if found := getattr(import_module(f"kubenear.{home}"), name, None):
                 return found
         raise AttributeError(f"module 'kubenear' has no attribute {name!r}")

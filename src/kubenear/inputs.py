@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.engine.daemons import daemon_nodes
+from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.catalog import Catalog
-from kubenear.manifests.field import Keep
-from kubenear.manifests.limits import MOST_BYTES
-from kubenear.manifests.matrix import read_matrix_file
-from kubenear.manifests.served import ServedReader
+from kubenear.manifests.from_server import ServedReader
+from kubenear.manifests.readers.field import Keep
+from kubenear.manifests.readers.matrix import read_matrix_file
 from kubenear.manifests.sources import Sources
-from kubenear.manifests.text import is_binary, to_utf8
+from kubenear.manifests.syntax.encoding import is_binary, to_utf8
+from kubenear.manifests.syntax.limits import MOST_BYTES
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted
 from kubenear.model.inventory import Inventory
 from kubenear.model.labels import is_label_key
 from kubenear.model.network import Matrix
 from kubenear.model.profile import Profile
-from kubenear.model.results import Progress
+from kubenear.results.placement import Progress
 
 if TYPE_CHECKING:
     from kubenear.kube.listing import Listing
@@ -34,7 +34,7 @@ _CHUNK_BYTES = 16 << 20
 _Reader = Callable[[str, list[Diagnostic]], bytes | None]
 
 
-class Options(Struct, frozen=True, kw_only=True):
+class InputOptions(Struct, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()
     recursive: bool = False
     namespace: str | None = None
@@ -54,7 +54,7 @@ class Options(Struct, frozen=True, kw_only=True):
     """A mistake inside an object is a finding, and no reason to stop."""
 
 
-class Rules(Struct, frozen=True):
+class SchedulerConfig(Struct, frozen=True):
     """What the options say about how to decide, whatever the cluster."""
 
     profiles: list[Profile]
@@ -65,7 +65,7 @@ class Rules(Struct, frozen=True):
 
 class Gathered(Struct, frozen=True):
     inventory: Inventory
-    rules: Rules
+    rules: SchedulerConfig
     namespace: str
     """That of objects and names that give none."""
     warnings: list[Diagnostic]
@@ -74,14 +74,14 @@ class Gathered(Struct, frozen=True):
     sources: Sources | None = None
 
 
-def read_rules(options: Options) -> Rules:
+def read_scheduler_config(options: InputOptions) -> SchedulerConfig:
     """Raises InputError."""
     rules = _rules(options, _read)
     _raise_on_errors(rules.warnings)
     return rules
 
 
-def gather(options: Options, progress: Progress | None = None) -> Gathered:
+def gather(options: InputOptions, progress: Progress | None = None) -> Gathered:
     """Raises InputError, with all that is wrong in any of the files, or ClusterError."""
     if not options.needs_nodes or options.live or not options.files:
         return _gather(options, _read, progress)
@@ -96,7 +96,7 @@ def gather(options: Options, progress: Progress | None = None) -> Gathered:
     return gathered if gathered.inventory.nodes else _gather(replace(options, live=True), read_once, progress)
 
 
-def _gather(options: Options, read: _Reader, progress: Progress | None) -> Gathered:
+def _gather(options: InputOptions, read: _Reader, progress: Progress | None) -> Gathered:
     if [*options.files, options.matrix, options.config].count("-") > 1:
         raise InputError("standard input (-) can be read only once")
     rules, listing, namespace = _rules(options, read), None, "default"
@@ -155,11 +155,11 @@ def _raise_on_errors(findings: list[Diagnostic]) -> None:
         raise InputError(findings)
 
 
-def _rules(options: Options, read: _Reader) -> Rules:
+def _rules(options: InputOptions, read: _Reader) -> SchedulerConfig:
     findings: list[Diagnostic] = []
     profiles, matrix = [Profile()], None
     if options.config is not None and (data := read(options.config, findings)) is not None:
-        from kubenear.manifests.config import read_config  # Most commands start sooner without it.
+        from kubenear.manifests.readers.scheduler_config import read_config  # Most commands start sooner without it.
 
         profiles, found = read_config(data, options.config)
         findings += found
@@ -170,10 +170,10 @@ def _rules(options: Options, read: _Reader) -> Rules:
         if not is_label_key(level) or level in levels[:index]:
             cause = "is listed twice" if is_label_key(level) else "is not a label key"
             findings.append(Diagnostic("error", f"{quoted(level)} {cause}", field="--levels"))
-    return Rules(profiles, matrix, options.levels, findings)
+    return SchedulerConfig(profiles, matrix, options.levels, findings)
 
 
-def _paths(options: Options, findings: list[Diagnostic]) -> Iterator[str]:
+def _paths(options: InputOptions, findings: list[Diagnostic]) -> Iterator[str]:
     """Each file once. From a directory, those that kubectl would take, but for the matrix and the configuration."""
     seen: set[Path] = set()
     others = {Path(each).resolve() for each in (options.matrix, options.config) if each}
@@ -214,7 +214,7 @@ def _read(path: str, findings: list[Diagnostic]) -> bytes | None:
         return None
 
 
-def _list_cluster(options: Options, progress: Progress | None) -> "tuple[Listing, str, list[str]]":
+def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Listing, str, list[str]]":
     # These take most of a second to load, which a question about files should not pay.
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

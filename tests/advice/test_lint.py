@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubenear.model.findings import RULES
+from kubenear.results.lint import RULES
 from tests.conftest import ROOT
 from tests.support.bad_specs import BAD_SPECS, REJECTED_ONLY
 from tests.support.objects import (

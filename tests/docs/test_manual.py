@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from kubenear.cli.main import main
-from kubenear.manifests.matrix import read_matrix_file
+from kubenear.manifests.readers.matrix import read_matrix_file
 from tests.conftest import ROOT
 from tests.support.offline import read
 

@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from kubenear.engine import journal
-from kubenear.engine.cluster import Cluster
-from kubenear.engine.engine import Engine
-from kubenear.engine.explainer import explain_pod
-from kubenear.model.inventory import Budget, Inventory, Namespace
+from kubenear.engine.queries.explain import explain_pod
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state import journal
+from kubenear.engine.state.cluster import Cluster
+from kubenear.model.inventory import DisruptionBudget, Inventory, Namespace
 from kubenear.model.labels import Labels
 from kubenear.model.storage import Claim, Volume
 from tests.support.objects import config_map, pod
@@ -16,8 +16,8 @@ from tests.support.random_network import random_labels, random_matrix, random_ru
 from tests.support.scenarios import Scenario
 
 
-def identity(setting):
-    return type(setting), getattr(setting, "kind", ""), getattr(setting, "namespace", ""), setting.name
+def identity(item):
+    return type(item), getattr(item, "kind", ""), getattr(item, "namespace", ""), item.name
 
 
 class World:
@@ -29,10 +29,10 @@ class World:
         inventory = read(scenario.objects + scenario.subjects)[0]
         self.profiles = profiles_of(scenario.profile)
         self.spare_pods = [self._annotated(each) for each in inventory.pods]
-        self.spare_settings = inventory.settings
+        self.spare_objects = inventory.objects
         self.nodes = {each.name: each for each in inventory.nodes}
         self.pods = {each.key: each for each in self.spare_pods if each.node or each.nominated_node}
-        self.settings = {identity(each): each for each in inventory.settings}
+        self.objects = {identity(each): each for each in inventory.objects}
         self.matrix, self.count = None, 0
         pending = [each for each in self.spare_pods if each.pending]
         self.subjects = dice.several(pending or self.spare_pods, 2, 3)
@@ -45,7 +45,7 @@ class World:
         return replace(each, network=replace(rules, group=None) if each.owner else rules)
 
     def from_scratch(self):
-        inventory = Inventory([*self.nodes.values()], [*self.pods.values()], [*self.settings.values()], self.matrix)
+        inventory = Inventory([*self.nodes.values()], [*self.pods.values()], [*self.objects.values()], self.matrix)
         return Engine(Cluster(inventory), self.profiles)
 
     def change(self):
@@ -74,7 +74,7 @@ class World:
         cluster = self.engine.cluster
         self.pods = cluster.pods.by_key | cluster.nominees
         budgets = cluster.budgets.values()
-        self.settings |= {
+        self.objects |= {
             identity(each): each
             for each in (*cluster.storage.claims.values(), *cluster.storage.volumes.values(), *budgets)
         }
@@ -106,17 +106,17 @@ class World:
         self.nodes = {key: value for key, value in (self.nodes | {name: node}).items() if value}
 
     def alter_setting(self):
-        setting, present = self.dice.choice(self.spare_settings), self.dice.chance(0.6)
+        item, present = self.dice.choice(self.spare_objects), self.dice.chance(0.6)
         variations = {
             Namespace: {"labels": Labels(team=self.dice.choice(("red", "blue")))},
-            Budget: {"allowed": self.dice.randint(0, 2)},
+            DisruptionBudget: {"allowed": self.dice.randint(0, 2)},
             Claim: {"storage_class": self.dice.choice(("dynamic", "old"))},
             Volume: {"handle": None},
         }
-        setting = replace(setting, **variations.get(type(setting), {})) if self.dice.chance(0.5) else setting
-        self.engine.cluster.change(setting, present)
-        self.settings.pop(identity(setting), None)
-        self.settings |= {identity(setting): setting} if present else {}
+        item = replace(item, **variations.get(type(item), {})) if self.dice.chance(0.5) else item
+        self.engine.cluster.change(item, present)
+        self.objects.pop(identity(item), None)
+        self.objects |= {identity(item): item} if present else {}
 
     def swap_matrix(self):
         document = random_matrix(self.dice)

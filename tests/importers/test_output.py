@@ -8,7 +8,7 @@ from kubenear.importers.cabling import Cabling
 from kubenear.importers.fabric import Name
 from kubenear.importers.naming import Naming
 from kubenear.importers.output import matrix_of, matrix_text
-from kubenear.manifests.matrix import read_matrix_file
+from kubenear.manifests.readers.matrix import read_matrix_file
 from kubenear.topology.network import Network
 from tests.support.objects import HOST, RACK, SWITCH, as_list, config_map, node
 

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from kubenear.manifests.essentials import essentials
+from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS
-from kubenear.manifests.served import ServedReader
+from kubenear.manifests.snapshot_fields import essentials
 from tests.conftest import ROOT
 from tests.support.objects import node
 from tests.support.offline import read

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kubenear.engine.engine import Decision
-from kubenear.engine.explainer import explain_pod
-from kubenear.engine.failure import NO_NODES
+from kubenear.engine.queries.explain import explain_pod
+from kubenear.engine.scheduling.engine import Decision
+from kubenear.engine.scheduling.fit_error import NO_NODES
 from tests.support.control_plane import ControlPlane, RefusedError, address, until
 from tests.support.objects import make
 from tests.support.offline import engine_for

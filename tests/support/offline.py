@@ -2,13 +2,13 @@
 
 import json
 
-from kubenear.engine.cluster import Cluster
-from kubenear.engine.daemons import daemon_nodes
-from kubenear.engine.engine import Engine
-from kubenear.engine.explainer import explain_pod
-from kubenear.engine.planner import make_plan
+from kubenear.engine.queries.daemon_nodes import daemon_nodes
+from kubenear.engine.queries.explain import explain_pod
+from kubenear.engine.queries.plan import make_plan
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.cluster import Cluster
 from kubenear.manifests.catalog import Catalog
-from kubenear.manifests.config import read_config
+from kubenear.manifests.readers.scheduler_config import read_config
 from tests.support.objects import as_list, scheduler_config
 
 

@@ -48,7 +48,7 @@ class Scenario:
         if self._about("preemption"):
             self.objects += self._priority_classes() + dice.repeat(self._budget, 0, 3)
         if self._about("pods"):
-            self.objects += self._pod_sets()
+            self.objects += self._spread_selectors()
         self.objects += map(self.node, self.node_names)
         crowd = len(self.node_names) * {"preemption": 6, "rivalry": 4, "crowding": 4}.get(self.theme, 2)
         placed = [self.placed_pod(f"old-{number}") for number in range(dice.randint(crowd // 3, crowd))]
@@ -330,7 +330,7 @@ class Scenario:
         spec = {"minAvailable": 1, "selector": self._selector()}
         return make("PodDisruptionBudget", f"budget-{dice.getrandbits(40)}", "default", spec=spec, status=status)
 
-    def _pod_sets(self):
+    def _spread_selectors(self):
         dice, sets = self.dice, []
         for key in dice.several(POD_LABELS, 0, 2):
             spec = {"clusterIP": "None", "selector": {key: dice.choice(POD_LABELS[key])}}

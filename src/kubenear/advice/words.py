@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from kubenear.engine.cluster import Cluster
+from kubenear.engine.state.cluster import Cluster
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import counted, level_noun, some
 from kubenear.model.labels import HOSTNAME, Operator, Requirement

@@ -4,14 +4,14 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from kubenear.advice.situation import Situation
-from kubenear.api.asking import Files, Keywords, prepare, situate, warnings_of
-from kubenear.api.naming import find_subject
-from kubenear.engine.planner import make_plan
-from kubenear.manifests.workloads import Workload
+from kubenear.advice.context import AdviceContext
+from kubenear.api.loading import Files, Keywords, load_context, prepare, warnings_of
+from kubenear.api.lookup import find_subject
+from kubenear.engine.queries.plan import make_plan
+from kubenear.manifests.readers.workloads import Workload
 from kubenear.model.diagnostic import InputError, counted
 from kubenear.model.pod import Pod
-from kubenear.model.results import Explanation, Illustrated, Plan
+from kubenear.results.placement import Explanation, Illustrated, Plan
 
 
 def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
@@ -38,7 +38,7 @@ def illustrated(pod: str, files: Files = (), *, node: str | None = None, **keywo
     return illustrate(*_explain(pod, files, node, keywords))
 
 
-def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) -> tuple[Situation, Explanation]:
+def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) -> tuple[AdviceContext, Explanation]:
     from kubenear.advice.explaining import advise, crowded_out, first_in_trouble  # A plan starts sooner without it.
 
     name = wanted.rpartition("/")[2]
@@ -46,17 +46,17 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
     def may_be_patched(kind: str, value: Any) -> bool:
         return value.name.startswith(name) if isinstance(value, Pod) else kind == "Node" or isinstance(value, Workload)
 
-    gathered, situation = situate(files, keywords, may_be_patched)
+    gathered, context = load_context(files, keywords, may_be_patched)
     subject, notes = find_subject(wanted, gathered, anywhere=keywords.get("namespace") is None), []
     if isinstance(subject, Workload):
-        keys = {each.key for each in situation.family(subject)}
+        keys = {each.key for each in context.family(subject)}
         if not keys:
             raise InputError(f"{subject.kind} {subject.name} has no pods, and would make none")
-        subject, before = first_in_trouble(situation, [each for each in situation.pods if each.key in keys])
+        subject, before = first_in_trouble(context, [each for each in context.pods if each.key in keys])
         notes = [f"It is judged with {counted(before, 'earlier replica')} placed first."] if before else []
-    found = advise(situation, subject, node)
-    if found.node and not notes and (count := crowded_out(situation, subject)):
+    found = advise(context, subject, node)
+    if found.node and not notes and (count := crowded_out(context, subject)):
         notes = [
             f"It does not fit after {counted(count, 'earlier replica')}; for why, explain its workload, as KIND/NAME."
         ]
-    return situation, replace(found, notes=(*notes, *found.notes), warnings=warnings_of(gathered, situation.engine))
+    return context, replace(found, notes=(*notes, *found.notes), warnings=warnings_of(gathered, context.engine))

@@ -10,7 +10,7 @@ from kubenear.importers.naming import Naming
 from kubenear.importers.netbox import read_netbox
 from kubenear.importers.output import labels_text, matrix_of, matrix_text, summary
 from kubenear.importers.remote import Server, secret
-from kubenear.inputs import Options, gather, read_rules, read_text
+from kubenear.inputs import InputOptions, gather, read_scheduler_config, read_text
 from kubenear.model.diagnostic import Diagnostic, InputError, counted
 
 _EXPOSED = "the address is plain HTTP, so the credentials crossed the network unprotected"
@@ -67,7 +67,7 @@ def convert(
     context: str | None,
 ) -> tuple[str, str, list[Diagnostic]]:
     """The matrix, the labels, and what there is to say. Raises a KubenearError."""
-    read_rules(Options(levels=levels))
+    read_scheduler_config(InputOptions(levels=levels))
     if not metric.strip():
         raise InputError("--metric is empty")
     fabric, nodes, labels = read(), None, ""
@@ -79,7 +79,7 @@ def convert(
     if (with_labels or files or live) and not fabric.hosts:
         raise InputError([*fabric.findings, Diagnostic("error", "the source names no host, so there are no labels")])
     if files or live:
-        nodes = gather(Options(files=files, live=live, kubeconfig=kubeconfig, context=context)).inventory.nodes
+        nodes = gather(InputOptions(files=files, live=live, kubeconfig=kubeconfig, context=context)).inventory.nodes
     elif with_labels:
         fabric.warn(
             "the hosts are not matched to Nodes, and kubectl would create any that is missing; add --live or -f"

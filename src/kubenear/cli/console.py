@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from kubenear.model.diagnostic import Diagnostic, InputError, KubenearError
-from kubenear.model.results import Progress
 from kubenear.report.json import to_json
 from kubenear.report.layout import safe
+from kubenear.results.placement import Progress
 
 
 class Result(Protocol):
@@ -54,7 +54,7 @@ def answer(
 
 def write_results(results: dict[str, bytes]) -> None:
     """Each to its file, or for `-` to standard output. No file is replaced unless all can be written."""
-    drafts: dict[Path, Path] = {}
+    patch_targets: dict[Path, Path] = {}
     file = "-"
     try:
         for file, data in sorted(results.items(), key=lambda item: item[0] == "-"):
@@ -65,19 +65,19 @@ def write_results(results: dict[str, bytes]) -> None:
                 path.write_bytes(data)
             else:
                 path = path.resolve()
-                drafts[path] = path.with_name(f".{path.name}.{os.getpid()}")
-                drafts[path].write_bytes(data)
+                patch_targets[path] = path.with_name(f".{path.name}.{os.getpid()}")
+                patch_targets[path].write_bytes(data)
                 if path.exists():
-                    shutil.copymode(path, drafts[path])
-        for path, draft in drafts.items():
+                    shutil.copymode(path, patch_targets[path])
+        for path, draft in patch_targets.items():
             draft.replace(path)
     except OSError as error:
-        for draft in drafts.values():
+        for draft in patch_targets.values():
             with suppress(OSError):
                 draft.unlink()
         if file == "-":
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if drafts or not isinstance(error, BrokenPipeError):
+        if patch_targets or not isinstance(error, BrokenPipeError):
             place = None if file == "-" else file
             show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}", place)])
             sys.exit(2)

@@ -37,9 +37,9 @@ def explain(
     from kubenear.report.explain_text import backlog_text, explain_text
 
     if pod is None:
-        from kubenear.api import questions
+        from kubenear.api import advice
 
-        answer(lambda progress: questions.backlog(progress=progress, **options), backlog_text, output, everything)
+        answer(lambda progress: advice.backlog(progress=progress, **options), backlog_text, output, everything)
     if output == "html":
         from kubenear.report.explain_html import explain_html
 

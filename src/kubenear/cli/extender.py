@@ -29,9 +29,9 @@ def extender(listen: tuple[str, int] | None, log_format: str, **options: Any) ->
 
     from kubenear.cli.console import failures
     from kubenear.extender.service import Settings, serve
-    from kubenear.inputs import Options
+    from kubenear.inputs import InputOptions
     from kubenear.serving.logs import start_logging
 
     start_logging(log_format)
     with failures():
-        asyncio.run(serve(Options(**options), Settings(address=listen, **own)))
+        asyncio.run(serve(InputOptions(**options), Settings(address=listen, **own)))

@@ -22,9 +22,9 @@ def lint(extender: bool, output: str, everything: bool, **options: Any) -> None:
       kubenear lint -R -f manifests/
       helm template chart/ | kubenear lint -f - -f snapshot.json -o sarif
     """
-    from kubenear.api import questions
+    from kubenear.api import advice
     from kubenear.cli.console import answer
     from kubenear.report.lint_text import lint_sarif, lint_text
 
     page = lint_sarif if output == "sarif" else None
-    answer(lambda progress: questions.lint(extender, progress=progress, **options), lint_text, output, everything, page)
+    answer(lambda progress: advice.lint(extender, progress=progress, **options), lint_text, output, everything, page)

@@ -59,7 +59,7 @@ def run(scheduler_name: str, leader_elect: bool | None, listen: Any, log_format:
 
     from kubenear.cli.console import failures
     from kubenear.control.lease import Timing
-    from kubenear.inputs import Options
+    from kubenear.inputs import InputOptions
     from kubenear.scheduler.service import serve
     from kubenear.scheduler.settings import Settings
     from kubenear.serving.logs import start_logging
@@ -67,4 +67,4 @@ def run(scheduler_name: str, leader_elect: bool | None, listen: Any, log_format:
     start_logging(log_format)
     settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=Timing(*times), **own)
     with failures():
-        asyncio.run(serve(Options(**options), settings))
+        asyncio.run(serve(InputOptions(**options), settings))

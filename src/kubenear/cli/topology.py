@@ -29,11 +29,11 @@ def room(pod: str | None, level: str | None, output: str, everything: bool, **op
       kubenear topology room -f trainer.yaml
       kubenear topology room train-0 -f nodes.yaml -f app.yaml
     """
-    from kubenear.api import surveys
+    from kubenear.api import topology
     from kubenear.cli.console import answer
     from kubenear.report.group_text import room_text
 
-    answer(lambda progress: surveys.room(pod, level, progress=progress, **options), room_text, output, everything)
+    answer(lambda progress: topology.room(pod, level, progress=progress, **options), room_text, output, everything)
 
 
 @topology.command()
@@ -50,11 +50,11 @@ def check(against: str | None, output: str, everything: bool, **options: Any) ->
     if against == "-" and "-" in (*options["files"], options["matrix"]):
         raise click.UsageError("standard input (-) can be read only once")
 
-    from kubenear.api import surveys
+    from kubenear.api import topology
     from kubenear.cli.console import answer
-    from kubenear.report.survey_text import audit_text
+    from kubenear.report.topology_text import audit_text
 
-    answer(lambda progress: surveys.check(against, progress=progress, **options), audit_text, output, everything)
+    answer(lambda progress: topology.check(against, progress=progress, **options), audit_text, output, everything)
 
 
 @topology.command()
@@ -72,12 +72,12 @@ def distance(
       kubenear topology distance rack-07 rack-12
       kubenear topology distance node-1 node-9 --level node.topology/rack
     """
-    from kubenear.api import surveys
+    from kubenear.api import topology
     from kubenear.cli.console import answer
-    from kubenear.report.survey_text import distance_text
+    from kubenear.report.topology_text import distance_text
 
     answer(
-        lambda progress: surveys.distance(names, level, metric, progress=progress, **options),
+        lambda progress: topology.distance(names, level, metric, progress=progress, **options),
         distance_text,
         output,
         everything,
@@ -96,14 +96,14 @@ def show(planned: bool, output: str, everything: bool, **options: Any) -> None:
       kubenear topology show
       kubenear topology show -o html > topology.html
     """
-    from kubenear.api import surveys
+    from kubenear.api import topology
     from kubenear.cli.console import answer
     from kubenear.report.overview_html import overview_html
-    from kubenear.report.survey_text import overview_text
+    from kubenear.report.topology_text import overview_text
 
     page = overview_html if output == "html" else None
     answer(
-        lambda progress: surveys.show(planned, bool(page), progress=progress, **options),
+        lambda progress: topology.show(planned, bool(page), progress=progress, **options),
         overview_text,
         output,
         everything,

@@ -24,13 +24,11 @@ def drain(nodes: tuple[str, ...], output: str, everything: bool, **options: Any)
     \b
       kubenear whatif drain worker-1 worker-2
     """
-    from kubenear.api import questions
+    from kubenear.api import advice
     from kubenear.cli.console import answer
     from kubenear.report.whatif_text import forecast_text
 
-    answer(
-        lambda progress: questions.whatif_drain(nodes, progress=progress, **options), forecast_text, output, everything
-    )
+    answer(lambda progress: advice.whatif_drain(nodes, progress=progress, **options), forecast_text, output, everything)
 
 
 @whatif.command()
@@ -47,12 +45,12 @@ def outage(labels: tuple[str, ...], each: str | None, output: str, everything: b
     if bool(labels) == (each is not None):
         raise click.UsageError("give either KEY=VALUE or --each KEY")
 
-    from kubenear.api import questions
+    from kubenear.api import advice
     from kubenear.cli.console import answer
     from kubenear.report.whatif_text import forecast_text
 
     answer(
-        lambda progress: questions.whatif_outage(labels, each, progress=progress, **options),
+        lambda progress: advice.whatif_outage(labels, each, progress=progress, **options),
         forecast_text,
         output,
         everything,
@@ -79,12 +77,12 @@ def capacity(
       kubenear whatif capacity deploy/web
       kubenear whatif capacity deploy/web --replicas 200 --add-like worker-1
     """
-    from kubenear.api import questions
+    from kubenear.api import advice
     from kubenear.cli.console import answer
     from kubenear.report.whatif_text import capacity_text
 
     answer(
-        lambda progress: questions.whatif_capacity(workload, replicas, add_like, progress=progress, **options),
+        lambda progress: advice.whatif_capacity(workload, replicas, add_like, progress=progress, **options),
         capacity_text,
         output,
         everything,

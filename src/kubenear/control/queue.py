@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
-from kubenear.control.changes import Change
+from kubenear.control.cluster_events import ClusterEvent
 from kubenear.model.pod import Pod
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 10.0
@@ -29,7 +29,7 @@ class Waiting:
     not_before: float = 0.0
     resting_until: float = 0.0
     """No change makes it due before this."""
-    interests: Change = Change.NONE
+    interests: ClusterEvent = ClusterEvent.NONE
     ticket: int = -1
     """That of its one valid place in a heap. Places with other tickets are stale."""
 
@@ -39,7 +39,7 @@ class PodQueue:
         self.waiting: dict[str, Waiting] = {}
         self.incoming: Counter[tuple[str, str]] = Counter()
         """How many pods have entered each state, and why."""
-        self._parked: dict[Change, set[str]] = {}
+        self._parked: dict[ClusterEvent, set[str]] = {}
         self._tickets = count()
         self._overtaking_since = math.inf
         # Heaps of (order, ticket, key).
@@ -95,7 +95,7 @@ class PodQueue:
         chosen = ready or woken
         return self.take(chosen.pod.key).pod if chosen else None
 
-    def park(self, key: str, now: float, interests: Change) -> None:
+    def park(self, key: str, now: float, interests: ClusterEvent) -> None:
         waiting = self.waiting[key]
         self._back_off(waiting, now)
         waiting.state, waiting.interests, waiting.resting_until = UNSCHEDULABLE, interests, 0.0
@@ -113,7 +113,7 @@ class PodQueue:
         waiting.not_before = until
         self._push(self._cooling, until, waiting, BACKOFF)
 
-    def wake(self, changes: Change, why: str) -> None:
+    def wake(self, changes: ClusterEvent, why: str) -> None:
         keys = [key for interests, parked in self._parked.items() if interests & changes for key in parked]
         for key in sorted(keys, key=lambda key: self.waiting[key].arrival):
             self.wake_one(key, why)

@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from kubenear.manifests.annotations import read_network_rules
-from kubenear.manifests.document import Document
-from kubenear.manifests.field import Field, Reading
+from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS
-from kubenear.manifests.served import ServedReader
-from kubenear.model.network import NO_RULES
+from kubenear.manifests.readers.annotations import read_topology_annotations
+from kubenear.manifests.readers.field import Field, Reading
+from kubenear.manifests.syntax.document import Document
+from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
@@ -67,10 +67,10 @@ class Protocol:
         item = _required(root, "pod", "Pod")
         metadata = item.section("metadata")
         metadata.text("name", required=True)
-        rules = read_network_rules(metadata)
+        rules = read_topology_annotations(metadata)
         if error := next((each for each in root.reading.findings if each.severity == "error"), None):
             raise MalformedError(str(error))
-        entry = None if rules == NO_RULES else self._reader.read(KINDS["Pod"], item.value)[0]
+        entry = None if rules == NO_ANNOTATIONS else self._reader.read(KINDS["Pod"], item.value)[0]
         pod: Pod | None = entry.value if entry else None
         return pod
 

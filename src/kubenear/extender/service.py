@@ -7,9 +7,9 @@ import ssl
 from msgspec import Struct
 from prometheus_client import CollectorRegistry, Gauge
 
-from kubenear.control.gatekeeper import Gatekeeper
+from kubenear.control.extender import ExtenderCore
 from kubenear.extender.verbs import Verbs
-from kubenear.inputs import Options, Rules, read_rules
+from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube import writes
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.watching import Watches
@@ -18,7 +18,7 @@ from kubenear.model.diagnostic import ClusterError, InputError, counted
 from kubenear.model.pod import Pod
 from kubenear.serving.listener import Address, Listener, until_signalled
 from kubenear.serving.matrix_feed import MatrixFeed
-from kubenear.serving.observing import Relay
+from kubenear.serving.watch_handler import WatchHandler
 
 _DEFAULT_PORT = 10262
 _NUDGE_SECONDS, _NUDGES_AT_ONCE, _NUDGE_PAUSE_SECONDS = 0.1, 16, 2
@@ -34,8 +34,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     most_bytes: int
 
 
-async def serve(options: Options, settings: Settings) -> None:
-    rules, tls = read_rules(options), _tls(settings)
+async def serve(options: InputOptions, settings: Settings) -> None:
+    rules, tls = read_scheduler_config(options), _tls(settings)
     for warning in rules.warnings:
         log.warning("%s", warning)
     async with connect(options.kubeconfig, options.context) as client:
@@ -65,10 +65,10 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
 
 
 class _Service:
-    def __init__(self, client: Client, rules: Rules, certified: bool) -> None:
-        self._client, self._keeper = client, Gatekeeper(rules.levels)
+    def __init__(self, client: Client, rules: SchedulerConfig, certified: bool) -> None:
+        self._client, self._keeper = client, ExtenderCore(rules.levels)
         self._feed, self.registry = MatrixFeed(client, rules.matrix), CollectorRegistry()
-        own = Watches(client, ["Node", "Pod"], Relay(self._keeper.mirror, self._observe))
+        own = Watches(client, ["Node", "Pod"], WatchHandler(self._keeper.cache, self._observe))
         self._watches = [*filter(None, [self._feed.watches]), own]
         self._listed = self._warned = False
         self.verbs = Verbs(self._keeper, self.unready, self.registry, certified)
@@ -87,7 +87,7 @@ class _Service:
 
     async def run(self) -> None:
         """Raises ClusterError if the first lists fail."""
-        self._feed.listener = lambda _: self._keeper.mirror.set_matrix(self._feed.current)
+        self._feed.listener = lambda _: self._keeper.cache.set_matrix(self._feed.current)
         for watches in self._watches:
             await watches.start()
         async with asyncio.TaskGroup() as tasks:
@@ -97,7 +97,7 @@ class _Service:
 
     async def _serve(self) -> None:
         keeper = self._keeper
-        keeper.mirror.set_matrix(self._feed.current)
+        keeper.cache.set_matrix(self._feed.current)
         self._listed = True
         log.info("ready: %s", counted(len(keeper.cluster.nodes), "node"))
         while True:

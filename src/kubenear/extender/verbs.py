@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from kubenear.control.gatekeeper import WAIT_SECONDS, Gatekeeper
+from kubenear.control.extender import WAIT_SECONDS, ExtenderCore
 from kubenear.extender.protocol import Json, MalformedError, Protocol, Request, filter_reply, preempt_reply
 from kubenear.model.pod import Pod
 
@@ -21,7 +21,7 @@ log = logging.getLogger("kubenear")
 
 class Verbs:
     def __init__(
-        self, keeper: Gatekeeper, unready: Callable[[], str | None], registry: CollectorRegistry, certified: bool
+        self, keeper: ExtenderCore, unready: Callable[[], str | None], registry: CollectorRegistry, certified: bool
     ) -> None:
         """`certified` says that a caller must have shown a certificate."""
         self._keeper, self._unready, self._certified, self._protocol = keeper, unready, certified, Protocol()
@@ -87,10 +87,10 @@ class Verbs:
         started = time.monotonic()
         while not (why := self._unready()):
             now = time.monotonic()
-            if flight := self._keeper.awaited(pod, now):
-                until = min(flight.since, started) + WAIT_SECONDS
+            if in_flight := self._keeper.awaited(pod, now):
+                until = min(in_flight.since, started) + WAIT_SECONDS
                 if now >= until:
-                    return f"kubenear does not know yet where its peer {flight.pod.key} went"
+                    return f"kubenear does not know yet where its peer {in_flight.pod.key} went"
             elif now >= (until := started + _NEW_NODE_SECONDS) or request.nodes or self._keeper.knows(request.names):
                 return None
             self._news.clear()

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubenear.importers.fabric import Fabric, Hub, Vertex
 from kubenear.importers.naming import Naming
-from kubenear.manifests.matrix import CONFIG_MAP, RESOURCE
+from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
 from kubenear.model.diagnostic import InputError, counted, level_noun
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.network import DEFAULT_LEVELS, HOP_COUNT, plain_number

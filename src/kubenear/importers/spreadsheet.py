@@ -218,8 +218,8 @@ def _guess_columns(sheet: Sheet, head: Row, body: list[Row]) -> tuple[int, list[
     known = {index: key for index, name in enumerate(head.cells) if index != host and (key := _known_key(name))}
     if host is None:
         if not known or len(unique := [index for index in unique if index not in known]) != 1:
-            mend = "head it `host`, or give --columns WIDEST,...,HOST; a list of pairs has source, target and distance"
-            raise sheet.error(f"no heading names the hosts' column: {mend}", head.line)
+            fix = "head it `host`, or give --columns WIDEST,...,HOST; a list of pairs has source, target and distance"
+            raise sheet.error(f"no heading names the hosts' column: {fix}", head.line)
         (host,) = unique
     if known and all(key in (*_ORDER, *DEFAULT_LEVELS) for key in known.values()):
         return host, sorted(known, key=lambda index: _ORDER.index(known[index]))

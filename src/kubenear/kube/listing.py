@@ -4,11 +4,11 @@ import asyncio
 from dataclasses import dataclass, field
 
 from kubenear.kube.client import Client, StatusError, connect, root_of
-from kubenear.manifests import matrix
+from kubenear.manifests.from_server import ServedReader, unreadable_kinds, unreadable_matrix
 from kubenear.manifests.kinds import KINDS, Entry, Kind
-from kubenear.manifests.served import ServedReader, unreadable_kinds, unreadable_matrix
+from kubenear.manifests.readers import matrix
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.results import Progress
+from kubenear.results.placement import Progress
 
 MATRIX_HOLDERS = {identity[0]: identity for identity in (matrix.RESOURCE, matrix.CONFIG_MAP)}
 _PAGE = "500"

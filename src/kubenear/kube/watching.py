@@ -15,8 +15,8 @@ from typing import Protocol
 
 from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
 from kubenear.kube.listing import Listing, collection, list_kind
+from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS, Entry, Kind
-from kubenear.manifests.served import ServedReader
 from kubenear.model.diagnostic import Diagnostic
 
 _POLL_SECONDS = 5

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kubenear.manifests.policies import LimitRange, PriorityClass, RuntimeClass
+from kubenear.manifests.readers.policies import LimitRange, PriorityClass, RuntimeClass
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import did_you_mean, quoted
 from kubenear.model.labels import Labels, Operator

@@ -5,25 +5,25 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from kubenear.manifests import matrix
 from kubenear.manifests.admission import Admission, RejectedError
-from kubenear.manifests.document import Document, Path, dig
-from kubenear.manifests.expansion import Expansion, Families, same_template
-from kubenear.manifests.field import Keep, Reading
+from kubenear.manifests.controllers import Expansion, Families, same_template
 from kubenear.manifests.kinds import Entry, Identity, read_object
-from kubenear.manifests.kueue import KueueTopologies, is_kueue_topology
-from kubenear.manifests.limits import MOST_DEPTH, MOST_PODS
-from kubenear.manifests.parsing import parse
+from kubenear.manifests.readers import matrix
+from kubenear.manifests.readers.field import Keep, Reading
+from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
+from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
 from kubenear.manifests.sources import Sources
-from kubenear.manifests.workloads import Workload
+from kubenear.manifests.syntax.document import Document, FieldPath, dig
+from kubenear.manifests.syntax.limits import MOST_DEPTH, MOST_PODS
+from kubenear.manifests.syntax.parsing import parse
 from kubenear.model.diagnostic import Diagnostic, some
-from kubenear.model.inventory import Inventory, Setting
+from kubenear.model.inventory import ClusterObject, Inventory
 from kubenear.model.network import Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod, PodSpec
-from kubenear.model.results import Progress
 from kubenear.model.storage import Claim
+from kubenear.results.placement import Progress
 
 DaemonNodes = Callable[[Sequence[Node]], Callable[[PodSpec], list[str]]]
 
@@ -38,7 +38,7 @@ class Catalog:
         self._reading = Reading(keep=keep)
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
-        self._bystanders: list[Document] = []
+        self._other_objects: list[Document] = []
         self._written: dict[Identity, Entry] = {}
         self._served: dict[Identity, Entry] = {}
         self._has_snapshot = False
@@ -74,7 +74,7 @@ class Catalog:
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
                 continue
             if entry is None and self._reading.keep and self._reading.keep(str(dig(each.value, ("kind",))), None):
-                self._bystanders.append(each)
+                self._other_objects.append(each)
             if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
                 place = f"{first.document.file}:{first.document.line(())}"
                 self.report(each.finding("error", f"is defined twice; the first is at {place}"))
@@ -122,9 +122,11 @@ class Catalog:
         admission = Admission(others, inventory.pods)
         expansion = self._expand(entries, workloads, inventory, admission, daemon_nodes)
         claims = {(each.namespace, each.name): each for each in (*expansion.claims, *others) if isinstance(each, Claim)}
-        inventory.settings += [each for each in others if isinstance(each, Setting) and not isinstance(each, Claim)]
-        inventory.settings += map(admission.claim, claims.values())
-        inventory.settings += [*expansion.pod_sets, *filter(None, (each.pod_set for each in workloads))]
+        inventory.objects += [
+            each for each in others if isinstance(each, ClusterObject) and not isinstance(each, Claim)
+        ]
+        inventory.objects += map(admission.claim, claims.values())
+        inventory.objects += [*expansion.spread_selectors, *filter(None, (each.spread_selector for each in workloads))]
         if sketches := [node.name for node in inventory.nodes if node.allocatable is None]:
             message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
             self.report(Diagnostic("note", message))
@@ -171,7 +173,7 @@ class Catalog:
         removed = {id(pod) for pods in superseded.values() for pod in pods}
         if self._reading.keep:
             every = self._served | self._written
-            self.sources = Sources(every, admission, superseded, self._bystanders, has_cluster=bool(self._served))
+            self.sources = Sources(every, admission, superseded, self._other_objects, has_cluster=bool(self._served))
         # A StatefulSet makes a pod again under the same name, once the old one has gone.
         remaining = [
             pod
@@ -217,6 +219,6 @@ class Catalog:
             self._rejected(document, ("spec",), error, fatal=pod.pending)
             return pod
 
-    def _rejected(self, document: Document, path: Path, error: RejectedError, fatal: bool = True) -> None:
+    def _rejected(self, document: Document, path: FieldPath, error: RejectedError, fatal: bool = True) -> None:
         fatal = fatal and document.file is not None
         self.report(document.finding("error" if fatal else "warning", str(error), (*path, error.field), error.code))

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from kubenear.manifests import matrix, policies, shapes, volumes
-from kubenear.manifests.document import Document, Path
-from kubenear.manifests.field import Field, Reading, described
-from kubenear.manifests.metadata import Header
-from kubenear.manifests.nodes import read_node
-from kubenear.manifests.pods import read_pod
-from kubenear.manifests.workloads import Workload, read_workload
+from kubenear.manifests.readers import known_fields, matrix, policies, volumes
+from kubenear.manifests.readers.field import Field, Reading, described
+from kubenear.manifests.readers.metadata import Header
+from kubenear.manifests.readers.nodes import read_node
+from kubenear.manifests.readers.pods import read_pod
+from kubenear.manifests.readers.workloads import Workload, read_workload
+from kubenear.manifests.syntax.document import Document, FieldPath
 from kubenear.model.diagnostic import closest, quoted
 from kubenear.model.labels import is_subdomain
 from kubenear.model.pod import Pod
@@ -99,9 +99,9 @@ def read_object(document: Document, reading: Reading, namespace: str = "default"
     if kind.name in ("ConfigMap", "TopologyMatrix") and not _is_the_matrix(root, identity):
         return None
     if reading.strict:
-        metadata.expect(shapes.METADATA)
+        metadata.expect(known_fields.METADATA)
         if kind.has_spec:
-            root.expect(shapes.OBJECT)
+            root.expect(known_fields.OBJECT)
         if name and not is_subdomain(name) and kind.name not in ("CSIDriver", "VolumeAttachment"):
             message = f"the API server would reject {quoted(name)}: use lower-case letters, digits, '-' and '.'"
             metadata.warn(message, "name", code="invalid-field")
@@ -173,7 +173,7 @@ def _is_the_matrix(root: Field, identity: Identity) -> bool:
     return False
 
 
-def _paths_for_admission(value: Any) -> list[Path]:
+def _paths_for_admission(value: Any) -> list[FieldPath]:
     if isinstance(value, Workload):
         return [(*value.spec_path, name) for name in _CLASS_FIELDS]
     if isinstance(value, Pod) and (value.spec.priority_class or value.spec.runtime_class):

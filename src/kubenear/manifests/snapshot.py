@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from kubenear.manifests.document import Document
-from kubenear.manifests.essentials import essentials
-from kubenear.manifests.field import Field, Reading
+from kubenear.manifests.from_server import ServedReader, unreadable_kinds, unreadable_matrix
 from kubenear.manifests.kinds import KINDS, Entry, Kind
-from kubenear.manifests.matrix import CONFIG_MAP, RESOURCE
-from kubenear.manifests.served import ServedReader, unreadable_kinds, unreadable_matrix
-from kubenear.manifests.workloads import Workload
+from kubenear.manifests.readers.field import Field, Reading
+from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.snapshot_fields import essentials
+from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, quoted
 
 FORMAT_VERSION = 1

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from kubenear.manifests.admission import Admission, RejectedError
-from kubenear.manifests.document import Document
-from kubenear.manifests.expansion import Expansion, Families, key_of
-from kubenear.manifests.field import Reading
+from kubenear.manifests.controllers import Expansion, Families, key_of
 from kubenear.manifests.kinds import Entry, Identity, read_object
-from kubenear.manifests.workloads import Workload
-from kubenear.model.inventory import Setting
+from kubenear.manifests.readers.field import Reading
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.syntax.document import Document
+from kubenear.model.inventory import ClusterObject
 from kubenear.model.pod import Pod, PodSpec
 
 
@@ -22,13 +22,13 @@ class Sources:
         entries: dict[Identity, Entry],
         admission: Admission,
         superseded: dict[Identity, list[Pod]],
-        bystanders: list[Document],
+        other_objects: list[Document],
         has_cluster: bool,
     ) -> None:
         self.entries, self.admission, self.has_cluster = entries, admission, has_cluster
         self.superseded = superseded
         """For each workload that a file changes, the pods that the cluster has of it. The inventory lacks them."""
-        self.bystanders = bystanders
+        self.other_objects = other_objects
         """Kept objects of kinds that do not bear on placement."""
 
     @cached_property
@@ -42,7 +42,7 @@ class Sources:
         copy: dict[str, Any] | None = msgspec.json.decode(msgspec.json.encode(value))
         return copy
 
-    def maker(self, pod: Pod) -> Workload | None:
+    def workload_of(self, pod: Pod) -> Workload | None:
         """The workload that a user would edit to change this pod."""
         if (owner := pod.owner) is None:
             return None
@@ -61,13 +61,13 @@ class Sources:
 
     def make_pods(
         self, workload: Workload, daemon_nodes: Callable[[PodSpec], list[str]], siblings: Sequence[Pod] = ()
-    ) -> tuple[list[Pod], list[Setting]]:
+    ) -> tuple[list[Pod], list[ClusterObject]]:
         """The pods that a workload with these siblings lacks, and what its controller would make along with them."""
         children = self._children.get(key_of(workload), [])
         families = Families([workload, *(children if workload.kind == "Deployment" else ())], siblings)
         expansion = Expansion(families, siblings, daemon_nodes)
         pods = list(expansion.lacking(workload, lambda pod: self.admitted(pod) or pod, renewed=False))
-        return pods, [*expansion.pod_sets, *map(self.admission.claim, expansion.claims)]
+        return pods, [*expansion.spread_selectors, *map(self.admission.claim, expansion.claims)]
 
     @cached_property
     def _children(self) -> dict[Identity, list[Workload]]:
@@ -80,6 +80,6 @@ def read_again(written: dict[str, Any], namespace: str) -> Any:
     return None if entry is None or entry.faulty else entry.value
 
 
-def reborn(pod: Pod, name: str) -> Pod:
+def recreated(pod: Pod, name: str) -> Pod:
     """A pod like this one, as its controller would make it now."""
     return Pod(pod.namespace, name, pod.spec, pod.labels, pod.network, pod.owner)

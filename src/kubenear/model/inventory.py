@@ -15,7 +15,7 @@ class Namespace(Struct, frozen=True):
     labels: Labels
 
 
-class PodSet(Struct, frozen=True):
+class SpreadSelector(Struct, frozen=True):
     """A Service or a controller. Its selector says which pods kube-scheduler spreads by default."""
 
     kind: str
@@ -24,7 +24,7 @@ class PodSet(Struct, frozen=True):
     selector: Selector
 
 
-class Budget(Struct, frozen=True, cache_hash=True):
+class DisruptionBudget(Struct, frozen=True, cache_hash=True):
     """A PodDisruptionBudget."""
 
     namespace: str
@@ -41,7 +41,7 @@ class Budget(Struct, frozen=True, cache_hash=True):
     """Whether a pod that is not ready may always be evicted."""
 
 
-Setting = Namespace | PodSet | Budget | StorageObject
+ClusterObject = Namespace | SpreadSelector | DisruptionBudget | StorageObject
 """The objects around nodes and pods that rules consult."""
 
 
@@ -49,5 +49,5 @@ class Inventory(Struct):
     nodes: list[Node] = []
     pods: list[Pod] = []
     """In input order, placed or not."""
-    settings: list[Setting] = []
+    objects: list[ClusterObject] = []
     matrix: Matrix | None = None

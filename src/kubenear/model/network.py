@@ -31,7 +31,7 @@ class Matrix(Struct, frozen=True):
     """Set when there is a matrix that cannot be read. No distance is then known."""
 
 
-class NetworkRules(Struct, frozen=True, cache_hash=True):
+class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
     """A pod's topology annotations. Whether they suit the levels and the matrix is judged when it is placed."""
 
     anchors: tuple[tuple[str, str], ...] = ()
@@ -66,7 +66,7 @@ class NetworkRules(Struct, frozen=True, cache_hash=True):
         return not self.fault and bool(self.apart or (self.near_peers and self.max_distance is not None))
 
 
-NO_RULES = NetworkRules()
+NO_ANNOTATIONS = TopologyAnnotations()
 
 
 def plain_number(distance: float) -> int | float:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from kubenear.model.affinity import NodeAffinity, PodTerm, Spread
 from kubenear.model.labels import NO_LABELS, Labels
-from kubenear.model.network import NO_RULES, NetworkRules
+from kubenear.model.network import NO_ANNOTATIONS, TopologyAnnotations
 from kubenear.model.node import Toleration
 from kubenear.model.resources import Resources
 from kubenear.model.storage import Volumes
@@ -53,7 +53,7 @@ class Owner(Struct, frozen=True, cache_hash=True):
     deployment: str = ""
     """For a ReplicaSet named after its pods' template hash, the name without the hash."""
 
-    def rivals(self, other: "Owner | None") -> bool:
+    def is_other_revision(self, other: "Owner | None") -> bool:
         """Whether the two are different revisions of one Deployment."""
         return bool(other and self.deployment and self.deployment == other.deployment and self.name != other.name)
 
@@ -63,7 +63,7 @@ class Pod(Struct, frozen=True, gc=False):
     name: str
     spec: PodSpec
     labels: Labels = NO_LABELS
-    network: NetworkRules = NO_RULES
+    network: TopologyAnnotations = NO_ANNOTATIONS
     owner: Owner | None = None
     node: str = ""
     nominated_node: str = ""

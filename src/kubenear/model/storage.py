@@ -8,7 +8,7 @@ from kubenear.model.labels import Labels, Selector
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
-class Handle(Struct, frozen=True, cache_hash=True):
+class VolumeHandle(Struct, frozen=True, cache_hash=True):
     """A volume as its CSI driver knows it."""
 
     driver: str
@@ -59,7 +59,7 @@ class Volumes(Struct, frozen=True, cache_hash=True):
 
     mounts: tuple[Mount, ...] = ()
     disks: tuple[Disk, ...] = ()
-    handles: tuple[Handle, ...] = ()
+    handles: tuple[VolumeHandle, ...] = ()
     """Inline volumes that count against a driver's attach limit."""
 
 
@@ -86,7 +86,7 @@ class Volume(Struct, frozen=True):
     claim: ClaimRef | None
     available: bool
     deleting: bool
-    handle: Handle | None
+    handle: VolumeHandle | None
 
 
 class StorageClass(Struct, frozen=True):
@@ -112,7 +112,7 @@ class CsiDriver(Struct, frozen=True):
     reports_capacity: bool
 
 
-class Capacity(Struct, frozen=True):
+class StorageCapacity(Struct, frozen=True):
     """A CSIStorageCapacity."""
 
     namespace: str
@@ -131,4 +131,4 @@ class Attachment(Struct, frozen=True):
     volume: str
 
 
-StorageObject = Claim | Volume | StorageClass | CsiNode | CsiDriver | Capacity | Attachment
+StorageObject = Claim | Volume | StorageClass | CsiNode | CsiDriver | StorageCapacity | Attachment

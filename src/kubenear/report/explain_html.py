@@ -6,9 +6,9 @@ from collections import Counter
 from msgspec import Struct
 
 from kubenear.model.profile import SCORE_NAMES
-from kubenear.model.results import Explanation, Illustrated, NodeVerdict
 from kubenear.report.explain_text import patch_line, verdict
 from kubenear.report.page import render
+from kubenear.results.placement import Explanation, Illustrated, NodeVerdict
 
 _MOST_BARS, _MOST_NAMED = 10, 120
 _STANDINGS = {

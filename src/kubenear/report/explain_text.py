@@ -4,9 +4,9 @@ import msgspec
 
 from kubenear.model.diagnostic import counted, some
 from kubenear.model.profile import FILTERS
-from kubenear.model.results import Alternative, Backlog, Explanation, Fix
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
+from kubenear.results.placement import Alternative, Backlog, Explanation, Fix
 
 Rejection = tuple[str, list[tuple[str, list[str]]]]
 """A message, and each detail behind it with the names of its nodes."""
@@ -40,7 +40,7 @@ def explain_text(explanation: Explanation, width: int, everything: bool) -> str:
         top = _top(explanation, width, None), _funnel(explanation, None), _scores(explanation, width, None)
         return paragraphs(*top, _remedies(explanation, width, None), _every_rejection(explanation, width))
     causes = _causes(explanation)
-    drafts = (
+    patch_targets = (
         paragraphs(
             _top(explanation, width, facts),
             _funnel(explanation, width if explanation.cause else None)
@@ -53,7 +53,7 @@ def explain_text(explanation: Explanation, width: int, everything: bool) -> str:
         )
         for scored, most_causes, details, facts, fixes in _ALLOWANCES
     )
-    return first_that_fits(drafts, width)
+    return first_that_fits(patch_targets, width)
 
 
 def backlog_text(backlog: Backlog, width: int, everything: bool) -> str:

@@ -1,8 +1,8 @@
 """Groups for a person: where one went, and how much room there is for one."""
 
 from kubenear.model.diagnostic import counted, level_noun, plural, some
-from kubenear.model.results import DomainRoom, GroupPlacement, GroupRoom, Room
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
+from kubenear.results.placement import DomainRoom, GroupPlacement, GroupRoom, Room
 
 # How many lines for each level's domains and rows of groups to show, from the most generous down.
 _ALLOWANCES = ((8, 12), (4, 10), (3, 8), (2, 8), (2, 5), (1, 5), (1, 3))
@@ -36,7 +36,7 @@ def room_text(room: Room, width: int, everything: bool) -> str:
     levels: dict[str, list[DomainRoom]] = {}
     for each in room.domains:
         levels.setdefault(each.level, []).append(each)
-    drafts = (
+    patch_targets = (
         paragraphs(
             verdict,
             [line for key, domains in levels.items() for line in _level(key, domains, width, lines)],
@@ -44,7 +44,7 @@ def room_text(room: Room, width: int, everything: bool) -> str:
         )
         for lines, rows in ([(None, None)] if everything else _ALLOWANCES)
     )
-    return first_that_fits(drafts, width)
+    return first_that_fits(patch_targets, width)
 
 
 def _number(pods: int | None) -> str:

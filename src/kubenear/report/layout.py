@@ -43,10 +43,10 @@ def paragraphs(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def first_that_fits(drafts: Iterable[str], width: int) -> str:
+def first_that_fits(patch_targets: Iterable[str], width: int) -> str:
     """Of ever shorter drafts, the first that fits on a screen, or else the last."""
     draft = ""
-    for draft in drafts:
+    for draft in patch_targets:
         if sum(max(1, -(-len(line) // width)) for line in draft.split("\n")) <= SCREEN_LINES:
             break
     return draft

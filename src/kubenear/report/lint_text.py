@@ -8,8 +8,8 @@ from urllib.parse import quote
 import msgspec
 
 from kubenear.model.diagnostic import counted
-from kubenear.model.findings import RULES, LintFinding, LintReport
 from kubenear.report.layout import paragraphs, safe, wrapped
+from kubenear.results.lint import RULES, LintFinding, LintReport
 
 
 def lint_text(report: LintReport, width: int, everything: bool) -> str:

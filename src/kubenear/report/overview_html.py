@@ -2,9 +2,9 @@
 
 import msgspec
 
-from kubenear.model.survey import Branch, Overview
 from kubenear.report.page import render
-from kubenear.report.survey_text import amount, branch_name, seat_sentence
+from kubenear.report.topology_text import amount, branch_name, placed_group_sentence
+from kubenear.results.topology import Branch, Overview
 
 _MOST_OPEN_ROWS = 60
 
@@ -38,7 +38,7 @@ def overview_html(overview: Overview) -> bytes:
             "amount": amount,
             "tenths_used": _tenths_used,
             "tightest": _tightest,
-            "seat_sentence": seat_sentence,
+            "seat_sentence": placed_group_sentence,
         },
         overview=overview,
         resources=overview.resources[: min(5, len(overview.resources) - 1)],

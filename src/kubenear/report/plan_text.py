@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from kubenear.model.diagnostic import counted, some
-from kubenear.model.results import GroupPlacement, Placement, Plan
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
+from kubenear.results.placement import GroupPlacement, Placement, Plan
 
 # How many causes of failure and rows of placements to show, from the most generous down.
 _ALLOWANCES = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
@@ -21,7 +21,7 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
     stuck = [each for each in plan.pods if not (each.node or each.preemption)]
     verdict = wrapped(_verdict(plan, placed, len(preempting), len(stuck)), width)
     causes, families = _causes(stuck, exact=everything), _families(placed)
-    drafts = (
+    patch_targets = (
         paragraphs(
             verdict,
             _groups(plan.groups, width, most),
@@ -31,7 +31,7 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
         )
         for most, rows in ([(None, None)] if everything else _ALLOWANCES)
     )
-    return first_that_fits(drafts, width)
+    return first_that_fits(patch_targets, width)
 
 
 def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -> str:

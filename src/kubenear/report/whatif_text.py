@@ -3,20 +3,20 @@
 from collections import Counter
 
 from kubenear.model.diagnostic import counted, some
-from kubenear.model.forecasts import Capacity, Disruption, Fate, Forecast, Move
 from kubenear.report.layout import first_that_fits, paragraphs, table, wrapped
+from kubenear.results.whatif import CapacityForecast, Disruption, Forecast, Move, PodOutcome
 
 # How many lines for each fate and rows of a table to show, from the most generous down.
 _ALLOWANCES = ((8, 18), (6, 12), (4, 8), (3, 6), (2, 4), (1, 3))
 _FATES = {
-    Fate.BLOCKED: ("Blocked by a budget", "blocked by a budget"),
-    Fate.STRANDED: ("Stranded by a volume", "stranded by a volume"),
-    Fate.PENDING: ("Left Pending", "left Pending"),
-    Fate.STUCK: ("Not replaced", "not replaced"),
-    Fate.LOST: ("Lost", "lost"),
-    Fate.RETURNS: ("Straight back", "straight back"),
-    Fate.MOVES: ("", "moved"),
-    Fate.STAYS: ("", "of the nodes' own"),
+    PodOutcome.BLOCKED: ("Blocked by a budget", "blocked by a budget"),
+    PodOutcome.STRANDED: ("Stranded by a volume", "stranded by a volume"),
+    PodOutcome.PENDING: ("Left Pending", "left Pending"),
+    PodOutcome.STUCK: ("Not replaced", "not replaced"),
+    PodOutcome.LOST: ("Lost", "lost"),
+    PodOutcome.RETURNS: ("Straight back", "straight back"),
+    PodOutcome.MOVES: ("", "moved"),
+    PodOutcome.STAYS: ("", "of the nodes' own"),
 }
 
 
@@ -30,14 +30,20 @@ def forecast_text(forecast: Forecast, width: int, everything: bool) -> str:
 
 def _tally(scenario: Disruption) -> str:
     counts = Counter(each.outcome for each in scenario.pods)
-    parts = [f"{counts[fate]:,} {_FATES[fate][1]}" for fate in (Fate.MOVES, *Fate) if counts[fate]]
+    parts = [f"{counts[fate]:,} {_FATES[fate][1]}" for fate in (PodOutcome.MOVES, *PodOutcome) if counts[fate]]
     return f"{counted(len(scenario.pods), 'pod')}: {', '.join(dict.fromkeys(parts))}" if parts else "No pod runs there"
 
 
 def _verdict(scenario: Disruption) -> str:
     fates = {each.outcome for each in scenario.pods}
     if scenario.domain is None:
-        how = "hangs" if Fate.BLOCKED in fates else "goes well" if scenario.ok else "ends, but not every pod recovers"
+        how = (
+            "hangs"
+            if PodOutcome.BLOCKED in fates
+            else "goes well"
+            if scenario.ok
+            else "ends, but not every pod recovers"
+        )
         return f"Draining {some(scenario.nodes)} {how}. {_tally(scenario)}."
     how = "every pod recovers" if scenario.ok else "not every pod recovers"
     return f"If {scenario.domain} fails ({counted(len(scenario.nodes), 'node')}), {how}. {_tally(scenario)}."
@@ -45,7 +51,7 @@ def _verdict(scenario: Disruption) -> str:
 
 def _troubles(scenario: Disruption, width: int, most: int | None) -> list[str]:
     lines = []
-    for fate in (each for each in Fate if not each.is_well):
+    for fate in (each for each in PodOutcome if not each.is_well):
         alike: dict[str, list[Move]] = {}
         for move in scenario.pods:
             if move.outcome is fate:
@@ -53,14 +59,14 @@ def _troubles(scenario: Disruption, width: int, most: int | None) -> list[str]:
         lines += [f"{_FATES[fate][0]}:"] if alike else []
         for detail, moves in list(alike.items())[:most]:
             nodes = sorted({each.new_node for each in moves if each.new_node})
-            then = f" ({'to' if fate is Fate.RETURNS else 'then to'} {some(nodes, 2)})" if nodes else ""
+            then = f" ({'to' if fate is PodOutcome.RETURNS else 'then to'} {some(nodes, 2)})" if nodes else ""
             lines += wrapped(
                 f"{some((each.pod for each in moves), 2 if most else len(moves))}: {detail}{then}", width, 2
             )
         lines += (
             [f"  ... and {counted(len(alike) - most, 'other cause')}; see --all."] if most and len(alike) > most else []
         )
-    if risky := [each for each in scenario.pods if each.outcome is Fate.MOVES and each.detail]:
+    if risky := [each for each in scenario.pods if each.outcome is PodOutcome.MOVES and each.detail]:
         lines += wrapped(f"{some((each.pod for each in risky), 2 if most else len(risky))}: {risky[0].detail}", width)
     if scenario.down:
         lines += wrapped(f"With no pod left meanwhile: {some(scenario.down, 3 if most else len(scenario.down))}", width)
@@ -68,7 +74,9 @@ def _troubles(scenario: Disruption, width: int, most: int | None) -> list[str]:
 
 
 def _scenario(scenario: Disruption, width: int, most: int | None, most_rows: int | None) -> str:
-    moves = sorted((each for each in scenario.pods if each.outcome is Fate.MOVES), key=lambda each: not each.victims)
+    moves = sorted(
+        (each for each in scenario.pods if each.outcome is PodOutcome.MOVES), key=lambda each: not each.victims
+    )
     columns = 4 if any(each.victims for each in moves) else 3
     rows = [(each.pod, each.node, each.new_node, some(each.victims, 2))[:columns] for each in moves[:most_rows]]
     lines = table(("POD", "FROM", "TO", "PREEMPTS")[:columns], rows, columns) if rows else []
@@ -79,7 +87,10 @@ def _scenario(scenario: Disruption, width: int, most: int | None, most_rows: int
 def _comparison(forecast: Forecast, width: int, most: int | None, most_rows: int | None) -> str:
     scenarios = sorted(forecast.scenarios, key=lambda each: -sum(not move.outcome.is_well for move in each.pods))
     counts = [Counter(move.outcome for move in each.pods) for each in scenarios]
-    fates = [Fate.MOVES, *(fate for fate in Fate if not fate.is_well and any(each[fate] for each in counts))]
+    fates = [
+        PodOutcome.MOVES,
+        *(fate for fate in PodOutcome if not fate.is_well and any(each[fate] for each in counts)),
+    ]
     rows = [
         (str(each.domain).partition("=")[2], len(each.nodes), *(count[fate] for fate in fates), len(each.down))
         for each, count in zip(scenarios[:most_rows], counts, strict=False)
@@ -96,7 +107,7 @@ def _comparison(forecast: Forecast, width: int, most: int | None, most_rows: int
     return paragraphs([verdict], lines, *details)
 
 
-def capacity_text(capacity: Capacity, width: int, everything: bool) -> str:
+def capacity_text(capacity: CapacityForecast, width: int, everything: bool) -> str:
     more = f"{'' if capacity.exact else 'At least '}{capacity.more:,} more"
     verb = "fits" if capacity.more == 1 else "fit"
     beside = f"beside the {capacity.placed:,} placed; the target is {capacity.target:,}"

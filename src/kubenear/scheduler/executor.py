@@ -7,15 +7,15 @@ from functools import partial
 from itertools import count
 
 from kubenear.control.actions import Action, Bind, Evict, Reject
-from kubenear.control.dispatcher import Dispatcher
-from kubenear.control.mirror import pod_identity
+from kubenear.control.cache import pod_identity
+from kubenear.control.scheduler import SchedulerCore
 from kubenear.kube import writes
 from kubenear.kube.writes import Event
 from kubenear.model.diagnostic import ClusterError
 from kubenear.model.pod import Pod
-from kubenear.scheduler.courier import Courier, is_passing, pause_after, status_of
+from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.metrics import Metrics
-from kubenear.scheduler.telling import tell
+from kubenear.scheduler.writer import ApiWriter, is_transient, pause_after, status_of
 
 _PAUSES = (0.05, 0.2, 1.0, 3.0)
 _POLL_SECONDS = 0.1
@@ -29,9 +29,9 @@ def _event(pod: Pod, reason: str, action: str, note: str, related: Pod | None = 
 
 class Executor:
     def __init__(
-        self, courier: Courier, dispatcher: Dispatcher, name: str, metrics: Metrics, is_fresh: Callable[[], bool]
+        self, writer: ApiWriter, core: SchedulerCore, name: str, metrics: Metrics, is_fresh: Callable[[], bool]
     ) -> None:
-        self._courier, self._client, self._dispatcher = courier, courier.client, dispatcher
+        self._writer, self._client, self._core = writer, writer.client, core
         self._name, self._metrics, self._is_fresh = name, metrics, is_fresh
         self.unsettled = 0
         """Bindings that have their volumes, and are not known to have succeeded or failed."""
@@ -41,53 +41,53 @@ class Executor:
         bindings = [each for each in actions if isinstance(each, Bind)]
         rejections = [each for each in actions if isinstance(each, Reject) and each.news]
         if any(each.reserved for each in bindings):
-            self._courier.start(self._bind_with_volumes(bindings, decided_at))
+            self._writer.start(self._bind_with_volumes(bindings, decided_at))
         else:
             self._bind(bindings, decided_at)
         for rejection in rejections:
-            self._courier.record(_event(rejection.pod, "FailedScheduling", "Scheduling", rejection.message))
+            self._writer.record(_event(rejection.pod, "FailedScheduling", "Scheduling", rejection.message))
         if evictions := [each for each in actions if isinstance(each, Evict)]:
-            self._courier.start(self._preempt(rejections, evictions))
+            self._writer.start(self._preempt(rejections, evictions))
         else:
             for rejection in rejections:
-                self._courier.report(rejection.pod.key, partial(self._report, rejection))
+                self._writer.report(rejection.pod.key, partial(self._report, rejection))
 
     def _bind(self, bindings: Sequence[Bind], decided_at: float) -> None:
         for binding in bindings:
             self.unsettled += 1
-            self._courier.urgent(partial(self._first_try, binding, decided_at))
+            self._writer.urgent(partial(self._first_try, binding, decided_at))
 
     async def _first_try(self, binding: Bind, decided_at: float) -> None:
         """Nearly every binding needs no more than this, and so no task of its own."""
         error = None
         try:
-            if self._is_fresh() and self._dispatcher.is_assumed(binding) and not self._dispatcher.objection(binding):
+            if self._is_fresh() and self._core.is_assumed(binding) and not self._core.objection(binding):
                 await self._send(binding)
                 self.unsettled -= 1
                 self._succeeded(binding, decided_at)
                 return
         except ClusterError as failure:
             error = failure
-        self._courier.start(self._keep_trying(binding, decided_at, error))
+        self._writer.start(self._keep_trying(binding, decided_at, error))
 
     async def _send(self, binding: Bind) -> None:
-        version = self._dispatcher.versions.get(binding.pod.key, "")
+        version = self._core.versions.get(binding.pod.key, "")
         await writes.bind(self._client, binding.pod, version, binding.node, binding.annotations)
 
     async def _keep_trying(self, binding: Bind, decided_at: float, error: ClusterError | None) -> None:
         """While it is unknown whether a binding has arrived, the pod keeps its room."""
-        dispatcher, in_doubt = self._dispatcher, False
+        core, in_doubt = self._core, False
         try:
             for tries in count():
-                refused = error is not None and not is_passing(error) and status_of(error) != 409
+                refused = error is not None and not is_transient(error) and status_of(error) != 409
                 if error and (in_doubt or not refused):
                     in_doubt |= not 0 < status_of(error) < 500
                     await pause_after(error, _PAUSES[min(tries, len(_PAUSES) - 1)])
                 await self._until_fresh()
-                if not dispatcher.is_assumed(binding):
-                    node = latest.node if (latest := dispatcher.mirror.pod(binding.pod)) else None
+                if not core.is_assumed(binding):
+                    node = latest.node if (latest := core.cache.pod(binding.pod)) else None
                     break
-                if cause := dispatcher.objection(binding) or (str(error) if refused or tries >= len(_PAUSES) else None):
+                if cause := core.objection(binding) or (str(error) if refused or tries >= len(_PAUSES) else None):
                     try:
                         node = await writes.node_of(self._client, binding.pod) if in_doubt else ""
                     except ClusterError as failure:
@@ -97,7 +97,7 @@ class Executor:
                         self._failed(binding, cause)
                     break
                 try:
-                    await self._courier.in_turn(partial(self._send, binding))
+                    await self._writer.in_turn(partial(self._send, binding))
                     node = binding.node
                     break
                 except ClusterError as failure:
@@ -113,15 +113,15 @@ class Executor:
 
     def _succeeded(self, binding: Bind, decided_at: float) -> None:
         self._metrics.bound(binding, decided_at, time.monotonic())
-        tell(binding)
+        log_action(binding)
         note = f"Successfully assigned {binding.pod.key} to {binding.node}"
-        self._courier.record(_event(binding.pod, "Scheduled", "Binding", note))
+        self._writer.record(_event(binding.pod, "Scheduled", "Binding", note))
 
     def _failed(self, binding: Bind, cause: str) -> None:
-        if rejection := self._dispatcher.binding_failed(binding, cause, time.monotonic()):
+        if rejection := self._core.binding_failed(binding, cause, time.monotonic()):
             self._metrics.attempted("error", 0)
             self._metrics.failed_writes.labels("a binding").inc()
-            tell(rejection)
+            log_action(rejection)
             self.carry_out([rejection], 0)
 
     async def _bind_with_volumes(self, bindings: list[Bind], decided_at: float) -> None:
@@ -133,19 +133,19 @@ class Executor:
             self._bind(bindings, decided_at)
 
     async def _provide(self, bindings: list[Bind]) -> str | None:
-        dispatcher = self._dispatcher
+        core = self._core
         await self._until_fresh()
         items = list({(type(each), each.name): each for binding in bindings for each in binding.reserved}.values())
-        sending = (self._courier.in_turn(partial(writes.reserve, self._client, item)) for item in items)
+        sending = (self._writer.in_turn(partial(writes.reserve, self._client, item)) for item in items)
         for outcome in await asyncio.gather(*sending, return_exceptions=True):
             if isinstance(outcome, ClusterError):
                 return f"cannot reserve a volume: {outcome}"
             if outcome is not None:
                 raise outcome
         for _ in range(round(_VOLUME_SECONDS / _POLL_SECONDS)):
-            if not all(map(dispatcher.is_assumed, bindings)):
+            if not all(map(core.is_assumed, bindings)):
                 return "a member of its group was deleted or bound meanwhile"
-            states = [dispatcher.objection(each) or dispatcher.mirror.volumes_are_ready(each) for each in bindings]
+            states = [core.objection(each) or core.cache.volumes_are_ready(each) for each in bindings]
             if (cause := next((each for each in states if isinstance(each, str)), None)) or all(states):
                 return cause
             await asyncio.sleep(_POLL_SECONDS)
@@ -154,44 +154,44 @@ class Executor:
     async def _report(self, rejection: Reject) -> None:
         pod, condition = rejection.pod, (rejection.reason, rejection.message)
         try:
-            if self._dispatcher.is_waiting(pod):
-                version, latest = self._dispatcher.versions.get(pod.key, ""), self._dispatcher.mirror.pod(pod)
+            if self._core.is_waiting(pod):
+                version, latest = self._core.versions.get(pod.key, ""), self._core.cache.pod(pod)
                 first = latest is not None and latest.unscheduled is None
                 await writes.mark_unscheduled(self._client, pod, version, condition, rejection.nomination, first)
         except ClusterError as error:
             if status_of(error) not in (404, 409):
-                self._courier.failed("a pod's condition", error)
-            self._courier.start(self._report_later(rejection, error))
+                self._writer.failed("a pod's condition", error)
+            self._writer.start(self._report_later(rejection, error))
 
     async def _report_later(self, rejection: Reject, error: ClusterError) -> None:
         await pause_after(error, _PAUSES[1 if status_of(error) == 409 else -1])
         await self._until_fresh()
-        if self._dispatcher.stands(rejection):
-            self._courier.report(rejection.pod.key, partial(self._report, rejection))
+        if self._core.stands(rejection):
+            self._writer.report(rejection.pod.key, partial(self._report, rejection))
 
     async def _preempt(self, rejections: list[Reject], evictions: list[Evict]) -> None:
         """The nominations go first, so that a scheduler that takes over knows what the room is for."""
         self._metrics.preemptions.inc()
         self._metrics.victims.observe(len(evictions))
         for rejection in rejections:
-            self._courier.outbox.reports.waiting.pop(rejection.pod.key, None)
-        await asyncio.gather(*(self._courier.in_turn(partial(self._report, each)) for each in rejections))
+            self._writer.write_queue.reports.waiting.pop(rejection.pod.key, None)
+        await asyncio.gather(*(self._writer.in_turn(partial(self._report, each)) for each in rejections))
         await asyncio.gather(*map(self._evict, evictions))
 
     async def _evict(self, eviction: Evict) -> None:
         victim, preemptor = eviction.victim, eviction.preemptor
         await self._until_fresh()
         try:
-            if not self._dispatcher.is_waiting(preemptor):
-                self._dispatcher.eviction_failed(eviction)
+            if not self._core.is_waiting(preemptor):
+                self._core.eviction_failed(eviction)
                 return
-            await self._courier.in_turn(partial(writes.evict, self._client, victim, self._name))
+            await self._writer.in_turn(partial(writes.evict, self._client, victim, self._name))
         except ClusterError as error:
             if status_of(error) != 404:
-                self._courier.failed("an eviction", error)
+                self._writer.failed("an eviction", error)
                 await pause_after(error, _PAUSES[-1])
-                self._dispatcher.eviction_failed(eviction)
+                self._core.eviction_failed(eviction)
             return
-        tell(eviction)
+        log_action(eviction)
         note = f"Preempted by pod {preemptor.uid} on node {victim.node}"
-        self._courier.record(_event(victim, "Preempted", "Preempting", note, preemptor))
+        self._writer.record(_event(victim, "Preempted", "Preempting", note, preemptor))

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from kubenear.engine.cluster import Cluster
+from kubenear.engine.state.cluster import Cluster
 from kubenear.kube import writes
 from kubenear.kube.writes import Event
-from kubenear.manifests.matrix import RESOURCE
+from kubenear.manifests.readers.matrix import RESOURCE
 from kubenear.model.diagnostic import ClusterError
-from kubenear.scheduler.courier import Courier, is_passing, pause_after, status_of
+from kubenear.scheduler.writer import ApiWriter, is_transient, pause_after, status_of
 from kubenear.serving.matrix_feed import MatrixFeed
 
 _MOST_WARNINGS = 20
@@ -15,15 +15,15 @@ _RETRY_SECONDS = 3
 
 
 class MatrixStatus:
-    def __init__(self, feed: MatrixFeed, courier: Courier, cluster: Cluster) -> None:
-        self._feed, self._courier, self._cluster = feed, courier, cluster
+    def __init__(self, feed: MatrixFeed, writer: ApiWriter, cluster: Cluster) -> None:
+        self._feed, self._writer, self._cluster = feed, writer, cluster
         self._told: tuple[str, int] | None = None
 
     def publish(self, events: list[Event]) -> None:
         for event in events:
             # An object that may not be read has no uid, and may not exist.
             if event.regarding[1]:
-                self._courier.record(event)
+                self._writer.record(event)
         entry = self._feed.entries.get(RESOURCE)
         if entry is None or not entry.uid or self._told == (entry.uid, entry.generation):
             return
@@ -42,16 +42,16 @@ class MatrixStatus:
             "conditions": [condition],
             "warnings": (not fault and self._cluster.network.warnings()[:_MOST_WARNINGS]) or None,
         }
-        self._courier.report("the matrix", partial(self._write, status))
+        self._writer.report("the matrix", partial(self._write, status))
 
     async def _write(self, status: dict[str, object]) -> None:
         try:
-            await writes.set_matrix_status(self._courier.client, RESOURCE, status)
+            await writes.set_matrix_status(self._writer.client, RESOURCE, status)
         except ClusterError as error:
-            if is_passing(error):
-                self._courier.start(self._write_later(error))
+            if is_transient(error):
+                self._writer.start(self._write_later(error))
             elif status_of(error) != 404:
-                self._courier.failed("the matrix's status", error)
+                self._writer.failed("the matrix's status", error)
 
     async def _write_later(self, error: ClusterError) -> None:
         await pause_after(error, _RETRY_SECONDS)

@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from kubenear.control.actions import Bind
-from kubenear.control.dispatcher import Dispatcher
 from kubenear.control.queue import ACTIVE, BACKOFF, UNSCHEDULABLE
+from kubenear.control.scheduler import SchedulerCore
 
 
 def _doubling(first: float, count: int) -> list[float]:
@@ -19,7 +19,7 @@ def _doubling(first: float, count: int) -> list[float]:
 class Metrics(Collector):
     def __init__(self, scheduler_name: str) -> None:
         self.registry = registry = CollectorRegistry()
-        self.dispatcher: Dispatcher | None = None
+        self.core: SchedulerCore | None = None
         """That of the current term."""
         labels = "result", "profile"
         attempts = Counter("scheduler_schedule_attempts", "Attempts to schedule a pod", labels, registry=registry)
@@ -54,14 +54,14 @@ class Metrics(Collector):
         self._waits.labels(str(binding.attempts) if binding.attempts < 15 else "15+").observe(now - binding.since)
 
     def collect(self) -> Iterator[Metric]:
-        dispatcher = self.dispatcher
-        states = Tally(each.state for each in dispatcher.queue.waiting.values()) if dispatcher else Tally()
-        states["gated"] = len(dispatcher.gated) if dispatcher else 0
+        core = self.core
+        states = Tally(each.state for each in core.queue.waiting.values()) if core else Tally()
+        states["gated"] = len(core.gated) if core else 0
         pending = GaugeMetricFamily("scheduler_pending_pods", "Pods without a node", labels=("queue",))
         for state in (ACTIVE, BACKOFF, UNSCHEDULABLE, "gated"):
             pending.add_metric((state,), states[state])
         yield pending
         incoming = CounterMetricFamily("scheduler_queue_incoming_pods", "Pods added", labels=("queue", "event"))
-        for labels, count in dispatcher.queue.incoming.items() if dispatcher else ():
+        for labels, count in core.queue.incoming.items() if core else ():
             incoming.add_metric(labels, count)
         yield incoming

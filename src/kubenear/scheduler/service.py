@@ -5,13 +5,13 @@ import logging
 import time
 from contextlib import AsyncExitStack
 
-from kubenear.inputs import Options, Rules, read_rules
+from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.election import Election
 from kubenear.model.diagnostic import ClusterError
+from kubenear.scheduler.leader_loop import LeaderLoop
 from kubenear.scheduler.metrics import Metrics
 from kubenear.scheduler.settings import Settings
-from kubenear.scheduler.term import Term
 from kubenear.serving.listener import Listener, until_signalled
 from kubenear.serving.matrix_feed import MatrixFeed
 
@@ -21,8 +21,8 @@ _POLL_SECONDS, _RELIST_SECONDS = 0.05, 2
 log = logging.getLogger("kubenear")
 
 
-async def serve(options: Options, settings: Settings) -> None:
-    rules = read_rules(options)
+async def serve(options: InputOptions, settings: Settings) -> None:
+    rules = read_scheduler_config(options)
     for warning in rules.warnings:
         log.warning("%s", warning)
     async with connect(options.kubeconfig, options.context) as client:
@@ -35,11 +35,11 @@ async def serve(options: Options, settings: Settings) -> None:
 
 
 class _Service:
-    def __init__(self, client: Client, options: Options, settings: Settings, rules: Rules) -> None:
+    def __init__(self, client: Client, options: InputOptions, settings: Settings, rules: SchedulerConfig) -> None:
         self._client, self._options, self._settings, self._rules = client, options, settings, rules
         self._feed, self.metrics = MatrixFeed(client, rules.matrix), Metrics(settings.name)
         self._election: Election | None = None
-        self._term: Term | None = None
+        self._term: LeaderLoop | None = None
         self._standing_by = False
         self._lease = settings.lease_name or settings.name
         self.metrics.registry.register(self._feed)
@@ -112,7 +112,7 @@ class _Service:
             number = election.candidate.term
             self._client.may_write = lambda: election.leads(number)
             log.info("leading as %s", election.candidate.identity)
-        self._term = Term(self._client, self._settings, self._rules, self._feed, self.metrics)
+        self._term = LeaderLoop(self._client, self._settings, self._rules, self._feed, self.metrics)
         running = asyncio.create_task(self._term.run())
         try:
             while self._client.may_write():

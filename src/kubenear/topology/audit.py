@@ -8,7 +8,7 @@ import numpy as np
 from kubenear.model.diagnostic import closest, counted, level_noun, plural, some
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.network import RACK, SWITCH
-from kubenear.model.survey import Finding
+from kubenear.results.topology import Finding
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.network import Network

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from kubenear.model.diagnostic import InputError, did_you_mean, level_noun, plural, quoted, some
 from kubenear.model.network import plain_number
-from kubenear.model.survey import Derivation, Hop
+from kubenear.results.topology import Derivation, Hop
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.network import Network, Vertex

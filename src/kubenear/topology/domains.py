@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-Path = tuple[str | None, ...]
+DomainPath = tuple[str | None, ...]
 """A node's values at the levels from the widest down to one of them; None where it lacks the label."""
 
 NOWHERE = -1
 """Stands for "in no domain". Arrays over domains end in one extra slot, which this index selects."""
 
 
-def path_parts(path: Path) -> list[str]:
+def path_parts(path: DomainPath) -> list[str]:
     return [part for part in path if part is not None]
 
 
 class Level:
     """The domains of one label key, numbered in the order of their paths."""
 
-    def __init__(self, key: str, node_paths: Sequence[Path]) -> None:
+    def __init__(self, key: str, node_paths: Sequence[DomainPath]) -> None:
         self.key = key
         homes = _homes({path for path in node_paths if path[-1] is not None})
         self.paths = sorted(set(homes.values()), key=lambda path: [(part is None, part) for part in path])
@@ -35,7 +35,7 @@ class Level:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def find(self, paths: Iterable[Path]) -> NDArray[np.intp]:
+    def find(self, paths: Iterable[DomainPath]) -> NDArray[np.intp]:
         return np.array([self._numbers.get(path, NOWHERE) for path in paths], dtype=np.intp)
 
     def named(self, name: str) -> list[int]:
@@ -54,16 +54,16 @@ class Level:
         return next((name for name in names if len(self.named(name)) == 1), "/".join(parts))
 
 
-def _homes(paths: set[Path]) -> dict[Path, Path]:
+def _homes(paths: set[DomainPath]) -> dict[DomainPath, DomainPath]:
     """The domain that each path joins or founds. A path that several domains match is left out."""
-    by_shape: defaultdict[tuple[int, ...], list[Path]] = defaultdict(list)
+    by_shape: defaultdict[tuple[int, ...], list[DomainPath]] = defaultdict(list)
     for path in paths:
         by_shape[tuple(index for index, part in enumerate(path) if part is not None)].append(path)
-    homes: dict[Path, Path] = {}
-    founded: list[Path] = []
+    homes: dict[DomainPath, DomainPath] = {}
+    founded: list[DomainPath] = []
     # Only a path with more labels can match one with fewer, so the fullest go first.
     for shape in sorted(by_shape, key=len, reverse=True):
-        matching: dict[Path, list[Path]] = {}
+        matching: dict[DomainPath, list[DomainPath]] = {}
         for domain in founded:
             matching.setdefault(tuple(domain[index] for index in shape), []).append(domain)
         for path in by_shape[shape]:

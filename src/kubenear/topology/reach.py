@@ -5,13 +5,13 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from kubenear.model.diagnostic import did_you_mean, quoted, some
-from kubenear.model.network import PREFIX, NetworkRules
+from kubenear.model.network import PREFIX, TopologyAnnotations
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN, Floats
 from kubenear.topology.network import Network, rounded
 
 
-def fault_in(rules: NetworkRules, network: Network, has_peers: bool) -> str | None:
+def fault_in(rules: TopologyAnnotations, network: Network, has_peers: bool) -> str | None:
     """What makes these annotations unusable with the cluster's levels and matrix, and how to mend it."""
     if rules.fault:
         return rules.fault
@@ -21,8 +21,8 @@ def fault_in(rules: NetworkRules, network: Network, has_peers: bool) -> str | No
             continue
         if not rules.anchors and rules.peer_level is None:
             return f"{PREFIX}max-distance alone measures at {key}, which is not a level; name one in {PREFIX}affinity"
-        mend = did_you_mean(key, levels) or f"; use one of {some(levels, 8)}, or add it to the levels"
-        return f"{PREFIX}affinity: {quoted(key)} is not a level{mend}"
+        fix = did_you_mean(key, levels) or f"; use one of {some(levels, 8)}, or add it to the levels"
+        return f"{PREFIX}affinity: {quoted(key)} is not a level{fix}"
     if (rules.near_peers or rules.apart) and not has_peers:
         name = "anti-affinity" if not rules.near_peers else "affinity" if rules.peer_level else "max-distance"
         return f"{PREFIX}{name} refers to peers, but the pod has no controller and no group; set {PREFIX}group"
@@ -39,7 +39,7 @@ def fault_in(rules: NetworkRules, network: Network, has_peers: bool) -> str | No
     return None
 
 
-def level_of(rules: NetworkRules, network: Network) -> str | None:
+def level_of(rules: TopologyAnnotations, network: Network) -> str | None:
     return max((key for key, _ in rules.anchors), key=network.domains.keys.index, default=rules.near_peers)
 
 
@@ -51,7 +51,7 @@ class Limit(Struct, frozen=True, cache_hash=True):
     most: float
 
     @staticmethod
-    def of(rules: NetworkRules, network: Network) -> "Limit | None":
+    def of(rules: TopologyAnnotations, network: Network) -> "Limit | None":
         level = level_of(rules, network)
         if level is None or rules.max_distance is None:
             return None
@@ -69,7 +69,7 @@ class Reach:
         self._ties = [self.farthest.copy() for _ in range(ties)]
 
     @staticmethod
-    def of(rules: NetworkRules, network: Network) -> "Reach | None":
+    def of(rules: TopologyAnnotations, network: Network) -> "Reach | None":
         metric = rules.metric or network.default_metric
         if not rules.anchors:
             return Reach.to_peers(network, rules.near_peers, metric) if rules.near_peers else None

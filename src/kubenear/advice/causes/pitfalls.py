@@ -5,66 +5,64 @@ from itertools import compress
 
 from msgspec.structs import replace
 
-from kubenear.advice.causes.landing import trade
-from kubenear.advice.situation import Situation
+from kubenear.advice.causes.chosen_node import trade
+from kubenear.advice.context import AdviceContext
 from kubenear.advice.terms import ored_exclusions
 from kubenear.advice.words import agree, asked, either, names, shown
-from kubenear.engine.nodes import untolerated
-from kubenear.engine.obstacles import Obstacles
+from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.state.nodes import untolerated
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import counted, some
 from kubenear.model.labels import HOSTNAME, Labels, Selector
 from kubenear.model.node import CORDON, Node
 from kubenear.model.pod import Pod
-from kubenear.model.results import Explanation
+from kubenear.results.placement import Explanation
 
 
-def pitfalls(situation: Situation, pod: Pod, explanation: Explanation) -> Iterator[str]:
-    nodes = situation.cluster.nodes
+def pitfalls(context: AdviceContext, pod: Pod, explanation: Explanation) -> Iterator[str]:
+    nodes = context.cluster.nodes
     if explanation.preemption and not explanation.group:
-        yield from _preemption_ignores_scores(situation, pod, explanation.preemption.node)
+        yield from _preemption_ignores_scores(context, pod, explanation.preemption.node)
     if (node := nodes.get(explanation.current_node or explanation.node or "")) is None:
         return
-    obstacles = Obstacles(situation.engine, pod)
-    yield from _unlabelled(situation, obstacles, node)
-    yield from _tolerated_cordon(situation, pod, node, explanation)
-    yield from _ored(situation, pod, node)
+    failures = FilterFailures(context.engine, pod)
+    yield from _unlabelled(context, failures, node)
+    yield from _tolerated_cordon(context, pod, node, explanation)
+    yield from _ored(context, pod, node)
     yield from _outvoted(pod, explanation)
-    yield from _unattracted(situation, obstacles, node)
+    yield from _unattracted(context, failures, node)
 
 
-def _unlabelled(situation: Situation, obstacles: Obstacles, node: Node) -> Iterator[str]:
-    nodes = situation.cluster.nodes
-    for term in obstacles.pod.spec.pod_terms:
+def _unlabelled(context: AdviceContext, failures: FilterFailures, node: Node) -> Iterator[str]:
+    nodes = context.cluster.nodes
+    for term in failures.pod.spec.pod_terms:
         if not term.anti or term.weight:
             continue
         key = term.topology_key
-        hidden = [pod for pod in obstacles.sought(term) if key not in nodes.labels_of(pod.node)]
+        hidden = [pod for pod in failures.sought(term) if key not in nodes.labels_of(pod.node)]
         places = some(sorted({pod.node for pod in hidden}), 2)
         unseen = f"{names(hidden)} on {places} {agree(len(hidden), 'is', 'are')} invisible to it"
-        mend = f"Label the node, and require the key with node affinity ({key} Exists)."
+        fix = f"Label the node, and require the key with node affinity ({key} Exists)."
         if key not in node.labels:
             also = f", and {unseen}" if hidden else ""
-            yield f"{node.name} has no label {key}, so its pod anti-affinity does not apply there{also}. {mend}"
+            yield f"{node.name} has no label {key}, so its pod anti-affinity does not apply there{also}. {fix}"
         elif hidden:
-            yield f"Its pod anti-affinity needs the label {key}, so {unseen}. {mend}"
+            yield f"Its pod anti-affinity needs the label {key}, so {unseen}. {fix}"
 
 
-def _tolerated_cordon(situation: Situation, pod: Pod, node: Node, explanation: Explanation) -> Iterator[str]:
+def _tolerated_cordon(context: AdviceContext, pod: Pod, node: Node, explanation: Explanation) -> Iterator[str]:
     blanket = next((each for each in pod.spec.tolerations if each.tolerates(CORDON)), None)
     if node.cordoned and blanket and not pod.belongs_to_node:
         which = f"toleration of {blanket.key}" if blanket.key else "keyless Exists toleration also"
-        loads = [
-            len(situation.cluster.pods.by_node.get(name, ())) for name in (node.name, *situation.cluster.nodes.names)
-        ]
+        loads = [len(context.cluster.pods.by_node.get(name, ())) for name in (node.name, *context.cluster.nodes.names)]
         emptiest = loads[0] == min(loads) < max(loads) and node.name in explanation.best
         drained = ", and draining has made it the emptiest node, which scores best" if emptiest else ""
-        mend = "List only the taints that it needs."
-        yield f"{node.name} is cordoned, but the pod's {which} tolerates the cordon{drained}. {mend}"
+        fix = "List only the taints that it needs."
+        yield f"{node.name} is cordoned, but the pod's {which} tolerates the cordon{drained}. {fix}"
 
 
-def _ored(situation: Situation, pod: Pod, node: Node) -> Iterator[str]:
-    terms, nodes = pod.spec.node_affinity.required or (), situation.cluster.nodes
+def _ored(context: AdviceContext, pod: Pod, node: Node) -> Iterator[str]:
+    terms, nodes = pod.spec.node_affinity.required or (), context.cluster.nodes
     if not (exclusions := ored_exclusions(terms)):
         return
     passed = {
@@ -96,15 +94,15 @@ def _outvoted(pod: Pod, explanation: Explanation) -> Iterator[str]:
             else ""
         )
         spread = liked.scores.get("PodTopologySpread", 0) < winner.scores.get("PodTopologySpread", 0)
-        mend = "Require the affinity" + (", or drop the soft spread" if spread and pod.spec.spread else "")
+        fix = "Require the affinity" + (", or drop the soft spread" if spread and pod.spec.spread else "")
         numbers = "" if (told := trade(liked, winner)) in (explanation.why or "") else f"{told}."
-        yield f"{numbers}{lone} {mend}.".strip()
+        yield f"{numbers}{lone} {fix}.".strip()
 
 
-def _unattracted(situation: Situation, obstacles: Obstacles, node: Node) -> Iterator[str]:
-    pod, nodes = obstacles.pod, situation.cluster.nodes.nodes
+def _unattracted(context: AdviceContext, failures: FilterFailures, node: Node) -> Iterator[str]:
+    pod, nodes = failures.pod, context.cluster.nodes.nodes
     keyed = tuple(each for each in pod.spec.tolerations if each.key)
-    taints = dict.fromkeys(taint for each in obstacles.feasible() for taint in untolerated(each.taints, (), hard=True))
+    taints = dict.fromkeys(taint for each in failures.feasible() for taint in untolerated(each.taints, (), hard=True))
     for taint in taints:
         if (
             taint.condition
@@ -123,21 +121,21 @@ def _unattracted(situation: Situation, obstacles: Obstacles, node: Node) -> Iter
         marks = sorted(
             (value != taint.value and key != taint.key, key, value) for key, value in shared if key != HOSTNAME
         )
-        mend = "To keep it there, label those nodes and add a nodeSelector."
+        fix = "To keep it there, label those nodes and add a nodeSelector."
         if marks:
             _, key, value = marks[0]
             selecting = replace(
                 pod, spec=replace(pod.spec, node_selector=Labels({**pod.spec.node_selector, key: value}))
             )
-            if then := situation.decide(selecting).node:
-                mend = f"To keep it there, add the nodeSelector {key}={shown(value)}, which gives {then}."
+            if then := context.decide(selecting).node:
+                fix = f"To keep it there, add the nodeSelector {key}={shown(value)}, which gives {then}."
         why = "a toleration attracts nothing and gives no points"
-        yield f"Its toleration of {taint} permits {names(pool)}, but {why}. {mend}"
+        yield f"Its toleration of {taint} permits {names(pool)}, but {why}. {fix}"
         return
 
 
-def _preemption_ignores_scores(situation: Situation, pod: Pod, chosen: str) -> Iterator[str]:
-    nodes, affinity = situation.cluster.nodes, pod.spec.node_affinity
+def _preemption_ignores_scores(context: AdviceContext, pod: Pod, chosen: str) -> Iterator[str]:
+    nodes, affinity = context.cluster.nodes, pod.spec.node_affinity
     wishes = [
         term
         for _, term in sorted(affinity.preferred, key=lambda each: -each[0])
@@ -148,7 +146,7 @@ def _preemption_ignores_scores(situation: Situation, pod: Pod, chosen: str) -> I
             NodeTerm(term.labels + wish.labels, term.names + wish.names) for term in affinity.required or [NodeTerm()]
         )
         insisting = replace(pod, spec=replace(pod.spec, node_affinity=replace(affinity, required=terms)))
-        cheap, dear = (situation.decide(each, preempt=True).eviction for each in (pod, insisting))
+        cheap, dear = (context.decide(each, preempt=True).eviction for each in (pod, insisting))
         if cheap and dear:
             low, high = (max(victim.priority for victim in each.victims) for each in (cheap, dear))
             picks = (

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import jsonpatch
 from msgspec import Struct
 
-from kubenear.manifests.document import Path, dig
+from kubenear.manifests.syntax.document import FieldPath, dig
 
 Patch = list[dict[str, Any]]
 
@@ -24,11 +24,11 @@ class Cost(IntEnum):
     CONTROL_PLANE = 100_000
 
 
-class Change(Struct, frozen=True):
+class FieldChange(Struct, frozen=True):
     """Its path is in the object as it was written, whatever other changes go with it."""
 
     action: Literal["set", "append", "move", "remove"]
-    path: Path
+    path: FieldPath
     value: Any = None
     """For a move, the path that it goes to."""
 
@@ -40,22 +40,22 @@ class Edit(Struct, frozen=True):
     gives_up: str | Callable[[str], str]
     """It may depend on the name of the node that the pod gets in the end."""
     cost: float
-    changes: tuple[Change, ...]
+    changes: tuple[FieldChange, ...]
 
 
-def setting(path: Path, value: Any) -> tuple[Change]:
-    return (Change("set", path, value),)
+def setting(path: FieldPath, value: Any) -> tuple[FieldChange]:
+    return (FieldChange("set", path, value),)
 
 
-def removing(path: Path) -> tuple[Change]:
-    return (Change("remove", path),)
+def removing(path: FieldPath) -> tuple[FieldChange]:
+    return (FieldChange("remove", path),)
 
 
-def _pointer(path: Path) -> str:
+def _pointer(path: FieldPath) -> str:
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
 
 
-def _operation(document: Any, change: Change, root: Path) -> dict[str, Any]:
+def _operation(document: Any, change: FieldChange, root: FieldPath) -> dict[str, Any]:
     path, value = (*root, *change.path), change.value
     if change.action == "remove":
         return {"op": "remove", "path": _pointer(path)}
@@ -70,7 +70,7 @@ def _operation(document: Any, change: Change, root: Path) -> dict[str, Any]:
     return {"op": "add" if dig(document, path) is None else "replace", "path": _pointer(path), "value": value}
 
 
-def apply(document: dict[str, Any], edits: Iterable[Edit], root: Path = ()) -> tuple[dict[str, Any], Patch] | None:
+def apply(document: dict[str, Any], edits: Iterable[Edit], root: FieldPath = ()) -> tuple[dict[str, Any], Patch] | None:
     """A changed copy, and the patch. None if the edits get in each other's way."""
     changes = [change for edit in edits for change in edit.changes]
     # What shifts the items of a list comes last, and from its end.

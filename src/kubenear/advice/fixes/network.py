@@ -2,12 +2,12 @@
 
 import re
 
-from kubenear.advice.fixes.draft import Draft
-from kubenear.advice.fixes.edits import Change, Cost, Edit, removing, setting
-from kubenear.advice.fixes.mending import Mending, Options
+from kubenear.advice.fixes.context import EditOptions, FixContext
+from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, removing, setting
+from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.words import domain_noun
-from kubenear.manifests.annotations import NAMES, rule_names
-from kubenear.manifests.document import Path
+from kubenear.manifests.readers.annotations import NAMES, rule_names
+from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import closest
 from kubenear.model.network import PREFIX
 
@@ -18,17 +18,17 @@ _GIVEN_UP = {
 }
 
 
-def _path(name: str) -> Path:
+def _path(name: str) -> FieldPath:
     return "metadata", "annotations", PREFIX + name
 
 
-def _value(draft: Draft, name: str) -> str | None:
-    value = draft.at(*_path(name))
+def _value(target: PatchTarget, name: str) -> str | None:
+    value = target.at(*_path(name))
     return None if value is None else str(value)
 
 
-def _dropped(draft: Draft, name: str) -> Options:
-    if _value(draft, name) is not None:
+def _dropped(target: PatchTarget, name: str) -> EditOptions:
+    if _value(target, name) is not None:
         yield [
             Edit(
                 f"drop the annotation {PREFIX}{name}",
@@ -39,8 +39,8 @@ def _dropped(draft: Draft, name: str) -> Options:
         ]
 
 
-def _raised(draft: Draft, distance: str) -> Options:
-    if (limit := _value(draft, "max-distance")) is not None:
+def _raised(target: PatchTarget, distance: str) -> EditOptions:
+    if (limit := _value(target, "max-distance")) is not None:
         yield [
             Edit(
                 f"raise max-distance from {limit} to {distance}",
@@ -51,19 +51,19 @@ def _raised(draft: Draft, distance: str) -> Options:
         ]
 
 
-def distance(m: Mending) -> Options:
-    if (far := m.obstacles.distance(m.node)) is not None:
-        yield from _raised(m.draft, str(far))
-    yield from _dropped(m.draft, "max-distance")
+def distance(context: FixContext) -> EditOptions:
+    if (far := context.failures.distance(context.node)) is not None:
+        yield from _raised(context.target, str(far))
+    yield from _dropped(context.target, "max-distance")
 
 
-def apart(m: Mending) -> Options:
-    yield from _fewer_apart(m.draft)
+def apart(context: FixContext) -> EditOptions:
+    yield from _fewer_apart(context.target)
 
 
-def _fewer_apart(draft: Draft) -> Options:
-    items = [each.strip() for each in (_value(draft, "anti-affinity") or "").split(",")]
-    carried = draft.situation.cluster.network.domains.carried
+def _fewer_apart(target: PatchTarget) -> EditOptions:
+    items = [each.strip() for each in (_value(target, "anti-affinity") or "").split(",")]
+    carried = target.advice.cluster.network.domains.carried
     for item in items:
         for level in carried[carried.index(item) + 1 :] if item in carried else ():
             narrowed = ",".join(dict.fromkeys(level if each == item else each for each in items))
@@ -84,19 +84,22 @@ def _fewer_apart(draft: Draft) -> Options:
                     setting(_path("anti-affinity"), rest),
                 )
             ]
-    yield from _dropped(draft, "anti-affinity")
+    yield from _dropped(target, "anti-affinity")
 
 
-def faults(draft: Draft) -> Options:
+def faults(target: PatchTarget) -> EditOptions:
     """For annotations that cannot be used as they are."""
-    network = draft.situation.cluster.network
-    names = rule_names(draft.at("metadata", "annotations") or ())
+    network = target.advice.cluster.network
+    names = rule_names(target.at("metadata", "annotations") or ())
     for name in names:
-        value = _value(draft, name) or ""
+        value = _value(target, name) or ""
         if name not in NAMES and (meant := closest(name, NAMES)):
             yield [
                 Edit(
-                    f"spell the annotation {PREFIX}{meant}", "", Cost.SLIP, (Change("move", _path(name), _path(meant)),)
+                    f"spell the annotation {PREFIX}{meant}",
+                    "",
+                    Cost.SLIP,
+                    (FieldChange("move", _path(name), _path(meant)),),
                 )
             ]
         if name == "max-distance" and (number := re.fullmatch(r"([0-9.]+) *[a-z]+", value.strip())):
@@ -116,15 +119,15 @@ def faults(draft: Draft) -> Options:
                     setting(_path(name), meant + equals + rest),
                 )
             ]
-        yield from _dropped(draft, name)
+        yield from _dropped(target, name)
     if len(names) > 1:
-        yield [edit for name in names for edits in _dropped(draft, name) for edit in edits]
+        yield [edit for name in names for edits in _dropped(target, name) for edit in edits]
 
 
-def group(draft: Draft, message: str) -> Options:
+def group(target: PatchTarget, message: str) -> EditOptions:
     """The numbers come from the group's own account of why it does not fit."""
     if found := re.search(r"; distance ([0-9.e+-]+) would do", message):
-        yield from _raised(draft, found[1])
+        yield from _raised(target, found[1])
     sizes = re.findall(r"(?:holds|room for|waits for its members:) (?:at least )?([0-9,]+)", message)
     if sizes and (size := sizes[0].replace(",", "")) != "0":
         yield [
@@ -135,6 +138,6 @@ def group(draft: Draft, message: str) -> Options:
                 setting(_path("group-size"), size),
             )
         ]
-    yield from _fewer_apart(draft)
-    yield from _dropped(draft, "max-distance")
-    yield from _dropped(draft, "group-size")
+    yield from _fewer_apart(target)
+    yield from _dropped(target, "max-distance")
+    yield from _dropped(target, "group-size")

@@ -1,27 +1,27 @@
 """Mends for what stops a pod before any node is looked at."""
 
+from kubenear.advice.context import OWN_SCHEDULER
 from kubenear.advice.fixes import network
-from kubenear.advice.fixes.draft import Draft
+from kubenear.advice.fixes.context import EditOptions
 from kubenear.advice.fixes.edits import Cost, Edit, removing, setting
-from kubenear.advice.fixes.mending import Options
-from kubenear.advice.fixes.sizes import without_volumes
-from kubenear.advice.situation import OWN_SCHEDULER
-from kubenear.engine.rule import Refusal
-from kubenear.manifests.shapes import PREFERRED, REQUIRED
+from kubenear.advice.fixes.patch_target import PatchTarget
+from kubenear.advice.fixes.resources import without_volumes
+from kubenear.engine.framework.plugin import PreFilterRejection
+from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
 from kubenear.model.diagnostic import closest
-from kubenear.model.network import NETWORK_TOPOLOGY, NO_RULES
+from kubenear.model.network import NETWORK_TOPOLOGY, NO_ANNOTATIONS
 from kubenear.model.pod import DEFAULT_SCHEDULER
 
 _AFFINITY = "spec", "affinity", "nodeAffinity"
 
 
-def refused(draft: Draft, refusal: Refusal) -> Options:
-    if refusal.plugin == "SchedulingGates":
+def refused(target: PatchTarget, rejection: PreFilterRejection) -> EditOptions:
+    if rejection.plugin == "SchedulingGates":
         gives_up = "whatever set the gate, such as a quota, is bypassed"
         yield [Edit("remove the scheduling gates", gives_up, Cost.SOFTEN, removing(("spec", "schedulingGates")))]
-    elif refusal.plugin == NETWORK_TOPOLOGY:
-        yield from network.faults(draft)
-    elif refusal.plugin == "NodeAffinity":
+    elif rejection.plugin == NETWORK_TOPOLOGY:
+        yield from network.faults(target)
+    elif rejection.plugin == "NodeAffinity":
         yield [
             Edit(
                 "remove the required block of the node affinity",
@@ -30,13 +30,13 @@ def refused(draft: Draft, refusal: Refusal) -> Options:
                 removing((*_AFFINITY, REQUIRED)),
             )
         ]
-    elif refusal.plugin.startswith("Volume"):
-        yield _respelt_claims(draft)
-        yield without_volumes(draft)
+    elif rejection.plugin.startswith("Volume"):
+        yield _respelt_claims(target)
+        yield without_volumes(target)
 
 
-def unscorable(draft: Draft) -> Options:
-    preferences = zip(draft.items(*_AFFINITY, PREFERRED), draft.before.spec.node_affinity.preferred, strict=True)
+def unscorable(target: PatchTarget) -> EditOptions:
+    preferences = zip(target.items(*_AFFINITY, PREFERRED), target.before.spec.node_affinity.preferred, strict=True)
     yield [
         Edit(f"drop the preferred term in which {term.fault}", "that preference", Cost.DROP, removing(path))
         for (path, _), (_, term) in preferences
@@ -44,24 +44,24 @@ def unscorable(draft: Draft) -> Options:
     ]
 
 
-def scheduler(draft: Draft) -> Options:
-    name = draft.pod.spec.scheduler_name
-    served = {*draft.situation.schedulers, *([] if draft.pod.uid else [OWN_SCHEDULER])}
+def scheduler(target: PatchTarget) -> EditOptions:
+    name = target.pod.spec.scheduler_name
+    served = {*target.advice.schedulers, *([] if target.pod.uid else [OWN_SCHEDULER])}
     meant = closest(name, sorted(served))
     gives_up = "" if meant else f"whatever {name} would have done for it"
-    if not meant and draft.pod.network != NO_RULES:
+    if not meant and target.pod.network != NO_ANNOTATIONS:
         gives_up = "its topology annotations then need the extender"
     meant = meant or DEFAULT_SCHEDULER
     yield [Edit(f"set schedulerName: {meant}", gives_up, Cost.SLIP, setting(("spec", "schedulerName"), meant))]
 
 
-def _respelt_claims(draft: Draft) -> list[Edit]:
+def _respelt_claims(target: PatchTarget) -> list[Edit]:
     known = sorted(
-        name for namespace, name in draft.situation.cluster.storage.claims if namespace == draft.pod.namespace
+        name for namespace, name in target.advice.cluster.storage.claims if namespace == target.pod.namespace
     )
     edits = []
-    for path, _ in draft.items("spec", "volumes"):
-        name = draft.at(*(path := (*path, "persistentVolumeClaim", "claimName")))
+    for path, _ in target.items("spec", "volumes"):
+        name = target.at(*(path := (*path, "persistentVolumeClaim", "claimName")))
         if name and name not in known and (meant := closest(name, known)):
             edits.append(
                 Edit(

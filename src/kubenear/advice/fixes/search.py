@@ -5,81 +5,85 @@ It aims at one close node after another, and clears that node's obstacles in tur
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kubenear.advice.causes.nearness import Cohort
+from kubenear.advice.causes.closest_nodes import SimilarNodes
 from kubenear.advice.causes.pending import unserved
-from kubenear.advice.fixes import company, network, refusals, selection, sizes
-from kubenear.advice.fixes.draft import Draft
+from kubenear.advice.fixes import inter_pod, network, node_selection, refusals, resources
+from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Edit, Patch
-from kubenear.advice.fixes.mending import Mending, Options
-from kubenear.advice.fixes.offers import Offer
-from kubenear.engine.obstacles import Obstacles
-from kubenear.engine.rule import Stage
+from kubenear.advice.fixes.patch_target import PatchTarget
+from kubenear.advice.fixes.ranking import Offer
+from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
-_MENDS: dict[Stage, Callable[[Mending], Options]] = {
-    Stage.NODE_NAMES: selection.affinity,
-    Stage.NODE_SELECTOR: selection.selector,
-    Stage.NODE_AFFINITY: selection.affinity,
-    Stage.TAINTS: selection.taints,
-    Stage.VOLUMES: sizes.volumes,
-    Stage.VOLUME_ZONES: sizes.volumes,
-    Stage.SINGLE_POD_CLAIMS: sizes.volumes,
-    Stage.INLINE_DISKS: sizes.volumes,
-    Stage.ATTACH_LIMITS: sizes.volumes,
-    Stage.HOST_PORTS: sizes.ports,
-    Stage.RESOURCES: sizes.resources,
-    Stage.POD_AFFINITY: company.affinity,
-    Stage.ANTI_AFFINITY: company.anti_affinity,
-    Stage.OTHERS_ANTI_AFFINITY: company.objections,
-    Stage.SPREAD: company.spread,
+_FIXES: dict[Stage, Callable[[FixContext], EditOptions]] = {
+    Stage.NODE_NAMES: node_selection.affinity,
+    Stage.NODE_SELECTOR: node_selection.selector,
+    Stage.NODE_AFFINITY: node_selection.affinity,
+    Stage.TAINTS: node_selection.taints,
+    Stage.VOLUMES: resources.volumes,
+    Stage.VOLUME_ZONES: resources.volumes,
+    Stage.SINGLE_POD_CLAIMS: resources.volumes,
+    Stage.INLINE_DISKS: resources.volumes,
+    Stage.ATTACH_LIMITS: resources.volumes,
+    Stage.HOST_PORTS: resources.ports,
+    Stage.RESOURCES: resources.resources,
+    Stage.POD_AFFINITY: inter_pod.affinity,
+    Stage.ANTI_AFFINITY: inter_pod.anti_affinity,
+    Stage.OTHERS_ANTI_AFFINITY: inter_pod.objections,
+    Stage.SPREAD: inter_pod.spread,
     Stage.MAX_DISTANCE: network.distance,
     Stage.TOPOLOGY_ANTI_AFFINITY: network.apart,
 }
-_MOST_COHORTS, _TRIALS_FOR_A_NODE, _MOST_GROUP_TRIALS = 12, 40, 16
+_MOST_SIMILAR_NODES, _TRIALS_FOR_A_NODE, _MOST_GROUP_TRIALS = 12, 40, 16
 
 
 class Search:
-    def __init__(self, draft: Draft, only: Node | None) -> None:
+    def __init__(self, target: PatchTarget, only: Node | None) -> None:
         """With `only`, the goal is that this node passes the filters."""
-        self._draft, self._only, self._situation = draft, only, draft.situation
-        others = self._situation.companions(draft.pod)
-        maker = self._situation.sources.maker
-        self._alike = [each for each in others if draft.workload is None or maker(each) is draft.workload]
+        self._target, self._only, self._context = target, only, target.advice
+        others = self._context.companions(target.pod)
+        workload_of = self._context.sources.workload_of
+        self._alike = [each for each in others if target.workload is None or workload_of(each) is target.workload]
         """The members of its group that get the same edits."""
-        self._unlike = [each for each in others if draft.workload is not None and maker(each) is not draft.workload]
+        self._unlike = [
+            each for each in others if target.workload is not None and workload_of(each) is not target.workload
+        ]
         self._trials, self._group_trials = 0, _MOST_GROUP_TRIALS
         self._outcomes: dict[str, tuple[str | None, str, Patch]] = {}
 
-    def offers(self, cohorts_of: Callable[[Obstacles], list[Cohort]]) -> Iterator[Offer]:
+    def offers(self, similar_nodes_of: Callable[[FilterFailures], list[SimilarNodes]]) -> Iterator[Offer]:
         self._trials = _TRIALS_FOR_A_NODE
         for start in list(self._admissible([], set())):
             if (pod := self._edited(start)) is None:
                 continue
-            reachable = [each for each in cohorts_of(Obstacles(self._situation.engine, pod)) if _can_be_mended(each)]
-            for cohort in sorted(reachable, key=lambda each: (each.control_plane, each.gap))[:_MOST_COHORTS]:
+            reachable = [
+                each for each in similar_nodes_of(FilterFailures(self._context.engine, pod)) if _can_be_fixed(each)
+            ]
+            for similar in sorted(reachable, key=lambda each: (each.control_plane, each.gap))[:_MOST_SIMILAR_NODES]:
                 self._trials = _TRIALS_FOR_A_NODE
-                for edits in self._clearing(cohort.nodes[0], start, set()):
+                for edits in self._clearing(similar.nodes[0], start, set()):
                     yield from self._finished(edits)
-                if not cohort.obstacles:
+                if not similar.failures:
                     break
 
     def _edited(self, edits: Sequence[Edit]) -> Pod | None:
         self._trials -= 1
-        result = self._draft.edited(edits, [self._draft.pod])
+        result = self._target.edited(edits, [self._target.pod])
         return result[0][0] if result else None
 
     def _admissible(self, edits: list[Edit], tried: set[str]) -> Iterator[list[Edit]]:
         """Edits after which the pod at least gets to the nodes."""
         if self._trials < 0 or (pod := self._edited(edits)) is None:
             return
-        obstacles = Obstacles(self._situation.engine, pod)
-        if obstacles.refusal:
-            topic, options = obstacles.refusal.plugin, refusals.refused(self._draft, obstacles.refusal)
-        elif obstacles.scoring_fault and len(obstacles.feasible()) != 1:
-            topic, options = "scoring", refusals.unscorable(self._draft)
-        elif unserved(self._situation, pod) and not self._only:
-            topic, options = "scheduler", refusals.scheduler(self._draft)
+        failures = FilterFailures(self._context.engine, pod)
+        if failures.rejection:
+            topic, options = failures.rejection.plugin, refusals.refused(self._target, failures.rejection)
+        elif failures.scoring_fault and len(failures.feasible()) != 1:
+            topic, options = "scoring", refusals.unscorable(self._target)
+        elif unserved(self._context, pod) and not self._only:
+            topic, options = "scheduler", refusals.scheduler(self._target)
         else:
             yield edits
             return
@@ -89,24 +93,24 @@ class Search:
     def _clearing(self, node: Node, edits: list[Edit], tried: set[object]) -> Iterator[list[Edit]]:
         if self._trials < 0 or (pod := self._edited(edits)) is None:
             return
-        obstacles = Obstacles(self._situation.engine, pod)
-        if obstacles.passes(node):
-            yield from self._admissible(edits, set()) if obstacles.scoring_fault else [edits]
-        elif (found := obstacles.at(node)) and (topic := (found[0].stage, found[0].subject)) not in tried:
-            mend = _MENDS.get(found[0].stage)
-            for option in list(filter(None, mend(Mending(self._draft, obstacles, found[0], node)))) if mend else ():
+        failures = FilterFailures(self._context.engine, pod)
+        if failures.passes(node):
+            yield from self._admissible(edits, set()) if failures.scoring_fault else [edits]
+        elif (found := failures.at(node)) and (topic := (found[0].stage, found[0].subject)) not in tried:
+            fix = _FIXES.get(found[0].stage)
+            for option in list(filter(None, fix(FixContext(self._target, failures, found[0], node)))) if fix else ():
                 yield from self._clearing(node, _joined(edits, option), tried | {topic})
 
     def _finished(self, edits: list[Edit]) -> Iterator[Offer]:
         """A member that fits alone may still need its group to change."""
         node, message, _ = self._outcome(edits)
-        more = [[]] if node or not self._draft.pod.network.group_size else list(network.group(self._draft, message))
+        more = [[]] if node or not self._target.pod.network.group_size else list(network.group(self._target, message))
         for whole in (_joined(edits, option) for option in more):
             if self._outcome(whole)[0] and (needed := self._pruned(whole)):
                 node, _, patch = self._outcome(needed)
                 assert node is not None
-                members = len(self._alike) + 1 if self._draft.workload is None else 1
-                yield Offer(self._draft.object, needed, patch, node, members)
+                members = len(self._alike) + 1 if self._target.workload is None else 1
+                yield Offer(self._target.object, needed, patch, node, members)
 
     def _pruned(self, edits: list[Edit]) -> list[Edit] | None:
         """Until no edit can be left out. None if that could not be shown."""
@@ -123,19 +127,19 @@ class Search:
 
     def _simulate(self, edits: list[Edit]) -> tuple[str | None, str, Patch]:
         self._group_trials -= bool(self._alike or self._unlike)
-        if self._group_trials < 0 or (result := self._draft.edited(edits, [self._draft.pod, *self._alike])) is None:
+        if self._group_trials < 0 or (result := self._target.edited(edits, [self._target.pod, *self._alike])) is None:
             return None, "", []
         (pod, *alike), patch = result
-        if self._only and not Obstacles(self._situation.engine, pod).passes(self._only):
+        if self._only and not FilterFailures(self._context.engine, pod).passes(self._only):
             return None, "", patch
-        decision = self._situation.decide(pod, [*alike, *self._unlike])
-        served = self._only or not unserved(self._situation, pod)
+        decision = self._context.decide(pod, [*alike, *self._unlike])
+        served = self._only or not unserved(self._context, pod)
         return decision.node if served else None, decision.message or "", patch
 
 
-def _can_be_mended(cohort: Cohort) -> bool:
-    stages = {each.stage for each in cohort.obstacles}
-    return not cohort.down and stages <= _MENDS.keys() and all(each.subject != "pods" for each in cohort.obstacles)
+def _can_be_fixed(similar: SimilarNodes) -> bool:
+    stages = {each.stage for each in similar.failures}
+    return not similar.down and stages <= _FIXES.keys() and all(each.subject != "pods" for each in similar.failures)
 
 
 def _joined(edits: list[Edit], more: list[Edit]) -> list[Edit]:

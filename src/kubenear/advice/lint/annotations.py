@@ -3,18 +3,18 @@
 import re
 from collections.abc import Iterable
 
+from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.advice.situation import OWN_SCHEDULER, Situation
-from kubenear.manifests.annotations import NAMES, rule_names
-from kubenear.manifests.document import Path, dig, listed
-from kubenear.manifests.workloads import Workload
+from kubenear.manifests.readers.annotations import NAMES, rule_names
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.syntax.document import FieldPath, dig, listed
 from kubenear.model.diagnostic import closest, counted, did_you_mean, quoted, some
-from kubenear.model.network import NO_RULES, PREFIX
+from kubenear.model.network import NO_ANNOTATIONS, PREFIX
 from kubenear.model.pod import DEFAULT_SCHEDULER
 from kubenear.topology.reach import fault_in
 
 
-def _place(subject: Subject, name: str) -> Path:
+def _place(subject: Subject, name: str) -> FieldPath:
     return *subject.annotations, PREFIX + name
 
 
@@ -22,7 +22,7 @@ def _written(subject: Subject) -> list[str]:
     return rule_names(subject.at(*subject.annotations) or ())
 
 
-def unusable(situation: Situation, subject: Subject, knows_levels: bool) -> Remarks:
+def unusable(context: AdviceContext, subject: Subject, knows_levels: bool) -> Remarks:
     """Without nodes or a matrix, the levels and the metrics of the real cluster are not known."""
     unknown = [name for name in _written(subject) if name not in NAMES]
     for name in unknown:
@@ -32,17 +32,17 @@ def unusable(situation: Situation, subject: Subject, knows_levels: bool) -> Rema
         )
     rules = subject.pod.network
     has_peers = bool(subject.workload or subject.pod.owner or rules.group is not None)
-    if unknown or not (fault := fault_in(rules, situation.cluster.network, has_peers)) or not fault.startswith(PREFIX):
+    if unknown or not (fault := fault_in(rules, context.cluster.network, has_peers)) or not fault.startswith(PREFIX):
         return
     name = re.split(r"[: ]", fault.removeprefix(PREFIX))[0]
     certain = rules.fault or "no controller" in fault or "did you mean" in fault
-    if certain or (situation.cluster.matrix or situation.sources.has_cluster if name == "metric" else knows_levels):
+    if certain or (context.cluster.matrix or context.sources.has_cluster if name == "metric" else knows_levels):
         message, _, fix = fault.removeprefix(PREFIX + name).lstrip(": ").rpartition("; ")
         yield Remark("invalid-annotation", _place(subject, name), message, fix)
 
 
-def unknown_domains(situation: Situation, subject: Subject) -> Remarks:
-    rules, nodes, network = subject.pod.network, situation.cluster.nodes, situation.cluster.network
+def unknown_domains(context: AdviceContext, subject: Subject) -> Remarks:
+    rules, nodes, network = subject.pod.network, context.cluster.nodes, context.cluster.network
     if fault_in(rules, network, has_peers=True):
         return
     named = {part for name in network.fits for part in name.split("/")}
@@ -67,10 +67,10 @@ def unknown_domains(situation: Situation, subject: Subject) -> Remarks:
         )
 
 
-def declares_extender(situation: Situation) -> bool:
+def declares_extender(context: AdviceContext) -> bool:
     """Whether the input holds a scheduler's configuration with an extender, or a workload that runs ours."""
-    sources = situation.sources
-    for each in sources.bystanders:
+    sources = context.sources
+    for each in sources.other_objects:
         data = str(dig(each.value, ("data",)))
         if dig(each.value, ("extenders",)) or ("KubeSchedulerConfiguration" in data and "extenders" in data):
             return True
@@ -85,7 +85,7 @@ def declares_extender(situation: Situation) -> bool:
 def unserved(subject: Subject, has_extender: bool) -> Remarks:
     """Any other name may be one that `kubenear run` was given."""
     pod, names = subject.pod, _written(subject)
-    if pod.network == NO_RULES or pod.spec.scheduler_name != DEFAULT_SCHEDULER or names == ["group"]:
+    if pod.network == NO_ANNOTATIONS or pod.spec.scheduler_name != DEFAULT_SCHEDULER or names == ["group"]:
         return
     fix = f"set schedulerName: {OWN_SCHEDULER}"
     if not has_extender:

@@ -3,22 +3,22 @@
 from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import blocked
+from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.advice.situation import Situation
 from kubenear.advice.words import agree, domain_noun, either, names
-from kubenear.engine.cluster import Cluster
-from kubenear.engine.obstacles import Obstacles
-from kubenear.engine.rule import Stage
-from kubenear.manifests.document import Path
+from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.state.cluster import Cluster
+from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import counted, did_you_mean
 from kubenear.model.inventory import Inventory
-from kubenear.model.network import NO_RULES, PREFIX, NetworkRules
+from kubenear.model.network import NO_ANNOTATIONS, PREFIX, TopologyAnnotations
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Volumes
 from kubenear.topology.reach import fault_in
 
-_FIELDS: dict[Stage, Path] = {
+_FIELDS: dict[Stage, FieldPath] = {
     Stage.NODE_NAMES: ("affinity", "nodeAffinity"),
     Stage.NODE_SELECTOR: ("nodeSelector",),
     Stage.NODE_AFFINITY: ("affinity", "nodeAffinity"),
@@ -30,8 +30,8 @@ _FIELDS: dict[Stage, Path] = {
 }
 
 
-def emptied(situation: Situation) -> Situation:
-    cluster = situation.cluster
+def emptied(context: AdviceContext) -> AdviceContext:
+    cluster = context.cluster
     nodes = [
         replace(node, cordoned=False, taints=tuple(each for each in node.taints if not each.condition))
         for node in cluster.nodes.nodes
@@ -39,12 +39,12 @@ def emptied(situation: Situation) -> Situation:
     inventory = Inventory(
         nodes, [], [*cluster.storage.claims.values(), *cluster.storage.volumes.values()], cluster.matrix
     )
-    return Situation(situation.engine.on(Cluster(inventory, cluster.network.domains.keys)), [], situation.sources)
+    return AdviceContext(context.engine.on(Cluster(inventory, cluster.network.domains.keys)), [], context.sources)
 
 
-def _alone(situation: Situation, pod: Pod) -> Pod:
+def _alone(context: AdviceContext, pod: Pod) -> Pod:
     """Without what depends on other pods, or may yet be made."""
-    storage, rules, spec = situation.cluster.storage, pod.network, pod.spec
+    storage, rules, spec = context.cluster.storage, pod.network, pod.spec
     claims = [
         (mount, storage.claims.get((pod.namespace, mount.name)))
         for mount in (spec.volumes.mounts if spec.volumes else ())
@@ -55,29 +55,29 @@ def _alone(situation: Situation, pod: Pod) -> Pod:
         for mount, claim in claims
         if claim and claim.bound and claim.volume in storage.volumes and not (claim.lost or claim.deleting)
     )
-    network = NetworkRules(
+    network = TopologyAnnotations(
         anchors=rules.anchors,
         max_distance=rules.max_distance if rules.anchors else None,
         avoid=rules.avoid,
         metric=rules.metric,
     )
-    if rules.fault or fault_in(network, situation.cluster.network, has_peers=True):
-        network = NO_RULES
+    if rules.fault or fault_in(network, context.cluster.network, has_peers=True):
+        network = NO_ANNOTATIONS
     spec = replace(spec, volumes=Volumes(bound) if bound else None, pod_terms=(), gates=(), unsupported=())
     return replace(pod, spec=spec, network=network, node="", nominated_node="")
 
 
-def on_nodes(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
+def on_nodes(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
     """`pod` is the subject's, admitted."""
     alone = _alone(empty, pod)
-    obstacles = Obstacles(empty.engine, alone)
-    if obstacles.refusal:
+    failures = FilterFailures(empty.engine, alone)
+    if failures.rejection:
         return
     # A DaemonSet that suits no node is idle, and a workload may wait at 0 replicas for nodes to come.
     idle = subject.is_daemon or subject.pod.node or (subject.workload and not subject.workload.replicas)
-    if not (obstacles.feasible() or idle):
-        last = list(obstacles.steps())[-1].obstacle
-        cause = blocked(empty, obstacles)
+    if not (failures.feasible() or idle):
+        last = list(failures.steps())[-1].failure
+        cause = blocked(empty, failures)
         path = (*subject.spec, *_FIELDS[last.stage]) if last.stage in _FIELDS else subject.annotations
         yield Remark(
             "no-node-fits",
@@ -86,14 +86,14 @@ def on_nodes(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
             "mend the constraint or add such a node; `kubenear explain` tries fixes",
         )
     unspread = replace(alone, spec=replace(alone.spec, spread=()))
-    if eligible := Obstacles(empty.engine, unspread).feasible():
+    if eligible := FilterFailures(empty.engine, unspread).feasible():
         yield from _missing_keys(subject, eligible, empty.cluster.network.domains.keys)
         yield from _tainted_domains(empty, subject, alone)
 
 
 def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...]) -> Remarks:
     """A soft rule is reported only if it can do nothing at all."""
-    rules, uses = subject.pod.network, list[tuple[Path, str, bool, str]]()
+    rules, uses = subject.pod.network, list[tuple[FieldPath, str, bool, str]]()
     for path, term in subject.pod_terms():
         uses.append(
             (
@@ -145,13 +145,15 @@ def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...
             )
 
 
-def _tainted_domains(empty: Situation, subject: Subject, pod: Pod) -> Remarks:
+def _tainted_domains(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
     for index, each in enumerate(pod.spec.spread):
         if not each.hard or each.honor_taints or "PodTopologySpread" not in empty.engine.profile(pod).filters:
             continue
         honouring = tuple(replace(one, honor_taints=True) if one is each else one for one in pod.spec.spread)
         counted_now, counted_then = (
-            Obstacles(empty.engine, replace(pod, spec=replace(pod.spec, spread=spread))).spread(each.topology_key)[1]
+            FilterFailures(empty.engine, replace(pod, spec=replace(pod.spec, spread=spread))).spread(each.topology_key)[
+                1
+            ]
             for spread in (pod.spec.spread, honouring)
         )
         if counted_then and (closed := sorted(counted_now.keys() - counted_then.keys())):

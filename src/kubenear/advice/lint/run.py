@@ -5,22 +5,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kubenear.advice.lint import annotations, budgets, placement, rejections, rollouts, terms, values
+from kubenear.advice.context import AdviceContext
+from kubenear.advice.lint import annotations, api_validation, budgets, placement, rollouts, terms, values
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.advice.situation import Situation
-from kubenear.manifests.document import Document, dig, field_name
-from kubenear.manifests.essentials import LINT_IGNORE
-from kubenear.manifests.field import Keep
 from kubenear.manifests.kinds import KINDS, Entry
-from kubenear.manifests.workloads import Workload
+from kubenear.manifests.readers.field import Keep
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.snapshot_fields import LINT_IGNORE
+from kubenear.manifests.syntax.document import Document, dig, field_name
 from kubenear.model.diagnostic import Diagnostic, did_you_mean, quoted
-from kubenear.model.findings import RULES, LintFinding, LintReport
-from kubenear.model.inventory import Budget
+from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
-from kubenear.model.results import Progress
 from kubenear.model.storage import Claim
+from kubenear.results.lint import RULES, LintFinding, LintReport
+from kubenear.results.placement import Progress
 
-_BYSTANDERS = ("HorizontalPodAutoscaler", "KubeSchedulerConfiguration")
+_OTHER_KINDS = ("HorizontalPodAutoscaler", "KubeSchedulerConfiguration")
 _FIXES = {"misplaced-field": "move it there", "unknown-field": "spell it as Kubernetes does"}
 
 
@@ -33,29 +33,29 @@ def keeper() -> Keep:
             before = len(seen)
             seen.add((value.namespace, value.owner.deployment or value.owner))
             return len(seen) > before
-        return kind in _BYSTANDERS or (kind in KINDS and kind != "Node")
+        return kind in _OTHER_KINDS or (kind in KINDS and kind != "Node")
 
     return keep
 
 
 class _Linter:
-    def __init__(self, situation: Situation, has_extender: bool, knows_levels: bool) -> None:
-        self._situation, sources = situation, situation.sources
-        self.has_nodes = bool(len(situation.cluster.nodes))
-        self._knows_levels = knows_levels or self.has_nodes or situation.cluster.matrix is not None
-        self._has_extender = has_extender or annotations.declares_extender(situation)
+    def __init__(self, context: AdviceContext, has_extender: bool, knows_levels: bool) -> None:
+        self._context, sources = context, context.sources
+        self.has_nodes = bool(len(context.cluster.nodes))
+        self._knows_levels = knows_levels or self.has_nodes or context.cluster.matrix is not None
+        self._has_extender = has_extender or annotations.declares_extender(context)
         self._known: dict[object, list[Remark]] = {}
-        self._empty = placement.emptied(situation)
+        self._empty = placement.emptied(context)
         kept = [each for each in sources.entries.values() if each.document.value is not None]
         self._subjects = {id(each): subject for each in kept if (subject := self._subject(each))}
-        kept = [each for each in kept if id(each) in self._subjects or isinstance(each.value, Budget | Claim)]
+        kept = [each for each in kept if id(each) in self._subjects or isinstance(each.value, DisruptionBudget | Claim)]
         # Where files are laid over a cluster, it is the files that are asked about.
         self.entries = [each for each in kept if each.document.file is not None] or kept
 
     def _subject(self, entry: Entry) -> Subject | None:
         """What a controller of the input has made is that controller's matter."""
-        value, sources = entry.value, self._situation.sources
-        if isinstance(value, Pod) and not (value.finished or sources.maker(value)):
+        value, sources = entry.value, self._context.sources
+        if isinstance(value, Pod) and not (value.finished or sources.workload_of(value)):
             return Subject(entry.document, value, None, entry.faulty)
         if isinstance(value, Workload) and not (
             value.owner and (value.owner.kind, value.namespace, value.owner.name) in sources.entries
@@ -66,11 +66,11 @@ class _Linter:
     def remarks(self, entry: Entry) -> Remarks:
         if isinstance(entry.value, Claim):
             yield from values.millibytes(entry.document, ("spec", "resources"))
-        elif isinstance(entry.value, Budget):
-            faults = list(rejections.of_budget(entry.document))
+        elif isinstance(entry.value, DisruptionBudget):
+            faults = list(api_validation.of_budget(entry.document))
             sound = not (faults or entry.faulty)
             yield from (
-                budgets.blocks_all(self._situation, entry.value, list(self._subjects.values())) if sound else faults
+                budgets.blocks_all(self._context, entry.value, list(self._subjects.values())) if sound else faults
             )
         else:
             subject = self._subjects[id(entry)]
@@ -80,20 +80,20 @@ class _Linter:
             yield from () if entry.faulty else self._of_pod(subject)
 
     def _of_pod(self, subject: Subject) -> Remarks:
-        situation = self._situation
-        yield from rejections.of_pod(subject)
+        context = self._context
+        yield from api_validation.of_pod(subject)
         yield from (impossible := list(terms.impossible(subject)))
         yield from terms.ored(subject)
         yield from terms.cordon(subject)
-        yield from annotations.unusable(situation, subject, self._knows_levels)
+        yield from annotations.unusable(context, subject, self._knows_levels)
         yield from annotations.unserved(subject, self._has_extender)
         yield from (unreachable := list(annotations.unreachable_size(subject, self._subjects.values())))
         if not self.has_nodes:
             return
-        yield from (unknown := list(annotations.unknown_domains(situation, subject)))
+        yield from (unknown := list(annotations.unknown_domains(context, subject)))
         # A PriorityClass that is not in the input makes no difference to where a pod may go. A RuntimeClass does.
         plain = replace(subject.pod, spec=replace(subject.pod.spec, priority_class="", priority=0))
-        if (pod := plain if plain.uid else situation.sources.admitted(plain)) is None:
+        if (pod := plain if plain.uid else context.sources.admitted(plain)) is None:
             return
         # Pods that differ only in name get the same remarks.
         if (
@@ -105,32 +105,32 @@ class _Linter:
         found = self._known[kind]
         yield from (each for each in found if each.rule != "no-node-fits" or not (impossible or unknown))
         if not unreachable:
-            yield from rollouts.deadlock(situation, subject)
+            yield from rollouts.deadlock(context, subject)
 
 
 def lint(
-    situation: Situation,
+    context: AdviceContext,
     diagnostics: Sequence[Diagnostic],
     has_extender: bool,
     knows_levels: bool,
     progress: Progress | None,
 ) -> LintReport:
     """`diagnostics` are the reader's. Those that are mistakes in an object become findings."""
-    linter, findings, warnings = _Linter(situation, has_extender, knows_levels), list[LintFinding](), list[Diagnostic]()
+    linter, findings, warnings = _Linter(context, has_extender, knows_levels), list[LintFinding](), list[Diagnostic]()
     for each in diagnostics:
-        if finding := _from_reader(each, situation.sources.has_cluster):
+        if finding := _from_reader(each, context.sources.has_cluster):
             findings.append(finding)
         else:
             warnings.append(replace(each, severity="note") if each.severity == "error" else each)
     if linter.has_nodes:
-        rollouts.settle_before_rollouts(situation, progress)
+        rollouts.settle_before_rollouts(context, progress)
     for done, entry in enumerate(linter.entries):
         if progress:
             progress("Linting", done, len(linter.entries))
         findings += (_from_remark(entry.document, each) for each in linter.remarks(entry))
     waived = {
         entry.document.object: set(_waived(entry, warnings))
-        for entry in situation.sources.entries.values()
+        for entry in context.sources.entries.values()
         if entry.document.value
     }
     standing = [each for each in dict.fromkeys(findings) if each.rule not in waived.get(each.object, ())]

@@ -5,16 +5,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from kubenear.manifests.document import Document, Path, dig, listed
-from kubenear.manifests.shapes import PREFERRED, REQUIRED
-from kubenear.manifests.workloads import Workload
+from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.syntax.document import Document, FieldPath, dig, listed
 from kubenear.model.affinity import PodTerm
 from kubenear.model.pod import Pod
 
 
 class Remark(Struct, frozen=True):
     rule: str
-    path: Path
+    path: FieldPath
     """From the top of the object."""
     message: str
     fix: str
@@ -32,11 +32,11 @@ class Subject(Struct, frozen=True):
     """It was read with an error, so `pod` and `workload` may not be what its author meant."""
 
     @property
-    def spec(self) -> Path:
+    def spec(self) -> FieldPath:
         return self.workload.spec_path if self.workload else ("spec",)
 
     @property
-    def annotations(self) -> Path:
+    def annotations(self) -> FieldPath:
         return *self.spec[:-1], "metadata", "annotations"
 
     @property
@@ -46,13 +46,13 @@ class Subject(Struct, frozen=True):
     def at(self, *path: str | int) -> Any:
         return dig(self.document.value, path)
 
-    def items(self, *path: str | int) -> list[tuple[Path, Any]]:
+    def items(self, *path: str | int) -> list[tuple[FieldPath, Any]]:
         return listed(self.document.value, *path)
 
-    def containers(self) -> list[Path]:
+    def containers(self) -> list[FieldPath]:
         return [path for key in ("initContainers", "containers") for path, _ in self.items(*self.spec, key)]
 
-    def pod_terms(self) -> list[tuple[Path, PodTerm]]:
+    def pod_terms(self) -> list[tuple[FieldPath, PodTerm]]:
         """For an object that was read without an error."""
         paths = []
         for block in ("podAffinity", "podAntiAffinity"):

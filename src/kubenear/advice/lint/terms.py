@@ -3,8 +3,8 @@
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.terms import contradiction, ored_exclusions
 from kubenear.advice.words import asked, either
-from kubenear.manifests.document import Path
-from kubenear.manifests.shapes import PREFERRED, REQUIRED
+from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
+from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.labels import Requirement, Selector
 from kubenear.model.node import CORDON
@@ -12,7 +12,7 @@ from kubenear.model.node import CORDON
 _RULE = "impossible-term"
 
 
-def _clash(path: Path, requirements: tuple[Requirement, ...], what: str, beside: str = "") -> Remarks:
+def _clash(path: FieldPath, requirements: tuple[Requirement, ...], what: str, beside: str = "") -> Remarks:
     if clashing := contradiction(requirements):
         told = either(list(map(asked, clashing)), "and")
         yield Remark(
@@ -23,7 +23,7 @@ def _clash(path: Path, requirements: tuple[Requirement, ...], what: str, beside:
         )
 
 
-def _node_term(path: Path, term: NodeTerm, node_selector: tuple[Requirement, ...]) -> Remarks:
+def _node_term(path: FieldPath, term: NodeTerm, node_selector: tuple[Requirement, ...]) -> Remarks:
     if term.fault:
         yield Remark(
             _RULE,

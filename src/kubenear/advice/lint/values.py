@@ -4,13 +4,13 @@ import re
 from contextlib import suppress
 
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.manifests.document import Document, Path, dig
-from kubenear.manifests.field import described
+from kubenear.manifests.readers.field import described
+from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.model.network import PREFIX
 from kubenear.model.quantity import MEMORY, STORAGE, is_hugepages, parse_millis
 
 
-def millibytes(document: Document, resources: Path) -> Remarks:
+def millibytes(document: Document, resources: FieldPath) -> Remarks:
     """The API server itself writes 0.1Gi as 107374182400m, which is no mistake."""
     for path in ((*resources, "requests"), (*resources, "limits")):
         amounts = dig(document.value, path)
@@ -38,7 +38,7 @@ def sizes(subject: Subject) -> Remarks:
 
 def unquoted(subject: Subject) -> Remarks:
     """In the maps of text that placement does not read."""
-    maps: list[Path] = [("metadata", "annotations")]
+    maps: list[FieldPath] = [("metadata", "annotations")]
     maps += [("metadata", "labels"), subject.annotations] if subject.workload else []
     for path in maps:
         written = subject.at(*path)

@@ -2,39 +2,39 @@
 
 from collections.abc import Iterable
 
-from kubenear.advice.situation import Situation
+from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import either
 from kubenear.model.diagnostic import counted
-from kubenear.model.inventory import Budget
+from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
 
 
-def covers(budget: Budget, pod: Pod) -> bool:
+def covers(budget: DisruptionBudget, pod: Pod) -> bool:
     """Here, unlike in preemption, an empty selector covers the whole namespace."""
     return budget.namespace == pod.namespace and budget.selector is not None and budget.selector.matches(pod.labels)
 
 
-def must_stay(budget: Budget, expected: int) -> int:
+def must_stay(budget: DisruptionBudget, expected: int) -> int:
     """How many pods have to be healthy, out of those that their controllers want."""
     if budget.max_unavailable:
         return max(0, expected - budget.max_unavailable.rounded_up(expected))
     return budget.min_available.rounded_up(expected) if budget.min_available else expected
 
 
-def terms_of(budget: Budget) -> str:
+def terms_of(budget: DisruptionBudget) -> str:
     if budget.max_unavailable:
         return f"maxUnavailable {budget.max_unavailable}"
     return f"minAvailable {budget.min_available}" if budget.min_available else "neither minAvailable nor maxUnavailable"
 
 
-class Ledger:
+class BudgetLedger:
     """What each budget still allows. A budget that no controller has seen is worked out from the pods."""
 
-    def __init__(self, situation: Situation) -> None:
-        self._situation = situation
-        self._slack: dict[Budget, int] = {}
-        self._budgets: dict[str, list[Budget]] = {}
-        for budget in situation.cluster.budgets.values():
+    def __init__(self, context: AdviceContext) -> None:
+        self._context = context
+        self._slack: dict[DisruptionBudget, int] = {}
+        self._budgets: dict[str, list[DisruptionBudget]] = {}
+        for budget in context.cluster.budgets.values():
             self._budgets.setdefault(budget.namespace, []).append(budget)
 
     def open_accounts(self, pods: Iterable[Pod]) -> None:
@@ -63,13 +63,13 @@ class Ledger:
             if budget in self._slack:
                 self._slack[budget] += change
 
-    def _covering(self, pod: Pod) -> list[Budget]:
+    def _covering(self, pod: Pod) -> list[DisruptionBudget]:
         return [budget for budget in self._budgets.get(pod.namespace, ()) if covers(budget, pod)]
 
-    def _counted(self, budget: Budget) -> int:
-        situation, placed = self._situation, self._situation.cluster.pods.by_key
-        pods = [pod for pod in situation.pods if covers(budget, pod) and not (pod.finished or pod.terminating)]
-        makers = [situation.maker(pod) for pod in pods]
+    def _counted(self, budget: DisruptionBudget) -> int:
+        context, placed = self._context, self._context.cluster.pods.by_key
+        pods = [pod for pod in context.pods if covers(budget, pod) and not (pod.finished or pod.terminating)]
+        makers = [context.workload_of(pod) for pod in pods]
         scaled = {id(each): each.replicas for each in makers if each and each.kind != "DaemonSet"}
         expected = sum(scaled.values()) + sum(id(each) not in scaled for each in makers)
         return sum(pod.key in placed and pod.health == "ready" for pod in pods) - must_stay(budget, expected)

@@ -8,21 +8,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import cause_of, kind_of
-from kubenear.advice.situation import Situation
+from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
-from kubenear.engine.obstacles import Obstacles
-from kubenear.engine.rule import Stage
-from kubenear.manifests.expansion import ephemeral_claims, key_of
+from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.manifests.controllers import ephemeral_claims, key_of
 from kubenear.manifests.kinds import display
-from kubenear.manifests.sources import reborn
-from kubenear.manifests.workloads import Workload
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.sources import recreated
 from kubenear.model.diagnostic import InputError
-from kubenear.model.forecasts import Capacity, Growth
-from kubenear.model.inventory import Setting
+from kubenear.model.inventory import ClusterObject
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
-from kubenear.model.results import Cause, Progress
 from kubenear.model.storage import Claim
+from kubenear.results.placement import Cause, Progress
+from kubenear.results.whatif import CapacityForecast, Growth
 
 _MOST_TRIED, _MOST_TRIED_ON_SKETCHES = 100_000, 2_000
 _BOUNDLESS = 10**7
@@ -46,24 +46,24 @@ class _Filling(Struct):
 class _Replicas:
     """The pods that scaling up would make, without end. Members of a group are placed one by one."""
 
-    def __init__(self, situation: Situation, subject: Workload | Pod, placed: list[Pod]) -> None:
-        self._situation, self._subject, self._placed = situation, subject, placed
+    def __init__(self, context: AdviceContext, subject: Workload | Pod, placed: list[Pod]) -> None:
+        self._context, self._subject, self._placed = context, subject, placed
 
-    def _batches(self) -> Iterator[tuple[list[Pod], list[Setting]]]:
-        subject, sources = self._subject, self._situation.sources
+    def _batches(self) -> Iterator[tuple[list[Pod], list[ClusterObject]]]:
+        subject, sources = self._subject, self._context.sources
         if isinstance(subject, Pod):
-            yield from (([reborn(subject, f"{subject.name}+{number}")], []) for number in count())
+            yield from (([recreated(subject, f"{subject.name}+{number}")], []) for number in count())
         assert isinstance(subject, Workload)
         known = list(self._placed)
         while True:
-            pods, settings = sources.make_pods(replace(subject, replicas=2 * len(known) + 8), lambda _: [], known)
+            pods, objects = sources.make_pods(replace(subject, replicas=2 * len(known) + 8), lambda _: [], known)
             known += pods
-            yield pods, settings
+            yield pods, objects
 
     def __iter__(self) -> Iterator[Pod]:
-        cluster = self._situation.cluster
-        for pods, settings in self._batches():
-            for each in settings:
+        cluster = self._context.cluster
+        for pods, objects in self._batches():
+            for each in objects:
                 if not (isinstance(each, Claim) and (each.namespace, each.name) in cluster.storage.claims):
                     cluster.change(each)
             for pod in pods:
@@ -71,55 +71,60 @@ class _Replicas:
                 network = replace(pod.network, group_size=None) if pod.network.group_size else pod.network
                 new = replace(pod, name=name, network=network, node="")
                 for claim in ephemeral_claims(new):
-                    cluster.change(self._situation.sources.admission.claim(claim))
+                    cluster.change(self._context.sources.admission.claim(claim))
                 yield new
 
     def fill(self, most: int, progress: Progress | None = None) -> _Filling:
         """Place them until one does not fit, or there are `most`. Nobody is evicted."""
-        engine = self._situation.engine
+        engine = self._context.engine
         for done, pod in enumerate(islice(self, most)):
-            if not done and len(engine.cluster.nodes) and (quick := Obstacles(engine, pod).headroom()) and quick[0]:
+            if (
+                not done
+                and len(engine.cluster.nodes)
+                and (quick := FilterFailures(engine, pod).headroom())
+                and quick[0]
+            ):
                 return _Filling(most) if quick[0] >= _BOUNDLESS else _Filling(quick[0], dict(quick[1].most_common()))
             if progress and done % 512 == 0:
                 progress("Adding replicas", done, 0)
             decision = engine.decide(pod, preempt=False)
             if decision.node is None:
-                return _Filling(done, self._limits(pod), cause_of(self._situation, pod, decision.message))
+                return _Filling(done, self._limits(pod), cause_of(self._context, pod, decision.message))
             engine.carry_out(pod, decision)
         return _Filling(most)
 
     def _limits(self, pod: Pod) -> dict[str, int]:
         found: Counter[str] = Counter()
-        for step in Obstacles(self._situation.engine, pod).steps():
-            check = step.obstacle.check
+        for step in FilterFailures(self._context.engine, pod).steps():
+            check = step.failure.check
             if check.stage not in _FOREIGN:
                 found[check.subject if check.stage is Stage.RESOURCES else check.title] += len(step.failed)
         return dict(found.most_common())
 
 
 def capacity(
-    situation: Situation, subject: Workload | Pod, target: int | None, model: Node | None, progress: Progress | None
-) -> Capacity:
+    context: AdviceContext, subject: Workload | Pod, target: int | None, model: Node | None, progress: Progress | None
+) -> CapacityForecast:
     """Other workloads' pending pods are placed first. The subject's own are among the more."""
-    cluster = situation.cluster
+    cluster = context.cluster
     if isinstance(subject, Workload) and subject.kind == "DaemonSet":
         raise InputError(
             "a DaemonSet has one pod on each node, and no number of replicas; `plan` says which of them fit"
         )
-    own = {pod.key for pod in (situation.family(subject) if isinstance(subject, Workload) else [subject])}
-    situation.settle((pod for pod in situation.pods if pod.key not in own), progress)
+    own = {pod.key for pod in (context.family(subject) if isinstance(subject, Workload) else [subject])}
+    context.settle((pod for pod in context.pods if pod.key not in own), progress)
     placed = [cluster.pods.by_key[key] for key in sorted(own) if key in cluster.pods.by_key]
     for key in own - cluster.pods.by_key.keys():
         cluster.set_pod(key, None)
     replicas, sketched = (
-        _Replicas(situation, subject, placed),
+        _Replicas(context, subject, placed),
         any(each.allocatable is None for each in cluster.nodes.nodes),
     )
     target = (subject.replicas if isinstance(subject, Workload) else 1) if target is None else target
     most = max(_MOST_TRIED_ON_SKETCHES if sketched else _MOST_TRIED, target - len(placed))
     with cluster.trial():
         filling = replicas.fill(most, progress)
-    return Capacity(
+    return CapacityForecast(
         workload=display(
             key_of(subject) if isinstance(subject, Workload) else ("Pod", subject.namespace, subject.name)
         ),
@@ -129,12 +134,12 @@ def capacity(
         runs_out=filling.runs_out,
         cause=filling.cause,
         target=target,
-        growth=_growth(situation, replicas, model, target - len(placed), filling.count) if model else None,
+        growth=_growth(context, replicas, model, target - len(placed), filling.count) if model else None,
     )
 
 
-def _growth(situation: Situation, replicas: _Replicas, model: Node, wanted: int, fitting: int) -> Growth:
-    daemons = daemons_of(situation, model)
+def _growth(context: AdviceContext, replicas: _Replicas, model: Node, wanted: int, fitting: int) -> Growth:
+    daemons = daemons_of(context, model)
     names = tuple(
         sorted(
             f"{pod.namespace}/{pod.owner.name if pod.owner and pod.owner.kind == 'DaemonSet' else pod.name}"
@@ -143,8 +148,8 @@ def _growth(situation: Situation, replicas: _Replicas, model: Node, wanted: int,
     )
 
     def filled(nodes: int) -> _Filling:
-        with situation.cluster.trial():
-            add_nodes(situation, model, nodes, daemons)
+        with context.cluster.trial():
+            add_nodes(context, model, nodes, daemons)
             return replicas.fill(wanted)
 
     # Double until it is enough, and then halve the difference. A node that helps at all takes at least one pod.
@@ -154,18 +159,18 @@ def _growth(situation: Situation, replicas: _Replicas, model: Node, wanted: int,
         filling, before = filled(enough), reached
         reached = filling.count
         if reached < wanted and (enough >= wanted or (reached <= before and enough >= 8)):
-            return Growth(model.name, None, names, _why_not(situation, replicas, model, daemons) or filling.cause)
+            return Growth(model.name, None, names, _why_not(context, replicas, model, daemons) or filling.cause)
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if filled(middle).count >= wanted else (middle, enough)
     return Growth(model.name, enough, names, None)
 
 
-def _why_not(situation: Situation, replicas: _Replicas, model: Node, daemons: list[Pod]) -> Cause | None:
-    with situation.cluster.trial():
-        nodes = add_nodes(situation, model, 1, daemons)
-        obstacles = Obstacles(situation.engine, next(iter(replicas)))
-        for each in [] if obstacles.refusal else obstacles.at(nodes[0]):
+def _why_not(context: AdviceContext, replicas: _Replicas, model: Node, daemons: list[Pod]) -> Cause | None:
+    with context.cluster.trial():
+        nodes = add_nodes(context, model, 1, daemons)
+        failures = FilterFailures(context.engine, next(iter(replicas)))
+        for each in [] if failures.rejection else failures.at(nodes[0]):
             what = each.subject if each.stage is Stage.RESOURCES else each.check.title
-            return Cause(kind_of(each.stage), f"a new one fails on {what} ({obstacles.detail(each, nodes[0])})")
+            return Cause(kind_of(each.stage), f"a new one fails on {what} ({failures.detail(each, nodes[0])})")
     return None

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from kubenear.advice.situation import Situation
-from kubenear.advice.whatif.budgets import Ledger
+from kubenear.advice.context import AdviceContext
+from kubenear.advice.whatif.budgets import BudgetLedger
 from kubenear.advice.whatif.replacing import Replacer
-from kubenear.model.forecasts import Disruption, Fate
 from kubenear.model.node import CORDON, Node
+from kubenear.results.whatif import Disruption, PodOutcome
 
 _MOST_CAUSES = 200
 
 
-def drain(situation: Situation, nodes: Sequence[Node]) -> Disruption:
-    cluster, names = situation.cluster, sorted({node.name for node in nodes})
-    ledger, replacer = Ledger(situation), Replacer(situation, set(names), dict(cluster.pods.by_key), _MOST_CAUSES)
+def drain(context: AdviceContext, nodes: Sequence[Node]) -> Disruption:
+    cluster, names = context.cluster, sorted({node.name for node in nodes})
+    ledger, replacer = BudgetLedger(context), Replacer(context, set(names), dict(cluster.pods.by_key), _MOST_CAUSES)
     there = [pod for name in names for _, pod in sorted(cluster.pods.by_node.get(name, {}).items())]
     ledger.open_accounts(there)
     with cluster.trial():
@@ -28,7 +28,7 @@ def drain(situation: Situation, nodes: Sequence[Node]) -> Disruption:
             if pod.terminating:
                 cluster.set_pod(pod.key, None)
             elif pod.belongs_to_node:
-                replacer.note(pod, Fate.STAYS, detail="it belongs to the node")
+                replacer.note(pod, PodOutcome.STAYS, detail="it belongs to the node")
             else:
                 waiting.append(pod)
         # kubectl asks again and again. Each replacement that starts gives its budget one eviction back.
@@ -37,7 +37,7 @@ def drain(situation: Situation, nodes: Sequence[Node]) -> Disruption:
             evicted = [pod for pod in waiting if pod.key not in refusals]
             waiting = [pod for pod in waiting if pod.key in refusals]
             for pod in waiting:
-                replacer.note(pod, Fate.BLOCKED, detail=refusals[pod.key])
+                replacer.note(pod, PodOutcome.BLOCKED, detail=refusals[pod.key])
             if not evicted:
                 break
             for pod in evicted:
@@ -48,7 +48,7 @@ def drain(situation: Situation, nodes: Sequence[Node]) -> Disruption:
                 if not replacer.has_controller(pod):
                     replacer.note(
                         pod,
-                        Fate.LOST,
+                        PodOutcome.LOST,
                         detail="it has no controller: kubectl drain needs --force, and then nothing replaces it",
                     )
     return Disruption(None, tuple(names), replacer.ordered())

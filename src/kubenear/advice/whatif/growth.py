@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from kubenear.advice.situation import Situation
-from kubenear.engine.daemons import daemon_nodes
-from kubenear.manifests.expansion import pinned_to
-from kubenear.manifests.sources import reborn
+from kubenear.advice.context import AdviceContext
+from kubenear.engine.queries.daemon_nodes import daemon_nodes
+from kubenear.manifests.controllers import pinned_to
+from kubenear.manifests.sources import recreated
 from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -20,22 +20,24 @@ def _copy(model: Node, number: int) -> Node:
     return Node(name, labels, tuple(each for each in model.taints if not each.condition), False, model.allocatable, {})
 
 
-def daemons_of(situation: Situation, model: Node) -> list[Pod]:
+def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
     """One from each DaemonSet that would run on such a node, and the model's own whose source the input lacks."""
-    sources, allowed = situation.sources, daemon_nodes([_copy(model, 0)])
+    sources, allowed = context.sources, daemon_nodes([_copy(model, 0)])
     made = [
         pod
         for each in sources.workloads.values()
         if each.kind == "DaemonSet"
         for pod in sources.make_pods(each, allowed)[0]
     ]
-    there = situation.cluster.pods.by_node.get(model.name, {}).values()
-    return made + [pod for pod in there if pod.belongs_to_node and not pod.terminating and sources.maker(pod) is None]
+    there = context.cluster.pods.by_node.get(model.name, {}).values()
+    return made + [
+        pod for pod in there if pod.belongs_to_node and not pod.terminating and sources.workload_of(pod) is None
+    ]
 
 
-def add_nodes(situation: Situation, model: Node, count: int, daemons: list[Pod]) -> list[Node]:
+def add_nodes(context: AdviceContext, model: Node, count: int, daemons: list[Pod]) -> list[Node]:
     """The cluster must be inside a trial."""
-    cluster, nodes = situation.cluster, [_copy(model, number) for number in range(count)]
+    cluster, nodes = context.cluster, [_copy(model, number) for number in range(count)]
     limits = cluster.storage.csi_nodes.get(model.name)
     for node in nodes:
         cluster.set_node(node.name, node)
@@ -43,8 +45,8 @@ def add_nodes(situation: Situation, model: Node, count: int, daemons: list[Pod])
             cluster.change(replace(limits, name=node.name))
     # New nodes are all alike, so the daemons that fit on the first fit on each.
     for pod in sorted(daemons, key=lambda each: -each.priority) if nodes else ():
-        if situation.engine.decide(pinned_to(nodes[0].name, reborn(pod, f"{pod.name}+")), preempt=False).node:
+        if context.engine.decide(pinned_to(nodes[0].name, recreated(pod, f"{pod.name}+")), preempt=False).node:
             for node in nodes:
-                placed = replace(reborn(pod, f"{pod.name}+{node.name}"), node=node.name)
+                placed = replace(recreated(pod, f"{pod.name}+{node.name}"), node=node.name)
                 cluster.set_pod(placed.key, placed)
     return nodes

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from kubenear.advice.situation import Situation
+from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.replacing import Replacer
-from kubenear.manifests.expansion import key_of
+from kubenear.manifests.controllers import key_of
 from kubenear.manifests.kinds import display
-from kubenear.manifests.sources import reborn
+from kubenear.manifests.sources import recreated
 from kubenear.model.diagnostic import InputError, did_you_mean, level_noun, quoted, some
-from kubenear.model.forecasts import Disruption, Fate
 from kubenear.model.node import UNREACHABLE, Effect, Node
 from kubenear.model.pod import Pod
+from kubenear.results.whatif import Disruption, PodOutcome
 
 Domain = tuple[str, list[Node]]
 
@@ -24,25 +24,25 @@ _OLD = " (terminating)"
 """Added to the name of an evicted pod, so that its replacement can go by the plain one."""
 
 
-def _known_key(situation: Situation, key: str) -> str:
+def _known_key(context: AdviceContext, key: str) -> str:
     """`rack` will do for `node.topology/rack`, if it can mean nothing else."""
-    keys = sorted({each for node in situation.cluster.nodes.nodes for each in node.labels})
+    keys = sorted({each for node in context.cluster.nodes.nodes for each in node.labels})
     meant = [key] if key in keys else [each for each in keys if key in (level_noun(each), each.rpartition("/")[2])]
     if len(meant) != 1:
-        mend = f"; did you mean {some(meant)}?" if meant else did_you_mean(key, keys)
-        raise InputError(f"no node has the label {quoted(key)}{mend}")
+        fix = f"; did you mean {some(meant)}?" if meant else did_you_mean(key, keys)
+        raise InputError(f"no node has the label {quoted(key)}{fix}")
     return meant[0]
 
 
-def each_domain(situation: Situation, key: str) -> list[Domain]:
-    key = _known_key(situation, key)
-    level, found = situation.cluster.network.domains.level(key), dict[int, list[Node]]()
-    for node, domain in zip(situation.cluster.nodes.nodes, level.of_node.tolist(), strict=True):
+def each_domain(context: AdviceContext, key: str) -> list[Domain]:
+    key = _known_key(context, key)
+    level, found = context.cluster.network.domains.level(key), dict[int, list[Node]]()
+    for node, domain in zip(context.cluster.nodes.nodes, level.of_node.tolist(), strict=True):
         found.setdefault(domain, []).append(node)
     return [(f"{key}={level.name(domain)}", found[domain]) for domain in range(len(level)) if domain in found]
 
 
-def named_domain(situation: Situation, items: Sequence[str]) -> Domain:
+def named_domain(context: AdviceContext, items: Sequence[str]) -> Domain:
     """The nodes with any of these labels. A value may be qualified, as in `zone-a/rack-07`."""
     nodes: dict[str, Node] = {}
     told = []
@@ -50,8 +50,8 @@ def named_domain(situation: Situation, items: Sequence[str]) -> Domain:
         key, equals, value = (part.strip() for part in item.partition("="))
         if not equals:
             raise InputError(f"{quoted(item)} is not KEY=VALUE; for every value of a key in turn, use --each")
-        key, every = _known_key(situation, key), situation.cluster.nodes.nodes
-        level = situation.cluster.network.domains.level(key)
+        key, every = _known_key(context, key), context.cluster.nodes.nodes
+        level = context.cluster.network.domains.level(key)
         meant = set(level.named(value))
         inside = [
             node
@@ -71,32 +71,32 @@ def named_domain(situation: Situation, items: Sequence[str]) -> Domain:
 class Outages:
     """Each starts from the cluster as it is, and leaves it so."""
 
-    def __init__(self, situation: Situation, domains: Sequence[Domain]) -> None:
-        self._situation, self._domains, self._before = situation, domains, dict(situation.cluster.pods.by_key)
+    def __init__(self, context: AdviceContext, domains: Sequence[Domain]) -> None:
+        self._context, self._domains, self._before = context, domains, dict(context.cluster.pods.by_key)
         owned = [pod for pod in self._before.values() if pod.owner and not (pod.terminating or pod.belongs_to_node)]
         examples = {(pod.namespace, pod.owner): pod for pod in owned}
-        self._titles = {key: _title(situation, pod) for key, pod in examples.items()}
+        self._titles = {key: _title(context, pod) for key, pod in examples.items()}
         self._sizes = Counter(self._titles[pod.namespace, pod.owner] for pod in owned)
 
     def play(self, number: int) -> Disruption:
-        (name, nodes), cluster = self._domains[number], self._situation.cluster
+        (name, nodes), cluster = self._domains[number], self._context.cluster
         names = sorted(node.name for node in nodes)
         there = sorted(item for each in names for item in cluster.pods.by_node.get(each, {}).items())
         pods = [pod for _, pod in there if not pod.terminating]
-        replacer = Replacer(self._situation, set(names), self._before, max(1, _MOST_CAUSES // len(self._domains)))
+        replacer = Replacer(self._context, set(names), self._before, max(1, _MOST_CAUSES // len(self._domains)))
         with cluster.trial():
             for node in nodes:
                 cluster.set_node(node.name, replace(node, taints=tuple(dict.fromkeys((*node.taints, *_TAINTS)))))
-            _fail(self._situation, replacer, pods)
+            _fail(self._context, replacer, pods)
         hit = Counter(self._titles.get((pod.namespace, pod.owner)) for pod in pods)
         down = sorted(title for title, count in hit.items() if title and count == self._sizes[title])
         return Disruption(name, tuple(names), replacer.ordered(), tuple(down))
 
 
-def _title(situation: Situation, pod: Pod) -> str:
+def _title(context: AdviceContext, pod: Pod) -> str:
     assert pod.owner is not None
-    if maker := situation.maker(pod):
-        return display(key_of(maker))
+    if workload_of := context.workload_of(pod):
+        return display(key_of(workload_of))
     return display(
         ("Deployment", pod.namespace, pod.owner.deployment)
         if pod.owner.deployment
@@ -104,40 +104,44 @@ def _title(situation: Situation, pod: Pod) -> str:
     )
 
 
-def _fail(situation: Situation, replacer: Replacer, pods: list[Pod]) -> None:
+def _fail(context: AdviceContext, replacer: Replacer, pods: list[Pod]) -> None:
     replaced, unique = list[Pod](), list[Pod]()
     for pod in pods:
         toleration = next((each for each in pod.spec.tolerations if each.tolerates(UNREACHABLE)), None)
         if pod.belongs_to_node:
-            replacer.note(pod, Fate.STAYS, detail="it belongs to the node")
+            replacer.note(pod, PodOutcome.STAYS, detail="it belongs to the node")
         elif toleration and toleration.seconds is None:
-            replacer.note(pod, Fate.STUCK, detail="it tolerates an unreachable node for ever, so it is never evicted")
+            replacer.note(
+                pod, PodOutcome.STUCK, detail="it tolerates an unreachable node for ever, so it is never evicted"
+            )
         else:
-            situation.cluster.set_pod(pod.key, None)
-            situation.cluster.set_pod(pod.key + _OLD, replace(pod, name=pod.name + _OLD, terminating=True))
-            maker = situation.maker(pod)
-            kind = pod.owner.kind if pod.owner else maker and maker.kind
-            (unique if kind == "StatefulSet" or (maker and maker.awaits_termination) else replaced).append(pod)
+            context.cluster.set_pod(pod.key, None)
+            context.cluster.set_pod(pod.key + _OLD, replace(pod, name=pod.name + _OLD, terminating=True))
+            workload_of = context.workload_of(pod)
+            kind = pod.owner.kind if pod.owner else workload_of and workload_of.kind
+            (unique if kind == "StatefulSet" or (workload_of and workload_of.awaits_termination) else replaced).append(
+                pod
+            )
     replacer.replace(replaced)
     for pod in unique:
-        situation.cluster.set_pod(pod.key + _OLD, None)
+        context.cluster.set_pod(pod.key + _OLD, None)
     for pod in unique:
-        _if_forced(situation, replacer, pod)
+        _if_forced(context, replacer, pod)
 
 
-def _if_forced(situation: Situation, replacer: Replacer, pod: Pod) -> None:
+def _if_forced(context: AdviceContext, replacer: Replacer, pod: Pod) -> None:
     """Its controller waits for the old pod to go, which takes a person. This is what would follow."""
-    new = reborn(pod, pod.name)
-    decision = situation.engine.decide(new)
-    situation.engine.carry_out(new, decision)
+    new = recreated(pod, pod.name)
+    decision = context.engine.decide(new)
+    context.engine.carry_out(new, decision)
     waits = "its controller waits until it is force-deleted, or its Node is"
     if decision.node or decision.eviction:
-        replacer.note(pod, Fate.STUCK, situation.cluster.pods.by_key[new.key].node, waits)
+        replacer.note(pod, PodOutcome.STUCK, context.cluster.pods.by_key[new.key].node, waits)
         return
     fate, _, why = replacer.failure(new, decision.message)
     replacer.note(
         pod,
-        fate if fate is Fate.STRANDED else Fate.STUCK,
+        fate if fate is PodOutcome.STRANDED else PodOutcome.STUCK,
         None,
-        why if fate is Fate.STRANDED else f"{waits}; and then {why}",
+        why if fate is PodOutcome.STRANDED else f"{waits}; and then {why}",
     )

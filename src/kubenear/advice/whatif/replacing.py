@@ -5,36 +5,36 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import cause_of
-from kubenear.advice.situation import Situation
-from kubenear.manifests.expansion import ephemeral_claims
-from kubenear.manifests.sources import reborn
-from kubenear.model.forecasts import Fate, Move
+from kubenear.advice.context import AdviceContext
+from kubenear.manifests.controllers import ephemeral_claims
+from kubenear.manifests.sources import recreated
 from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod
+from kubenear.results.whatif import Move, PodOutcome
 
 
 class Replacer:
     """One scenario's. The cluster must be inside a trial."""
 
-    def __init__(self, situation: Situation, closed: set[str], before: dict[str, Pod], most_causes: int) -> None:
+    def __init__(self, context: AdviceContext, closed: set[str], before: dict[str, Pod], most_causes: int) -> None:
         """`closed` are the nodes that are being left, and `before` the placed pods as they were."""
-        self._situation, self._cluster = situation, situation.cluster
+        self._context, self._cluster = context, context.cluster
         self._closed, self._before, self._most_causes = closed, before, most_causes
         self._causes: dict[object, str] = {}
         self.moves: dict[str, Move] = {}
 
-    def note(self, pod: Pod, outcome: Fate, new_node: str | None = None, detail: str | None = None) -> None:
+    def note(self, pod: Pod, outcome: PodOutcome, new_node: str | None = None, detail: str | None = None) -> None:
         self.moves[pod.key] = Move(pod.key, pod.node, outcome, new_node, detail)
 
     def has_controller(self, pod: Pod) -> bool:
-        return pod.owner is not None or self._situation.maker(pod) is not None
+        return pod.owner is not None or self._context.workload_of(pod) is not None
 
     def replace(self, pods: Sequence[Pod]) -> None:
         """And then the pods that the replacements preempt."""
         while pods:
             new = {each.key: (each, pod) for pod in pods if (each := self._successor(pod))}
             victims = []
-            for placement in self._situation.settle(each for each, _ in new.values()).pods:
+            for placement in self._context.settle(each for each, _ in new.values()).pods:
                 each, pod = new[placement.pod]
                 node = placement.preemption.node if placement.preemption else placement.node
                 if node is None:
@@ -47,47 +47,53 @@ class Replacer:
                     victims += evicted
             pods = [pod for pod in victims if not pod.terminating]
 
-    def failure(self, pod: Pod, message: str | None) -> tuple[Fate, None, str | None]:
+    def failure(self, pod: Pod, message: str | None) -> tuple[PodOutcome, None, str | None]:
         """For a new pod that gets no node. It is stranded if it would get one but for its volumes."""
         unburdened = replace(pod, spec=replace(pod.spec, volumes=None))
         stranded = (
             pod.spec.volumes is not None
             and self._cluster.nodes
-            and self._situation.engine.cycle(unburdened).feasible(unburdened).any()
+            and self._context.engine.cycle(unburdened).feasible(unburdened).any()
         )
         kind = pod.namespace, pod.spec, pod.network, pod.owner, tuple(pod.claims)
         if kind not in self._causes and len(self._causes) < self._most_causes:
-            self._causes[kind] = cause_of(self._situation, pod, message).summary
-        return Fate.STRANDED if stranded else Fate.PENDING, None, self._causes.get(kind, message)
+            self._causes[kind] = cause_of(self._context, pod, message).summary
+        return PodOutcome.STRANDED if stranded else PodOutcome.PENDING, None, self._causes.get(kind, message)
 
     def _note_arrival(self, pod: Pod, node: str) -> None:
         if node in self._closed:
-            self.note(pod, Fate.RETURNS, node, "it tolerates what closes the node, and no other scores higher")
+            self.note(pod, PodOutcome.RETURNS, node, "it tolerates what closes the node, and no other scores higher")
         elif pod.node in self._closed and self._cluster.nodes.cordoned[self._cluster.nodes.rows[pod.node]]:
             tolerant = any(each.tolerates(CORDON) for each in pod.spec.tolerations)
             self.note(
-                pod, Fate.MOVES, node, "it tolerates the cordon, so it may come straight back" if tolerant else None
+                pod,
+                PodOutcome.MOVES,
+                node,
+                "it tolerates the cordon, so it may come straight back" if tolerant else None,
             )
         else:
-            self.note(pod, Fate.MOVES, node)
+            self.note(pod, PodOutcome.MOVES, node)
 
     def _successor(self, pod: Pod) -> Pod | None:
         if not self.has_controller(pod):
-            self.note(pod, Fate.LOST, detail="it has no controller, so nothing replaces it")
+            self.note(pod, PodOutcome.LOST, detail="it has no controller, so nothing replaces it")
             return None
-        maker = self._situation.maker(pod)
-        if maker and maker.template.node:
+        workload_of = self._context.workload_of(pod)
+        if workload_of and workload_of.template.node:
             self.note(
-                pod, Fate.RETURNS, maker.template.node, "its template sets nodeName, which bypasses the scheduler"
+                pod,
+                PodOutcome.RETURNS,
+                workload_of.template.node,
+                "its template sets nodeName, which bypasses the scheduler",
             )
             self._cluster.set_pod(pod.key, pod)
             return None
-        new = reborn(pod, pod.name)
+        new = recreated(pod, pod.name)
         for claim in ephemeral_claims(new) if new.spec.volumes else ():
-            self._cluster.change(self._situation.sources.admission.claim(claim))
+            self._cluster.change(self._context.sources.admission.claim(claim))
         return new
 
     def ordered(self) -> tuple[Move, ...]:
         """The worst first."""
-        ranks = {fate: rank for rank, fate in enumerate(Fate)}
+        ranks = {fate: rank for rank, fate in enumerate(PodOutcome)}
         return tuple(sorted(self.moves.values(), key=lambda each: (ranks[each.outcome], each.pod)))

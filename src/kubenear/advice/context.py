@@ -1,0 +1,110 @@
+"""A cluster with its pending pods, and the objects that they came from."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from kubenear.engine.groups.membership import Group, group_key_of, groups_among
+from kubenear.engine.queries.plan import make_plan
+from kubenear.engine.scheduling.engine import Decision, Engine
+from kubenear.manifests.controllers import Families, key_of
+from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.sources import Sources
+from kubenear.manifests.syntax.document import dig, listed
+from kubenear.model.pod import DEFAULT_SCHEDULER, Pod
+from kubenear.results.placement import Plan, Progress
+
+OWN_SCHEDULER = "kubenear"
+
+
+class AdviceContext:
+    def __init__(self, engine: Engine, pods: Sequence[Pod], sources: Sources) -> None:
+        self.engine, self.cluster, self.pods, self.sources = engine, engine.cluster, pods, sources
+
+    def settle(self, pods: Iterable[Pod] | None = None, progress: Progress | None = None) -> Plan:
+        """Place pending pods, by default all of them. The cluster keeps the result."""
+        return make_plan(self.engine, self.pods if pods is None else pods, progress)
+
+    def family(self, workload: Workload) -> list[Pod]:
+        """Its pods that have not ended, each where it now is."""
+        found = self._families.pods(workload)
+        if workload.kind == "CronJob":
+            found = [*found, *self._families.pods(replace(workload, kind="Job"))]
+        placed = self.cluster.pods.by_key
+        living = {pod.key: pod for pod in found if not (pod.finished or pod.terminating)}
+        return [placed.get(key) or replace(pod, node="") for key, pod in living.items()]
+
+    def workload_of(self, pod: Pod) -> Workload | None:
+        """By its owner or, if it has none, by the selector that would adopt it."""
+        return self.sources.workload_of(pod) if pod.owner else self._adopters.get(pod.key)
+
+    def container_names(self, pod: Pod) -> list[str]:
+        """In the order of its resources. They are empty unless the pod, or a template just like it, was kept."""
+        workload, count = self.sources.workload_of(pod), len(pod.spec.resources.containers)
+        spec = dig(self.sources.written(("Pod", pod.namespace, pod.name)), ("spec",))
+        if spec is None and workload:
+            spec = dig(self.sources.written(key_of(workload)), workload.spec_path)
+        found = [
+            str(dig(each, ("name",)) or "") for key in ("initContainers", "containers") for _, each in listed(spec, key)
+        ]
+        return found if len(found) == count else [""] * count
+
+    def group_of(self, pod: Pod) -> Group | None:
+        if (peer_set := group_key_of(pod)) is None:
+            return None
+        placed = self.cluster.pods.by_key
+        others = {each.key: each for each in self._peer_sets.get(peer_set, ()) if each.key not in placed}
+        return groups_among((others | {pod.key: pod}).values()).get(pod.key)
+
+    def decide(self, pod: Pod, companions: Sequence[Pod] = (), preempt: bool = False) -> Decision:
+        """Where a pod would go if it were made now, along with these members of its group. Nothing is changed."""
+        with self.cluster.trial():
+            for each in (pod, *companions):
+                self.cluster.set_pod(each.key, None)
+            members = [replace(each, node="", nominated_node="") for each in (pod, *companions)]
+            if (group := groups_among(members).get(pod.key)) is None:
+                return self.engine.decide(members[0], preempt)
+            from kubenear.engine.groups.commit import place_group  # Most explanations start sooner without it.
+
+            # The order of the members decides who gets which node.
+            order = {each.key: index for index, each in enumerate(self._peer_sets.get(group.peer_set, ()))}
+            members = sorted(group.members, key=lambda each: (-each.priority, order.get(each.key, len(order))))
+            decisions, _ = place_group(self.engine, replace(group, members=tuple(members)))
+            return next(decision for member, decision in decisions if member.key == pod.key)
+
+    def companions(self, pod: Pod) -> list[Pod]:
+        group = self.group_of(pod)
+        return [each for each in group.members if each.key != pod.key] if group else []
+
+    @cached_property
+    def schedulers(self) -> set[str]:
+        """The names that something is known, or taken, to serve."""
+        seen = {pod.spec.scheduler_name for pod in self.pods if pod.node or _was_tried(pod)}
+        return {DEFAULT_SCHEDULER, *self.engine.scheduler_names, *seen}
+
+    @cached_property
+    def _families(self) -> Families:
+        return Families(self.sources.workloads.values(), self.pods)
+
+    @cached_property
+    def _adopters(self) -> dict[str, Workload]:
+        return {
+            pod.key: workload
+            for workload in self.sources.workloads.values()
+            for pod in self._families.pods(workload)
+            if pod.owner is None
+        }
+
+    @cached_property
+    def _peer_sets(self) -> dict[object, list[Pod]]:
+        peer_sets: dict[object, list[Pod]] = {}
+        for pod in self.pods:
+            if pod.pending and (peer_set := group_key_of(pod)):
+                peer_sets.setdefault(peer_set, []).append(pod)
+        return peer_sets
+
+
+def _was_tried(pod: Pod) -> bool:
+    """The API server itself marks a gated pod."""
+    return pod.unscheduled is not None and pod.unscheduled[0] != "SchedulingGated"

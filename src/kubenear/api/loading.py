@@ -1,0 +1,101 @@
+"""What the questions share: their keywords, reading the input, and finding the pod that is meant."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+from msgspec.structs import replace
+
+from kubenear.advice.context import AdviceContext
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.cluster import Cluster
+from kubenear.inputs import Gathered, InputOptions, gather
+from kubenear.manifests.readers.field import Keep
+from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
+from kubenear.model.pod import Pod
+from kubenear.results.placement import Progress
+
+StrPath = str | os.PathLike[str]
+Files = StrPath | Iterable[StrPath]
+
+
+class Keywords(TypedDict, total=False):
+    """The keyword arguments of `plan` and `explain`. Each but `progress` is the command's option of that name."""
+
+    recursive: bool
+    namespace: str | None
+    live: bool
+    kubeconfig: StrPath | None
+    context: str | None
+    matrix: StrPath | None
+    levels: str | Iterable[str] | None
+    config: StrPath | None
+    progress: Progress | None
+
+
+def prepare(files: Files, keywords: Keywords, **needs: Any) -> tuple[Gathered, Engine]:
+    if unknown := keywords.keys() - Keywords.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+    def path(given: StrPath | None) -> str | None:
+        return None if given is None else os.fspath(given)
+
+    levels = keywords.get("levels")
+    if isinstance(levels, str):
+        levels = [level.strip() for level in levels.split(",")]
+    options = InputOptions(
+        files=tuple(os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)),
+        recursive=keywords.get("recursive", False),
+        namespace=keywords.get("namespace"),
+        live=keywords.get("live", False),
+        kubeconfig=path(keywords.get("kubeconfig")),
+        context=keywords.get("context"),
+        matrix=path(keywords.get("matrix")),
+        levels=None if levels is None else tuple(levels),
+        config=path(keywords.get("config")),
+        **needs,
+    )
+    gathered = gather(options, keywords.get("progress"))
+    return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
+
+
+def load_context(files: Files, keywords: Keywords, keep: Keep, **needs: bool) -> tuple[Gathered, AdviceContext]:
+    gathered, engine = prepare(files, keywords, keep=keep, **needs)
+    assert gathered.sources is not None
+    return gathered, AdviceContext(engine, gathered.inventory.pods, gathered.sources)
+
+
+def warnings_of(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:
+    ambiguous = engine.cluster.network.warnings() if gathered.inventory.matrix else []
+    return (*gathered.warnings, *(Diagnostic("warning", message) for message in ambiguous))
+
+
+def find_pod(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
+    """A bare name that the default namespace lacks may be in one other. kubectl's `pod/NAME` is understood."""
+    namespace, _, name = wanted.rpartition("/")
+    namesakes = {pod.namespace: pod for pod in gathered.inventory.pods if pod.name == name}
+    if namespace in ("pod", "pods", "po") and namespace not in namesakes:
+        namespace = ""
+    if (namespace or gathered.namespace) in namesakes:
+        return namesakes[namespace or gathered.namespace]
+    if len(namesakes) == 1 and anywhere and not namespace:
+        return namesakes.popitem()[1]
+    pending = [pod.key for pod in gathered.inventory.pods if pod.pending]
+    if namesakes:
+        fix = f"; did you mean {some(pod.key for pod in namesakes.values())}?"
+    else:
+        fix = did_you_mean(f"{namespace or gathered.namespace}/{name}", pending[:5000])
+        fix = fix or (f"; the pending ones are {some(pending)}" if pending else "")
+    raise InputError([*gathered.warnings, Diagnostic("error", f"there is no pod {quoted(wanted)}{fix}")])
+
+
+def only_pod(gathered: Gathered) -> Pod:
+    """The one kind of pending pod, leaving aside those that the cluster has."""
+    pending = [pod for pod in gathered.inventory.pods if pod.pending]
+    pending = [pod for pod in pending if pod.key not in gathered.served_pods] or pending
+    kinds = {(pod.namespace, pod.network, replace(pod.spec, volumes=None)): pod for pod in reversed(pending)}
+    if len(kinds) == 1:
+        return pending[0]
+    names = some(sorted(pod.key for pod in kinds.values()))
+    cause = f"the pending pods differ; name one, such as {names}" if kinds else "no pod is pending; give one with -f"
+    raise InputError([*gathered.warnings, Diagnostic("error", cause)])

@@ -1,0 +1,1 @@
+"""The search for a group's domains and nodes. It holds no policy."""

@@ -1,0 +1,36 @@
+"""ImageLocality: nodes that already hold the pod's images."""
+
+import numpy as np
+
+from kubenear.engine.arrays import Ints, Rows
+from kubenear.engine.framework.plugin import Key, Scorer
+from kubenear.engine.state.cluster import Cluster
+from kubenear.model.pod import Pod
+from kubenear.model.profile import Profile
+
+_LEAST_BYTES = 23 << 20
+_MOST_BYTES_PER_CONTAINER = 1000 << 20
+
+
+class ImageLocalityScore(Scorer):
+    name = "ImageLocality"
+    static = True
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        images = pod.spec.images
+        return None if cluster.nodes.image_holders.keys().isdisjoint(images) else (images,)
+
+    def __init__(self, cluster: Cluster, images: tuple[str, ...]) -> None:
+        super().__init__(cluster)
+        most = _MOST_BYTES_PER_CONTAINER * len(images)
+        held = np.zeros(len(self.nodes), dtype=np.int64)
+        for image in images:
+            if holders := self.nodes.image_holders.get(image):
+                # kube-scheduler keeps one size for an image: that on the first node where it saw it.
+                size = self.nodes.nodes[self.nodes.rows[min(holders)]].image_bytes[image]
+                held += self.nodes.named(holders) * min(most, int(size * (len(holders) / len(self.nodes))))
+        self._scores: Ints = 100 * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+
+    def score(self, rows: Rows) -> Ints:
+        return self._scores.take(rows)

@@ -1,0 +1,92 @@
+"""NodePorts: host ports."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.framework.group_constraints import AntiAffinity, Shared
+from kubenear.engine.framework.plugin import Check, Filter, Key, Stage
+from kubenear.engine.framework.view import View
+from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.journal import PodChange
+from kubenear.model.diagnostic import some
+from kubenear.model.pod import ANY_ADDRESS, HostPort, Pod
+from kubenear.model.profile import Profile
+
+
+def _overlap(address: str, other: str) -> bool:
+    return address == other or ANY_ADDRESS in (address, other)
+
+
+def _clashes(pod: Pod, wanted: tuple[HostPort, ...]) -> list[HostPort]:
+    return [
+        held
+        for held in pod.spec.host_ports
+        for port in wanted
+        if (held.number, held.protocol) == (port.number, port.protocol) and _overlap(held.address, port.address)
+    ]
+
+
+def _holds(pod: Pod, port: HostPort) -> bool:
+    return port in pod.spec.host_ports
+
+
+class NodePortsFilter(Filter):
+    name = "NodePorts"
+    local = True
+    rebuild_after = 256
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        return (pod.spec.host_ports,) if pod.spec.host_ports else None
+
+    def __init__(self, cluster: Cluster, wanted: tuple[HostPort, ...]) -> None:
+        super().__init__(cluster)
+        self._wanted = wanted
+
+    def rebuild(self) -> None:
+        self._holders: dict[HostPort, Ints] = {}
+        """For each port that clashes with a wanted one, how many pods hold it on each node."""
+        for port in set(self._wanted):
+            for (node, address), count in self.cluster.pods.ports.get((port.protocol, port.number), {}).items():
+                if _overlap(address, port.address) and node in self.nodes.rows:
+                    self._count_of(HostPort(port.number, port.protocol, address))[self.nodes.rows[node]] = count
+        self.retest()
+
+    def follow(self, changes: list[PodChange]) -> None:
+        for pod, row, sign in changes:
+            for port in set(_clashes(pod, self._wanted)) if row is not None else ():
+                self._count_of(port)[row] += sign
+        self.retest()
+
+    def _count_of(self, port: HostPort) -> Ints:
+        if port not in self._holders:
+            self._holders[port] = np.zeros(len(self.nodes), dtype=np.int64)
+        return self._holders[port]
+
+    def tests(self, view: View) -> list[Values]:
+        free = view.pick(self.nodes.constant(True))
+        for port in {*self._holders, *(held for pod in view.added() for held in _clashes(pod, self._wanted))}:
+            holders, movable = view.pick(self._count_of(port)), view.movable(_holds, port)
+            if not isinstance(movable, int):
+                # kube-scheduler keeps a node's ports as a set, so any one holder's eviction frees a port.
+                holders = np.where(movable > 0, movable, holders)
+            free &= holders <= -view.change(_holds, port)
+        return [free]
+
+    def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[AntiAffinity]:
+        rivals = frozenset(role for role, pod in enumerate(roles) if _clashes(pod, self._wanted))
+        yield AntiAffinity("node", np.arange(len(self.nodes)), rivals)
+
+    def checks(self) -> list[Check]:
+        message = "node(s) didn't have free ports for the requested pod ports"
+        return [Check(Stage.HOST_PORTS, message, self._detail, resolvable=True)]
+
+    def _detail(self, row: int) -> str:
+        pods = self.cluster.pods.by_node.get(self.nodes.names[row], {})
+        return some(
+            f"{port.number}/{port.protocol} is held by {key}"
+            for key, pod in sorted(pods.items())
+            for port in _clashes(pod, self._wanted)
+        )

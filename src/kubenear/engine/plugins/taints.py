@@ -1,0 +1,53 @@
+"""TaintToleration."""
+
+from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.framework.plugin import Check, Filter, Key, Scorer, Stage
+from kubenear.engine.framework.view import View
+from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.nodes import untolerated
+from kubenear.model.diagnostic import some
+from kubenear.model.node import Toleration
+from kubenear.model.pod import Pod
+from kubenear.model.profile import Profile
+
+
+class TaintTolerationFilter(Filter):
+    name = "TaintToleration"
+    static = True
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        return (pod.spec.tolerations,)
+
+    def __init__(self, cluster: Cluster, tolerations: tuple[Toleration, ...]) -> None:
+        super().__init__(cluster)
+        self._tolerations = tolerations
+        self._clear = self.nodes.untolerated(tolerations, hard=True) == 0
+
+    def tests(self, view: View) -> list[Values]:
+        return [view.pick(self._clear)]
+
+    def checks(self) -> list[Check]:
+        return [Check(Stage.TAINTS, "node(s) had untolerated taint(s)", self._detail)]
+
+    def _detail(self, row: int) -> str:
+        taints = untolerated(self.nodes.nodes[row].taints, self._tolerations, hard=True)
+        return f"no toleration for {some(map(str, taints))}"
+
+
+class TaintTolerationScore(Scorer):
+    name = "TaintToleration"
+    static = True
+    key = staticmethod(TaintTolerationFilter.key)
+
+    def __init__(self, cluster: Cluster, tolerations: tuple[Toleration, ...]) -> None:
+        super().__init__(cluster)
+        counts = self.nodes.untolerated(tolerations, hard=False)
+        self._counts = counts if counts.any() else None
+
+    def score(self, rows: Rows) -> Ints | int:
+        if self._counts is None:
+            return 100
+        counts = self._counts.take(rows)
+        most = int(counts.max())
+        return 100 - 100 * counts // most if most else 100

@@ -1,0 +1,93 @@
+"""NodeVolumeLimits: how many volumes each CSI driver can attach to a node."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.framework.group_constraints import Capacity, Shared
+from kubenear.engine.framework.plugin import Check, Filter, Key, Stage
+from kubenear.engine.framework.view import View
+from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.storage import UNLIMITED
+from kubenear.model.pod import Pod
+from kubenear.model.profile import Profile
+from kubenear.model.storage import VolumeHandle
+
+
+class NodeVolumeLimitsFilter(Filter):
+    name = "NodeVolumeLimits"
+    local = True
+
+    @staticmethod
+    def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        if not (pod.spec.volumes and cluster.storage.csi_nodes):
+            return None
+        limited = frozenset(each for each in cluster.storage.handles(pod) if each.driver in cluster.attached.limits)
+        return (limited, cluster.storage.attach_version) if limited else None
+
+    def __init__(self, cluster: Cluster, handles: frozenset[VolumeHandle], version: int) -> None:
+        super().__init__(cluster)
+        self._handles = handles
+
+    def rebuild(self) -> None:
+        self._attached = self.cluster.attached
+        self._new: dict[str, Ints] = {}
+        """By driver, how many of the pod's volumes no pod of each node uses yet."""
+        for handle in sorted(self._handles, key=lambda each: each.driver):
+            new = self._new.setdefault(handle.driver, np.zeros(len(self.nodes), dtype=np.int64))
+            new += 1
+            new[list(self._attached.users.get(handle, ()))] -= 1
+        self.retest()
+
+    def tests(self, view: View) -> list[Values]:
+        attached = self._attached
+        counts = {driver: view.pick(attached.counts[driver]).copy() for driver in self._new}
+        new = {driver: view.pick(self._new[driver]).copy() for driver in self._new}
+        # Pods share volumes, so their effects do not add up. Nodes far below their limits need no recount.
+        tight = self.nodes.constant(bool(view.added()))
+        for driver, wanted in self._new.items():
+            tight |= attached.counts[driver] + wanted > attached.limits[driver]
+        moves: Counter[tuple[int, VolumeHandle]] = Counter()
+        for position, pod, sign in view.moved(tight):
+            for handle in self.cluster.storage.handles(pod):
+                moves[position, handle] += sign
+        rows = view.pick(np.arange(len(self.nodes)))
+        for (position, handle), change in moves.items():
+            if handle.driver in counts:
+                row = int(rows[position])
+                users = attached.users.get(handle, {}).get(row, 0)
+                gained = (users + change > 0) - (users > 0)
+                counts[handle.driver][position] += gained * ((handle, row) not in attached.pinned)
+                new[handle.driver][position] -= gained * (handle in self._handles)
+        fits = [
+            (new[driver] == 0) | (counts[driver] + new[driver] <= view.pick(attached.limits[driver])) for driver in new
+        ]
+        return [np.logical_and.reduce(fits)]
+
+    def capacities(self, shared: Shared, view: View) -> Iterator[Capacity]:
+        attached = self._attached
+
+        def free(driver: str) -> tuple[None, Ints]:
+            slots = attached.limits[driver] - attached.counts[driver]
+            for row, pod, sign in view.moved(slots < UNLIMITED // 2):
+                if sign < 0:
+                    slots[row] += sum(each.driver == driver for each in self.cluster.storage.handles(pod))
+            return None, slots
+
+        own = Counter(each.driver for each in self._handles if each not in shared and each not in attached.users)
+        for driver, count in sorted(own.items()):
+            yield Capacity((self.name, driver), count, partial(free, driver))
+
+    def checks(self) -> list[Check]:
+        return [Check(Stage.ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, resolvable=True)]
+
+    def _detail(self, row: int) -> str:
+        counts, limits = self._attached.counts, self._attached.limits
+        return "; ".join(
+            f"{driver} has {counts[driver][row]} of {limits[driver][row]} attached, needs {new[row]} more"
+            for driver, new in self._new.items()
+            if new[row] and counts[driver][row] + new[row] > limits[driver][row]
+        )

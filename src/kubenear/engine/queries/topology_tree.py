@@ -1,0 +1,140 @@
+"""The topology as a tree, with what is free in each domain and where the groups are."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from kubenear.engine.arrays import Rows
+from kubenear.engine.groups.membership import Group
+from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.pods import peer_sets_of
+from kubenear.model.diagnostic import Diagnostic, level_noun, plural
+from kubenear.model.labels import HOSTNAME
+from kubenear.model.network import RACK, plain_number
+from kubenear.model.pod import Pod
+from kubenear.model.quantity import CPU, MEMORY, PODS, is_extended
+from kubenear.results.topology import Branch, HeatMap, Overview, PlacedGroup
+from kubenear.topology.domains import NOWHERE
+from kubenear.topology.graph import UNKNOWN
+from kubenear.topology.reach import fault_in
+from kubenear.topology.table import Table
+
+_MOST_FAMILIES = 600
+
+
+def overview(cluster: Cluster, with_heat_maps: bool) -> Overview:
+    network, groups = cluster.network, _groups(cluster)
+    levels = tuple(key for key in network.domains.carried if key != HOSTNAME)
+    offered = Counter(
+        name for node in cluster.nodes.nodes for name, amount in (node.allocatable or {}).items() if amount
+    )
+    resources = (CPU, MEMORY, *sorted(filter(is_extended, offered), key=lambda name: (-offered[name], name)), PODS)
+    members: dict[str, Counter[str]] = {}
+    for name, pods in groups.items():
+        for pod in pods:
+            members.setdefault(pod.node, Counter())[name] += 1
+    leaves = [_leaf(cluster, row, resources, members) for row in range(len(cluster.nodes))]
+    warnings = [Diagnostic("warning", network.matrix.fault)] if network.matrix.fault else []
+    return Overview(
+        matrix_version=network.matrix.version,
+        levels=levels,
+        resources=resources,
+        tree=_joined(None, None, _branches(cluster, levels, np.arange(len(leaves)), leaves), resources),
+        groups=tuple(_placed_group(cluster, name, pods, levels) for name, pods in groups.items()),
+        heat_maps=tuple(_heat_maps(cluster, levels, warnings)) if with_heat_maps and not warnings else (),
+        warnings=tuple(warnings),
+    )
+
+
+def _groups(cluster: Cluster) -> dict[str, list[Pod]]:
+    """Pods that name a group, or have a size or a rule about their peers."""
+    found: dict[str, list[Pod]] = {}
+    for pod in cluster.pods.by_key.values():
+        rules, peer_sets = pod.network, peer_sets_of(pod)
+        social = rules.group or rules.group_size or rules.near_peers or rules.apart
+        if social and peer_sets and not pod.terminating and pod.node in cluster.nodes.rows:
+            found.setdefault(Group(peer_sets[0], (pod,)).name, []).append(pod)
+    return dict(sorted(found.items()))
+
+
+def _leaf(cluster: Cluster, row: int, resources: tuple[str, ...], members: dict[str, Counter[str]]) -> Branch:
+    node = cluster.nodes.nodes[row]
+    sizes = {name: None if node.allocatable is None else node.allocatable.get(name, 0) for name in resources}
+    free = {
+        name: 0 if node.cordoned else size and max(0, size - cluster.pods.used(name).item(row))
+        for name, size in sizes.items()
+    }
+    return Branch(None, node.name, 1, int(node.cordoned), sizes, free, dict(members.get(node.name, {})), ())
+
+
+def _branches(cluster: Cluster, levels: tuple[str, ...], rows: Rows, leaves: list[Branch]) -> list[Branch]:
+    if not levels:
+        return [leaves[row] for row in rows.tolist()]
+    level, found = cluster.network.domains.level(levels[0]), []
+    homes = level.of_node.take(rows)
+    for domain in sorted(set(homes.tolist()), key=lambda each: (each == NOWHERE, _natural(level.full_name(each)))):
+        children = _branches(cluster, levels[1:], rows[homes == domain], leaves)
+        found.append(
+            _joined(level.key, None if domain == NOWHERE else level.name(domain), children, tuple(children[0].free))
+        )
+    return found
+
+
+def _joined(level: str | None, name: str | None, children: list[Branch], resources: tuple[str, ...]) -> Branch:
+    def total(parts: list[int | None]) -> int | None:
+        return None if None in parts else sum(filter(None, parts))
+
+    groups: Counter[str] = Counter()
+    for child in children:
+        groups.update(child.groups)
+    return Branch(
+        level,
+        name,
+        sum(child.nodes for child in children),
+        sum(child.cordoned for child in children),
+        {resource: total([child.allocatable[resource] for child in children]) for resource in resources},
+        {resource: total([child.free[resource] for child in children]) for resource in resources},
+        dict(sorted(groups.items())),
+        tuple(children),
+    )
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """So that rack-2 comes before rack-10."""
+    return [(len(part), part) if part.isdecimal() else (0, part) for part in re.split(r"([0-9]+)", name)]
+
+
+def _placed_group(cluster: Cluster, name: str, pods: list[Pod], levels: tuple[str, ...]) -> PlacedGroup:
+    network = cluster.network
+    rules = next((pod.network for pod in pods if pod.network.near_peers), pods[0].network)
+    key = rules.near_peers or (RACK if RACK in levels else levels[-1] if levels else HOSTNAME)
+    level = network.domains.level(key)
+    used = np.unique(level.of_node.take([cluster.nodes.rows[pod.node] for pod in pods]))
+    diameter = Table(network, key, rules.metric or network.default_metric, used).diameter(np.arange(len(used)))
+    names = sorted((level.name(domain) for domain in used.tolist() if domain != NOWHERE), key=_natural)
+    unknown = diameter == UNKNOWN or network.matrix.fault or fault_in(rules, network, has_peers=True)
+    return PlacedGroup(name, len(pods), key, tuple(names), None if unknown else plain_number(diameter))
+
+
+def _heat_maps(cluster: Cluster, levels: tuple[str, ...], warnings: list[Diagnostic]) -> Iterator[HeatMap]:
+    network = cluster.network
+    named = {found[0][0] for found in network.fits.values() if len(found) == 1}
+    for key in (*levels, *[HOSTNAME] * (HOSTNAME in named)):
+        level = network.domains.level(key)
+        order = np.array(sorted(range(len(level)), key=lambda each: _natural(level.full_name(each))), dtype=np.intp)
+        for metric in network.metrics or [None] if len(level) > 1 else ():
+            step = 1
+            while len(np.unique(network.families(key, metric or "").take(order[::step]))) > _MOST_FAMILIES:
+                step += 1
+            if step > 1:
+                message = f"the heat map of {len(level):,} {plural(level_noun(key))} shows one in {step}"
+                warnings.append(Diagnostic("note", message))
+            table = Table(network, key, metric or "", order[::step])
+            rows = (
+                tuple(None if each == UNKNOWN else plain_number(each) for each in row) for row in table.between.tolist()
+            )
+            yield HeatMap(
+                key, metric, tuple(map(level.name, order[::step].tolist())), tuple(table.family.tolist()), tuple(rows)
+            )

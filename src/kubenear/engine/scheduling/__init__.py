@@ -1,0 +1,1 @@
+"""One pod's decision: filter, score and preempt."""

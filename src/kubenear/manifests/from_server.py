@@ -1,0 +1,70 @@
+"""Objects from an API server. They are taken as admitted, and a bad one never stops the others."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubenear.manifests.kinds import KINDS, Entry, Identity, Kind, display, read_object
+from kubenear.manifests.readers.field import Keep, Reading
+from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
+from kubenear.manifests.syntax.document import Document
+from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.network import PREFIX, Matrix
+from kubenear.model.node import Node
+from kubenear.model.pod import Pod
+
+
+class ServedReader:
+    def __init__(self, keep: Keep | None = None) -> None:
+        self._reading = Reading(strict=False, keep=keep)
+
+    def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
+        """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
+        if kind.name == "Pod" and _is_spent(item):
+            metadata = item["metadata"]
+            return Entry(
+                ("Pod", metadata.get("namespace", ""), metadata.get("name", "")), None, Document(None), faulty=False
+            ), []
+        item["kind"], item["apiVersion"] = kind.name, kind.api_version
+        entry = read_object(Document(item), self._reading)
+        errors = [each for each in self._reading.findings if each.severity == "error"]
+        self._reading.findings.clear()
+        if entry:
+            metadata = item["metadata"]
+            entry.version, entry.uid = metadata.get("resourceVersion", ""), metadata.get("uid", "")
+            entry.generation = metadata.get("generation", 0)
+        if entry and errors:
+            cause = ": ".join(filter(None, (errors[0].field, errors[0].message)))
+            entry.value = _made_unusable(entry, cause)
+        return entry, [replace(each, severity="warning") for each in errors]
+
+
+def unreadable_matrix(holder: Identity) -> Entry:
+    fault = f"kubenear may not list {display(holder)}, so it cannot tell whether there is a distance matrix"
+    return Entry(holder, Matrix(fault=fault), Document(None), faulty=True)
+
+
+def unreadable_kinds(kinds: list[str]) -> list[Diagnostic]:
+    """A matrix that may not be read speaks for itself."""
+    plurals = [KINDS[name].plural for name in kinds if name not in (RESOURCE[0], CONFIG_MAP[0])]
+    message = f"you may not list {', '.join(plurals)}; the answer takes it that there are none"
+    return [Diagnostic("warning", message)] if plurals else []
+
+
+def _is_spent(pod: dict[str, Any]) -> bool:
+    """A pod that has succeeded is as good as gone, unless its group needs to know."""
+    status, annotations = pod.get("status"), pod["metadata"].get("annotations")
+    succeeded = isinstance(status, dict) and status.get("phase") == "Succeeded"
+    return succeeded and not (isinstance(annotations, dict) and f"{PREFIX}group-size" in annotations)
+
+
+def _made_unusable(entry: Entry, cause: str) -> Any:
+    value = entry.value
+    if isinstance(value, Pod):
+        # It still holds its room if it has a node, but is never given one.
+        return replace(value, spec=replace(value.spec, unsupported=(f"kubenear cannot read {cause}",)))
+    if isinstance(value, Node):
+        return replace(value, cordoned=True, allocatable={})
+    if isinstance(value, Matrix):
+        return Matrix(fault=f"the distance matrix in {display(entry.identity)} is not valid: {cause}")
+    return value

@@ -1,0 +1,220 @@
+"""A cursor over one mapping of an object. A wrong value is reported with its place, and reading goes on."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from kubenear.manifests.readers.known_fields import HOMES, Shape
+from kubenear.manifests.syntax.document import Document, FieldPath
+from kubenear.model.diagnostic import Diagnostic, closest, did_you_mean, quoted
+from kubenear.model.quantity import parse_millis
+
+T = TypeVar("T")
+S = TypeVar("S", bound=str)
+
+Keep = Callable[[str, Any], bool]
+"""Given an object's kind and its model value, whether to keep it as it was written."""
+
+_fingerprint = msgspec.msgpack.Encoder().encode
+_MISSING: Any = object()
+
+
+class Reading:
+    """What the objects of one source share: their findings, and the parts already read."""
+
+    def __init__(self, strict: bool = True, keep: Keep | None = None) -> None:
+        self.keep = keep
+        self.strict = strict
+        """False for objects from a server, which may be newer than the fields known here."""
+        self.findings: list[Diagnostic] = []
+        self.errors = 0
+        self.remembered: dict[Hashable, Any] = {}
+        self.most_remembered = 20_000 if strict else 3_000
+        """A server's objects keep coming for as long as the process lives."""
+        self.skipped_fields: set[tuple[Shape, str]] = set()
+        self.generated_names: Counter[tuple[str, str]] = Counter()
+
+    def report(self, finding: Diagnostic) -> None:
+        self.findings.append(finding)
+        self.errors += finding.severity == "error"
+
+
+def described(value: Any) -> str:
+    if isinstance(value, bool):
+        return f"the boolean {str(value).lower()}"
+    if isinstance(value, int | float):
+        return f"the number {value}"
+    if isinstance(value, str):
+        return f"the text {quoted(value)}"
+    return "null" if value is None else "a list" if isinstance(value, list) else "a mapping"
+
+
+class Field:
+    """Every accessor takes a key of this mapping, and treats null as absent."""
+
+    __slots__ = ("document", "path", "reading", "value")
+
+    def __init__(self, value: dict[str, Any], document: Document, reading: Reading, path: FieldPath = ()) -> None:
+        self.value, self.document, self.reading, self.path = value, document, reading, path
+
+    def error(self, message: str, *path: str | int, code: str | None = None) -> None:
+        self.reading.report(self.document.finding("error", message, self.path + path, code))
+
+    def warn(self, message: str, *path: str | int, code: str | None = None) -> None:
+        self.reading.report(self.document.finding("warning", message, self.path + path, code))
+
+    def has(self, key: str) -> bool:
+        return self.value.get(key) is not None
+
+    def expect(self, shape: Shape) -> "Field":
+        """Report the keys that do not belong. One that could hide a constraint is an error."""
+        if self.value.keys() <= shape.names or not self.reading.strict:
+            return self
+        for key in [key for key in self.value if key not in shape.names]:
+            if key in HOMES:
+                self.error(f"this field belongs {HOMES[key]}", key, code="misplaced-field")
+            elif meant := closest(key, shape.names, 0.6 if shape.closed else 0.85):
+                self.error(f"unknown field; did you mean {meant}?", key, code="unknown-field")
+            elif shape.closed:
+                self.error(
+                    f"unknown field; the fields here are {', '.join(sorted(shape.names))}", key, code="unknown-field"
+                )
+            elif meant := closest(key, shape.names & HOMES.keys(), 0.7):
+                self.warn(f"unknown field, skipped; did you mean {meant}?", key, code="unknown-field")
+            elif (shape, key) not in self.reading.skipped_fields:
+                self.reading.skipped_fields.add((shape, key))
+                self.warn("unknown field, skipped here and wherever it recurs", key)
+        return self
+
+    def section(self, key: str, shape: Shape | None = None) -> "Field":
+        """The mapping under `key`; an empty one if there is none."""
+        value = self.value.get(key)
+        if not isinstance(value, dict):
+            if value is not None:
+                advice = "; remove the placeholder" if value in ("...", "…") else ""
+                self.error(f"must be a mapping, not {described(value)}{advice}", key)
+            value = {}
+        child = Field(value, self.document, self.reading, (*self.path, key))
+        return child.expect(shape) if shape and value else child
+
+    def sections(self, key: str, shape: Shape | None = None) -> list["Field"]:
+        """The mappings listed under `key`. A null item is an empty mapping, as it is to the API server."""
+        children = []
+        for index, value in enumerate(self._list(key)):
+            if value is None or isinstance(value, dict):
+                child = Field(value or {}, self.document, self.reading, (*self.path, key, index))
+                children.append(child.expect(shape) if shape else child)
+            else:
+                self.error(f"must be a mapping, not {described(value)}", key, index)
+        return children
+
+    def text(self, key: str, default: str = "", required: bool = False) -> str:
+        value = self.value.get(key)
+        if value is None or value == "":
+            if required:
+                self.error("is required", key)
+            return default
+        return value if type(value) is str else self._not_text(value, key) or default
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        return tuple(
+            [
+                value if type(value) is str else "" if value is None else self._not_text(value, key, index)
+                for index, value in enumerate(self._list(key))
+            ]
+        )
+
+    def choice(self, key: str, options: Collection[S], default: T, required: bool = False) -> S | T:
+        value = self.text(key, required=required)
+        for option in options:
+            if option == value:
+                return option
+        if value:
+            self.error(f"{quoted(value)} is not one of {', '.join(options)}{did_you_mean(value, options)}", key)
+        return default
+
+    def integer(self, key: str, default: T, low: int = 0, high: int = (1 << 31) - 1) -> int | T:
+        value = self.value.get(key)
+        if value is None:
+            return default
+        if type(value) is not int and not (type(value) is float and value.is_integer()):
+            advice = "; remove the quotes" if isinstance(value, str) and value.isdecimal() else ""
+            self.error(f"must be a whole number, not {described(value)}{advice}", key)
+        elif not low <= value <= high:
+            self.error(f"must be from {low:,} to {high:,}, not {value:,}", key)
+        else:
+            return int(value)
+        return default
+
+    def flag(self, key: str) -> bool:
+        value = self.value.get(key)
+        if value is not None and type(value) is not bool:
+            self.error(f"must be true or false, not {described(value)}", key)
+        return value is True
+
+    def millis(self, key: str) -> int:
+        """A quantity, in thousandths; 0 if it is absent."""
+        value = self.value.get(key)
+        if value is None:
+            return 0
+        if type(value) not in (str, int, float) or (type(value) is float and not math.isfinite(value)):
+            self.error(f"must be a quantity, not {described(value)}", key)
+            return 0
+        try:
+            millis = parse_millis(str(value))
+        except ValueError as error:
+            self.error(f"{quoted(str(value))} is not a quantity; {error}", key)
+            return 0
+        if millis < 0:
+            self.error(f"must not be negative, but is {value}", key)
+        return max(0, millis)
+
+    def seconds(self, key: str, default: float) -> float:
+        """A timestamp, in seconds since 1970."""
+        if text := self.text(key):
+            try:
+                moment = datetime.fromisoformat(text)
+                if moment.tzinfo:
+                    return moment.timestamp()
+            except ValueError:
+                pass
+            self.error(f"{quoted(text)} is not a time such as 2025-03-01T12:00:00Z", key)
+        return default
+
+    def once(self, key: str, read: Callable[["Field", str], T]) -> T:
+        """`read(self, key)`, unless an equal value has been read without a finding. Then the result is shared."""
+        reading = self.reading
+        try:
+            memory = read, _fingerprint(self.value.get(key))
+        except (OverflowError, RecursionError):
+            return read(self, key)
+        result: T = reading.remembered.get(memory, _MISSING)
+        if result is _MISSING:
+            before = len(reading.findings)
+            result = read(self, key)
+            if len(reading.findings) == before:
+                if len(reading.remembered) >= reading.most_remembered:
+                    reading.remembered.clear()
+                reading.remembered[memory] = result
+        return result
+
+    def _list(self, key: str) -> list[Any]:
+        value = self.value.get(key)
+        if isinstance(value, list):
+            return value
+        if value is not None:
+            self.error(f"must be a list, not {described(value)}", key)
+        return []
+
+    def _not_text(self, value: Any, *path: str | int) -> str:
+        advice = "" if isinstance(value, dict | list) else "; put it in quotes"
+        if isinstance(value, bool):
+            advice += " (in YAML, y, n, yes, no, on and off are booleans too)"
+        self.error(
+            f"must be a string, not {described(value)}{advice}", *path, code="unquoted-value" if advice else None
+        )
+        return ""

@@ -1,0 +1,95 @@
+"""The objects that admission applies to pods, and the small ones that rules consult."""
+
+from msgspec import Struct
+
+from kubenear.manifests.readers.constraints import read_tolerations
+from kubenear.manifests.readers.containers import read_amounts
+from kubenear.manifests.readers.metadata import Header
+from kubenear.manifests.readers.pods import PREEMPTION_POLICIES
+from kubenear.manifests.readers.selectors import read_labels, read_selector
+from kubenear.model.inventory import DisruptionBudget, Namespace, SpreadSelector
+from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
+from kubenear.model.node import Toleration
+from kubenear.model.quantity import Amounts, Share
+
+
+class PriorityClass(Struct, frozen=True):
+    name: str
+    value: int
+    policy: str = PREEMPTION_POLICIES[0]
+    default: bool = False
+
+
+class RuntimeClass(Struct, frozen=True):
+    name: str
+    overhead: Amounts
+    node_selector: Labels
+    tolerations: tuple[Toleration, ...]
+
+
+class LimitRange(Struct, frozen=True):
+    """The defaults for a container, in thousandths."""
+
+    namespace: str
+    requests: dict[str, int]
+    limits: dict[str, int]
+    least: dict[str, int]
+
+
+def read_priority_class(header: Header) -> PriorityClass:
+    root = header.root
+    highest = (1 << 31) - 1 if header.name.startswith("system-") else 10**9
+    value = root.integer("value", 0, low=-(1 << 31), high=highest)
+    policy = root.choice("preemptionPolicy", PREEMPTION_POLICIES, PREEMPTION_POLICIES[0])
+    return PriorityClass(header.name, value, policy, root.flag("globalDefault"))
+
+
+def read_runtime_class(header: Header) -> RuntimeClass:
+    overhead = read_amounts(header.root.section("overhead").section("podFixed"))
+    scheduling = header.root.section("scheduling")
+    selector, tolerations = read_labels(scheduling, "nodeSelector"), read_tolerations(scheduling, "tolerations")
+    return RuntimeClass(header.name, tuple(sorted(overhead.items())), selector, tolerations)
+
+
+def read_limit_range(header: Header) -> LimitRange:
+    requests: dict[str, int] = {}
+    limits: dict[str, int] = {}
+    floors: dict[str, int] = {}
+    for item in header.root.section("spec").sections("limits"):
+        if item.text("type") == "Container":
+            least, most, limit, request = (
+                read_amounts(item.section(key)) for key in ("min", "max", "default", "defaultRequest")
+            )
+            limits |= most | limit
+            requests |= least | most | limit | request
+            floors |= least
+    return LimitRange(header.namespace, requests, limits, floors)
+
+
+def read_namespace(header: Header) -> Namespace:
+    return Namespace(header.name, Labels({**header.labels, NAMESPACE_NAME: header.name}))
+
+
+def read_service(header: Header) -> SpreadSelector:
+    selector = Selector.of(read_labels(header.root.section("spec"), "selector"))
+    return SpreadSelector("Service", header.namespace, header.name, selector)
+
+
+def read_budget(header: Header) -> DisruptionBudget:
+    spec, status = header.root.section("spec"), header.root.section("status")
+    allowed, slack = status.integer("disruptionsAllowed", 0), None
+    # `kubectl create --dry-run` prints a status of zeros that no controller has written.
+    if status.has("disruptionsAllowed") and status.value.get("expectedPods") != 0:
+        have, want = (status.value.get(key) for key in ("currentHealthy", "desiredHealthy"))
+        slack = allowed or (min(0, have - want) if isinstance(have, int) and isinstance(want, int) else 0)
+    return DisruptionBudget(
+        header.namespace,
+        header.name,
+        read_selector(spec, "selector"),
+        allowed,
+        frozenset(status.section("disruptedPods").value),
+        slack=slack,
+        min_available=Share.of(spec.value.get("minAvailable")),
+        max_unavailable=Share.of(spec.value.get("maxUnavailable")),
+        frees_unready=spec.value.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )

@@ -1,0 +1,61 @@
+"""From the bytes of a file to its objects, whichever of the two syntaxes they are in."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from kubenear.manifests.syntax.document import Document, Part
+from kubenear.manifests.syntax.encoding import is_binary, to_utf8
+from kubenear.manifests.syntax.json_text import JsonText, NotJsonError, item_header
+from kubenear.manifests.syntax.limits import MOST_LIST_DEPTH
+from kubenear.model.diagnostic import Diagnostic
+
+_BRACKET = re.compile(rb"\s*[\[{]")
+_QUOTED_KEY = re.compile(rb'[\s\[]*\{\s*["/]')
+
+Parsed = Iterable[Document | Diagnostic]
+
+
+def parse(data: bytes, file: str) -> tuple[Parsed, int]:
+    """The objects, with syntax errors in their places among them, and their number if that is known."""
+    if is_binary(data):
+        return [Diagnostic("error", "this is not a text file; give YAML or JSON, uncompressed", file)], 0
+    data = to_utf8(data)
+    if not _BRACKET.match(data):
+        return _unpacked(_yaml(data, file)), 0
+    try:
+        text = JsonText(data, file)
+    except NotJsonError as error:
+        if error.final:
+            return [error.finding], 0
+        # YAML takes JSON with comments or trailing commas, and JSON documents divided by "---".
+        parsed = list(_yaml(data, file))
+        if _QUOTED_KEY.match(data) and b"\n---" not in data and any(isinstance(each, Diagnostic) for each in parsed):
+            return [error.finding], 0
+        return _unpacked(parsed), 0
+    return _unpacked(text.documents()), text.count
+
+
+def _yaml(data: bytes, file: str) -> Parsed:
+    from kubenear.manifests.syntax.yaml_text import yaml_documents  # JSON input need not wait for PyYAML to load
+
+    return yaml_documents(data, file)
+
+
+def _unpacked(parsed: Parsed, depth: int = 0) -> Iterator[Document | Diagnostic]:
+    """With each list replaced by its items."""
+    for each in parsed:
+        if isinstance(each, Diagnostic) or (isinstance(each.value, dict) and "items" not in each.value):
+            yield each
+        elif depth > MOST_LIST_DEPTH:
+            yield each.finding("error", f"lists of objects are nested more than {MOST_LIST_DEPTH} levels deep")
+        elif isinstance(value := each.value, list):
+            yield from _unpacked((Part(item, each, (index,)) for index, item in enumerate(value)), depth + 1)
+        elif isinstance(value, dict) and isinstance(items := value["items"] or [], list):
+            header = item_header(value)
+            for index, item in enumerate(items):
+                if header and isinstance(item, dict):
+                    for key, inherited in header.items():
+                        item.setdefault(key, inherited)
+                yield from _unpacked([Part(item, each, ("items", index))], depth + 1)
+        elif value is not None:
+            yield each

@@ -1,0 +1,220 @@
+"""What `plan` and `explain` return. Field names are the keys of the JSON output."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from kubenear.model.diagnostic import Diagnostic
+
+Progress = Callable[[str, int, int], None]
+"""Called now and then during long work with a description, the amount done and the total (0 if unknown)."""
+
+
+class Preemption(Struct, frozen=True):
+    """The pod fits on `node` once the victims, each `NAMESPACE/NAME`, are gone."""
+
+    node: str
+    victims: tuple[str, ...]
+
+
+class Placement(Struct, frozen=True, gc=False):
+    """Where one pending pod goes, or why it goes nowhere."""
+
+    pod: str
+    node: str | None
+    distance: float | None
+    message: str | None
+    preemption: Preemption | None = None
+
+
+class GroupPlacement(Struct, frozen=True):
+    """What became of one group that has pending members."""
+
+    group: str
+    placed: bool
+    diameter: float | None
+    domains: tuple[str, ...]
+    optimal: bool
+    """Whether the diameter and the number of domains are proven to be the least."""
+    size: int | None
+    level: str | None
+    diameter_at_least: float | None
+    domains_at_least: int | None
+    """Proven lower bounds. The second is for this diameter."""
+    message: str | None
+    pods: tuple[str, ...]
+    """The members that were pending."""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    matrix_version: str | None
+    pods: tuple[Placement, ...]
+    """The pods that were pending, in the order in which they were placed."""
+    groups: tuple[GroupPlacement, ...] = ()
+    node_count: int
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether every pending pod has a node."""
+        return all(placement.node is not None for placement in self.pods)
+
+
+class Reason(Struct, frozen=True, gc=False):
+    plugin: str
+    message: str
+    """kube-scheduler's words."""
+    detail: str
+    """The numbers or labels behind them."""
+
+
+class NodeVerdict(Struct, frozen=True):
+    name: str
+    feasible: bool
+    distance: float | None
+    scores: dict[str, int]
+    """Weighted, by plugin. Empty unless the node is feasible and among the nearest."""
+    reasons: tuple[Reason, ...]
+
+
+class FunnelStep(Struct, frozen=True):
+    after: str
+    nodes: int
+    """How many nodes are left."""
+
+
+class Cause(Struct, frozen=True):
+    """Why a pod is Pending."""
+
+    kind: str
+    summary: str
+    facts: tuple[str, ...] = ()
+
+
+class Fix(Struct, frozen=True):
+    """A change to one object, tried on the engine."""
+
+    summary: str
+    object: str
+    """`Kind/NAMESPACE/NAME` or `Kind/NAME`."""
+    patch: tuple[dict[str, Any], ...]
+    """RFC 6902."""
+    node: str
+    gives_up: str
+    last_resort: bool
+    """It drops a rule or a need altogether."""
+
+
+class Alternative(Struct, frozen=True):
+    """Something else that was tried and works, but is no patch to one object."""
+
+    summary: str
+    node: str
+    gives_up: str
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    pod: str
+    node: str | None
+    best: tuple[str, ...]
+    """All the nodes that tie for first place. `node` is the first of them by name."""
+    distance: float | None
+    message: str | None
+    preemption: Preemption | None = None
+    matrix_version: str | None
+    current_node: str | None
+    """Where the pod is now, if it already has a node."""
+    group: GroupPlacement | None = None
+    cause: Cause | None = None
+    asked_node: str | None = None
+    why: str | None = None
+    """What decided for the node, or against the one that was asked about."""
+    closest: tuple[str, ...] = ()
+    """The nodes with the least in the way."""
+    other_pools: tuple[str, ...] = ()
+    """The nodes that are not meant for this pod at all."""
+    fixes: tuple[Fix, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    will_not_help: tuple[str, ...] = ()
+    funnel: tuple[FunnelStep, ...]
+    notes: tuple[str, ...]
+    nodes: tuple[NodeVerdict, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the pod fits."""
+        return self.node is not None
+
+
+class Illustrated(Struct, frozen=True):
+    """An explanation, and what it takes to draw it."""
+
+    explanation: Explanation
+    levels: tuple[str, ...]
+    places: tuple[tuple[str, ...], ...]
+    """For each of its nodes, the domain at each level. Empty text stands for none."""
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self.explanation.warnings
+
+    @property
+    def ok(self) -> bool:
+        return self.explanation.ok
+
+
+class PodsWithCause(Struct, frozen=True):
+    """The pending pods that have one cause."""
+
+    cause: Cause
+    pods: tuple[str, ...]
+
+
+class Backlog(Struct, frozen=True, kw_only=True):
+    causes: tuple[PodsWithCause, ...]
+    fitting: tuple[str, ...]
+    """The pending pods that nothing holds back."""
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.causes
+
+
+class DomainRoom(Struct, frozen=True):
+    level: str
+    domain: str
+    pods: int | None
+    """None for no limit, as on a node with no status."""
+
+
+class GroupRoom(Struct, frozen=True):
+    """The largest group that fits within a diameter."""
+
+    diameter: float | None
+    pods: int | None
+    domains: tuple[str, ...]
+    proven: bool
+    """False if a larger one may fit, which the search gave up on."""
+
+
+class Room(Struct, frozen=True, kw_only=True):
+    """How many pods like one fit."""
+
+    pod: str
+    level: str
+    max_distance: float | None
+    matrix_version: str | None
+    pods: int | None
+    """In the whole cluster."""
+    message: str | None
+    """Why there is no room at all."""
+    domains: tuple[DomainRoom, ...]
+    groups: tuple[GroupRoom, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.pods != 0

@@ -1,0 +1,93 @@
+"""What the `whatif` commands return. Field names are the keys of the JSON output."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from kubenear.model.diagnostic import Diagnostic
+from kubenear.results.placement import Cause
+
+
+class PodOutcome(StrEnum):
+    """From the worst to the best."""
+
+    BLOCKED = "blocked"
+    STRANDED = "stranded"
+    PENDING = "pending"
+    STUCK = "stuck"
+    LOST = "lost"
+    RETURNS = "returns"
+    MOVES = "moves"
+    STAYS = "stays"
+
+    @property
+    def is_well(self) -> bool:
+        return self in (PodOutcome.MOVES, PodOutcome.STAYS)
+
+
+class Move(Struct, frozen=True, gc=False):
+    pod: str
+    node: str
+    outcome: PodOutcome
+    new_node: str | None = None
+    detail: str | None = None
+    victims: tuple[str, ...] = ()
+    """The pods that its replacement preempts. Each has a move of its own."""
+
+
+class Disruption(Struct, frozen=True):
+    """One drain or one outage."""
+
+    domain: str | None
+    nodes: tuple[str, ...]
+    pods: tuple[Move, ...]
+    down: tuple[str, ...] = ()
+    """The workloads that have all of their pods on those nodes."""
+
+    @property
+    def ok(self) -> bool:
+        return all(each.outcome.is_well for each in self.pods)
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    event: str
+    """`drain` or `outage`."""
+    scenarios: tuple[Disruption, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return all(each.ok for each in self.scenarios)
+
+
+class Growth(Struct, frozen=True):
+    """How many nodes like one it takes to reach a target."""
+
+    like: str
+    nodes: int | None
+    """None if no number of them would do."""
+    daemons: tuple[str, ...]
+    """What each of them has to run as well."""
+    cause: Cause | None
+
+
+class CapacityForecast(Struct, frozen=True, kw_only=True):
+    workload: str
+    placed: int
+    """How many replicas have a node now."""
+    more: int
+    exact: bool
+    """False if the count was stopped, or nothing limits it."""
+    runs_out: dict[str, int]
+    """Each thing that ends it, with the number of nodes on which it does."""
+    cause: Cause | None
+    """Why one more does not fit."""
+    target: int
+    growth: Growth | None
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        if self.growth:
+            return self.growth.nodes is not None
+        return self.placed + self.more >= self.target

@@ -1,0 +1,26 @@
+"""A line of the log for each thing that is done, or that would be."""
+
+import logging
+
+from kubenear.control.actions import Action, Bind, Evict
+from kubenear.model.network import PLACED_DISTANCE, PLACED_MATRIX_VERSION
+
+log = logging.getLogger("kubenear")
+
+
+def log_action(action: Action, done: bool = True) -> None:
+    extra: dict[str, object]
+    if isinstance(action, Bind):
+        pod, distance = action.pod, action.annotations.get(PLACED_DISTANCE)
+        extra = {"event": "Scheduled", "pod": pod.key, "node": action.node, "group": pod.network.group}
+        extra |= {"distance": distance and float(distance), "matrix": action.annotations.get(PLACED_MATRIX_VERSION)}
+        log.info("%s %s to %s", "bound" if done else "would bind", pod.key, action.node, extra=extra)
+    elif isinstance(action, Evict):
+        victim, pod = action.victim, action.preemptor
+        extra = {"event": "Preempted", "pod": pod.key, "node": victim.node, "victim": victim.key}
+        verb = "evicted" if done else "would evict"
+        log.info("%s %s from %s for %s", verb, victim.key, victim.node, pod.key, extra=extra)
+    elif action.news:
+        pod = action.pod
+        extra = {"event": "FailedScheduling", "pod": pod.key, "node": action.nomination or None}
+        log.info("%s waits: %s", pod.key, action.message, extra=extra | {"group": pod.network.group})

@@ -1,0 +1,160 @@
+"""One term as the leader: list, watch, decide and write. It starts from nothing, and leaves nothing behind."""
+
+import asyncio
+import gc
+import logging
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kubenear.control.actions import UNSCHEDULABLE, Action, Reject
+from kubenear.control.scheduler import SchedulerCore
+from kubenear.inputs import SchedulerConfig
+from kubenear.kube.client import Client
+from kubenear.kube.watching import Watches
+from kubenear.kube.writes import Event
+from kubenear.manifests.kinds import Identity
+from kubenear.model.diagnostic import counted
+from kubenear.scheduler.decision_log import log_action
+from kubenear.scheduler.executor import Executor
+from kubenear.scheduler.matrix_status import MatrixStatus
+from kubenear.scheduler.metrics import Metrics
+from kubenear.scheduler.settings import Settings
+from kubenear.scheduler.writer import ApiWriter
+from kubenear.serving.matrix_feed import MatrixFeed
+from kubenear.serving.watch_handler import WatchHandler
+
+_WATCHED = (
+    "Node Namespace Service ReplicationController ReplicaSet StatefulSet PersistentVolumeClaim PersistentVolume "
+    "StorageClass CSINode CSIDriver CSIStorageCapacity VolumeAttachment Pod"
+)
+_MOST_UNSETTLED = 192
+"""Decisions that wait to be written grow stale, and keep a pod of higher priority waiting."""
+_TURN_SECONDS = 0.01
+_STALE_POLL_SECONDS = 0.05
+_DRAIN_SECONDS = 5.0
+
+log = logging.getLogger("kubenear")
+
+
+class LeaderLoop:
+    def __init__(
+        self, client: Client, settings: Settings, rules: SchedulerConfig, feed: MatrixFeed, metrics: Metrics
+    ) -> None:
+        self._client, self._settings, self._feed, self._metrics = client, settings, feed, metrics
+        self._core = SchedulerCore(settings.name, rules.profiles, rules.levels, settings.preemption)
+        self._handler = WatchHandler(self._core.cache, self._observe)
+        kinds = [*_WATCHED.split(), *["PodDisruptionBudget"] * settings.preemption]
+        self._watches = [Watches(client, kinds, self._handler), *filter(None, [feed.watches])]
+        self._stirred = asyncio.Event()
+        self.has_listed = False
+
+    def is_fresh(self) -> bool:
+        now = time.monotonic()
+        return all(now < each.fresh_until for each in self._watches)
+
+    def stale(self) -> list[str]:
+        return [plural for each in self._watches for plural in each.stale()]
+
+    async def run(self) -> None:
+        """Runs until it is cancelled. Raises ClusterError if the first lists fail."""
+        core, settings = self._core, self._settings
+        await self._watches[0].start()
+        core.resume_groups()
+        self._writer = writer = ApiWriter(self._client, settings.name, self._metrics, self._progressed)
+        self._executor = Executor(writer, core, settings.name, self._metrics, self.is_fresh)
+        self._status = MatrixStatus(self._feed, writer, core.cluster)
+        self._metrics.core, self._feed.listener = core, self._matrix_changed
+        self._matrix_changed(self._feed.fault_event())
+        # What was listed stays for long, and scanning it again and again would be most of the collector's work.
+        gc.collect()
+        gc.freeze()
+        self.has_listed = True
+        log.info(
+            "ready: %s, %s waiting",
+            counted(len(core.cluster.nodes), "node"),
+            counted(len(core.queue), "pod"),
+        )
+        work = [asyncio.create_task(each) for each in (self._dispatch(), self._watches[0].follow())]
+        try:
+            done, _ = await asyncio.wait(work, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            work[0].cancel()
+            try:
+                await self._drain()
+            finally:
+                work[1].cancel()
+                self._metrics.core, self._feed.listener = None, lambda _: None
+                await asyncio.gather(writer.close(), *work, return_exceptions=True)
+                gc.unfreeze()
+
+    async def _drain(self) -> None:
+        """Finish what has been decided, so that no group is left half bound, and no Event is lost."""
+        give_up = time.monotonic() + _DRAIN_SECONDS
+        while self._client.may_write() and time.monotonic() < give_up:
+            if self._writer.is_idle and not self._executor.unsettled:
+                return
+            await asyncio.sleep(0.01)
+
+    def _observe(self, identity: Identity, value: object, version: str) -> None:
+        self._core.observe(identity, value, time.monotonic(), version)
+        self._stirred.set()
+
+    def _progressed(self) -> None:
+        if self._executor.unsettled <= _MOST_UNSETTLED // 2:
+            self._stirred.set()
+
+    def _matrix_changed(self, events: list[Event]) -> None:
+        cache, current = self._core.cache, self._feed.current
+        if current != cache.cluster.matrix:
+            cache.set_matrix(current)
+            for message in cache.cluster.network.warnings() if current else ():
+                log.warning("%s", message)
+        if not self._settings.dry_run:
+            self._status.publish(events)
+        self._stirred.set()
+
+    async def _dispatch(self) -> None:
+        fresh, budgets = True, True
+        while True:
+            self._stirred.clear()
+            if fresh != (fresh := self.is_fresh()):
+                log.warning("%s", "binding again" if fresh else f"not binding: stale {', '.join(self.stale())}")
+            if budgets != (budgets := not self._handler.forbidden):
+                log.warning("preemption is %s", "on" if budgets else "off: kubenear may not list PodDisruptionBudgets")
+                self._core.preempts = budgets
+            busy = fresh and self._turn()
+            if busy:
+                await asyncio.sleep(0)
+                continue
+            due = self._core.queue.next_due() or math.inf
+            wait = min(1, max(0.01, due - time.monotonic())) if fresh else _STALE_POLL_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._stirred.wait()
+
+    def _turn(self) -> bool:
+        """Decide for a moment. True if more pods are due."""
+        started = now = time.monotonic()
+        while self._executor.unsettled < _MOST_UNSETTLED and self._client.may_write():
+            if (actions := self._core.decide(now)) is None:
+                return False
+            before, now = now, time.monotonic()
+            if actions:
+                self._act(actions, before, now)
+            if now - started > _TURN_SECONDS:
+                return True
+        return False
+
+    def _act(self, actions: Sequence[Action], started: float, now: float) -> None:
+        self._core.rest(actions, now - started, now)
+        self._metrics.decision.observe(now - started)
+        for action in actions:
+            if isinstance(action, Reject):
+                self._metrics.attempted("unschedulable" if action.reason == UNSCHEDULABLE else "error", now - started)
+            if isinstance(action, Reject) or self._settings.dry_run:
+                log_action(action, done=False)
+        if not self._settings.dry_run:
+            self._executor.carry_out(actions, started)

@@ -1,0 +1,134 @@
+"""Sending writes, a limited number at a time, in the outbox's order."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from kubenear.control.write_queue import WriteQueue
+from kubenear.kube import writes
+from kubenear.kube.client import Client, NotLeadingError, StatusError
+from kubenear.kube.writes import Event
+from kubenear.model.diagnostic import ClusterError
+from kubenear.scheduler.metrics import Metrics
+
+Write = Callable[[], Awaitable[None]]
+
+_AT_ONCE = 32
+_EVENT_PAUSES = (1, 2, 5, 10, 30)
+
+log = logging.getLogger("kubenear")
+
+
+def status_of(error: ClusterError) -> int:
+    """0 if there was no answer."""
+    return error.status if isinstance(error, StatusError) else 0
+
+
+def is_transient(error: ClusterError) -> bool:
+    return not 0 < status_of(error) < 500 or status_of(error) in (401, 429)
+
+
+async def pause_after(error: ClusterError, seconds: float) -> None:
+    await asyncio.sleep(max(seconds, (isinstance(error, StatusError) and error.retry_after) or 0))
+
+
+class ApiWriter:
+    def __init__(self, client: Client, name: str, metrics: Metrics, progressed: Callable[[], None]) -> None:
+        self.client, self._name, self._metrics, self._progressed = client, name, metrics, progressed
+        self.write_queue: WriteQueue[Write] = WriteQueue()
+        self._idle: list[asyncio.Future[None]] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._warned: set[str] = set()
+        for _ in range(_AT_ONCE):
+            self.start(self._work())
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.write_queue and len(self._idle) == _AT_ONCE
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """For writes that have to wait in between, and so must not hold one of the few places."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def urgent(self, write: Write) -> None:
+        self.write_queue.urgent.append(write)
+        self._rouse()
+
+    async def in_turn(self, write: Write) -> None:
+        """Send an urgent write, and return or raise as it does."""
+        outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        async def send() -> None:
+            try:
+                await write()
+            except Exception as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(None)
+
+        self.urgent(send)
+        await asyncio.shield(outcome)
+
+    def report(self, key: str, write: Write) -> None:
+        self.write_queue.reports.put(key, write, time.monotonic())
+        self._rouse()
+
+    def record(self, event: Event, tries: int = 0) -> None:
+        self.write_queue.events.put(
+            (event.regarding, event.reason), partial(self._record, event, tries), time.monotonic()
+        )
+        self._rouse()
+
+    def failed(self, what: str, error: ClusterError) -> None:
+        """A missing right is told once."""
+        self._metrics.failed_writes.labels(what).inc()
+        if what not in self._warned:
+            log.warning("cannot write %s: %s", what, error)
+        if status_of(error) == 403:
+            self._warned.add(what)
+
+    async def _record(self, event: Event, tries: int) -> None:
+        try:
+            await writes.record(self.client, event, self._name)
+        except ClusterError as error:
+            if is_transient(error) and tries < len(_EVENT_PAUSES):
+                self.start(self._record_later(event, tries, error))
+            elif status_of(error) not in (404, 409):
+                self.failed("an Event", error)
+
+    async def _record_later(self, event: Event, tries: int, error: ClusterError) -> None:
+        await pause_after(error, _EVENT_PAUSES[tries])
+        if (event.regarding, event.reason) not in self.write_queue.events.waiting:
+            self.record(event, tries + 1)
+
+    def _rouse(self) -> None:
+        if self._idle and not (sleeper := self._idle.pop()).done():
+            sleeper.set_result(None)
+
+    async def _work(self) -> None:
+        while True:
+            if (write := self.write_queue.pop(time.monotonic())) is None:
+                self._idle.append(sleeper := asyncio.get_running_loop().create_future())
+                await sleeper
+                continue
+            try:
+                await write()
+            except NotLeadingError:
+                await asyncio.sleep(0)
+            except Exception:  # A fault that one pod brings out must not stop the others.
+                log.exception("a write failed")
+            self._progressed()
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, NotLeadingError):
+            log.error("a write failed", exc_info=error)
