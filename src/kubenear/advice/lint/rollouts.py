@@ -2,18 +2,24 @@
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.advice.whatif.rollout import least_unavailable, limits, roll_daemons, roll_deployment
+from kubenear.advice.whatif.rollout import Stall, least_unavailable, limits, roll_at_once, roll_daemons, roll_deployment
 from kubenear.manifests.controllers import key_of
+from kubenear.manifests.readers.workloads import Rolling, Workload
+from kubenear.model.diagnostic import counted
+from kubenear.model.pod import Pod
 from kubenear.results.placement import Progress
 
 _RULE = "rollout-deadlock"
+_NOT_THE_ROLLOUT = ("claim", "annotation", "unsupported")
+"""Kinds of cause that other rules report, or that may only be due to what the input leaves out."""
+_MAKE_IT_FIT = "change the template or the replicas, or add room; no update strategy helps"
 
 
 def settle_before_rollouts(context: AdviceContext, progress: Progress | None) -> None:
     """Where a file changes a workload of the cluster, its old pods are still there."""
     sources, new = context.sources, set[str]()
     for key, old in sources.superseded.items():
-        if key in sources.workloads and sources.workloads[key].rolling:
+        if key in sources.workloads and sources.workloads[key].kind in ("Deployment", "DaemonSet"):
             new |= {pod.key for pod in context.family(sources.workloads[key]) if not pod.node}
             for pod in old:
                 context.cluster.set_pod(pod.key, pod)
@@ -21,37 +27,61 @@ def settle_before_rollouts(context: AdviceContext, progress: Progress | None) ->
 
 
 def deadlock(context: AdviceContext, subject: Subject) -> Remarks:
+    """A rollout that hangs, or that ends with fewer pods running. A strategy is advised only if all then run."""
     workload = subject.workload
-    if (
-        not (workload and workload.rolling and workload.replicas)
-        or workload.template.node
-        or workload.template.spec.gates
-    ):
+    if not (workload and workload.replicas) or workload.template.node or workload.template.spec.gates:
         return
-    old = context.sources.superseded.get(key_of(workload)) or context.family(workload)
-    old, rolling = [pod for pod in old if not (pod.finished or pod.terminating)], workload.rolling
+    superseded = context.sources.superseded.get(key_of(workload))
+    old = [pod for pod in superseded or context.family(workload) if not (pod.finished or pod.terminating)]
     if not any(pod.node for pod in old):
         return
-    if workload.kind == "DaemonSet":
-        if rolling.surge.number and (stop := roll_daemons(context, workload, old)):
-            message = f"with maxSurge a new pod must start beside the old one, but {stop.cause.summary}"
-            yield Remark(_RULE, ("spec", "updateStrategy"), message, "set maxSurge: 0 and maxUnavailable: 1")
-    elif (stop := roll_deployment(context, workload, rolling, old)) and stop.cause.kind not in (
-        "claim",
-        "annotation",
-        "unsupported",
-    ):
-        replicas, unavailable = workload.replicas, limits(rolling, workload.replicas)[1]
-        share, rounds = rolling.unavailable, f"of {replicas:,} rounds down to {unavailable:,}"
-        leave = "no more old pods leave" if unavailable or stop.updated else "no old pod leaves"
-        message = (
-            f"a rolling update stops at {stop.updated:,} of {replicas:,} new pods: {stop.cause.summary}; "
-            f"and maxUnavailable {f'{share} {rounds}' if share.percent else f'is {share}'}, so {leave}"
-        )
+    if workload.kind == "DaemonSet" and workload.rolling:
+        yield from _of_daemon_set(context, workload, workload.rolling, old, is_changed=bool(superseded))
+    elif workload.kind == "Deployment" and (workload.rolling or superseded):
+        yield from _of_deployment(context, subject, workload, old)
+
+
+def _of_daemon_set(
+    context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod], is_changed: bool
+) -> Remarks:
+    beside = roll_daemons(context, workload, old, surges=True) if rolling.surge.number else None
+    instead = roll_daemons(context, workload, old, surges=False) if beside or is_changed else None
+    if instead and (beside or instead.kind not in _NOT_THE_ROLLOUT):
+        message = f"a new pod does not fit even with the old one gone: {instead.summary}"
+        yield Remark(_RULE, ("spec", "template"), message, _MAKE_IT_FIT)
+    elif beside:
+        message = f"with maxSurge a new pod must start beside the old one, but {beside.summary}"
+        yield Remark(_RULE, ("spec", "updateStrategy"), message, "set maxSurge: 0 and maxUnavailable: 1")
+
+
+def _of_deployment(context: AdviceContext, subject: Subject, workload: Workload, old: list[Pod]) -> Remarks:
+    rolling, replicas = workload.rolling, workload.replicas
+    stall = roll_deployment(context, workload, rolling, old) if rolling else roll_at_once(context, workload, old)
+    if stall is None or stall.cause.kind in _NOT_THE_ROLLOUT:
+        return
+    running = sum(1 for pod in old if pod.node)
+    if not stall.old_left and stall.updated >= running:
+        return  # The pods that find no node had none before either.
+    if at_once := roll_at_once(context, workload, old):
+        fit = f"only {at_once.updated:,} of {replicas:,} new pods fit" if at_once.updated else "no new pod fits"
+        message = f"{fit} even with the old ones gone: {at_once.cause.summary}"
+        if not stall.old_left:
+            message += f"; the update takes it from {counted(running, 'running pod')} to {stall.updated:,}"
+        yield Remark(_RULE, ("spec", "template"), message, _MAKE_IT_FIT)
+    elif rolling:
         enough = least_unavailable(context, workload, rolling, old)
-        yield Remark(
-            _RULE,
-            ("spec", "strategy") if subject.at("spec", "strategy") else ("spec", "replicas"),
-            message,
-            f"set strategy.rollingUpdate.maxUnavailable: {enough}, or make room for one more pod",
-        )
+        fix = "make room for one more pod"
+        if enough is not None:
+            fix = f"set strategy.rollingUpdate.maxUnavailable: {enough}, or {fix}"
+        path = ("spec", "strategy") if subject.at("spec", "strategy") else ("spec", "replicas")
+        yield Remark(_RULE, path, _stall_message(stall, rolling, replicas), fix)
+
+
+def _stall_message(stall: Stall, rolling: Rolling, replicas: int) -> str:
+    message = f"a rolling update stops at {stall.updated:,} of {replicas:,} new pods: {stall.cause.summary}"
+    if not stall.old_left:
+        return message
+    share, unavailable = rolling.unavailable, limits(rolling, replicas)[1]
+    limit = f"{share} of {replicas:,} rounds down to {unavailable:,}" if share.percent else f"is {share}"
+    leave = "no more old pods leave" if unavailable or stall.updated else "no old pod leaves"
+    return f"{message}; and maxUnavailable {limit}, so {leave}"

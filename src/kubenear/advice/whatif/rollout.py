@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import cause_of
 from kubenear.advice.context import AdviceContext
+from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.controllers import ephemeral_claims, pinned_to
-from kubenear.manifests.readers.workloads import Rolling, Workload
+from kubenear.manifests.readers.workloads import DEFAULT_ROLLING, Rolling, Workload
 from kubenear.manifests.sources import recreated
 from kubenear.model.labels import TEMPLATE_HASH, Labels, Operator
 from kubenear.model.pod import Pod
@@ -20,9 +21,12 @@ _NEXT = "next"
 """Stands in for the new revision's hash."""
 
 
-class Deadlock(Struct, frozen=True):
+class Stall(Struct, frozen=True):
+    """The state in which a rollout stops, with a new pod that gets no node."""
+
     updated: int
-    """How many new pods have a node when it stops."""
+    """How many new pods have a node."""
+    old_left: int
     cause: Cause
 
 
@@ -54,47 +58,69 @@ def _new_pods(context: AdviceContext, workload: Workload) -> list[Pod]:
     return pods
 
 
-def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> Deadlock | None:
-    """None if all the old pods go. Whether all the new ones then fit is another matter."""
+def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> Stall | None:
+    """None if all the old pods go and all the new ones get a node. The cluster is left as it is."""
     cluster, replicas = context.cluster, workload.replicas
     surge, unavailable = limits(rolling, replicas)
     with cluster.trial():
-        unborn, waiting, updated, old = _new_pods(context, workload), list[Pod](), 0, leaving_order(old)
-        while old:
+        not_created, old = _new_pods(context, workload), leaving_order(old)
+        waiting: list[Pod] = []
+        updated = 0
+        while True:
             allowed = max(0, replicas + surge - len(old) - updated - len(waiting))
-            waiting, unborn = waiting + unborn[:allowed], unborn[allowed:]
+            waiting, not_created = waiting + not_created[:allowed], not_created[allowed:]
             messages = {each.pod: each.message for each in context.settle(waiting).pods}
             stuck = [pod for pod in waiting if pod.key not in cluster.pods.by_key]
-            updated, waiting = updated + len(waiting) - len(stuck), stuck
+            updated += len(waiting) - len(stuck)
+            waiting = stuck
             # Old pods that do not run go first, and count as available for this sum alone.
-            if (going := len(old) + updated - (replicas - unavailable)) <= 0:
-                return Deadlock(updated, cause_of(context, waiting[0], messages[waiting[0].key])) if waiting else None
+            going = min(len(old), len(old) + updated - (replicas - unavailable))
+            if going <= 0:
+                break
             for pod in old[:going]:
                 cluster.set_pod(pod.key, None)
             old = leaving_order(old[going:])
+        if not waiting:
+            return None
+        return Stall(updated, len(old), cause_of(context, waiting[0], messages[waiting[0].key]))
+
+
+def roll_at_once(context: AdviceContext, workload: Workload, old: list[Pod]) -> Stall | None:
+    """As `roll_deployment`, with every old pod gone before the first new one is made."""
+    with context.cluster.trial():
+        for pod in old:
+            context.cluster.set_pod(pod.key, None)
+        return roll_deployment(context, workload, DEFAULT_ROLLING, [])
+
+
+def least_unavailable(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> int | None:
+    """A higher maxUnavailable with which every new pod gets a node, or None if none is found."""
+    count = limits(rolling, workload.replicas)[1]
+    while count < workload.replicas:
+        count = min(workload.replicas, count + 1 if count < 8 else 2 * count)
+        if roll_deployment(context, workload, replace(rolling, unavailable=Share(count)), old) is None:
+            return count
     return None
 
 
-def least_unavailable(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> int:
-    """A maxUnavailable with which the rollout ends. With as many as there are replicas, it always does."""
-    count = limits(rolling, workload.replicas)[1] + 1
-    while count < workload.replicas and roll_deployment(
-        context, workload, replace(rolling, unavailable=Share(count)), old
-    ):
-        count = min(workload.replicas, count + 1 if count < 8 else 2 * count)
-    return count
-
-
-def roll_daemons(context: AdviceContext, workload: Workload, old: list[Pod]) -> Deadlock | None:
-    """With a surge, each new pod must start beside the old one. One node where it cannot holds the rollout open."""
-    cluster, placed = context.cluster, [pod for pod in old if pod.node in context.cluster.nodes.rows]
-    made, _ = context.sources.make_pods(workload, lambda _: [pod.node for pod in placed[:1]])
-    for pod in placed if made else ():
+def roll_daemons(context: AdviceContext, workload: Workload, old: list[Pod], surges: bool) -> Cause | None:
+    """Why the new pod of some node cannot start: beside the old one if it `surges`, and otherwise in its place."""
+    cluster = context.cluster
+    made, _ = context.sources.make_pods(workload, lambda _: cluster.nodes.names[:1])
+    if not made:
+        return None
+    template = replace(made[0].spec, node_affinity=workload.template.spec.node_affinity)
+    wanted = set(daemon_nodes(cluster.nodes.nodes)(template))
+    for pod in old:
+        if pod.node not in wanted:
+            continue
         new = pinned_to(pod.node, recreated(made[0], f"{pod.name}+"))
         with cluster.trial():
+            if not surges:
+                cluster.set_pod(pod.key, None)
             for claim in ephemeral_claims(new):
                 cluster.change(context.sources.admission.claim(claim))
             decision = context.engine.decide(new)
             if not (decision.node or decision.eviction):
-                return Deadlock(0, cause_of(context, new, decision.message))
+                return cause_of(context, new, decision.message)
     return None
