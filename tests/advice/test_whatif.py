@@ -96,6 +96,27 @@ def test_a_budgets_status_outranks_the_count_unless_no_controller_wrote_it(whati
     ]
 
 
+ZEROS = {"disruptionsAllowed": 0, "currentHealthy": 0, "desiredHealthy": 0, "expectedPods": 0}
+FAILED_SYNC = [{"type": "DisruptionAllowed", "status": "False", "reason": "SyncFailed", "message": "no scale"}]
+
+
+@pytest.mark.parametrize("sign", [{"observedGeneration": 1}, {"conditions": FAILED_SYNC}, {"currentHealthy": 2}])
+@pytest.mark.parametrize("ready", ["True", "False"])
+def test_a_status_that_expects_no_pods_blocks_a_drain_if_the_controller_wrote_it(whatif, sign, ready):
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]}
+    pods = [replica("web0", "a") | {"status": status}, replica("web1", "b")]
+    forecast = whatif("drain a", [*ZONES, *pods, budget("b", "web", maxUnavailable=2) | {"status": ZEROS | sign}])
+    (move,) = forecast["scenarios"][0]["pods"]
+    assert move["outcome"] == "blocked"
+    assert move["detail"].endswith("no scale") == ("conditions" in sign)
+
+
+def test_a_status_from_before_the_pods_were_made_does_not_block_them(whatif):
+    guard = budget("b", "web", maxUnavailable=1) | {"status": ZEROS | {"observedGeneration": 1}}
+    forecast = whatif("drain a", [*ZONES, workload("Deployment", "web", replicas=3), guard])
+    assert [fate for fate, _ in fates(forecast).values()] == ["moves"]
+
+
 def test_an_unready_pod_is_held_by_a_short_budget_unless_its_policy_frees_it(whatif):
     sick = replica("web0", "a") | {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}}
     policies = ({}, {"unhealthyPodEvictionPolicy": "AlwaysAllow"})

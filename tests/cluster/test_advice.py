@@ -167,6 +167,49 @@ def test_a_changed_template_is_rolled_out_over_the_pods_that_the_cluster_has(wor
     assert len(world.rest(lambda pods: any(map(waits, pods)))) == 3
 
 
+def test_no_strategy_is_advised_or_passed_that_leaves_fewer_pods_running(world):
+    agent = workload("DaemonSet", "agent", pod("agent", cpu="1"))
+    world.start(6, node("a"), node("b"), deployment("web", 4, cpu="1"), agent)
+
+    def finding(changed):
+        (found,) = world.ask("lint", "--live", objects=[changed])["findings"]
+        assert (found["rule"], "maxUnavailable" in found["fix"]) == ("rollout-deadlock", False)
+        return found["message"]
+
+    everything = {"rollingUpdate": {"maxUnavailable": 4}}
+    for strategy in (None, everything, {"type": "Recreate"}):
+        assert finding(deployment("web", 4, strategy, cpu="3500m")).startswith("no new pod fits even with the old")
+    for limits in ({"maxSurge": 1, "maxUnavailable": 0}, {"maxUnavailable": 1}):
+        larger = workload("DaemonSet", "agent", pod("agent", cpu="3"), updateStrategy={"rollingUpdate": limits})
+        assert finding(larger).startswith("a new pod does not fit even with the old one gone")
+
+    halving = deployment("web", 4, everything, cpu="2")
+    assert finding(halving).endswith("from 4 running pods to 2")
+    world.plane.kubectl("replace", "-f", "-", stdin=json.dumps(halving))
+    pods = world.rest(lambda pods: sum(map(waits, pods)) == 2 and len(pods) == 6).values()
+    assert sum(app_of(each) == "web" and each["status"]["phase"] == "Running" for each in pods) == 2
+
+
+def test_a_budget_that_its_controller_cannot_work_out_blocks_a_drain(world, kubenear, tmp_path):
+    world.start(1, node("a"), deployment("web"))
+    agent = workload("DaemonSet", "agent", pod("agent", {"app": "web", "role": "agent"}))
+    pods = world.start(3, node("b"), agent)
+    world.plane.create(budget("web", "web", maxUnavailable=2))
+    until(lambda: "SyncFailed" in world.plane.kubectl("get", "pdb", "web", "-o", "json").stdout, "the sync to fail")
+
+    forecast = world.ask("whatif", "drain", "a")
+    (blocked,) = (each for each in forecast["scenarios"][0]["pods"] if each["outcome"] == "blocked")
+    assert "scale subresource" in blocked["detail"]
+    name = blocked["pod"].partition("/")[2]
+    assert pods[name]["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet"
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    with pytest.raises(RefusedError, match="429"):
+        world.plane.call("POST", path_of("Pod", "default", name) + "/eviction", eviction)
+
+    kubenear("snapshot", path := tmp_path / "snapshot.json", "--kubeconfig", world.plane.kubeconfig)
+    assert json.loads(kubenear("whatif", "drain", "a", "-f", path, "-o", "json").stdout) == forecast
+
+
 def test_a_snapshot_gets_the_same_advice_as_its_cluster(world, kubenear, tmp_path):
     waived = deployment("waived", tolerations=[{"operator": "Exists"}])
     waived["metadata"]["annotations"] = {"lint.kubenear/ignore": "tolerates-cordon"}

@@ -79,7 +79,10 @@ _BY_KIND: dict[str, _Fields] = {
     ),
     "CronJob": {"spec": _whole("suspend schedule", jobTemplate={"spec": _WORKLOAD_SPEC})},
     "PodDisruptionBudget": _whole(
-        "spec", status=_whole("disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods")
+        "spec",
+        status=_whole(
+            "disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods observedGeneration conditions"
+        ),
     ),
     "PriorityClass": _whole("value preemptionPolicy globalDefault"),
     "RuntimeClass": _whole("handler overhead scheduling"),

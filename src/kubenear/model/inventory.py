@@ -24,6 +24,17 @@ class SpreadSelector(Struct, frozen=True):
     selector: Selector
 
 
+class BudgetStatus(Struct, frozen=True):
+    """What the disruption controller has written on a budget. The eviction API goes by this alone."""
+
+    spare_pods: int
+    """How many more pods are healthy than must be. It is negative if too few are, and 0 after a failed sync."""
+    expects_no_pods: bool
+    desires_no_pods: bool
+    sync_failure: str
+    """Why the controller could not work the budget out. Empty if it could."""
+
+
 class DisruptionBudget(Struct, frozen=True, cache_hash=True):
     """A PodDisruptionBudget."""
 
@@ -33,8 +44,8 @@ class DisruptionBudget(Struct, frozen=True, cache_hash=True):
     allowed: int
     disrupted: frozenset[str]
     """Pods whose disruption is already counted."""
-    slack: int | None = None
-    """How many more pods are healthy than must be, by its status. None if no controller has written one."""
+    status: BudgetStatus | None = None
+    """None if no controller has written one."""
     min_available: Share | None = None
     max_unavailable: Share | None = None
     frees_unready: bool = False

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import either
 from kubenear.model.diagnostic import counted
-from kubenear.model.inventory import DisruptionBudget
+from kubenear.model.inventory import BudgetStatus, DisruptionBudget
 from kubenear.model.pod import Pod
 
 
@@ -32,15 +34,15 @@ class BudgetLedger:
 
     def __init__(self, context: AdviceContext) -> None:
         self._context = context
-        self._slack: dict[DisruptionBudget, int] = {}
+        self._statuses: dict[DisruptionBudget, BudgetStatus] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
         for budget in context.cluster.budgets.values():
             self._budgets.setdefault(budget.namespace, []).append(budget)
 
-    def open_accounts(self, pods: Iterable[Pod]) -> None:
-        """Before any of these pods is touched."""
-        for budget in {budget for pod in pods for budget in self._covering(pod)} - self._slack.keys():
-            self._slack[budget] = self._counted(budget) if budget.slack is None else budget.slack
+    def track(self, pods: Iterable[Pod]) -> None:
+        """Take the status of the budgets that cover these pods. Call it before any of them is evicted."""
+        for budget in {budget for pod in pods for budget in self._covering(pod)} - self._statuses.keys():
+            self._statuses[budget] = self._status(budget)
 
     def evict(self, pod: Pod) -> str | None:
         """Charge the pod's budget, or say why the eviction is refused."""
@@ -49,27 +51,50 @@ class BudgetLedger:
             return (
                 f"budgets {either([each.name for each in budgets], 'and')} overlap, so the API refuses every eviction"
             )
-        for budget in budgets:
-            slack = self._slack[budget]
-            if slack < 1 and not (pod.health == "unready" and (budget.frees_unready or slack == 0)):
-                short = f", and is {counted(-slack, 'healthy pod')} short" if slack else ""
-                return f"budget {budget.name} ({terms_of(budget)}) allows no disruption{short}"
+        if budgets and not _allows(budgets[0], self._statuses[budgets[0]], pod):
+            return _refusal(budgets[0], self._statuses[budgets[0]])
         self.note(pod, -1)
         return None
 
     def note(self, pod: Pod, change: int) -> None:
         """A pod has gone, or its replacement has a node. That of an unready pod is taken to be unready too."""
-        for budget in self._covering(pod) if pod.health == "ready" else ():
-            if budget in self._slack:
-                self._slack[budget] += change
+        if pod.health != "ready":
+            return
+        for budget in self._covering(pod):
+            if status := self._statuses.get(budget):
+                self._statuses[budget] = replace(status, spare_pods=status.spare_pods + change)
 
     def _covering(self, pod: Pod) -> list[DisruptionBudget]:
         return [budget for budget in self._budgets.get(pod.namespace, ()) if covers(budget, pod)]
 
-    def _counted(self, budget: DisruptionBudget) -> int:
-        context, placed = self._context, self._context.cluster.pods.by_key
+    def _status(self, budget: DisruptionBudget) -> BudgetStatus:
+        """The controller's own, unless it was written before any of the budget's pods existed."""
+        context, status = self._context, budget.status
+        if status and (status.sync_failure or not status.expects_no_pods):
+            return status
         pods = [pod for pod in context.pods if covers(budget, pod) and not (pod.finished or pod.terminating)]
-        makers = [context.workload_of(pod) for pod in pods]
-        scaled = {id(each): each.replicas for each in makers if each and each.kind != "DaemonSet"}
-        expected = sum(scaled.values()) + sum(id(each) not in scaled for each in makers)
-        return sum(pod.key in placed and pod.health == "ready" for pod in pods) - must_stay(budget, expected)
+        if status and any(pod.node for pod in pods):
+            return status
+        workloads = [context.workload_of(pod) for pod in pods]
+        scaled = {id(each): each.replicas for each in workloads if each and each.kind != "DaemonSet"}
+        expected = sum(scaled.values()) + sum(id(each) not in scaled for each in workloads)
+        healthy = sum(pod.key in context.cluster.pods.by_key and pod.health == "ready" for pod in pods)
+        desired = must_stay(budget, expected)
+        return BudgetStatus(healthy - desired, expected == 0, desired == 0, sync_failure="")
+
+
+def _allows(budget: DisruptionBudget, status: BudgetStatus, pod: Pod) -> bool:
+    if status.spare_pods > 0:
+        return True
+    if pod.health != "unready":
+        return False
+    return budget.frees_unready or (status.spare_pods == 0 and not status.desires_no_pods)
+
+
+def _refusal(budget: DisruptionBudget, status: BudgetStatus) -> str:
+    refusal = f"budget {budget.name} ({terms_of(budget)}) allows no disruption"
+    if status.sync_failure:
+        return f"{refusal}, since its controller cannot work it out: {status.sync_failure}"
+    if status.spare_pods:
+        return f"{refusal}, and is {counted(-status.spare_pods, 'healthy pod')} short"
+    return refusal

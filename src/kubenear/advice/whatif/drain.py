@@ -17,7 +17,7 @@ def drain(context: AdviceContext, nodes: Sequence[Node]) -> Disruption:
     cluster, names = context.cluster, sorted({node.name for node in nodes})
     ledger, replacer = BudgetLedger(context), Replacer(context, set(names), dict(cluster.pods.by_key), _MOST_CAUSES)
     there = [pod for name in names for _, pod in sorted(cluster.pods.by_node.get(name, {}).items())]
-    ledger.open_accounts(there)
+    ledger.track(there)
     with cluster.trial():
         for node in nodes:
             cluster.set_node(

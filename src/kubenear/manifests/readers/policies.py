@@ -4,10 +4,11 @@ from msgspec import Struct
 
 from kubenear.manifests.readers.constraints import read_tolerations
 from kubenear.manifests.readers.containers import read_amounts
+from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.pods import PREEMPTION_POLICIES
 from kubenear.manifests.readers.selectors import read_labels, read_selector
-from kubenear.model.inventory import DisruptionBudget, Namespace, SpreadSelector
+from kubenear.model.inventory import BudgetStatus, DisruptionBudget, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
 from kubenear.model.node import Toleration
 from kubenear.model.quantity import Amounts, Share
@@ -75,20 +76,34 @@ def read_service(header: Header) -> SpreadSelector:
     return SpreadSelector("Service", header.namespace, header.name, selector)
 
 
+def _budget_status(status: Field, allowed: int) -> BudgetStatus | None:
+    """None for no status, and for the zeros that `kubectl create --dry-run` prints and a new object has."""
+    written = status.value
+    signs = "observedGeneration", "conditions", "currentHealthy", "desiredHealthy", "expectedPods", "disruptionsAllowed"
+    is_placeholder = written.get("expectedPods") == 0 and not any(written.get(key) for key in signs)
+    if is_placeholder or not (status.has("disruptionsAllowed") or written.get("conditions")):
+        return None
+    healthy, desired = written.get("currentHealthy"), written.get("desiredHealthy")
+    spare = allowed
+    if not allowed and isinstance(healthy, int) and isinstance(desired, int):
+        spare = min(0, healthy - desired)
+    failure = ""
+    for condition in status.sections("conditions"):
+        if condition.text("reason") == "SyncFailed":
+            failure = condition.text("message", "SyncFailed")
+    return BudgetStatus(spare, written.get("expectedPods") == 0, desired == 0, failure)
+
+
 def read_budget(header: Header) -> DisruptionBudget:
     spec, status = header.root.section("spec"), header.root.section("status")
-    allowed, slack = status.integer("disruptionsAllowed", 0), None
-    # `kubectl create --dry-run` prints a status of zeros that no controller has written.
-    if status.has("disruptionsAllowed") and status.value.get("expectedPods") != 0:
-        have, want = (status.value.get(key) for key in ("currentHealthy", "desiredHealthy"))
-        slack = allowed or (min(0, have - want) if isinstance(have, int) and isinstance(want, int) else 0)
+    allowed = status.integer("disruptionsAllowed", 0)
     return DisruptionBudget(
         header.namespace,
         header.name,
         read_selector(spec, "selector"),
         allowed,
         frozenset(status.section("disruptedPods").value),
-        slack=slack,
+        status=_budget_status(status, allowed),
         min_available=Share.of(spec.value.get("minAvailable")),
         max_unavailable=Share.of(spec.value.get("maxUnavailable")),
         frees_unready=spec.value.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
