@@ -19,6 +19,7 @@ from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.encoding import is_binary, to_utf8
 from kubenear.manifests.syntax.limits import MOST_BYTES
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted
+from kubenear.model.identity import GroupKind
 from kubenear.model.inventory import Inventory
 from kubenear.model.labels import is_label_key
 from kubenear.model.network import Matrix
@@ -214,7 +215,7 @@ def _read(path: str, findings: list[Diagnostic]) -> bytes | None:
         return None
 
 
-def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Listing, str, list[str]]":
+def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Listing, str, list[GroupKind]]":
     # These take most of a second to load, which a question about files should not pay.
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

@@ -7,7 +7,8 @@ from kubenear.control.scheduler import SchedulerCore
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.kube.listing import Listing
 from kubenear.manifests.from_server import ServedReader
-from kubenear.manifests.kinds import KINDS
+from kubenear.manifests.kinds import KINDS, find_kind
+from kubenear.model.identity import POD, Identity
 from kubenear.model.profile import Profile
 from kubenear.serving.watch_handler import WatchHandler
 from tests.support.live import ours
@@ -16,7 +17,7 @@ from tests.support.objects import make, node, pod
 
 def entry(obj, uid="1"):
     obj["metadata"]["uid"] = uid
-    return ServedReader().read(KINDS[obj["kind"]], obj)[0]
+    return ServedReader().read(find_kind(obj["kind"]), obj)[0]
 
 
 class Harness:
@@ -29,7 +30,7 @@ class Harness:
             self.core.observe(read.identity, read.value, now)
 
     def lose(self, name):
-        self.core.observe(("Pod", "default", name), None, 0)
+        self.core.observe(Identity(POD, "default", name), None, 0)
 
     def actions(self, now=0):
         return [each for actions in iter(lambda: self.core.decide(now), None) for each in actions]
@@ -78,7 +79,7 @@ def test_a_fresh_list_deletes_what_it_lacks(live):
     live.see(pod("old", cpu="1", on="n"), ours("a", cpu="1"))
     assert live.outcomes() == [("a", "Unschedulable")]
     relay = WatchHandler(live.core.cache, lambda identity, value, _: live.core.observe(identity, value, 0))
-    relay.replace([(KINDS["Pod"], Listing([entry(ours("a", cpu="1"))]))])
+    relay.replace([(KINDS[POD], Listing([entry(ours("a", cpu="1"))]))])
     assert live.outcomes() == [("a", "n")]
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from kubenear.manifests.from_server import ServedReader
-from kubenear.manifests.kinds import KINDS
+from kubenear.manifests.kinds import find_kind
 from kubenear.manifests.snapshot_fields import essentials
 from tests.conftest import ROOT
 from tests.support.objects import node
@@ -19,7 +19,8 @@ HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot", "form
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_pruning_changes_nothing_that_is_read(first):
     for each in (each for seed in range(first, first + 100) for each in Scenario(seed).objects):
-        kind, pruned = KINDS[each["kind"]], essentials(each["kind"], copy.deepcopy(each))
+        kind = find_kind(each["kind"])
+        pruned = essentials(kind.group_kind, copy.deepcopy(each))
         assert ServedReader().read(kind, pruned)[0].value == ServedReader().read(kind, each)[0].value
 
 

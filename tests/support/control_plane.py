@@ -13,7 +13,7 @@ import threading
 import time
 from pathlib import Path
 
-from kubenear.manifests.kinds import KINDS
+from kubenear.manifests.kinds import find_kind
 from tests.support.certificates import Authority
 
 VERSION = "1.34.3"
@@ -65,7 +65,7 @@ def until(condition, what, seconds=60):
 
 
 def path_of(kind, namespace=None, name=None):
-    known = KINDS[kind]
+    known = find_kind(kind)
     root = "/api/v1" if known.api_version == "v1" else f"/apis/{known.api_version}"
     scope = f"/namespaces/{namespace}" if known.namespaced and namespace else ""
     return f"{root}{scope}/{known.plural}" + (f"/{name}" if name else "")

@@ -3,7 +3,7 @@
 import copy
 import json
 
-from kubenear.manifests.kinds import KINDS
+from kubenear.manifests.kinds import find_kind
 
 ZONE, RACK, SWITCH = "topology.kubernetes.io/zone", "node.topology/rack", "node.topology/switch"
 HOST = "kubernetes.io/hostname"
@@ -14,7 +14,7 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 def make(kind, name, namespace=None, labels=None, annotations=None, **fields):
     metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
     metadata = {key: value for key, value in metadata.items() if value}
-    return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata, **fields}
+    return {"apiVersion": find_kind(kind).api_version, "kind": kind, "metadata": metadata, **fields}
 
 
 def node(name, labels=None, *, zone=None, rack=None, cpu="4", memory="8Gi", pods="110", extra=None, **spec):
@@ -37,7 +37,7 @@ def pod(name, labels=None, *, namespace=None, cpu=None, near=None, on=None, **sp
 
 
 def owned(obj, kind, name):
-    version = KINDS[kind].api_version
+    version = find_kind(kind).api_version
     reference = {"apiVersion": version, "kind": kind, "name": name, "uid": f"uid-{name}", "controller": True}
     obj["metadata"]["ownerReferences"] = [reference]
     return obj
@@ -50,7 +50,7 @@ def workload(kind, name, template=None, **spec):
     labels = metadata.setdefault("labels", {"app": name})
     if kind in ("Job", "CronJob"):
         template["spec"]["restartPolicy"] = "Never"
-    else:
+    elif kind != "ReplicationController":
         spec.setdefault("selector", {"matchLabels": dict(labels)})
     namespace = metadata.pop("namespace", None)
     spec["template"] = {"metadata": metadata, "spec": template["spec"]}

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from kubenear.engine.groups.membership import Group, group_key_of, groups_among
 from kubenear.engine.queries.plan import make_plan
 from kubenear.engine.scheduling.engine import Decision, Engine
-from kubenear.manifests.controllers import Families, key_of
-from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import dig, listed
+from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import DEFAULT_SCHEDULER, Pod
 from kubenear.results.placement import Plan, Progress
 
@@ -29,8 +30,8 @@ class AdviceContext:
     def family(self, workload: Workload) -> list[Pod]:
         """Its pods that have not ended, each where it now is."""
         found = self._families.pods(workload)
-        if workload.kind == "CronJob":
-            found = [*found, *self._families.pods(replace(workload, kind="Job"))]
+        if child := workload.controller.planned_child(workload):
+            found = [*found, *self._families.pods(child)]
         placed = self.cluster.pods.by_key
         living = {pod.key: pod for pod in found if not (pod.finished or pod.terminating)}
         return [placed.get(key) or replace(pod, node="") for key, pod in living.items()]
@@ -42,9 +43,9 @@ class AdviceContext:
     def container_names(self, pod: Pod) -> list[str]:
         """In the order of its resources. They are empty unless the pod, or a template just like it, was kept."""
         workload, count = self.sources.workload_of(pod), len(pod.spec.resources.containers)
-        spec = dig(self.sources.written(("Pod", pod.namespace, pod.name)), ("spec",))
+        spec = dig(self.sources.written(Identity(POD, pod.namespace, pod.name)), ("spec",))
         if spec is None and workload:
-            spec = dig(self.sources.written(key_of(workload)), workload.spec_path)
+            spec = dig(self.sources.written(workload.identity), workload.spec_path)
         found = [
             str(dig(each, ("name",)) or "") for key in ("initContainers", "containers") for _, each in listed(spec, key)
         ]

@@ -8,8 +8,9 @@ from kubenear.advice.context import AdviceContext
 from kubenear.api.loading import Files, Keywords, load_context, prepare, warnings_of
 from kubenear.api.lookup import find_subject
 from kubenear.engine.queries.plan import make_plan
-from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.controllers.base import Workload
 from kubenear.model.diagnostic import InputError, counted
+from kubenear.model.identity import NODE, GroupKind
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Explanation, Illustrated, Plan
 
@@ -43,8 +44,8 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
 
     name = wanted.rpartition("/")[2]
 
-    def may_be_patched(kind: str, value: Any) -> bool:
-        return value.name.startswith(name) if isinstance(value, Pod) else kind == "Node" or isinstance(value, Workload)
+    def may_be_patched(kind: GroupKind, value: Any) -> bool:
+        return value.name.startswith(name) if isinstance(value, Pod) else kind == NODE or isinstance(value, Workload)
 
     gathered, context = load_context(files, keywords, may_be_patched)
     subject, notes = find_subject(wanted, gathered, anywhere=keywords.get("namespace") is None), []

@@ -14,6 +14,7 @@ from kubenear.api.lookup import find_subject
 from kubenear.api.workers import answers
 from kubenear.inputs import Gathered
 from kubenear.model.diagnostic import Diagnostic, counted
+from kubenear.model.identity import GroupKind
 from kubenear.results.lint import LintReport
 from kubenear.results.placement import Backlog, Progress
 from kubenear.results.whatif import CapacityForecast, Disruption, Forecast
@@ -22,7 +23,7 @@ _EXTENDERS = "extenders"
 _PODS_WORTH_FORKING = 2000
 
 
-def _nothing(_kind: str, _value: object) -> bool:
+def _nothing(_kind: GroupKind, _value: object) -> bool:
     return False
 
 

@@ -2,29 +2,29 @@
 
 from kubenear.api.loading import find_pod
 from kubenear.inputs import Gathered
-from kubenear.manifests.kinds import display
-from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.controllers.base import Controller, Workload
+from kubenear.manifests.controllers.registry import CONTROLLERS
 from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
+from kubenear.model.identity import GroupKind
 from kubenear.model.pod import Pod
 
-_SHORT = {
-    "Deployment": "deploy",
-    "StatefulSet": "sts",
-    "DaemonSet": "ds",
-    "ReplicaSet": "rs",
-    "ReplicationController": "rc",
-    "Job": "job",
-    "CronJob": "cj",
-}
-_KINDS = {word: kind for kind, short in _SHORT.items() for word in (short, kind.lower(), f"{kind.lower()}s")}
+
+def _controller_named(word: str) -> Controller | None:
+    """As kubectl takes a kind: its name, its plural or its short name, perhaps with `.GROUP` or `.VERSION.GROUP`."""
+    name, _, qualifier = word.lower().partition(".")
+    named = [each for each in CONTROLLERS if name in (each.kind.kind.lower(), each.plural, each.short_name)]
+    for each in named:
+        if qualifier in (each.kind.group, f"{each.version}.{each.kind.group}"):
+            return each
+    return named[0] if named else None
 
 
-def _parts(wanted: str) -> tuple[str | None, str, str]:
+def _parts(wanted: str) -> tuple[GroupKind | None, str, str]:
     """The kind, the namespace and the name, from `KIND/NAME`, `KIND/NAMESPACE/NAME` or `NAMESPACE/KIND/NAME`."""
     *before, name = wanted.split("/")
     for index, word in enumerate(before):
-        if kind := _KINDS.get(word.lower().partition(".")[0]):
-            return kind, "/".join(before[:index] + before[index + 1 :]), name
+        if controller := _controller_named(word):
+            return controller.kind, "/".join(before[:index] + before[index + 1 :]), name
     return None, "/".join(before), name
 
 
@@ -33,8 +33,8 @@ def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_firs
     assert gathered.sources is not None
     kind, namespace, name = _parts(wanted)
     workloads = gathered.sources.workloads
-    namesakes = {key: each for key, each in workloads.items() if key[2] == name and kind in (None, key[0])}
-    found = [each for key, each in namesakes.items() if key[1] == (namespace or gathered.namespace)]
+    namesakes = {key: each for key, each in workloads.items() if key.name == name and kind in (None, key.kind)}
+    found = [each for key, each in namesakes.items() if key.namespace == (namespace or gathered.namespace)]
     found = found or ([*namesakes.values()] if anywhere and not namespace else [])
     if not (workloads_first and found):
         try:
@@ -45,9 +45,11 @@ def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_firs
     if len(found) == 1:
         return found[0]
     if namesakes:
-        fix = f"; did you mean {some(map(display, namesakes))}?"
+        fix = f"; did you mean {some(map(str, namesakes))}?"
     else:
-        known = sorted({key[2] for key, each in workloads.items() if kind in (None, key[0]) and not each.owner})
+        known = sorted({key.name for key, each in workloads.items() if kind in (None, key.kind) and not each.owner})
         fix = did_you_mean(name, known[:5000]) or (f"; there are {some(known)}" if known else "")
-    cause = f"{quoted(wanted)} is ambiguous" if found else f"there is no {kind or 'workload'} {quoted(name)}"
+    cause = (
+        f"{quoted(wanted)} is ambiguous" if found else f"there is no {kind.kind if kind else 'workload'} {quoted(name)}"
+    )
     raise InputError([*gathered.warnings, Diagnostic("error", cause + fix)])

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from kubenear.control.actions import Bind
 from kubenear.control.cluster_events import ClusterEvent
 from kubenear.engine.state.cluster import Cluster
-from kubenear.manifests.kinds import Identity
-from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.controllers.base import Workload
+from kubenear.model.identity import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD, Identity
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Namespace, SpreadSelector
 from kubenear.model.network import Matrix
 from kubenear.model.node import Node
@@ -19,13 +19,13 @@ from kubenear.model.storage import Claim, Volume
 
 
 def pod_identity(pod: Pod) -> Identity:
-    return "Pod", pod.namespace, pod.name
+    return Identity(POD, pod.namespace, pod.name)
 
 
 def _storage_identity(item: Claim | Volume) -> Identity:
     if isinstance(item, Claim):
-        return "PersistentVolumeClaim", item.namespace, item.name
-    return "PersistentVolume", "", item.name
+        return Identity(PERSISTENT_VOLUME_CLAIM, item.namespace, item.name)
+    return Identity(PERSISTENT_VOLUME, "", item.name)
 
 
 def _is_bound_or_reserved(item: object) -> bool:
@@ -112,11 +112,11 @@ class SchedulerCache:
                 return False
             served, ref = self.served.get(identity), item.claim if isinstance(item, Volume) else item
             assert ref is not None
-            claim = self.served.get(("PersistentVolumeClaim", ref.namespace, ref.name))
+            claim = self.served.get(Identity(PERSISTENT_VOLUME_CLAIM, ref.namespace, ref.name))
             if not isinstance(claim, Claim) or claim.deleting:
                 return f"claim {ref.name} was deleted"
             if claim.bound:
-                if not isinstance(volume := self.served.get(("PersistentVolume", "", claim.volume)), Volume):
+                if not isinstance(volume := self.served.get(Identity(PERSISTENT_VOLUME, "", claim.volume)), Volume):
                     return False
                 nodes = self.cluster.nodes
                 if volume.affinity is not None and nodes.rows.get(binding.node) not in nodes.rows_matching(

@@ -16,7 +16,7 @@ from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.pods import peer_sets_of
-from kubenear.manifests.kinds import Identity
+from kubenear.model.identity import Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import NO_ANNOTATIONS, PREFIX
 from kubenear.model.node import Node

@@ -1,7 +1,7 @@
 """Which matrix is in force. A broken one never replaces a good one."""
 
-from kubenear.manifests.kinds import Identity
 from kubenear.manifests.readers import matrix
+from kubenear.model.identity import Identity
 from kubenear.model.network import Matrix
 
 SOURCES = (matrix.RESOURCE, matrix.CONFIG_MAP)

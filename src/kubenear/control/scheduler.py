@@ -13,7 +13,7 @@ from kubenear.engine.groups.decision import decide_group
 from kubenear.engine.groups.membership import Group, group_key_of, groups_of, has_started, is_replacing, placed_members
 from kubenear.engine.scheduling.engine import Decision, Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.manifests.kinds import Identity
+from kubenear.model.identity import POD, Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import NO_ANNOTATIONS, PLACED_DISTANCE, PLACED_MATRIX_VERSION
 from kubenear.model.pod import Pod
@@ -49,7 +49,7 @@ class SchedulerCore:
     def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
         """The latest state of an object; None if it is gone."""
         old = self.cache.observe(identity, value)
-        if identity[0] != "Pod" or not isinstance(pod := value or old, Pod):
+        if identity.kind != POD or not isinstance(pod := value or old, Pod):
             return
         key, ours = pod.key, value is not None and pod.pending and pod.spec.scheduler_name == self._name
         waits, queued = ours and not pod.spec.gates, self.queue.waiting.get(key)

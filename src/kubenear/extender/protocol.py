@@ -10,6 +10,7 @@ from kubenear.manifests.kinds import KINDS
 from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.field import Field, Reading
 from kubenear.manifests.syntax.document import Document
+from kubenear.model.identity import NODE, POD
 from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -57,7 +58,7 @@ class Protocol:
         return Request(self._pod(root), list(victims), victims=victims)
 
     def node(self, item: Json) -> Node:
-        entry, _ = self._reader.read(KINDS["Node"], item)
+        entry, _ = self._reader.read(KINDS[NODE], item)
         assert entry is not None
         node: Node = entry.value
         return node
@@ -70,7 +71,7 @@ class Protocol:
         rules = read_topology_annotations(metadata)
         if error := next((each for each in root.reading.findings if each.severity == "error"), None):
             raise MalformedError(str(error))
-        entry = None if rules == NO_ANNOTATIONS else self._reader.read(KINDS["Pod"], item.value)[0]
+        entry = None if rules == NO_ANNOTATIONS else self._reader.read(KINDS[POD], item.value)[0]
         pod: Pod | None = entry.value if entry else None
         return pod
 

@@ -11,8 +11,9 @@ import msgspec
 from aiohttp.abc import AbstractStreamWriter
 
 from kubenear.kube.credentials import Credentials
-from kubenear.manifests.kinds import KINDS, Identity
+from kubenear.manifests.kinds import KINDS
 from kubenear.model.diagnostic import ClusterError
+from kubenear.model.identity import Identity
 
 WATCH_GRACE_SECONDS = 5
 _READING = aiohttp.ClientTimeout(connect=10, sock_read=70)
@@ -40,9 +41,9 @@ def root_of(api_version: str) -> str:
 
 
 def path_of(identity: Identity) -> str:
-    kind, namespace, name = KINDS[identity[0]], *identity[1:]
-    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-    return f"{root_of(kind.api_version)}{scope}/{kind.plural}/{quote(name, safe='')}"
+    kind = KINDS[identity.kind]
+    scope = f"/namespaces/{quote(identity.namespace, safe='')}" if identity.namespace else ""
+    return f"{root_of(kind.api_version)}{scope}/{kind.plural}/{quote(identity.name, safe='')}"
 
 
 class _Guarded(aiohttp.BytesPayload):

@@ -8,9 +8,10 @@ from kubenear.manifests.from_server import ServedReader, unreadable_kinds, unrea
 from kubenear.manifests.kinds import KINDS, Entry, Kind
 from kubenear.manifests.readers import matrix
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.identity import NODE, POD, POD_DISRUPTION_BUDGET, TOPOLOGY_MATRIX, GroupKind
 from kubenear.results.placement import Progress
 
-MATRIX_HOLDERS = {identity[0]: identity for identity in (matrix.RESOURCE, matrix.CONFIG_MAP)}
+MATRIX_HOLDERS = {identity.kind: identity for identity in (matrix.RESOURCE, matrix.CONFIG_MAP)}
 _PAGE = "500"
 
 
@@ -26,26 +27,26 @@ class Listing:
 def collection(kind: Kind) -> tuple[str, dict[str, str]]:
     """The path and the query that select what kubenear needs of a kind."""
     root = root_of(kind.api_version)
-    if holder := MATRIX_HOLDERS.get(kind.name):
-        scope = f"/namespaces/{holder[1]}" if holder[1] else ""
-        return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={holder[2]}"}
+    if holder := MATRIX_HOLDERS.get(kind.group_kind):
+        scope = f"/namespaces/{holder.namespace}" if holder.namespace else ""
+        return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={holder.name}"}
     # A group's members that have succeeded tell the rest not to wait for them.
-    return f"{root}/{kind.plural}", {"fieldSelector": "status.phase!=Failed"} if kind.name == "Pod" else {}
+    return f"{root}/{kind.plural}", {"fieldSelector": "status.phase!=Failed"} if kind.group_kind == POD else {}
 
 
 async def list_kind(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None = None) -> Listing:
     """A kind that the server lacks has no objects. A matrix that may not be read becomes a faulty one."""
     try:
-        if kind.name == "TopologyMatrix":
+        if kind.group_kind == TOPOLOGY_MATRIX:
             # Anyone may ask whether the resource exists, while listing it gives 403 before it gives 404.
             await client.call("GET", f"/apis/{kind.api_version}")
         return await _pages(client, kind, reader, progress)
     except StatusError as error:
         if error.status == 404 and kind.api_version != "v1":
             return Listing()
-        if error.status == 403 and kind.name == "PodDisruptionBudget":
+        if error.status == 403 and kind.group_kind == POD_DISRUPTION_BUDGET:
             return Listing(forbidden=True)
-        if error.status != 403 or (holder := MATRIX_HOLDERS.get(kind.name)) is None:
+        if error.status != 403 or (holder := MATRIX_HOLDERS.get(kind.group_kind)) is None:
             raise
         return Listing([unreadable_matrix(holder)], forbidden=True)
 
@@ -77,7 +78,7 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
 
 async def list_cluster(
     kubeconfig: str | None, context: str | None, progress: Progress | None, reader: ServedReader | None = None
-) -> tuple[Listing, str, list[str]]:
+) -> tuple[Listing, str, list[GroupKind]]:
     """Everything that bears on placement, the context's namespace, and the kinds that may not be listed.
 
     Only nodes and pods must be readable.
@@ -91,9 +92,9 @@ async def list_cluster(
         if isinstance(outcome, Listing):
             whole.entries += outcome.entries
             whole.warnings += outcome.warnings
-            forbidden += [kind.name] * outcome.forbidden
-        elif isinstance(outcome, StatusError) and outcome.status == 403 and kind.name not in ("Node", "Pod"):
-            forbidden.append(kind.name)
+            forbidden += [kind.group_kind] * outcome.forbidden
+        elif isinstance(outcome, StatusError) and outcome.status == 403 and kind.group_kind not in (NODE, POD):
+            forbidden.append(kind.group_kind)
         else:
             raise outcome
     whole.warnings += unreadable_kinds(forbidden)

@@ -18,6 +18,7 @@ from kubenear.kube.listing import Listing, collection, list_kind
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS, Entry, Kind
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.identity import GroupKind
 
 _POLL_SECONDS = 5
 """How often to look for a kind that cannot be watched, such as a custom resource not yet installed."""
@@ -35,10 +36,10 @@ class Observer(Protocol):
 
 
 class Watches:
-    def __init__(self, client: Client, kinds: Iterable[str], observer: Observer) -> None:
+    def __init__(self, client: Client, kinds: Iterable[GroupKind], observer: Observer) -> None:
         self._client, self._observer, self._reader = client, observer, ServedReader()
-        self._kinds = [KINDS[name] for name in kinds]
-        self._versions: dict[str, str | None] = {}
+        self._kinds = [KINDS[kind] for kind in kinds]
+        self._versions: dict[GroupKind, str | None] = {}
         self._good_until = {kind.plural: -math.inf for kind in self._kinds}
         self.fresh_until = -math.inf
         """On the monotonic clock. After this, something may have happened that we have not seen."""
@@ -66,7 +67,7 @@ class Watches:
     def _take(self, listings: list[tuple[Kind, Listing]]) -> None:
         self._observer.replace(listings)
         for kind, listing in listings:
-            self._versions[kind.name] = listing.version
+            self._versions[kind.group_kind] = listing.version
             self._trust(kind, WATCH_GRACE_SECONDS if listing.version else math.inf)
 
     def _trust(self, kind: Kind, seconds: float) -> None:
@@ -74,15 +75,15 @@ class Watches:
         self.fresh_until = min(self._good_until.values())
 
     async def _follow(self, kind: Kind) -> None:
-        pause, caught_up, fault = 0.0 if self._versions[kind.name] else _POLL_SECONDS, True, None
+        pause, caught_up, fault = 0.0 if self._versions[kind.group_kind] else _POLL_SECONDS, True, None
         failures: Counter[bool] = Counter()
         """Since the last good watch. A first 410 after an outage is a sign of life, and is counted apart."""
         while True:
             await asyncio.sleep(pause * random.uniform(1, 1.25))
             try:
-                if self._versions[kind.name] is None:
+                if self._versions[kind.group_kind] is None:
                     self._take([(kind, await list_kind(self._client, kind, self._reader))])
-                    pause = 0 if self._versions[kind.name] else _POLL_SECONDS
+                    pause = 0 if self._versions[kind.group_kind] else _POLL_SECONDS
                 else:
                     # After a failure, a watch of one second brings what was missed, and the proof soon after.
                     seconds, started = random.randint(*_WATCH_SECONDS) if caught_up else 1, time.monotonic()
@@ -99,7 +100,7 @@ class Watches:
                 status = error.status if isinstance(error, StatusError) else None
                 self._trust(kind, -math.inf)
                 if status in (403, 404, 410, 504):
-                    self._versions[kind.name] = None
+                    self._versions[kind.group_kind] = None
                 if status == 410:
                     log.info("listing %s again, as their history has expired", kind.plural)
                 elif fault != str(error):
@@ -110,13 +111,13 @@ class Watches:
 
     async def _watch(self, kind: Kind, seconds: int) -> None:
         path, query = collection(kind)
-        query["resourceVersion"] = self._versions[kind.name] or ""
+        query["resourceVersion"] = self._versions[kind.group_kind] or ""
         async for events in self._client.events(path, query, seconds):
             for event in events:
                 item = event["object"]
                 if event["type"] == "ERROR":
                     raise StatusError(item.get("code", 500), item.get("message", "the watch failed"))
-                self._versions[kind.name] = item["metadata"]["resourceVersion"]
+                self._versions[kind.group_kind] = item["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
                     entry, warnings = self._reader.read(kind, item)
                     if entry:

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from kubenear.kube.client import Client, StatusError, path_of
-from kubenear.manifests.kinds import KINDS, Identity
+from kubenear.manifests.kinds import KINDS
+from kubenear.model.identity import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD, Identity
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Claim, Volume
 
@@ -23,7 +24,7 @@ def timestamp(precise: bool = False) -> str:
 
 
 def _pod_path(pod: Pod, subresource: str = "") -> str:
-    return path_of(("Pod", pod.namespace, pod.name)) + subresource
+    return path_of(Identity(POD, pod.namespace, pod.name)) + subresource
 
 
 def _fence(pod: Pod, version: str) -> dict[str, str]:
@@ -86,13 +87,13 @@ async def evict(client: Client, victim: Pod, scheduler: str) -> None:
 async def reserve(client: Client, item: Claim | Volume) -> None:
     """Give a volume to a claim, or have one made for a node. The controllers do the rest."""
     if isinstance(item, Claim):
-        path = path_of(("PersistentVolumeClaim", item.namespace, item.name))
+        path = path_of(Identity(PERSISTENT_VOLUME_CLAIM, item.namespace, item.name))
         found = await client.call("GET", path)
         held, wanted = found["metadata"].get("annotations", {}).get(_SELECTED_NODE), item.selected_node
         patch: dict[str, Any] = {"metadata": {"annotations": {_SELECTED_NODE: wanted}}}
     else:
         assert item.claim is not None
-        found = await client.call("GET", path := path_of(("PersistentVolume", "", item.name)))
+        found = await client.call("GET", path := path_of(Identity(PERSISTENT_VOLUME, "", item.name)))
         ref, wanted = found["spec"].get("claimRef"), f"{item.claim.namespace}/{item.claim.name}"
         held = ref and f"{ref.get('namespace')}/{ref.get('name')}"
         claim = {"namespace": item.claim.namespace, "name": item.claim.name, "uid": item.claim.uid}
@@ -124,17 +125,24 @@ class Event(Struct, frozen=True, gc=False):
 
 
 def _reference(identity: Identity, uid: str) -> dict[str, str]:
-    kind, namespace, name = identity
-    return {"apiVersion": KINDS[kind].api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid}
+    kind = KINDS[identity.kind]
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "namespace": identity.namespace,
+        "name": identity.name,
+        "uid": uid,
+    }
 
 
 async def record(client: Client, event: Event, scheduler: str) -> None:
-    (_, namespace, name), note = event.regarding[0], event.note.encode(errors="replace")
+    regarding, _ = event.regarding
+    note = event.note.encode(errors="replace")
     if len(note) > _MOST_NOTE_BYTES:
         note = note[: _MOST_NOTE_BYTES - 4] + b" ..."
     moment = datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)
     body = {
-        "metadata": {"name": f"{name[:230].rstrip('.-')}.{event.nanoseconds:x}"},
+        "metadata": {"name": f"{regarding.name[:230].rstrip('.-')}.{event.nanoseconds:x}"},
         "eventTime": moment.isoformat(timespec="microseconds").replace("+00:00", "Z"),
         "reportingController": scheduler,
         "reportingInstance": f"{scheduler}-{_HOST}"[:128],
@@ -145,4 +153,4 @@ async def record(client: Client, event: Event, scheduler: str) -> None:
         "regarding": _reference(*event.regarding),
         "related": event.related and _reference(*event.related),
     }
-    await client.send("POST", f"/apis/events.k8s.io/v1/namespaces/{namespace or 'default'}/events", body)
+    await client.send("POST", f"/apis/events.k8s.io/v1/namespaces/{regarding.namespace or 'default'}/events", body)

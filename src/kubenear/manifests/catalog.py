@@ -6,18 +6,21 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from kubenear.manifests.admission import Admission, RejectedError
-from kubenear.manifests.controllers import Expansion, Families, same_template
-from kubenear.manifests.kinds import Entry, Identity, read_object
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.expansion import Expansion
+from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.registry import controller_of
+from kubenear.manifests.kinds import Entry, read_object
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
-from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.syntax.parsing import parse
 from kubenear.model.diagnostic import Diagnostic, some
+from kubenear.model.identity import POD, GroupKind, Identity, api_group
 from kubenear.model.inventory import ClusterObject, Inventory
 from kubenear.model.network import Matrix
 from kubenear.model.node import Node
@@ -28,6 +31,16 @@ from kubenear.results.placement import Progress
 DaemonNodes = Callable[[Sequence[Node]], Callable[[PodSpec], list[str]]]
 
 _PROGRESS_EVERY = 1024
+
+
+def _written_kind(document: Document) -> GroupKind:
+    return GroupKind(api_group(str(dig(document.value, ("apiVersion",)))), str(dig(document.value, ("kind",))))
+
+
+def _frees_its_name(pod: Pod) -> bool:
+    """A controller with stable names deletes a finished pod, and makes it again under the same name."""
+    controller = controller_of(pod.owner) if pod.finished else None
+    return controller is not None and controller.has_stable_names
 
 
 class Catalog:
@@ -73,7 +86,7 @@ class Catalog:
             except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
                 continue
-            if entry is None and self._reading.keep and self._reading.keep(str(dig(each.value, ("kind",))), None):
+            if entry is None and self._reading.keep and self._reading.keep(_written_kind(each), None):
                 self._other_objects.append(each)
             if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
                 place = f"{first.document.file}:{first.document.line(())}"
@@ -93,7 +106,7 @@ class Catalog:
     @property
     def served_pending(self) -> frozenset[str]:
         """The keys of the pending pods that are the cluster's, and not from the files."""
-        pods = (entry.value for key, entry in self._served.items() if key[0] == "Pod" and key not in self._written)
+        pods = (entry.value for key, entry in self._served.items() if key.kind == POD and key not in self._written)
         return frozenset(pod.key for pod in pods if pod.pending)
 
     @property
@@ -167,18 +180,15 @@ class Catalog:
             for key, entry in (self._written if self._served else {}).items()
             if isinstance(entry.value, Workload)
             and key in self._served
-            and not same_template(entry.value, self._served[key].value)
+            and not entry.value.has_same_template(self._served[key].value)
         }
         superseded = {key: families.pods(self._written[key].value) for key in renewed}
         removed = {id(pod) for pods in superseded.values() for pod in pods}
         if self._reading.keep:
             every = self._served | self._written
             self.sources = Sources(every, admission, superseded, self._other_objects, has_cluster=bool(self._served))
-        # A StatefulSet makes a pod again under the same name, once the old one has gone.
         remaining = [
-            pod
-            for pod in (inventory.pods if workloads else ())
-            if id(pod) not in removed and not (pod.finished and pod.owner and pod.owner.kind == "StatefulSet")
+            pod for pod in (inventory.pods if workloads else ()) if id(pod) not in removed and not _frees_its_name(pod)
         ]
         allowed = cache(partial(daemon_nodes, inventory.nodes))
         expansion = Expansion(families, remaining, lambda spec: allowed()(spec))
@@ -186,15 +196,14 @@ class Catalog:
         if self._too_many(entries, families, len(inventory.nodes)):
             return expansion
         for workload in workloads:
-            if workload.kind == "StatefulSet":
-                expansion.reserve_ordinals(workload)
+            expansion.reserve_names(workload)
         for entry in entries:
             value = entry.value
             if isinstance(value, Pod) and id(value) not in removed:
                 inventory.pods.append(self._admitted(value, entry.document, admission))
             elif isinstance(value, Workload):
                 try:
-                    inventory.pods += expansion.lacking(value, admission.pod, entry.identity in renewed)
+                    inventory.pods += expansion.missing_pods(value, admission.pod, entry.identity in renewed)
                 except RejectedError as error:
                     self._rejected(entry.document, value.spec_path, error)
         return expansion
@@ -203,7 +212,7 @@ class Catalog:
         total = 0
         for entry in entries:
             if isinstance(workload := entry.value, Workload) and not families.is_managed(workload):
-                total += node_count if workload.kind == "DaemonSet" else workload.replicas
+                total += node_count if workload.controller.one_per_node else workload.replicas
                 if total > MOST_PODS:
                     self.report(entry.document.finding("error", f"takes the workloads past {MOST_PODS:,} pods in all"))
                     return True

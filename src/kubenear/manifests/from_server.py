@@ -4,11 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kubenear.manifests.kinds import KINDS, Entry, Identity, Kind, display, read_object
+from kubenear.manifests.kinds import KINDS, Entry, Kind, read_object
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.network import PREFIX, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -20,10 +21,13 @@ class ServedReader:
 
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
-        if kind.name == "Pod" and _is_spent(item):
+        if kind.group_kind == POD and _is_spent(item):
             metadata = item["metadata"]
             return Entry(
-                ("Pod", metadata.get("namespace", ""), metadata.get("name", "")), None, Document(None), faulty=False
+                Identity(POD, metadata.get("namespace", ""), metadata.get("name", "")),
+                None,
+                Document(None),
+                faulty=False,
             ), []
         item["kind"], item["apiVersion"] = kind.name, kind.api_version
         entry = read_object(Document(item), self._reading)
@@ -40,13 +44,13 @@ class ServedReader:
 
 
 def unreadable_matrix(holder: Identity) -> Entry:
-    fault = f"kubenear may not list {display(holder)}, so it cannot tell whether there is a distance matrix"
+    fault = f"kubenear may not list {holder}, so it cannot tell whether there is a distance matrix"
     return Entry(holder, Matrix(fault=fault), Document(None), faulty=True)
 
 
-def unreadable_kinds(kinds: list[str]) -> list[Diagnostic]:
+def unreadable_kinds(kinds: list[GroupKind]) -> list[Diagnostic]:
     """A matrix that may not be read speaks for itself."""
-    plurals = [KINDS[name].plural for name in kinds if name not in (RESOURCE[0], CONFIG_MAP[0])]
+    plurals = [KINDS[kind].plural for kind in kinds if kind not in (RESOURCE.kind, CONFIG_MAP.kind)]
     message = f"you may not list {', '.join(plurals)}; the answer takes it that there are none"
     return [Diagnostic("warning", message)] if plurals else []
 
@@ -66,5 +70,5 @@ def _made_unusable(entry: Entry, cause: str) -> Any:
     if isinstance(value, Node):
         return replace(value, cordoned=True, allocatable={})
     if isinstance(value, Matrix):
-        return Matrix(fault=f"the distance matrix in {display(entry.identity)} is not valid: {cause}")
+        return Matrix(fault=f"the distance matrix in {entry.identity} is not valid: {cause}")
     return value

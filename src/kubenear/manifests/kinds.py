@@ -6,60 +6,80 @@ from typing import Any
 
 from msgspec import Struct
 
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.registry import CONTROLLERS
 from kubenear.manifests.readers import known_fields, matrix, policies, volumes
 from kubenear.manifests.readers.field import Field, Reading, described
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.nodes import read_node
 from kubenear.manifests.readers.pods import read_pod
-from kubenear.manifests.readers.workloads import Workload, read_workload
 from kubenear.manifests.syntax.document import Document, FieldPath
+from kubenear.model import identity as ids
 from kubenear.model.diagnostic import closest, quoted
+from kubenear.model.identity import GroupKind, Identity, api_group, is_custom_group
 from kubenear.model.labels import is_subdomain
 from kubenear.model.pod import Pod
 
-Identity = tuple[str, str, str]
-"""Kind, namespace (empty for a cluster-scoped kind) and name."""
-
 
 class Kind(Struct, frozen=True):
-    name: str
-    api_version: str
+    group_kind: GroupKind
     plural: str
-    namespaced: bool
     read: Callable[[Header], Any]
+    version: str = "v1"
+    namespaced: bool = False
     has_spec: bool = True
 
+    @property
+    def name(self) -> str:
+        return self.group_kind.kind
 
-_STORAGE = "storage.k8s.io/v1"
+    @property
+    def api_version(self) -> str:
+        group = self.group_kind.group
+        return f"{group}/{self.version}" if group else self.version
+
+
 KINDS = {
-    kind.name: kind
+    kind.group_kind: kind
     for kind in (
-        Kind("Node", "v1", "nodes", False, read_node),
-        Kind("Pod", "v1", "pods", True, read_pod),
-        Kind("Namespace", "v1", "namespaces", False, policies.read_namespace),
-        Kind("Service", "v1", "services", True, policies.read_service),
-        Kind("ReplicationController", "v1", "replicationcontrollers", True, read_workload),
-        Kind("ReplicaSet", "apps/v1", "replicasets", True, read_workload),
-        Kind("StatefulSet", "apps/v1", "statefulsets", True, read_workload),
-        Kind("Deployment", "apps/v1", "deployments", True, read_workload),
-        Kind("DaemonSet", "apps/v1", "daemonsets", True, read_workload),
-        Kind("Job", "batch/v1", "jobs", True, read_workload),
-        Kind("CronJob", "batch/v1", "cronjobs", True, read_workload),
-        Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", True, policies.read_budget),
-        Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False, policies.read_priority_class, False),
-        Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", False, policies.read_runtime_class, False),
-        Kind("LimitRange", "v1", "limitranges", True, policies.read_limit_range),
-        Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", True, volumes.read_claim),
-        Kind("PersistentVolume", "v1", "persistentvolumes", False, volumes.read_volume),
-        Kind("StorageClass", _STORAGE, "storageclasses", False, volumes.read_storage_class, False),
-        Kind("CSINode", _STORAGE, "csinodes", False, volumes.read_csi_node),
-        Kind("CSIDriver", _STORAGE, "csidrivers", False, volumes.read_csi_driver),
-        Kind("CSIStorageCapacity", _STORAGE, "csistoragecapacities", True, volumes.read_capacity, False),
-        Kind("VolumeAttachment", _STORAGE, "volumeattachments", False, volumes.read_attachment),
-        Kind("TopologyMatrix", "scheduler.topology/v1alpha1", "topologymatrices", False, matrix.read_matrix_resource),
-        Kind("ConfigMap", "v1", "configmaps", True, matrix.read_matrix_config_map, False),
+        Kind(ids.NODE, "nodes", read_node),
+        Kind(ids.POD, "pods", read_pod, namespaced=True),
+        Kind(ids.NAMESPACE, "namespaces", policies.read_namespace),
+        Kind(ids.SERVICE, "services", policies.read_service, namespaced=True),
+        *(Kind(each.kind, each.plural, each.read, each.version, namespaced=True) for each in CONTROLLERS),
+        Kind(ids.POD_DISRUPTION_BUDGET, "poddisruptionbudgets", policies.read_budget, namespaced=True),
+        Kind(ids.PRIORITY_CLASS, "priorityclasses", policies.read_priority_class, has_spec=False),
+        Kind(ids.RUNTIME_CLASS, "runtimeclasses", policies.read_runtime_class, has_spec=False),
+        Kind(ids.LIMIT_RANGE, "limitranges", policies.read_limit_range, namespaced=True),
+        Kind(ids.PERSISTENT_VOLUME_CLAIM, "persistentvolumeclaims", volumes.read_claim, namespaced=True),
+        Kind(ids.PERSISTENT_VOLUME, "persistentvolumes", volumes.read_volume),
+        Kind(ids.STORAGE_CLASS, "storageclasses", volumes.read_storage_class, has_spec=False),
+        Kind(ids.CSI_NODE, "csinodes", volumes.read_csi_node),
+        Kind(ids.CSI_DRIVER, "csidrivers", volumes.read_csi_driver),
+        Kind(ids.CSI_STORAGE_CAPACITY, "csistoragecapacities", volumes.read_capacity, namespaced=True, has_spec=False),
+        Kind(ids.VOLUME_ATTACHMENT, "volumeattachments", volumes.read_attachment),
+        Kind(ids.TOPOLOGY_MATRIX, "topologymatrices", matrix.read_matrix_resource, "v1alpha1"),
+        Kind(ids.CONFIG_MAP, "configmaps", matrix.read_matrix_config_map, namespaced=True, has_spec=False),
     )
 }
+"""Of two kinds with one name, the earlier is the one that a bare name means."""
+
+_BY_NAME = {kind.name: kind for kind in reversed(KINDS.values())}
+_BY_API_VERSION = {(kind.name, kind.api_version): kind for kind in KINDS.values()}
+
+
+def find_kind(name: str, api_version: str = "") -> Kind | None:
+    """The kind that an object with this `kind` and `apiVersion` is read as.
+
+    The version does not matter. Nor does a group that is missing, mistyped or retired, as `extensions` is. But a custom
+    resource is never taken for its namesake: Knative has a Service, and Volcano a Job.
+    """
+    if kind := _BY_API_VERSION.get((name, api_version)):
+        return kind
+    group = api_group(api_version)
+    return KINDS.get(GroupKind(group, name)) if is_custom_group(group) else _BY_NAME.get(name)
+
+
 _CLASS_FIELDS = ("priorityClassName", "runtimeClassName")
 
 
@@ -77,10 +97,6 @@ class Entry(Struct, gc=False):
     """These three are for objects from a server. `version` is the resourceVersion."""
 
 
-def display(identity: Identity) -> str:
-    return "/".join(filter(None, identity))
-
-
 def read_object(document: Document, reading: Reading, namespace: str = "default") -> Entry | None:
     """None for an object that does not bear on placement, or that cannot be told apart."""
     if not isinstance(document.value, dict):
@@ -92,36 +108,34 @@ def read_object(document: Document, reading: Reading, namespace: str = "default"
         return None
     metadata = root.section("metadata")
     name = metadata.text("name") or _generated_name(metadata, kind)
-    identity = kind.name, metadata.text("namespace", namespace) if kind.namespaced else "", name
-    document.object = (
-        f"{kind.name}/{identity[1]}/{name}" if kind.namespaced and name else display((kind.name, "", name))
-    )
-    if kind.name in ("ConfigMap", "TopologyMatrix") and not _is_the_matrix(root, identity):
+    identity = Identity(kind.group_kind, metadata.text("namespace", namespace) if kind.namespaced else "", name)
+    document.object = f"{kind.name}/{identity.namespace}/{name}" if kind.namespaced and name else _title(kind, name)
+    if kind.group_kind in (ids.CONFIG_MAP, ids.TOPOLOGY_MATRIX) and not _is_the_matrix(root, identity):
         return None
     if reading.strict:
         metadata.expect(known_fields.METADATA)
         if kind.has_spec:
             root.expect(known_fields.OBJECT)
-        if name and not is_subdomain(name) and kind.name not in ("CSIDriver", "VolumeAttachment"):
+        if name and not is_subdomain(name) and kind.group_kind not in (ids.CSI_DRIVER, ids.VOLUME_ATTACHMENT):
             message = f"the API server would reject {quoted(name)}: use lower-case letters, digits, '-' and '.'"
             metadata.warn(message, "name", code="invalid-field")
-    value = kind.read(Header(root, metadata, *identity))
-    if not (reading.keep and reading.keep(kind.name, value)):
+    value = kind.read(Header(root, metadata, identity.namespace, name))
+    if not (reading.keep and reading.keep(kind.group_kind, value)):
         document.release(_paths_for_admission(value))
-    elif kind.name == "Node":
+    elif kind.group_kind == ids.NODE:
         # This is most of a Node, and no advice reads it.
         document.value = {key: each for key, each in document.value.items() if key != "status"}
     return Entry(identity, value, document, reading.errors > errors) if name else None
 
 
+def _title(kind: Kind, name: str) -> str:
+    return f"{kind.name}/{name}" if name else kind.name
+
+
 def _kind(root: Field) -> Kind | None:
     name, version = root.text("kind"), root.text("apiVersion")
-    kind = KINDS.get(name)
-    if kind is not None:
-        # Knative has a Service and Volcano a Job. The group tells them from Kubernetes' own.
-        group = version.rpartition("/")[0]
-        if version == kind.api_version or "." not in group or group == kind.api_version.rpartition("/")[0]:
-            return kind
+    if kind := find_kind(name, version):
+        return kind
     if not name and not root.has("kind"):
         if root.has("distances") or root.has("levels"):
             root.error("this is a bare distance matrix; pass it with --matrix", code="no-object")
@@ -130,7 +144,7 @@ def _kind(root: Field) -> Kind | None:
             root.error("is required; this is not a Kubernetes object", "kind", code=code)
     elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
         root.error("is required in a List", "items")
-    elif kind is None and "." not in version.rpartition("/")[0] and (meant := closest(_plain(name), KINDS, 0.87)):
+    elif not is_custom_group(api_group(version)) and (meant := closest(_plain(name), _BY_NAME, 0.87)):
         root.error(f"there is no kind {quoted(name)}; did you mean {meant}?", "kind")
     elif name not in ("CustomResourceDefinition", "ControllerRevision") and _holds_pod_template(root.value, 0):
         named = root.section("metadata").value.get("name")
@@ -157,7 +171,7 @@ def _generated_name(metadata: Field, kind: Kind) -> str:
         counts = metadata.reading.generated_names
         counts[kind.name, prefix] += 1
         return f"{prefix}{counts[kind.name, prefix] - 1}"
-    if not metadata.value.get("name") and kind.name != "ConfigMap":
+    if not metadata.value.get("name") and kind.group_kind != ids.CONFIG_MAP:
         metadata.document.object = kind.name
         metadata.error("is required", "name")
     return ""
@@ -166,9 +180,9 @@ def _generated_name(metadata: Field, kind: Kind) -> str:
 def _is_the_matrix(root: Field, identity: Identity) -> bool:
     if identity in (matrix.CONFIG_MAP, matrix.RESOURCE):
         return True
-    if identity[0] == "TopologyMatrix":
+    if identity.kind == ids.TOPOLOGY_MATRIX:
         root.warn("is skipped: only the TopologyMatrix named default is used")
-    elif identity[2] == matrix.CONFIG_MAP[2]:
+    elif identity.name == matrix.CONFIG_MAP.name:
         root.warn("is skipped: the matrix's ConfigMap must be in namespace kube-system")
     return False
 

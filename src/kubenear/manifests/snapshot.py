@@ -6,14 +6,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.from_server import ServedReader, unreadable_kinds, unreadable_matrix
-from kubenear.manifests.kinds import KINDS, Entry, Kind
+from kubenear.manifests.kinds import KINDS, Entry, Kind, find_kind
 from kubenear.manifests.readers.field import Field, Reading
 from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
-from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.snapshot_fields import essentials
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, quoted
+from kubenear.model.identity import GroupKind, Identity
 
 FORMAT_VERSION = 1
 _HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot"}
@@ -26,22 +27,28 @@ class Recorder(ServedReader):
 
     def __init__(self) -> None:
         super().__init__()
-        self._objects: dict[tuple[str, str, str], bytes] = {}
+        self._objects: dict[Identity, bytes] = {}
 
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         entry, warnings = super().read(kind, item)
         if entry and entry.value is not None:
-            kept = essentials(kind.name, item)
+            kept = essentials(kind.group_kind, item)
             if isinstance(entry.value, Workload):
                 kept[_CHECKSUM] = entry.value.fingerprint & _CHECKSUM_MASK
             self._objects[entry.identity] = msgspec.json.encode(kept)
         return entry, warnings
 
-    def snapshot(self, entries: list[Entry], forbidden: list[str], taken: str) -> bytes:
+    def snapshot(self, entries: list[Entry], forbidden: list[GroupKind], taken: str) -> bytes:
         """One object to a line, so that two snapshots can be compared with diff."""
-        header = _HEADER | {"formatVersion": FORMAT_VERSION, "taken": taken, "forbidden": forbidden}
+        names = [_forbidden_name(kind) for kind in forbidden]
+        header = _HEADER | {"formatVersion": FORMAT_VERSION, "taken": taken, "forbidden": names}
         lines = b",\n".join(self._objects[each.identity] for each in entries if each.identity in self._objects)
         return msgspec.json.encode(header)[:-1] + b',"objects":[\n' + lines + b"\n]}\n"
+
+
+def _forbidden_name(kind: GroupKind) -> str:
+    """The bare name, unless that means another kind."""
+    return kind.kind if find_kind(kind.kind) is KINDS[kind] else f"{kind.kind}.{kind.group}"
 
 
 def is_snapshot(document: Document) -> bool:
@@ -60,16 +67,18 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
         root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}; upgrade it", "formatVersion")
     if reading.errors > errors:
         return
-    forbidden = [name for name in root.texts("forbidden") if name in KINDS]
+    known = {_forbidden_name(kind): kind for kind in KINDS}
+    forbidden = [known[name] for name in root.texts("forbidden") if name in known]
     for warning in unreadable_kinds(forbidden):
         reading.report(replace(warning, file=document.file))
-    yield from (unreadable_matrix(holder) for holder in (RESOURCE, CONFIG_MAP) if holder[0] in forbidden)
+    yield from (unreadable_matrix(holder) for holder in (RESOURCE, CONFIG_MAP) if holder.kind in forbidden)
     for item in root.sections("objects"):
         name, checksum = item.text("kind", required=True), item.integer(_CHECKSUM, None)
-        if name and name not in KINDS:
+        kind = find_kind(name, str(item.value.get("apiVersion"))) or find_kind(name)
+        if name and kind is None:
             item.error(f"a snapshot holds no {quoted(name)}; give other objects in a file of their own", "kind")
-        elif name and item.section("metadata").text("name", required=True):
-            entry, warnings = reader.read(KINDS[name], item.value)
+        elif kind and item.section("metadata").text("name", required=True):
+            entry, warnings = reader.read(kind, item.value)
             for warning in warnings:
                 reading.report(replace(warning, file=document.file))
             if entry and isinstance(entry.value, Workload) and checksum is not None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from kubenear.model import identity as ids
+from kubenear.model.identity import GroupKind
 from kubenear.model.network import PREFIX
 
 _Fields = dict[str, Any]
@@ -58,12 +60,12 @@ _WORKLOAD_SPEC = _whole(
     volumeClaimTemplates=_CLAIM,
 )
 _WORKLOAD = {"spec": _WORKLOAD_SPEC, "status": _whole("succeeded", conditions=_CONDITIONS)}
-_BY_KIND: dict[str, _Fields] = {
-    "Node": {
+_BY_KIND: dict[GroupKind, _Fields] = {
+    ids.NODE: {
         "spec": _whole("taints unschedulable"),
         "status": _whole("capacity allocatable images", conditions=_CONDITIONS),
     },
-    "Pod": {
+    ids.POD: {
         "spec": _POD_SPEC,
         "status": _whole(
             "phase nominatedNodeName startTime",
@@ -72,23 +74,24 @@ _BY_KIND: dict[str, _Fields] = {
             initContainerStatuses=_CONTAINER_STATUS,
         ),
     },
-    "Namespace": {},
-    "Service": {"spec": _whole("selector")},
+    ids.NAMESPACE: {},
+    ids.SERVICE: {"spec": _whole("selector")},
     **dict.fromkeys(
-        ("ReplicationController", "ReplicaSet", "StatefulSet", "Deployment", "DaemonSet", "Job"), _WORKLOAD
+        (ids.REPLICATION_CONTROLLER, ids.REPLICA_SET, ids.STATEFUL_SET, ids.DEPLOYMENT, ids.DAEMON_SET, ids.JOB),
+        _WORKLOAD,
     ),
-    "CronJob": {"spec": _whole("suspend schedule", jobTemplate={"spec": _WORKLOAD_SPEC})},
-    "PodDisruptionBudget": _whole(
+    ids.CRON_JOB: {"spec": _whole("suspend schedule", jobTemplate={"spec": _WORKLOAD_SPEC})},
+    ids.POD_DISRUPTION_BUDGET: _whole(
         "spec",
         status=_whole(
             "disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods observedGeneration conditions"
         ),
     ),
-    "PriorityClass": _whole("value preemptionPolicy globalDefault"),
-    "RuntimeClass": _whole("handler overhead scheduling"),
-    "LimitRange": _whole("spec"),
-    "PersistentVolumeClaim": _CLAIM,
-    "PersistentVolume": {
+    ids.PRIORITY_CLASS: _whole("value preemptionPolicy globalDefault"),
+    ids.RUNTIME_CLASS: _whole("handler overhead scheduling"),
+    ids.LIMIT_RANGE: _whole("spec"),
+    ids.PERSISTENT_VOLUME_CLAIM: _CLAIM,
+    ids.PERSISTENT_VOLUME: {
         "spec": _DISKS
         | _whole(
             "storageClassName capacity accessModes volumeMode volumeAttributesClassName nodeAffinity",
@@ -97,20 +100,20 @@ _BY_KIND: dict[str, _Fields] = {
         ),
         "status": _whole("phase"),
     },
-    "StorageClass": _whole("provisioner volumeBindingMode allowedTopologies"),
-    "CSINode": {"spec": {"drivers": _whole("name allocatable")}},
-    "CSIDriver": {"spec": _whole("storageCapacity")},
-    "CSIStorageCapacity": _whole("storageClassName nodeTopology capacity maximumVolumeSize"),
-    "VolumeAttachment": {"spec": _whole("nodeName attacher", source=_whole("persistentVolumeName"))},
-    "TopologyMatrix": _whole("spec"),
-    "ConfigMap": {"data": _whole("matrix.json")},
+    ids.STORAGE_CLASS: _whole("provisioner volumeBindingMode allowedTopologies"),
+    ids.CSI_NODE: {"spec": {"drivers": _whole("name allocatable")}},
+    ids.CSI_DRIVER: {"spec": _whole("storageCapacity")},
+    ids.CSI_STORAGE_CAPACITY: _whole("storageClassName nodeTopology capacity maximumVolumeSize"),
+    ids.VOLUME_ATTACHMENT: {"spec": _whole("nodeName attacher", source=_whole("persistentVolumeName"))},
+    ids.TOPOLOGY_MATRIX: _whole("spec"),
+    ids.CONFIG_MAP: {"data": _whole("matrix.json")},
 }
 
 
-def essentials(kind: str, item: dict[str, Any]) -> dict[str, Any]:
+def essentials(kind: GroupKind, item: dict[str, Any]) -> dict[str, Any]:
     kept: dict[str, Any] = _pruned(item, _whole("apiVersion kind", metadata=_METADATA) | _BY_KIND[kind])
     # Only the scheduler's own message is sure to say nothing of what a pod runs.
-    for condition in (kept.get("status") or {}).get("conditions") or () if kind == "Pod" else ():
+    for condition in (kept.get("status") or {}).get("conditions") or () if kind == ids.POD else ():
         if condition.get("type") != "PodScheduled":
             condition.pop("message", None)
     return kept

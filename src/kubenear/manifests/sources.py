@@ -7,11 +7,14 @@ from typing import Any
 import msgspec
 
 from kubenear.manifests.admission import Admission, RejectedError
-from kubenear.manifests.controllers import Expansion, Families, key_of
-from kubenear.manifests.kinds import Entry, Identity, read_object
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.expansion import Expansion
+from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.registry import owner_identity, possible_parents
+from kubenear.manifests.kinds import Entry, read_object
 from kubenear.manifests.readers.field import Reading
-from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.syntax.document import Document
+from kubenear.model.identity import Identity
 from kubenear.model.inventory import ClusterObject
 from kubenear.model.pod import Pod, PodSpec
 
@@ -46,12 +49,11 @@ class Sources:
         """The workload that a user would edit to change this pod."""
         if (owner := pod.owner) is None:
             return None
-        own = self.workloads.get((owner.kind, pod.namespace, owner.name))
-        if own is not None:
-            return (own.owner and self.workloads.get((own.owner.kind, pod.namespace, own.owner.name))) or own
-        if owner.kind == "Job":
-            return self.workloads.get(("CronJob", pod.namespace, owner.name))
-        return self.workloads.get(("Deployment", pod.namespace, owner.deployment))
+        own = self.workloads.get(owner_identity(owner, pod.namespace))
+        if own is None:
+            parents = (parent for _, parent in possible_parents(owner, pod.namespace) if parent in self.workloads)
+            return next((self.workloads[parent] for parent in parents), None)
+        return self.workloads.get(owner_identity(own.owner, pod.namespace), own) if own.owner else own
 
     def admitted(self, pod: Pod) -> Pod | None:
         try:
@@ -63,10 +65,10 @@ class Sources:
         self, workload: Workload, daemon_nodes: Callable[[PodSpec], list[str]], siblings: Sequence[Pod] = ()
     ) -> tuple[list[Pod], list[ClusterObject]]:
         """The pods that a workload with these siblings lacks, and what its controller would make along with them."""
-        children = self._children.get(key_of(workload), [])
-        families = Families([workload, *(children if workload.kind == "Deployment" else ())], siblings)
+        children = self._children.get(workload.identity, [])
+        families = Families([workload, *(children if workload.controller.scales_children else ())], siblings)
         expansion = Expansion(families, siblings, daemon_nodes)
-        pods = list(expansion.lacking(workload, lambda pod: self.admitted(pod) or pod, renewed=False))
+        pods = list(expansion.missing_pods(workload, lambda pod: self.admitted(pod) or pod, template_changed=False))
         return pods, [*expansion.spread_selectors, *map(self.admission.claim, expansion.claims)]
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from kubenear.model.affinity import NodeAffinity, PodTerm, Spread
+from kubenear.model.identity import DAEMON_SET, NODE
 from kubenear.model.labels import NO_LABELS, Labels
 from kubenear.model.network import NO_ANNOTATIONS, TopologyAnnotations
 from kubenear.model.node import Toleration
@@ -52,6 +53,8 @@ class Owner(Struct, frozen=True, cache_hash=True):
     name: str
     deployment: str = ""
     """For a ReplicaSet named after its pods' template hash, the name without the hash."""
+    group: str = ""
+    """The API group of a custom resource. Empty for Kubernetes' own kinds, whichever group they are in."""
 
     def is_other_revision(self, other: "Owner | None") -> bool:
         """Whether the two are different revisions of one Deployment."""
@@ -95,7 +98,7 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def belongs_to_node(self) -> bool:
         """A DaemonSet's pod, or a static one."""
-        return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
+        return self.owner is not None and self.owner.kind in (DAEMON_SET.kind, NODE.kind)
 
     @property
     def claims(self) -> list[str]:

@@ -14,8 +14,9 @@ from kubenear.inputs import SchedulerConfig
 from kubenear.kube.client import Client
 from kubenear.kube.watching import Watches
 from kubenear.kube.writes import Event
-from kubenear.manifests.kinds import Identity
+from kubenear.model import identity as ids
 from kubenear.model.diagnostic import counted
+from kubenear.model.identity import Identity
 from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.executor import Executor
 from kubenear.scheduler.matrix_status import MatrixStatus
@@ -26,8 +27,20 @@ from kubenear.serving.matrix_feed import MatrixFeed
 from kubenear.serving.watch_handler import WatchHandler
 
 _WATCHED = (
-    "Node Namespace Service ReplicationController ReplicaSet StatefulSet PersistentVolumeClaim PersistentVolume "
-    "StorageClass CSINode CSIDriver CSIStorageCapacity VolumeAttachment Pod"
+    ids.NODE,
+    ids.NAMESPACE,
+    ids.SERVICE,
+    ids.REPLICATION_CONTROLLER,
+    ids.REPLICA_SET,
+    ids.STATEFUL_SET,
+    ids.PERSISTENT_VOLUME_CLAIM,
+    ids.PERSISTENT_VOLUME,
+    ids.STORAGE_CLASS,
+    ids.CSI_NODE,
+    ids.CSI_DRIVER,
+    ids.CSI_STORAGE_CAPACITY,
+    ids.VOLUME_ATTACHMENT,
+    ids.POD,
 )
 _MOST_UNSETTLED = 192
 """Decisions that wait to be written grow stale, and keep a pod of higher priority waiting."""
@@ -45,7 +58,7 @@ class LeaderLoop:
         self._client, self._settings, self._feed, self._metrics = client, settings, feed, metrics
         self._core = SchedulerCore(settings.name, rules.profiles, rules.levels, settings.preemption)
         self._handler = WatchHandler(self._core.cache, self._observe)
-        kinds = [*_WATCHED.split(), *["PodDisruptionBudget"] * settings.preemption]
+        kinds = (*_WATCHED, ids.POD_DISRUPTION_BUDGET) if settings.preemption else _WATCHED
         self._watches = [Watches(client, kinds, self._handler), *filter(None, [feed.watches])]
         self._stirred = asyncio.Event()
         self.has_listed = False

@@ -12,8 +12,9 @@ from kubenear.kube.client import Client
 from kubenear.kube.listing import MATRIX_HOLDERS, Listing
 from kubenear.kube.watching import Watches
 from kubenear.kube.writes import Event
-from kubenear.manifests.kinds import Entry, Identity, Kind, display
+from kubenear.manifests.kinds import Entry, Kind
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.identity import Identity
 from kubenear.model.network import Matrix
 
 log = logging.getLogger("kubenear")
@@ -23,7 +24,7 @@ class MatrixFeed(Collector):
     def __init__(self, client: Client, fixed: Matrix | None) -> None:
         """A `fixed` matrix outranks the cluster's, which is then not read."""
         self._fixed, self.matrices = fixed, Matrices()
-        self.watches = None if fixed else Watches(client, [identity[0] for identity in SOURCES], self)
+        self.watches = None if fixed else Watches(client, [identity.kind for identity in SOURCES], self)
         self.entries: dict[Identity, Entry] = {}
         self.listener: Callable[[list[Event]], None] = lambda _: None
         """Called after each change, with the Events that it deserves."""
@@ -33,7 +34,9 @@ class MatrixFeed(Collector):
         return self._fixed or self.matrices.current
 
     def replace(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
-        self._observe({MATRIX_HOLDERS[kind.name]: next(iter(listing.entries), None) for kind, listing in listings})
+        self._observe(
+            {MATRIX_HOLDERS[kind.group_kind]: next(iter(listing.entries), None) for kind, listing in listings}
+        )
 
     def update(self, entry: Entry, deleted: bool, warnings: list[Diagnostic]) -> None:
         self._observe({entry.identity: None if deleted else entry})
@@ -57,7 +60,7 @@ class MatrixFeed(Collector):
             events.append(Event((source, self.entries[source].uid), "MatrixApplied", "LoadMatrix", note))
         elif old and not current:
             gone = next(entry for identity, entry in before.items() if identity not in self.entries)
-            note = f"distances come from labels, as {display(gone.identity)} is gone"
+            note = f"distances come from labels, as {gone.identity} is gone"
             events.append(Event((gone.identity, gone.uid), "MatrixRemoved", "LoadMatrix", note, warning=True))
         if matrices.fault != old_fault:
             events += self.fault_event()
@@ -70,6 +73,6 @@ class MatrixFeed(Collector):
         current, source = self.current, self.matrices.source
         yield GaugeMetricFamily("kubenear_matrix_valid", "0 while the matrix is broken", not self.matrices.fault)
         info = GaugeMetricFamily("kubenear_matrix_info", "The matrix in force", labels=("source", "version"))
-        kind = "file" if self._fixed else source[0] if source else "none" if current else "labels"
+        kind = "file" if self._fixed else source.kind.kind if source else "none" if current else "labels"
         info.add_metric((kind, (current and current.version) or ""), 1)
         yield info

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from kubenear.control.cache import SchedulerCache
 from kubenear.kube.listing import Listing
-from kubenear.manifests.kinds import Entry, Identity, Kind
+from kubenear.manifests.kinds import Entry, Kind
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.identity import GroupKind, Identity
 
 log = logging.getLogger("kubenear")
 
@@ -16,14 +17,16 @@ class WatchHandler:
 
     def __init__(self, cache: SchedulerCache, observe: Callable[[Identity, object, str], None]) -> None:
         self._cache, self._observe = cache, observe
-        self.forbidden: set[str] = set()
+        self.forbidden: set[GroupKind] = set()
         """The kinds that may not be listed, and can be done without."""
 
     def replace(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
         for kind, listing in listings:
-            (self.forbidden.add if listing.forbidden else self.forbidden.discard)(kind.name)
+            (self.forbidden.add if listing.forbidden else self.forbidden.discard)(kind.group_kind)
             listed = {entry.identity for entry in listing.entries}
-            for identity in [each for each in self._cache.served if each[0] == kind.name and each not in listed]:
+            for identity in [
+                each for each in self._cache.served if each.kind == kind.group_kind and each not in listed
+            ]:
                 self._pass_on(identity, None, "")
             for entry in listing.entries:
                 self._pass_on(entry.identity, entry.value, entry.version)
@@ -39,4 +42,4 @@ class WatchHandler:
         try:
             self._observe(identity, value, version)
         except Exception:  # A fault that one object brings out must not stop the watches.
-            log.exception("cannot take in %s", "/".join(filter(None, identity)))
+            log.exception("cannot take in %s", identity)

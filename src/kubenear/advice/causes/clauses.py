@@ -9,7 +9,7 @@ from kubenear.advice.causes import inter_pod, resources
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.words import agree, asked, either, names, state, values_of, where
 from kubenear.engine.framework.plugin import Stage
-from kubenear.manifests.controllers import pinned_node
+from kubenear.manifests.controllers.daemon_set import pinned_node
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import closest, counted, quoted, some
 from kubenear.model.labels import Operator, Requirement, Selector

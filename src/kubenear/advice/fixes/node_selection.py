@@ -7,6 +7,7 @@ from kubenear.advice.causes.closest_nodes import miss
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, removing, setting
 from kubenear.advice.words import asked, shown
+from kubenear.manifests.controllers.registry import is_daemon
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.affinity import NodeTerm
@@ -124,7 +125,7 @@ def _term_mends(context: FixContext, number: int, term: NodeTerm) -> Iterator[Ed
 
 def affinity(context: FixContext) -> EditOptions:
     terms, owner = context.target.before.spec.node_affinity.required or (), context.target.pod.owner
-    if not terms or (owner and owner.kind == "DaemonSet"):
+    if not terms or is_daemon(owner):
         return
     mends = [list(_term_mends(context, number, term)) for number, term in enumerate(terms)]
     yield from sorted(filter(None, mends), key=lambda edits: sum(each.cost for each in edits))[:2]

@@ -13,9 +13,8 @@ from kubenear.advice.whatif.rollout import leaving_order
 from kubenear.advice.words import shown
 from kubenear.engine.framework.plugin import Stage
 from kubenear.engine.queries.filter_failures import FilterFailures
-from kubenear.manifests.controllers import key_of
-from kubenear.manifests.kinds import display
 from kubenear.manifests.sources import read_again
+from kubenear.model.identity import NODE, Identity
 from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import CORDON, Node
 from kubenear.model.pod import Pod
@@ -30,7 +29,7 @@ def node_offers(
     for similar in [each for each in fitting if not (each.down or each.control_plane)][:4]:
         node = similar.nodes[0]
         edits = _node_edits(FilterFailures(context.engine, pod), node)
-        written = context.sources.written(("Node", "", node.name))
+        written = context.sources.written(Identity(NODE, "", node.name))
         if not (edits and written and (result := apply(written, edits)) and (read := read_again(result[0], ""))):
             continue
         changed = replace(node, labels=Labels(node.labels | read.labels), taints=read.taints, cordoned=read.cordoned)
@@ -94,11 +93,13 @@ def after_one_leaves(context: AdviceContext, pod: Pod) -> str | None:
 
 def strategy_offers(context: AdviceContext, pod: Pod) -> Iterator[Offer]:
     workload = context.sources.workload_of(pod)
-    if not (workload and workload.kind == "Deployment" and workload.rolling):
+    if not (workload and workload.rolling and workload.controller.has_scale):
         return
+    strategy = workload.controller.update_strategy
+    assert strategy is not None
     share = workload.rolling.unavailable.rounded_down(workload.replicas) + 1
-    written = context.sources.written(key_of(workload))
-    path = "spec", "strategy", "rollingUpdate", "maxUnavailable"
+    written = context.sources.written(workload.identity)
+    path = "spec", strategy.field, "rollingUpdate", "maxUnavailable"
     edit = Edit(
         f"set maxUnavailable: {share}",
         f"{workload.replicas - share} of {workload.replicas} replicas serve during a rollout",
@@ -112,4 +113,4 @@ def strategy_offers(context: AdviceContext, pod: Pod) -> Iterator[Offer]:
         and (node := after_one_leaves(context, pod))
         and (result := apply(written, [edit]))
     ):
-        yield Offer(display(key_of(workload)), [edit], result[1], node)
+        yield Offer(str(workload.identity), [edit], result[1], node)

@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.edits import Edit, Patch, apply
-from kubenear.manifests.controllers import key_of
-from kubenear.manifests.kinds import Identity, display
-from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.sources import read_again
 from kubenear.manifests.syntax.document import FieldPath, dig
+from kubenear.model.identity import POD, Identity
 from kubenear.model.labels import Labels
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.storage import Volumes
@@ -24,7 +23,7 @@ class PatchTarget:
         self, context: AdviceContext, pod: Pod, identity: Identity, written: dict[str, Any], workload: Workload | None
     ) -> None:
         self.advice, self.pod, self.workload = context, pod, workload
-        self.object, self._written = display(identity), written
+        self.object, self._written = str(identity), written
         self._root = workload.spec_path[:-1] if workload else ()
         as_read = self._read(written)
         self._admits = as_read is not None and context.sources.admitted(as_read) is not None
@@ -69,11 +68,12 @@ class PatchTarget:
 def patch_targets(context: AdviceContext, pod: Pod) -> list[PatchTarget]:
     """Its workload first. A pod of a ReplicaSet alone is not made again when the template changes."""
     sources, found = context.sources, []
-    own = sources.written(identity := ("Pod", pod.namespace, pod.name))
+    identity = Identity(POD, pod.namespace, pod.name)
+    own = sources.written(identity)
     workload = sources.workload_of(pod)
-    rolls = workload and (own is None or workload.kind not in ("ReplicaSet", "ReplicationController"))
-    if workload and rolls and (written := sources.written(key_of(workload))):
-        found.append(PatchTarget(context, pod, key_of(workload), written, workload))
+    rolls = workload and (own is None or workload.controller.applies_template_changes)
+    if workload and rolls and (written := sources.written(workload.identity)):
+        found.append(PatchTarget(context, pod, workload.identity, written, workload))
     return [*found, PatchTarget(context, pod, identity, own, None)] if own else found
 
 

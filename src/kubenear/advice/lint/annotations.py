@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.readers.annotations import NAMES, rule_names
-from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.syntax.document import FieldPath, dig, listed
 from kubenear.model.diagnostic import closest, counted, did_you_mean, quoted, some
 from kubenear.model.network import NO_ANNOTATIONS, PREFIX
@@ -99,17 +98,6 @@ def unserved(subject: Subject, has_extender: bool) -> Remarks:
         yield Remark("unserved-annotation", _place(subject, "group-size"), "the extender refuses groups", fix)
 
 
-def _at_once(workload: Workload, written: object) -> int | None:
-    """How many pods it makes before any of them runs. None if something else decides that."""
-    if workload.kind in ("Job", "CronJob"):
-        job = dig(written, workload.spec_path[:-2])
-        parallelism, completions = (dig(job, (key,)) for key in ("parallelism", "completions"))
-        return int(min(1 if parallelism is None else parallelism, completions or 1 << 31)) or None
-    if workload.one_at_a_time:
-        return 1
-    return workload.replicas if workload.kind != "DaemonSet" and dig(written, ("spec", "replicas")) else None
-
-
 def unreachable_size(subject: Subject, others: Iterable[Subject]) -> Remarks:
     rules, workload = subject.pod.network, subject.workload
     if not (rules.group_size and workload):
@@ -123,7 +111,10 @@ def unreachable_size(subject: Subject, others: Iterable[Subject]) -> Remarks:
     ]
     if any(each.faulty for each in mates):
         return
-    counts = [_at_once(each.workload, each.document.value) if each.workload else 1 for each in (subject, *mates)]
+    counts = [
+        each.workload.controller.pods_at_once(each.workload, each.document.value) if each.workload else 1
+        for each in (subject, *mates)
+    ]
     if None in counts or (total := sum(filter(None, counts))) >= rules.group_size:
         return
     size = rules.group_size
@@ -133,7 +124,7 @@ def unreachable_size(subject: Subject, others: Iterable[Subject]) -> Remarks:
             "set podManagementPolicy: Parallel",
         )
     else:
-        field = "parallelism and completions" if workload.kind in ("Job", "CronJob") else "replicas"
+        field = workload.controller.size_fields
         who = f"the workloads of group {quoted(rules.group or '')} make" if mates else f"the {workload.kind} makes"
         how, fix = (
             f"{who} only {counted(total, 'pod')} at once",

@@ -10,7 +10,6 @@ from kubenear.model.labels import is_label_key, is_subdomain
 from kubenear.model.quantity import CPU, MEMORY, Share, is_hugepages, parse_millis
 
 _Faults = Iterator[tuple[FieldPath, str, str]]
-_STRATEGIES = {"Deployment": ("strategy", "Recreate"), "DaemonSet": ("updateStrategy", "OnDelete")}
 
 
 def of_pod(subject: Subject) -> Remarks:
@@ -35,9 +34,10 @@ def _share(document: Document, path: FieldPath, capped: bool = True) -> _Faults:
 
 
 def _strategy(subject: Subject) -> _Faults:
-    if not (workload := subject.workload) or workload.kind not in _STRATEGIES:
+    workload = subject.workload
+    if workload is None or (strategy := workload.controller.update_strategy) is None:
         return
-    key, other = _STRATEGIES[workload.kind]
+    key, other = strategy.field, strategy.other_type
     kind, path = subject.at("spec", key, "type"), ("spec", key, "rollingUpdate")
     if kind not in (None, "", "RollingUpdate", other):
         yield ("spec", key, "type"), f"{quoted(str(kind))} is no strategy", f"write RollingUpdate or {other}"
@@ -45,10 +45,10 @@ def _strategy(subject: Subject) -> _Faults:
         yield path, "cannot be set with type Recreate", "remove it"
     elif rolling := workload.rolling:
         yield from _share(subject.document, (*path, "maxUnavailable"))
-        yield from _share(subject.document, (*path, "maxSurge"), capped=workload.kind == "DaemonSet")
+        yield from _share(subject.document, (*path, "maxSurge"), capped=workload.controller.one_per_node)
         if not (rolling.surge.number or rolling.unavailable.number):
             yield (*path, "maxUnavailable"), "cannot be 0 while maxSurge is 0", "raise one of them"
-        elif workload.kind == "DaemonSet" and rolling.surge.number and rolling.unavailable.number:
+        elif workload.controller.one_per_node and rolling.surge.number and rolling.unavailable.number:
             yield (*path, "maxSurge"), "cannot be set unless maxUnavailable is 0", "set maxUnavailable: 0"
 
 

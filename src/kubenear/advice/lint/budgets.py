@@ -21,7 +21,7 @@ def _most_replicas(context: AdviceContext, subject: Subject) -> int | None:
         ) in (None, workload.namespace):
             least = dig(each.value, ("spec", "minReplicas"))
             return least if isinstance(least, int) and least else None
-    return None if workload.kind in ("DaemonSet", "Job", "CronJob") else workload.replicas
+    return workload.replicas if workload.controller.has_scale else None
 
 
 def blocks_all(context: AdviceContext, budget: DisruptionBudget, subjects: list[Subject]) -> Remarks:

@@ -3,8 +3,8 @@
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.whatif.rollout import Stall, least_unavailable, limits, roll_at_once, roll_daemons, roll_deployment
-from kubenear.manifests.controllers import key_of
-from kubenear.manifests.readers.workloads import Rolling, Workload
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.readers.workloads import Rolling
 from kubenear.model.diagnostic import counted
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Progress
@@ -19,7 +19,7 @@ def settle_before_rollouts(context: AdviceContext, progress: Progress | None) ->
     """Where a file changes a workload of the cluster, its old pods are still there."""
     sources, new = context.sources, set[str]()
     for key, old in sources.superseded.items():
-        if key in sources.workloads and sources.workloads[key].kind in ("Deployment", "DaemonSet"):
+        if key in sources.workloads and sources.workloads[key].controller.update_strategy:
             new |= {pod.key for pod in context.family(sources.workloads[key]) if not pod.node}
             for pod in old:
                 context.cluster.set_pod(pod.key, pod)
@@ -29,15 +29,18 @@ def settle_before_rollouts(context: AdviceContext, progress: Progress | None) ->
 def deadlock(context: AdviceContext, subject: Subject) -> Remarks:
     """A rollout that hangs, or that ends with fewer pods running. A strategy is advised only if all then run."""
     workload = subject.workload
-    if not (workload and workload.replicas) or workload.template.node or workload.template.spec.gates:
+    if not (workload and workload.controller.update_strategy and workload.replicas):
         return
-    superseded = context.sources.superseded.get(key_of(workload))
+    if workload.template.node or workload.template.spec.gates:
+        return
+    superseded = context.sources.superseded.get(workload.identity)
     old = [pod for pod in superseded or context.family(workload) if not (pod.finished or pod.terminating)]
     if not any(pod.node for pod in old):
         return
-    if workload.kind == "DaemonSet" and workload.rolling:
-        yield from _of_daemon_set(context, workload, workload.rolling, old, is_changed=bool(superseded))
-    elif workload.kind == "Deployment" and (workload.rolling or superseded):
+    if workload.controller.one_per_node:
+        if workload.rolling:
+            yield from _of_daemon_set(context, workload, workload.rolling, old, is_changed=bool(superseded))
+    elif workload.rolling or superseded:
         yield from _of_deployment(context, subject, workload, old)
 
 

@@ -8,19 +8,22 @@ from msgspec.structs import replace
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint import annotations, api_validation, budgets, placement, rollouts, terms, values
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.manifests.kinds import KINDS, Entry
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.registry import owner_identity
+from kubenear.manifests.kinds import Entry
 from kubenear.manifests.readers.field import Keep
-from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.snapshot_fields import LINT_IGNORE
 from kubenear.manifests.syntax.document import Document, dig, field_name
 from kubenear.model.diagnostic import Diagnostic, did_you_mean, quoted
+from kubenear.model.identity import NODE, GroupKind
 from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Claim
 from kubenear.results.lint import RULES, LintFinding, LintReport
 from kubenear.results.placement import Progress
 
-_OTHER_KINDS = ("HorizontalPodAutoscaler", "KubeSchedulerConfiguration")
+_OTHER_KINDS = ("HorizontalPodAutoscaler", "KubeSchedulerConfiguration", "ConfigMap")
+"""What rules look for among the objects that do not bear on placement, whatever their API group."""
 _FIXES = {"misplaced-field": "move it there", "unknown-field": "spell it as Kubernetes does"}
 
 
@@ -28,12 +31,12 @@ def keeper() -> Keep:
     """Of the pods of one controller, one is enough."""
     seen: set[object] = set()
 
-    def keep(kind: str, value: Any) -> bool:
+    def keep(kind: GroupKind, value: Any) -> bool:
         if isinstance(value, Pod) and value.owner:
             before = len(seen)
             seen.add((value.namespace, value.owner.deployment or value.owner))
             return len(seen) > before
-        return kind in _OTHER_KINDS or (kind in KINDS and kind != "Node")
+        return kind.kind in _OTHER_KINDS if value is None else kind != NODE
 
     return keep
 
@@ -58,7 +61,7 @@ class _Linter:
         if isinstance(value, Pod) and not (value.finished or sources.workload_of(value)):
             return Subject(entry.document, value, None, entry.faulty)
         if isinstance(value, Workload) and not (
-            value.owner and (value.owner.kind, value.namespace, value.owner.name) in sources.entries
+            value.owner and owner_identity(value.owner, value.namespace) in sources.entries
         ):
             return Subject(entry.document, value.template, value, entry.faulty)
         return None

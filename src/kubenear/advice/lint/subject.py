@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
-from kubenear.manifests.readers.workloads import Workload
 from kubenear.manifests.syntax.document import Document, FieldPath, dig, listed
 from kubenear.model.affinity import PodTerm
 from kubenear.model.pod import Pod
@@ -41,7 +41,7 @@ class Subject(Struct, frozen=True):
 
     @property
     def is_daemon(self) -> bool:
-        return self.workload.kind == "DaemonSet" if self.workload else self.pod.belongs_to_node
+        return self.workload.controller.one_per_node if self.workload else self.pod.belongs_to_node
 
     def at(self, *path: str | int) -> Any:
         return dig(self.document.value, path)

@@ -76,7 +76,7 @@ class BudgetLedger:
         if status and any(pod.node for pod in pods):
             return status
         workloads = [context.workload_of(pod) for pod in pods]
-        scaled = {id(each): each.replicas for each in workloads if each and each.kind != "DaemonSet"}
+        scaled = {id(each): each.replicas for each in workloads if each and not each.controller.one_per_node}
         expected = sum(scaled.values()) + sum(id(each) not in scaled for each in workloads)
         healthy = sum(pod.key in context.cluster.pods.by_key and pod.health == "ready" for pod in pods)
         desired = must_stay(budget, expected)

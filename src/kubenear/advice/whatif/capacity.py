@@ -12,11 +12,12 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.engine.framework.plugin import Stage
 from kubenear.engine.queries.filter_failures import FilterFailures
-from kubenear.manifests.controllers import ephemeral_claims, key_of
-from kubenear.manifests.kinds import display
-from kubenear.manifests.readers.workloads import Workload
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.expansion import ephemeral_claims
+from kubenear.manifests.controllers.registry import is_daemon
 from kubenear.manifests.sources import recreated
 from kubenear.model.diagnostic import InputError
+from kubenear.model.identity import POD, Identity
 from kubenear.model.inventory import ClusterObject
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -107,9 +108,9 @@ def capacity(
 ) -> CapacityForecast:
     """Other workloads' pending pods are placed first. The subject's own are among the more."""
     cluster = context.cluster
-    if isinstance(subject, Workload) and subject.kind == "DaemonSet":
+    if isinstance(subject, Workload) and subject.controller.one_per_node:
         raise InputError(
-            "a DaemonSet has one pod on each node, and no number of replicas; `plan` says which of them fit"
+            f"a {subject.kind} has one pod on each node, and no number of replicas; `plan` says which of them fit"
         )
     own = {pod.key for pod in (context.family(subject) if isinstance(subject, Workload) else [subject])}
     context.settle((pod for pod in context.pods if pod.key not in own), progress)
@@ -125,8 +126,8 @@ def capacity(
     with cluster.trial():
         filling = replicas.fill(most, progress)
     return CapacityForecast(
-        workload=display(
-            key_of(subject) if isinstance(subject, Workload) else ("Pod", subject.namespace, subject.name)
+        workload=str(
+            subject.identity if isinstance(subject, Workload) else Identity(POD, subject.namespace, subject.name)
         ),
         placed=len(placed),
         more=filling.count,
@@ -142,8 +143,7 @@ def _growth(context: AdviceContext, replicas: _Replicas, model: Node, wanted: in
     daemons = daemons_of(context, model)
     names = tuple(
         sorted(
-            f"{pod.namespace}/{pod.owner.name if pod.owner and pod.owner.kind == 'DaemonSet' else pod.name}"
-            for pod in daemons
+            f"{pod.namespace}/{pod.owner.name if pod.owner and is_daemon(pod.owner) else pod.name}" for pod in daemons
         )
     )
 

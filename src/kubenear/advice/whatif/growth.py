@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
-from kubenear.manifests.controllers import pinned_to
+from kubenear.manifests.controllers.daemon_set import pinned_to
 from kubenear.manifests.sources import recreated
 from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import Node
@@ -26,7 +26,7 @@ def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
     made = [
         pod
         for each in sources.workloads.values()
-        if each.kind == "DaemonSet"
+        if each.controller.one_per_node
         for pod in sources.make_pods(each, allowed)[0]
     ]
     there = context.cluster.pods.by_node.get(model.name, {}).values()

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.replacing import Replacer
-from kubenear.manifests.controllers import key_of
-from kubenear.manifests.kinds import display
+from kubenear.manifests.controllers.registry import controller_of, scaling_owner
 from kubenear.manifests.sources import recreated
 from kubenear.model.diagnostic import InputError, did_you_mean, level_noun, quoted, some
 from kubenear.model.node import UNREACHABLE, Effect, Node
@@ -96,12 +95,17 @@ class Outages:
 def _title(context: AdviceContext, pod: Pod) -> str:
     assert pod.owner is not None
     if workload_of := context.workload_of(pod):
-        return display(key_of(workload_of))
-    return display(
-        ("Deployment", pod.namespace, pod.owner.deployment)
-        if pod.owner.deployment
-        else (pod.owner.kind, pod.namespace, pod.owner.name)
-    )
+        return str(workload_of.identity)
+    return str(scaling_owner(pod.owner, pod.namespace))
+
+
+def _waits_for_termination(context: AdviceContext, pod: Pod) -> bool:
+    """Whether its controller makes a replacement only when the pod is gone."""
+    workload = context.workload_of(pod)
+    controller = controller_of(pod.owner)
+    if pod.owner is None and workload:
+        controller = workload.controller
+    return bool((controller and controller.has_stable_names) or (workload and workload.awaits_termination))
 
 
 def _fail(context: AdviceContext, replacer: Replacer, pods: list[Pod]) -> None:
@@ -117,11 +121,10 @@ def _fail(context: AdviceContext, replacer: Replacer, pods: list[Pod]) -> None:
         else:
             context.cluster.set_pod(pod.key, None)
             context.cluster.set_pod(pod.key + _OLD, replace(pod, name=pod.name + _OLD, terminating=True))
-            workload_of = context.workload_of(pod)
-            kind = pod.owner.kind if pod.owner else workload_of and workload_of.kind
-            (unique if kind == "StatefulSet" or (workload_of and workload_of.awaits_termination) else replaced).append(
-                pod
-            )
+            if _waits_for_termination(context, pod):
+                unique.append(pod)
+            else:
+                replaced.append(pod)
     replacer.replace(replaced)
     for pod in unique:
         context.cluster.set_pod(pod.key + _OLD, None)

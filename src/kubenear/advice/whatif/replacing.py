@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import cause_of
 from kubenear.advice.context import AdviceContext
-from kubenear.manifests.controllers import ephemeral_claims
+from kubenear.manifests.controllers.expansion import ephemeral_claims
 from kubenear.manifests.sources import recreated
 from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from kubenear.advice.causes.pending import cause_of
 from kubenear.advice.context import AdviceContext
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
-from kubenear.manifests.controllers import ephemeral_claims, pinned_to
-from kubenear.manifests.readers.workloads import DEFAULT_ROLLING, Rolling, Workload
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.daemon_set import pinned_to
+from kubenear.manifests.controllers.expansion import ephemeral_claims
+from kubenear.manifests.readers.workloads import DEFAULT_ROLLING, Rolling
 from kubenear.manifests.sources import recreated
 from kubenear.model.labels import TEMPLATE_HASH, Labels, Operator
 from kubenear.model.pod import Pod
@@ -47,7 +49,9 @@ def limits(rolling: Rolling, replicas: int) -> tuple[int, int]:
 def _new_pods(context: AdviceContext, workload: Workload) -> list[Pod]:
     template, name = workload.template, f"{workload.name}-{_NEXT}"
     marked = replace(template, labels=Labels({**template.labels, TEMPLATE_HASH: _NEXT}))
-    replica_set = replace(workload, kind="ReplicaSet", name=name, template=marked, owner=None)
+    replica_set = replace(
+        workload, controller=workload.controller.owns or workload.controller, name=name, template=marked, owner=None
+    )
     if workload.selector:
         replica_set = replace(
             replica_set, selector=workload.selector.narrowed((TEMPLATE_HASH,), marked.labels, Operator.IN)

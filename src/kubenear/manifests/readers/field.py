@@ -11,12 +11,13 @@ import msgspec
 from kubenear.manifests.readers.known_fields import HOMES, Shape
 from kubenear.manifests.syntax.document import Document, FieldPath
 from kubenear.model.diagnostic import Diagnostic, closest, did_you_mean, quoted
+from kubenear.model.identity import GroupKind
 from kubenear.model.quantity import parse_millis
 
 T = TypeVar("T")
 S = TypeVar("S", bound=str)
 
-Keep = Callable[[str, Any], bool]
+Keep = Callable[[GroupKind, Any], bool]
 """Given an object's kind and its model value, whether to keep it as it was written."""
 
 _fingerprint = msgspec.msgpack.Encoder().encode

@@ -8,11 +8,13 @@ from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import check_key
 from kubenear.manifests.syntax.document import Document, FieldPath, field_name
 from kubenear.manifests.syntax.parsing import parse
+from kubenear.model import identity
 from kubenear.model.diagnostic import Diagnostic, Severity
+from kubenear.model.identity import Identity
 from kubenear.model.network import HOP_COUNT, Link, Matrix, plain_number
 
-CONFIG_MAP = ("ConfigMap", "kube-system", "topology-matrix")
-RESOURCE = ("TopologyMatrix", "", "default")
+CONFIG_MAP = Identity(identity.CONFIG_MAP, "kube-system", "topology-matrix")
+RESOURCE = Identity(identity.TOPOLOGY_MATRIX, "", "default")
 _KEY = "matrix.json"
 
 
@@ -100,9 +102,9 @@ def read_matrix_file(data: bytes, file: str) -> tuple[Matrix | None, list[Diagno
             reading.report(each)
         elif isinstance(each.value, dict):
             root, kind = Field(each.value, each, reading), each.value.get("kind")
-            if kind == RESOURCE[0]:
+            if kind == RESOURCE.kind.kind:
                 found.append(read_matrix(root.section("spec")))
-            elif kind == CONFIG_MAP[0] and root.section("data").has(_KEY):
+            elif kind == CONFIG_MAP.kind.kind and root.section("data").has(_KEY):
                 found.append(_from_config_map(root))
             elif kind is None and not root.has("source"):
                 found.append(read_matrix(root))

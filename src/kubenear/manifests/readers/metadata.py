@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.selectors import read_labels
+from kubenear.model.identity import REPLICA_SET, STATEFUL_SET, GroupKind, api_group, is_custom_group
 from kubenear.model.labels import TEMPLATE_HASH, Labels
 from kubenear.model.pod import Owner
 
@@ -13,7 +14,6 @@ class Header(Struct, gc=False):
 
     root: Field
     metadata: Field
-    kind: str
     namespace: str
     name: str
 
@@ -31,20 +31,29 @@ class Header(Struct, gc=False):
     def controller(self, labels: Labels) -> Owner | None:
         if "ownerReferences" not in self.metadata.value:
             return None
-        return owner_of(*found, labels) if (found := self.metadata.once("ownerReferences", _controller)) else None
+        owner = self.metadata.once("ownerReferences", _controller)
+        return _with_deployment(owner, labels) if owner else None
 
 
-def _controller(metadata: Field, key: str) -> tuple[str, str] | None:
+def _controller(metadata: Field, key: str) -> Owner | None:
     for reference in metadata.sections(key):
         if reference.flag("controller"):
-            kind, group = reference.text("kind", required=True), reference.text("apiVersion").rpartition("/")[0]
+            kind = reference.text("kind", required=True)
+            group = api_group(reference.text("apiVersion"))
             # Another group's StatefulSet is not the one whose selector kube-scheduler reads.
-            foreign = kind in ("ReplicaSet", "StatefulSet") and group not in ("", "apps")
-            return f"{kind}.{group}" if foreign else kind, reference.text("name", required=True)
+            if kind in (REPLICA_SET.kind, STATEFUL_SET.kind) and group not in ("", REPLICA_SET.group):
+                kind = f"{kind}.{group}"
+            return Owner(kind, reference.text("name", required=True), group=group if is_custom_group(group) else "")
     return None
 
 
-def owner_of(kind: str, name: str, labels: Labels) -> Owner:
-    suffix = f"-{labels.get(TEMPLATE_HASH, '')}"
-    revision = kind == "ReplicaSet" and len(suffix) > 1 and name.endswith(suffix)
-    return Owner(kind, name, name.removesuffix(suffix) if revision else "")
+def owner_of(kind: GroupKind, name: str, labels: Labels) -> Owner:
+    """The owner of a pod with these labels, as it would be read from the pod's ownerReferences."""
+    return _with_deployment(Owner(kind.kind, name, group=kind.group if is_custom_group(kind.group) else ""), labels)
+
+
+def _with_deployment(owner: Owner, labels: Labels) -> Owner:
+    template_hash = labels.get(TEMPLATE_HASH)
+    if template_hash and owner.kind == REPLICA_SET.kind and owner.name.endswith(f"-{template_hash}"):
+        return Owner(owner.kind, owner.name, owner.name.removesuffix(f"-{template_hash}"))
+    return owner

@@ -8,6 +8,7 @@ from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.pods import PREEMPTION_POLICIES
 from kubenear.manifests.readers.selectors import read_labels, read_selector
+from kubenear.model.identity import SERVICE
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
 from kubenear.model.node import Toleration
@@ -73,7 +74,7 @@ def read_namespace(header: Header) -> Namespace:
 
 def read_service(header: Header) -> SpreadSelector:
     selector = Selector.of(read_labels(header.root.section("spec"), "selector"))
-    return SpreadSelector("Service", header.namespace, header.name, selector)
+    return SpreadSelector(SERVICE.kind, header.namespace, header.name, selector)
 
 
 def _budget_status(status: Field, allowed: int) -> BudgetStatus | None:

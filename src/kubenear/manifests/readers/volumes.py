@@ -7,6 +7,7 @@ from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import read_node_terms, read_selector
 from kubenear.model.affinity import NodeTerm
+from kubenear.model.identity import POD
 from kubenear.model.labels import Operator, Requirement
 from kubenear.model.quantity import scheduler_units
 from kubenear.model.storage import (
@@ -111,7 +112,7 @@ def read_claim(header: Header) -> Claim:
         lost=header.root.section("status").text("phase") == "Lost",
         deleting=header.deleting,
         uid=header.metadata.text("uid"),
-        owner_pod=owner.name if owner and owner.kind == "Pod" else "",
+        owner_pod=owner.name if owner and owner.kind == POD.kind else "",
     )
 
 

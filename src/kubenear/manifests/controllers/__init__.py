@@ -1,0 +1,1 @@
+"""What Kubernetes' controllers do with each workload kind: one `Controller` for each, listed in `registry`."""

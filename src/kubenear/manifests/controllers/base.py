@@ -1,0 +1,242 @@
+"""A workload, and the interface of the controller that makes its pods."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubenear.manifests.readers import known_fields
+from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.metadata import Header, owner_of
+from kubenear.manifests.readers.pods import read_template
+from kubenear.manifests.readers.selectors import read_selector
+from kubenear.manifests.readers.volumes import read_claim_template
+from kubenear.manifests.readers.workloads import (
+    Rolling,
+    UpdateStrategy,
+    read_rolling,
+    template_fingerprint,
+    warn_of_misplaced_annotations,
+)
+from kubenear.manifests.syntax.document import FieldPath, dig
+from kubenear.manifests.syntax.limits import MOST_PODS
+from kubenear.model.identity import GroupKind, Identity
+from kubenear.model.inventory import SpreadSelector
+from kubenear.model.labels import NO_LABELS, TEMPLATE_HASH, Labels, Selector
+from kubenear.model.pod import Owner, Pod, PodSpec
+from kubenear.model.storage import Claim
+
+REVISION_HASH = "controller-revision-hash"
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+class Workload(Struct, frozen=True, kw_only=True):
+    controller: "Controller"
+    namespace: str
+    name: str
+    replicas: int
+    """How many pods it should have now. For a kind with one pod on each node, only 0 has a meaning."""
+    selector: Selector | None
+    template: Pod
+    spec_path: FieldPath
+    """Where the template's spec is in the object."""
+    fingerprint: int
+    """A checksum of the parts of the template that `template` leaves out."""
+    owner: Owner | None
+    first_ordinal: int = 0
+    claim_templates: tuple[Claim, ...] = ()
+    indexed: bool = False
+    fingerprint_mask: int = -1
+    """The bits of the fingerprint that are known. A snapshot keeps only some."""
+    rolling: Rolling | None = None
+    """None unless its controller has an update strategy, and the type is RollingUpdate."""
+    one_at_a_time: bool = False
+    """It makes each pod only when the one before is ready."""
+    awaits_termination: bool = False
+    """Its spec asks that a pod be replaced only when it has really stopped."""
+
+    @property
+    def kind(self) -> str:
+        """The kind's name, for messages. To tell kinds apart, ask `controller`."""
+        return self.controller.kind.kind
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.controller.kind, self.namespace, self.name)
+
+    @property
+    def spread_selector(self) -> SpreadSelector | None:
+        if self.controller.spreads_by_default and self.selector:
+            return SpreadSelector(self.kind, self.namespace, self.name, self.selector)
+        return None
+
+    @property
+    def made_up_hash(self) -> str:
+        """Stands in for a hash or uid that a controller would choose. It can equal no real one."""
+        return f"new{zlib.crc32(f'{self.kind}/{self.name}'.encode()):08x}"
+
+    def has_same_template(self, other: "Workload") -> bool:
+        """Whether the two make the same pods, apart from the labels that controllers add."""
+        known_bits = self.fingerprint_mask & other.fingerprint_mask
+        if self.fingerprint & known_bits != other.fingerprint & known_bits:
+            return False
+        return self._template_as_written() == other._template_as_written()
+
+    def _template_as_written(self) -> Pod:
+        labels = {key: value for key, value in self.template.labels.items() if not self.controller.adds_label(key)}
+        return replace(self.template, labels=Labels(labels))
+
+
+class PodNames(Struct):
+    """The names that new pods must avoid, each with its namespace."""
+
+    taken: set[tuple[str, str]]
+    reserved: set[tuple[str, str]] = set()
+    """Names that a controller with stable names will need."""
+
+    def free(self, workload: Workload) -> Iterator[str]:
+        """`WORKLOAD-0`, `WORKLOAD-1` and so on, without those that are taken or reserved."""
+        for number in count():
+            name = f"{workload.name}-{number}"
+            if (workload.namespace, name) not in self.taken and (workload.namespace, name) not in self.reserved:
+                yield name
+
+
+class Reconciliation(Struct, kw_only=True):
+    """What a controller sees when it is asked for one workload's pods, and where it adds other objects."""
+
+    living: list[Pod]
+    """The workload's pods that have neither finished nor begun to terminate."""
+    children: list[Workload]
+    """The workloads that it owns."""
+    template_changed: bool
+    """A file changes the template that the cluster has, so the old pods have been left out."""
+    names: PodNames
+    admit: Callable[[Pod], Pod]
+    daemon_nodes: Callable[[PodSpec], list[str]]
+    """The nodes on which a DaemonSet would put such a pod."""
+    claims: list[Claim]
+    spread_selectors: list[SpreadSelector]
+
+    @property
+    def revision(self) -> str | None:
+        """The controller-revision-hash of the last living pod."""
+        return self.living[-1].labels.get(REVISION_HASH) if self.living else None
+
+
+class Controller:
+    """All that kubenear knows of one workload kind. The defaults are those of a kind that keeps N identical pods."""
+
+    kind: GroupKind
+    version: str = "v1"
+    plural: str
+    short_name: str
+    """As kubectl takes it."""
+    owns: "Controller | None" = None
+    """The controller of the workloads through which it makes its pods, if it does not own them itself."""
+    scales_children = False
+    """It sets the replicas of the workloads that it owns, so their pods are counted as its own."""
+    has_scale = True
+    """`spec.replicas` says how many pods it has."""
+    size_fields = "replicas"
+    """What a user raises to get more pods at once."""
+    one_per_node = False
+    has_stable_names = False
+    """A replacement takes the name of the lost pod, so it is made only when that pod is gone."""
+    applies_template_changes = True
+    """False if its pods stay as they are when the template changes."""
+    update_strategy: UpdateStrategy | None = None
+    """None if kubenear does not simulate its rollouts."""
+    spreads_by_default = False
+    """kube-scheduler's default topology spread uses its selector."""
+
+    def read(self, header: Header) -> Workload:
+        reading = header.root.reading
+        errors = reading.errors
+        root, idle = self._spec_holder(header)
+        spec = root.section("spec", known_fields.WORKLOAD_SPEC)
+        template = read_template(spec, header.namespace)
+        fingerprint = template_fingerprint(spec) if reading.errors == errors else 0
+        warn_of_misplaced_annotations(header)
+        replicas = self._read_replicas(root, spec)
+        return Workload(
+            controller=self,
+            namespace=header.namespace,
+            name=header.name,
+            replicas=0 if idle else replicas,
+            selector=self._read_selector(spec, template, errors),
+            template=template,
+            spec_path=(*spec.path, "template", "spec"),
+            fingerprint=fingerprint,
+            owner=header.controller(NO_LABELS),
+            first_ordinal=spec.section("ordinals").integer("start", 0),
+            claim_templates=tuple(map(read_claim_template, spec.sections("volumeClaimTemplates"))),
+            indexed=spec.text("completionMode") == "Indexed",
+            rolling=read_rolling(spec, self.update_strategy) if self.update_strategy else None,
+            one_at_a_time=self._is_ordered(spec),
+            awaits_termination=spec.value.get("podReplacementPolicy") == "Failed" or spec.has("podFailurePolicy"),
+        )
+
+    def missing_pods(self, workload: Workload, state: Reconciliation) -> Iterable[Pod]:
+        """The admitted pods that it would make now. `state.admit` may raise RejectedError."""
+        missing = workload.replicas - len(state.living)
+        if missing <= 0:
+            return
+        pod = state.admit(self._new_pod(workload, state))
+        for index, name in enumerate(islice(state.names.free(workload), missing)):
+            labels = Labels(pod.labels | {_COMPLETION_INDEX: str(index)}) if workload.indexed else pod.labels
+            yield replace(pod, name=name, labels=labels)
+
+    def stable_names(self, workload: Workload) -> list[str]:
+        """The names that its pods must have, and that no other workload's pod may take."""
+        return []
+
+    def pods_at_once(self, workload: Workload, written: object) -> int | None:
+        """How many pods it makes before any runs, going by the object as written. None if that does not say."""
+        if workload.one_at_a_time:
+            return 1
+        return workload.replicas if self.has_scale and dig(written, ("spec", "replicas")) else None
+
+    def adoption_selector(self, workload: Workload) -> Selector | None:
+        """Which pods without an owner count as the workload's."""
+        return workload.selector
+
+    def adds_label(self, key: str) -> bool:
+        """Whether Kubernetes, and not the author, puts this label in a template."""
+        return key == TEMPLATE_HASH
+
+    def planned_child(self, workload: Workload) -> Workload | None:
+        """The workload that the pods of `missing_pods` name as their owner, if it has this workload's own name."""
+        return None
+
+    def parent_name(self, child: Owner) -> str:
+        """The name of the workload of this kind that would own `child`, for when `child` is not in the input."""
+        return ""
+
+    def _new_pod(self, workload: Workload, state: Reconciliation) -> Pod:
+        """One more replica, without its name and before admission."""
+        template = workload.template
+        return replace(template, owner=owner_of(self.kind, workload.name, template.labels))
+
+    def _spec_holder(self, header: Header) -> tuple[Field, bool]:
+        """The mapping whose `spec` has the pod template, and whether the workload is idle, and so wants no pods."""
+        return header.root, header.deleting
+
+    def _read_replicas(self, root: Field, spec: Field) -> int:
+        return spec.integer("replicas", 1, high=MOST_PODS)
+
+    def _read_selector(self, spec: Field, template: Pod, errors: int) -> Selector | None:
+        """`errors` is how many the reading had before this object. A faulty template is not compared."""
+        selector = read_selector(spec, "selector")
+        if selector is None:
+            message = "is missing, so the API server would reject this; the template's labels stand in for it"
+            spec.warn(message, "selector", code="invalid-field")
+            return Selector.of(template.labels)
+        if spec.reading.errors == errors and not selector.matches(template.labels):
+            spec.error("does not match the labels of the template", "selector")
+        return selector
+
+    def _is_ordered(self, spec: Field) -> bool:
+        return False
