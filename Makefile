@@ -3,6 +3,7 @@ BIN := .venv/bin
 SEED ?= 1000
 SCENARIOS ?= 2000
 SEEDS ?= 5
+WORKERS ?= auto
 
 .PHONY: demo test lint format fuzz faults netbox bench
 
@@ -11,8 +12,9 @@ demo: .venv/.installed
 	@echo
 	$(BIN)/kubenear explain quotes-0 -f examples/cluster.yaml -f examples/near-a-rack.yaml --matrix examples/matrix/matrix.json
 
+# Each worker starts a control plane, hence the cap. A few tests take most of the time, so an idle worker steals.
 test: .venv/.developing
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=4 --dist=worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ settings.load_profile("repeatable")
 
 ROOT = Path(__file__).parent.parent
 MISSING = pytest.StashKey[str]()
+"""Why there is no control plane."""
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +29,7 @@ def _no_cluster_by_accident(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def _shared_plane(request):
+    """One for each process, so parallel workers share nothing."""
     try:
         plane = ControlPlane()
     except NoControlPlaneError as error:
@@ -44,6 +46,18 @@ def plane(_shared_plane):
     """The real etcd and API server, emptied afterwards."""
     yield _shared_plane
     _shared_plane.clear()
+
+
+def pytest_sessionfinish(session):
+    """A parallel worker prints no summary, so it passes the reason to the process that does."""
+    if MISSING in session.config.stash and hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["no_control_plane"] = session.config.stash[MISSING]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    if reason := getattr(node, "workeroutput", {}).get("no_control_plane"):
+        node.config.stash[MISSING] = reason
 
 
 def pytest_terminal_summary(terminalreporter, config):

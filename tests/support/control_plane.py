@@ -1,5 +1,6 @@
 """A real etcd and kube-apiserver on loopback, and the other components on request. There is no kubelet."""
 
+import fcntl
 import http.client
 import json
 import os
@@ -35,12 +36,8 @@ def binaries():
     prefix = Path.home() / ".cache" / f"k8s-{VERSION}"
     given = os.environ.get("KUBEBUILDER_ASSETS")
     directory = Path(given) if given else prefix / "bin"
-    if not given and not all((directory / each).exists() for each in PROGRAMS) and shutil.which("micromamba"):
-        packages = [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm"]
-        command = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            raise NoControlPlaneError(f"micromamba could not install Kubernetes {VERSION}: {done.stderr[-500:]}")
+    if not given and shutil.which("micromamba"):
+        _install_once(prefix)
     if missing := [each for each in PROGRAMS if not (directory / each).exists()]:
         raise NoControlPlaneError(
             f"{', '.join(missing)} not found. Put micromamba on the PATH, or point KUBEBUILDER_ASSETS "
@@ -49,8 +46,29 @@ def binaries():
     return directory
 
 
+def _install_once(prefix):
+    """Even the check is under the lock, since another worker's installation may be half done."""
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if all((prefix / "bin" / each).exists() for each in PROGRAMS):
+            return
+        packages = [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm"]
+        command = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise NoControlPlaneError(f"micromamba could not install Kubernetes {VERSION}: {done.stderr[-500:]}")
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A port for a server that is about to start, which no other worker is given meanwhile.
+
+    Closing the accepted end of a connection first leaves the port in TIME_WAIT for a minute. The kernel does not hand
+    such a port out, but a server that sets SO_REUSEADDR, as all of ours do, can ask for it by number.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        accepted.close()
         return listener.getsockname()[1]
 
 
