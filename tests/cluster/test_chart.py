@@ -1,11 +1,14 @@
 """The Helm chart, on a real API server."""
 
 import json
+from itertools import product
 
 import pytest
 import yaml
 
 from kubenear.cli.main import main
+from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
+from kubenear.model.identity import NODE, POD
 from tests.conftest import ROOT
 from tests.support.live import CHART
 from tests.support.objects import make
@@ -15,6 +18,12 @@ EVERYTHING = {
     "levels": ["example.com/block", "node.topology/rack"],
     "scheduler": {"name": "other", "preemption": False, "profiles": [{"schedulerName": "other"}]},
     "extender": {"enabled": True, "tlsSecret": "certificates"},
+}
+RIGHTS_ON_KINDS_THAT_ARE_NOT_READ = {
+    ("ClusterRole", "events.k8s.io", "events", "create"),
+    ("Role", "coordination.k8s.io", "leases", "create"),
+    ("Role", "coordination.k8s.io", "leases", "get", "kubenear"),
+    ("Role", "coordination.k8s.io", "leases", "update", "kubenear"),
 }
 
 
@@ -57,9 +66,48 @@ def test_it_installs_upgrades_rolls_back_and_its_pods_meet_the_restricted_standa
         plane.kubectl("delete", "-f", CHART / "crds")
 
 
-def test_the_plain_manifest_grants_the_same_rights_as_the_chart(plane):
-    rendered = yaml.safe_load_all(plane.helm("template", "kubenear", CHART))
-    assert rights(rendered) == rights(yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
+def rights_to_watch(kinds):
+    """A kind of which one namespaced object is read needs only a Role that names that object."""
+    needed = set()
+    for kind, verb in product(kinds, ("list", "watch")):
+        if kind.only and kind.namespaced:
+            needed.add(("Role", kind.group_kind.group, kind.plural, verb, kind.only.name))
+        else:
+            needed.add(("ClusterRole", kind.group_kind.group, kind.plural, verb))
+    return needed
+
+
+def rights_of_run(preemption=True, dry_run=False):
+    kinds = watched_kinds(Watched.ALWAYS) + watched_kinds(Watched.FOR_MATRIX)
+    if preemption:
+        kinds += watched_kinds(Watched.FOR_PREEMPTION)
+    if dry_run:
+        return rights_to_watch(kinds)
+    to_write = {
+        ("ClusterRole", kind.group_kind.group, f"{kind.plural}/{right.subresource}".rstrip("/"), right.verb)
+        for kind in KINDS.values()
+        for right in kind.write_rights
+        if preemption or not right.for_preemption
+    }
+    return rights_to_watch(kinds) | to_write | RIGHTS_ON_KINDS_THAT_ARE_NOT_READ
+
+
+@pytest.mark.parametrize("preemption", [True, False])
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_the_chart_grants_run_just_the_rights_that_the_kinds_declare(plane, preemption, dry_run):
+    values = f"--set-json=scheduler={json.dumps({'preemption': preemption, 'dryRun': dry_run})}"
+    rendered = yaml.safe_load_all(plane.helm("template", "kubenear", CHART, values))
+    assert rights(rendered) == rights_of_run(preemption, dry_run)
+
+
+def test_the_plain_manifest_grants_run_just_the_rights_that_the_kinds_declare():
+    assert rights(yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text())) == rights_of_run()
+
+
+def test_the_chart_lets_the_extender_watch_nodes_pods_and_the_matrix_and_retry_pods(plane):
+    rendered = plane.helm("template", "kubenear", CHART, "--set=scheduler.enabled=false,extender.enabled=true")
+    to_watch = rights_to_watch([KINDS[NODE], KINDS[POD], *watched_kinds(Watched.FOR_MATRIX)])
+    assert rights(yaml.safe_load_all(rendered)) == to_watch | {("ClusterRole", "", "pods/status", "patch")}
 
 
 def test_the_plain_definition_is_the_charts():

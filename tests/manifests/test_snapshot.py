@@ -4,24 +4,89 @@ import copy
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.registry import CONTROLLERS
 from kubenear.manifests.from_server import ServedReader
-from kubenear.manifests.kinds import find_kind
-from kubenear.manifests.snapshot_fields import essentials
+from kubenear.manifests.kinds import KINDS, find_kind
+from kubenear.manifests.readers.field import Reading
+from kubenear.manifests.snapshot import Recorder, read_snapshot
+from kubenear.manifests.syntax.document import Document
 from tests.conftest import ROOT
-from tests.support.objects import node
+from tests.support.objects import config_map, make, matrix, node, taint, workload
 from tests.support.offline import read
 from tests.support.scenarios import Scenario
 
 HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot", "formatVersion": 1}
+ROLLING = {"rollingUpdate": {"maxSurge": 3, "maxUnavailable": "10%"}}
+JOB_FIELDS = {
+    "parallelism": 4,
+    "completions": 6,
+    "completionMode": "Indexed",
+    "suspend": True,
+    "podReplacementPolicy": "Failed",
+    "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
+}
+SPEC_FIELDS = {
+    "ReplicationController": {"replicas": 3, "selector": {"app": "w"}},
+    "ReplicaSet": {"replicas": 3},
+    "Deployment": {"replicas": 3, "strategy": ROLLING},
+    "DaemonSet": {"updateStrategy": ROLLING},
+    "StatefulSet": {
+        "replicas": 3,
+        "ordinals": {"start": 2},
+        "podManagementPolicy": "Parallel",
+        "volumeClaimTemplates": [
+            {
+                "metadata": {"name": "data"},
+                "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+            }
+        ],
+    },
+    "Job": JOB_FIELDS,
+    "CronJob": JOB_FIELDS,
+}
+JOB_STATUSES = ({}, {"succeeded": 3}, {"conditions": [{"type": "Complete", "status": "True"}]})
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
-def test_pruning_changes_nothing_that_is_read(first):
-    for each in (each for seed in range(first, first + 100) for each in Scenario(seed).objects):
-        kind = find_kind(each["kind"])
-        pruned = essentials(kind.group_kind, copy.deepcopy(each))
-        assert ServedReader().read(kind, pruned)[0].value == ServedReader().read(kind, each)[0].value
+def random_objects(seed):
+    """A scenario, with a workload of each kind and the kinds that scenarios lack."""
+    scenario = Scenario(seed)
+    dice = scenario.dice
+    yield from scenario.objects
+    for name in (controller.kind.kind for controller in CONTROLLERS):
+        fields = {key: value for key, value in SPEC_FIELDS[name].items() if dice.chance(0.5)}
+        made = workload(name, "w", dice.choice(scenario.subjects), **fields)
+        yield made | {"status": dice.choice(JOB_STATUSES) if name == "Job" else {}}
+    amounts = {"min": {"cpu": "1"}, "max": {"cpu": "4"}, "default": {"cpu": "3"}, "defaultRequest": {"cpu": "2"}}
+    limit = {key: amounts[key] for key in dice.several(amounts, 1, 4)}
+    yield make("LimitRange", "defaults", spec={"limits": [{"type": "Container", **limit}]})
+    scheduling = {"nodeSelector": {"disk": "ssd"}, "tolerations": [taint("sandbox", "yes")]}
+    yield make("RuntimeClass", "sandbox", handler="s", overhead={"podFixed": {"cpu": "1"}}, scheduling=scheduling)
+    yield make("TopologyMatrix", "default", spec=matrix(("r1", "r2", seed)))
+    yield config_map(matrix(("r1", "r2", seed)))
+
+
+def saved_and_read_again(kind, obj):
+    recorder = Recorder()
+    entry, _ = recorder.read(kind, copy.deepcopy(obj))
+    snapshot = json.loads(recorder.snapshot([entry], [], "now"))
+    return next((each.value for each in read_snapshot(Document(snapshot), Reading())), None)
+
+
+def test_a_snapshot_changes_nothing_that_is_read_of_any_kind():
+    met = set()
+    for seed in range(200):
+        for obj in random_objects(seed):
+            kind = find_kind(obj["kind"])
+            served, saved = ServedReader().read(kind, obj)[0].value, saved_and_read_again(kind, obj)
+            if isinstance(served, Workload):
+                mask = saved.fingerprint_mask
+                served = replace(served, fingerprint=served.fingerprint & mask, fingerprint_mask=mask)
+            assert saved == served
+            met.add(kind.group_kind)
+    assert met == KINDS.keys()
 
 
 def test_format_1_opens_whole(kubenear):

@@ -13,6 +13,7 @@ from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube import writes
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.watching import Watches
+from kubenear.manifests.kinds import KINDS
 from kubenear.model.diagnostic import ClusterError, InputError, counted
 from kubenear.model.identity import NODE, POD, Identity
 from kubenear.model.pod import Pod
@@ -68,7 +69,7 @@ class _Service:
     def __init__(self, client: Client, rules: SchedulerConfig, certified: bool) -> None:
         self._client, self._keeper = client, ExtenderCore(rules.levels)
         self._feed, self.registry = MatrixFeed(client, rules.matrix), CollectorRegistry()
-        own = Watches(client, [NODE, POD], WatchHandler(self._keeper.cache, self._observe))
+        own = Watches(client, [KINDS[NODE], KINDS[POD]], WatchHandler(self._keeper.cache, self._observe))
         self._watches = [*filter(None, [self._feed.watches]), own]
         self._listed = self._warned = False
         self.verbs = Verbs(self._keeper, self.unready, self.registry, certified)

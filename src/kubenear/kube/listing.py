@@ -1,17 +1,17 @@
 """The objects of one kind, or of the whole cluster, at one moment."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kubenear.kube.client import Client, StatusError, connect, root_of
-from kubenear.manifests.from_server import ServedReader, unreadable_kinds, unreadable_matrix
-from kubenear.manifests.kinds import KINDS, Entry, Kind
-from kubenear.manifests.readers import matrix
+from kubenear.manifests.entries import Entry
+from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
+from kubenear.manifests.kinds import KINDS, Kind
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.identity import NODE, POD, POD_DISRUPTION_BUDGET, TOPOLOGY_MATRIX, GroupKind
+from kubenear.model.identity import GroupKind
 from kubenear.results.placement import Progress
 
-MATRIX_HOLDERS = {identity.kind: identity for identity in (matrix.RESOURCE, matrix.CONFIG_MAP)}
 _PAGE = "500"
 
 
@@ -27,28 +27,52 @@ class Listing:
 def collection(kind: Kind) -> tuple[str, dict[str, str]]:
     """The path and the query that select what kubenear needs of a kind."""
     root = root_of(kind.api_version)
-    if holder := MATRIX_HOLDERS.get(kind.group_kind):
-        scope = f"/namespaces/{holder.namespace}" if holder.namespace else ""
-        return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={holder.name}"}
-    # A group's members that have succeeded tell the rest not to wait for them.
-    return f"{root}/{kind.plural}", {"fieldSelector": "status.phase!=Failed"} if kind.group_kind == POD else {}
+    if kind.only:
+        scope = f"/namespaces/{kind.only.namespace}" if kind.namespaced else ""
+        return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={kind.only.name}"}
+    return f"{root}/{kind.plural}", {"fieldSelector": kind.field_selector} if kind.field_selector else {}
 
 
 async def list_kind(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None = None) -> Listing:
-    """A kind that the server lacks has no objects. A matrix that may not be read becomes a faulty one."""
+    """Raises ClusterError, but not for an optional kind that is missing or forbidden."""
     try:
-        if kind.group_kind == TOPOLOGY_MATRIX:
-            # Anyone may ask whether the resource exists, while listing it gives 403 before it gives 404.
-            await client.call("GET", f"/apis/{kind.api_version}")
         return await _pages(client, kind, reader, progress)
     except StatusError as error:
-        if error.status == 404 and kind.api_version != "v1":
-            return Listing()
-        if error.status == 403 and kind.group_kind == POD_DISRUPTION_BUDGET:
-            return Listing(forbidden=True)
-        if error.status != 403 or (holder := MATRIX_HOLDERS.get(kind.group_kind)) is None:
+        return await listing_after_refusal(client, kind, error)
+
+
+async def list_kinds(
+    client: Client, kinds: Iterable[Kind], reader: ServedReader, progress: Progress | None = None
+) -> list[tuple[Kind, Listing]]:
+    """List the kinds side by side. If several fail, the error is that of the first in `kinds`."""
+    kinds = list(kinds)
+    lists = [list_kind(client, kind, reader, progress) for kind in kinds]
+    listings = []
+    for kind, outcome in zip(kinds, await asyncio.gather(*lists, return_exceptions=True), strict=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        listings.append((kind, outcome))
+    return listings
+
+
+async def listing_after_refusal(client: Client, kind: Kind, error: StatusError) -> Listing:
+    """An optional kind that the server lacks has no objects, and a forbidden one is marked. All else is raised."""
+    if not kind.optional or error.status not in (403, 404):
+        raise error
+    if error.status == 404 or not await _is_served(client, kind):
+        return Listing()
+    return Listing(stand_ins(kind), forbidden=True)
+
+
+async def _is_served(client: Client, kind: Kind) -> bool:
+    """Ask discovery, which is open to every user. A list answers 403 even for a kind that does not exist."""
+    try:
+        discovery = await client.call("GET", root_of(kind.api_version))
+    except StatusError as error:
+        if error.status not in (403, 404):
             raise
-        return Listing([unreadable_matrix(holder)], forbidden=True)
+        return error.status == 403
+    return any(resource["name"] == kind.plural for resource in discovery.get("resources") or ())
 
 
 async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None) -> Listing:
@@ -60,12 +84,13 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
         except StatusError as error:
             if error.status != 410 or "continue" not in paging:
                 raise
-            # The pages took so long that their moment has expired. One reply cannot.
+            # The continue token has expired. A list without pages needs none.
             listing, paging = Listing(), {}
             continue
         for item in page.get("items") or ():
             entry, warnings = reader.read(kind, item)
-            listing.entries += [entry] if entry and entry.value is not None else []
+            if entry and entry.value is not None:
+                listing.entries.append(entry)
             listing.warnings += warnings
         metadata = page.get("metadata") or {}
         if not metadata.get("continue"):
@@ -79,23 +104,13 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
 async def list_cluster(
     kubeconfig: str | None, context: str | None, progress: Progress | None, reader: ServedReader | None = None
 ) -> tuple[Listing, str, list[GroupKind]]:
-    """Everything that bears on placement, the context's namespace, and the kinds that may not be listed.
-
-    Only nodes and pods must be readable.
-    """
-    whole, reader = Listing(), reader or ServedReader()
+    """Everything that bears on placement, the context's namespace, and the optional kinds that may not be listed."""
     async with connect(kubeconfig, context) as client:
-        lists = [list_kind(client, kind, reader, progress) for kind in KINDS.values()]
-        outcomes = await asyncio.gather(*lists, return_exceptions=True)
-    forbidden = []
-    for kind, outcome in zip(KINDS.values(), outcomes, strict=True):
-        if isinstance(outcome, Listing):
-            whole.entries += outcome.entries
-            whole.warnings += outcome.warnings
-            forbidden += [kind.group_kind] * outcome.forbidden
-        elif isinstance(outcome, StatusError) and outcome.status == 403 and kind.group_kind not in (NODE, POD):
-            forbidden.append(kind.group_kind)
-        else:
-            raise outcome
+        listings = await list_kinds(client, KINDS.values(), reader or ServedReader(), progress)
+    whole = Listing()
+    for _, listing in listings:
+        whole.entries += listing.entries
+        whole.warnings += listing.warnings
+    forbidden = [kind.group_kind for kind, listing in listings if listing.forbidden]
     whole.warnings += unreadable_kinds(forbidden)
     return whole, client.credentials.namespace, forbidden

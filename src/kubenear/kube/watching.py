@@ -14,9 +14,10 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
-from kubenear.kube.listing import Listing, collection, list_kind
+from kubenear.kube.listing import Listing, collection, list_kind, list_kinds
+from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader
-from kubenear.manifests.kinds import KINDS, Entry, Kind
+from kubenear.manifests.kinds import Kind
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import GroupKind
 
@@ -36,9 +37,9 @@ class Observer(Protocol):
 
 
 class Watches:
-    def __init__(self, client: Client, kinds: Iterable[GroupKind], observer: Observer) -> None:
+    def __init__(self, client: Client, kinds: Iterable[Kind], observer: Observer) -> None:
         self._client, self._observer, self._reader = client, observer, ServedReader()
-        self._kinds = [KINDS[kind] for kind in kinds]
+        self._kinds = list(kinds)
         self._versions: dict[GroupKind, str | None] = {}
         self._good_until = {kind.plural: -math.inf for kind in self._kinds}
         self.fresh_until = -math.inf
@@ -50,13 +51,7 @@ class Watches:
 
     async def start(self) -> None:
         """Raises ClusterError if a list fails."""
-        lists = (list_kind(self._client, kind, self._reader) for kind in self._kinds)
-        listings = []
-        for kind, outcome in zip(self._kinds, await asyncio.gather(*lists, return_exceptions=True), strict=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
-            listings.append((kind, outcome))
-        self._take(listings)
+        self._take(await list_kinds(self._client, self._kinds, self._reader))
 
     async def follow(self) -> None:
         """Runs until it is cancelled."""

@@ -10,7 +10,7 @@ from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import controller_of
-from kubenear.manifests.kinds import Entry, read_object
+from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kubenear.manifests.kinds import KINDS, Entry, Kind, read_object
+from kubenear.manifests.entries import Entry, read_object
+from kubenear.manifests.kinds import KINDS, Kind, Watched
 from kubenear.manifests.readers.field import Keep, Reading
-from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import POD, GroupKind, Identity
@@ -43,14 +43,17 @@ class ServedReader:
         return entry, [replace(each, severity="warning") for each in errors]
 
 
-def unreadable_matrix(holder: Identity) -> Entry:
-    fault = f"kubenear may not list {holder}, so it cannot tell whether there is a distance matrix"
-    return Entry(holder, Matrix(fault=fault), Document(None), faulty=True)
+def stand_ins(forbidden: Kind) -> list[Entry]:
+    """What takes the place of the objects of a forbidden kind: a faulty matrix if it may hold one, else nothing."""
+    if forbidden.watched is not Watched.FOR_MATRIX or forbidden.only is None:
+        return []
+    fault = f"kubenear may not list {forbidden.only}, so it cannot tell whether there is a distance matrix"
+    return [Entry(forbidden.only, Matrix(fault=fault), Document(None), faulty=True)]
 
 
 def unreadable_kinds(kinds: list[GroupKind]) -> list[Diagnostic]:
-    """A matrix that may not be read speaks for itself."""
-    plurals = [KINDS[kind].plural for kind in kinds if kind not in (RESOURCE.kind, CONFIG_MAP.kind)]
+    """A warning that names the forbidden kinds, apart from those whose stand-in reports the fault itself."""
+    plurals = [KINDS[kind].plural for kind in kinds if not stand_ins(KINDS[kind])]
     message = f"you may not list {', '.join(plurals)}; the answer takes it that there are none"
     return [Diagnostic("warning", message)] if plurals else []
 

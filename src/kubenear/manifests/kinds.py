@@ -1,33 +1,62 @@
-"""The kinds that bear on placement, and the step from a parsed object to a model value."""
+"""The kinds that bear on placement. Each says how it is read, listed, watched and saved, and which rights it needs."""
 
-import unicodedata
 from collections.abc import Callable
-from typing import Any
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests import snapshot_fields as fields
+from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.controllers.registry import CONTROLLERS
-from kubenear.manifests.readers import known_fields, matrix, policies, volumes
-from kubenear.manifests.readers.field import Field, Reading, described
+from kubenear.manifests.readers import matrix, policies, volumes
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.nodes import read_node
 from kubenear.manifests.readers.pods import read_pod
-from kubenear.manifests.syntax.document import Document, FieldPath
+from kubenear.manifests.snapshot_fields import Fields, whole
 from kubenear.model import identity as ids
-from kubenear.model.diagnostic import closest, quoted
 from kubenear.model.identity import GroupKind, Identity, api_group, is_custom_group
-from kubenear.model.labels import is_subdomain
-from kubenear.model.pod import Pod
+
+
+class Watched(Enum):
+    """When `run` lists and watches a kind, and so needs the rights to."""
+
+    NEVER = auto()
+    ALWAYS = auto()
+    FOR_PREEMPTION = auto()
+    FOR_MATRIX = auto()
+    """Unless `--matrix` is given. A standby and the extender watch it too."""
+
+
+class Right(NamedTuple):
+    """An RBAC verb on a kind, or on one of its subresources."""
+
+    verb: str
+    subresource: str = ""
+    for_preemption: bool = False
+    """It is not needed when preemption is off."""
 
 
 class Kind(Struct, frozen=True):
     group_kind: GroupKind
     plural: str
     read: Callable[[Header], Any]
+    snapshot_fields: Fields
+    """What a snapshot keeps besides the metadata. It must cover all that `read` looks at."""
     version: str = "v1"
     namespaced: bool = False
     has_spec: bool = True
+    has_subdomain_name: bool = True
+    """The API server accepts only a DNS subdomain as its name."""
+    optional: bool = True
+    """A command goes on if the server lacks the kind, or forbids listing it."""
+    watched: Watched = Watched.NEVER
+    write_rights: tuple[Right, ...] = ()
+    """What `run` needs besides list and watch, to carry its decisions out."""
+    only: Identity | None = None
+    """If set, this is the one object of the kind that is read. The right to list and watch can then name it."""
+    field_selector: str = ""
+    """Which objects the server is asked for. `only` takes precedence."""
 
     @property
     def name(self) -> str:
@@ -39,33 +68,154 @@ class Kind(Struct, frozen=True):
         return f"{group}/{self.version}" if group else self.version
 
 
-KINDS = {
-    kind.group_kind: kind
-    for kind in (
-        Kind(ids.NODE, "nodes", read_node),
-        Kind(ids.POD, "pods", read_pod, namespaced=True),
-        Kind(ids.NAMESPACE, "namespaces", policies.read_namespace),
-        Kind(ids.SERVICE, "services", policies.read_service, namespaced=True),
-        *(Kind(each.kind, each.plural, each.read, each.version, namespaced=True) for each in CONTROLLERS),
-        Kind(ids.POD_DISRUPTION_BUDGET, "poddisruptionbudgets", policies.read_budget, namespaced=True),
-        Kind(ids.PRIORITY_CLASS, "priorityclasses", policies.read_priority_class, has_spec=False),
-        Kind(ids.RUNTIME_CLASS, "runtimeclasses", policies.read_runtime_class, has_spec=False),
-        Kind(ids.LIMIT_RANGE, "limitranges", policies.read_limit_range, namespaced=True),
-        Kind(ids.PERSISTENT_VOLUME_CLAIM, "persistentvolumeclaims", volumes.read_claim, namespaced=True),
-        Kind(ids.PERSISTENT_VOLUME, "persistentvolumes", volumes.read_volume),
-        Kind(ids.STORAGE_CLASS, "storageclasses", volumes.read_storage_class, has_spec=False),
-        Kind(ids.CSI_NODE, "csinodes", volumes.read_csi_node),
-        Kind(ids.CSI_DRIVER, "csidrivers", volumes.read_csi_driver),
-        Kind(ids.CSI_STORAGE_CAPACITY, "csistoragecapacities", volumes.read_capacity, namespaced=True, has_spec=False),
-        Kind(ids.VOLUME_ATTACHMENT, "volumeattachments", volumes.read_attachment),
-        Kind(ids.TOPOLOGY_MATRIX, "topologymatrices", matrix.read_matrix_resource, "v1alpha1"),
-        Kind(ids.CONFIG_MAP, "configmaps", matrix.read_matrix_config_map, namespaced=True, has_spec=False),
+def _workload_kind(controller: Controller) -> Kind:
+    """All that `run` needs of a workload is its selector, and that only if the default topology spread uses it."""
+    return Kind(
+        controller.kind,
+        controller.plural,
+        controller.read,
+        controller.snapshot_fields,
+        controller.version,
+        namespaced=True,
+        watched=Watched.ALWAYS if controller.spreads_by_default else Watched.NEVER,
     )
-}
+
+
+_ALL = (
+    Kind(ids.NODE, "nodes", read_node, fields.NODE, optional=False, watched=Watched.ALWAYS),
+    Kind(
+        ids.POD,
+        "pods",
+        read_pod,
+        fields.POD,
+        namespaced=True,
+        optional=False,
+        watched=Watched.ALWAYS,
+        write_rights=(Right("create", "binding"), Right("patch", "status"), Right("delete", for_preemption=True)),
+        # Pods that have succeeded are listed, since they tell the rest of their group not to wait for them.
+        field_selector="status.phase!=Failed",
+    ),
+    Kind(ids.NAMESPACE, "namespaces", policies.read_namespace, {}, watched=Watched.ALWAYS),
+    Kind(
+        ids.SERVICE,
+        "services",
+        policies.read_service,
+        {"spec": whole("selector")},
+        namespaced=True,
+        watched=Watched.ALWAYS,
+    ),
+    *map(_workload_kind, CONTROLLERS),
+    Kind(
+        ids.POD_DISRUPTION_BUDGET,
+        "poddisruptionbudgets",
+        policies.read_budget,
+        fields.BUDGET,
+        namespaced=True,
+        watched=Watched.FOR_PREEMPTION,
+    ),
+    Kind(
+        ids.PRIORITY_CLASS,
+        "priorityclasses",
+        policies.read_priority_class,
+        whole("value preemptionPolicy globalDefault"),
+        has_spec=False,
+    ),
+    Kind(
+        ids.RUNTIME_CLASS,
+        "runtimeclasses",
+        policies.read_runtime_class,
+        whole("handler overhead scheduling"),
+        has_spec=False,
+    ),
+    Kind(ids.LIMIT_RANGE, "limitranges", policies.read_limit_range, whole("spec"), namespaced=True),
+    Kind(
+        ids.PERSISTENT_VOLUME_CLAIM,
+        "persistentvolumeclaims",
+        volumes.read_claim,
+        fields.CLAIM,
+        namespaced=True,
+        watched=Watched.ALWAYS,
+        write_rights=(Right("get"), Right("patch")),
+    ),
+    Kind(
+        ids.PERSISTENT_VOLUME,
+        "persistentvolumes",
+        volumes.read_volume,
+        fields.VOLUME,
+        watched=Watched.ALWAYS,
+        write_rights=(Right("get"), Right("patch")),
+    ),
+    Kind(
+        ids.STORAGE_CLASS,
+        "storageclasses",
+        volumes.read_storage_class,
+        whole("provisioner volumeBindingMode allowedTopologies"),
+        has_spec=False,
+        watched=Watched.ALWAYS,
+    ),
+    Kind(
+        ids.CSI_NODE,
+        "csinodes",
+        volumes.read_csi_node,
+        {"spec": {"drivers": whole("name allocatable")}},
+        watched=Watched.ALWAYS,
+    ),
+    Kind(
+        ids.CSI_DRIVER,
+        "csidrivers",
+        volumes.read_csi_driver,
+        {"spec": whole("storageCapacity")},
+        has_subdomain_name=False,
+        watched=Watched.ALWAYS,
+    ),
+    Kind(
+        ids.CSI_STORAGE_CAPACITY,
+        "csistoragecapacities",
+        volumes.read_capacity,
+        whole("storageClassName nodeTopology capacity maximumVolumeSize"),
+        namespaced=True,
+        has_spec=False,
+        watched=Watched.ALWAYS,
+    ),
+    Kind(
+        ids.VOLUME_ATTACHMENT,
+        "volumeattachments",
+        volumes.read_attachment,
+        {"spec": whole("nodeName attacher", source=whole("persistentVolumeName"))},
+        has_subdomain_name=False,
+        watched=Watched.ALWAYS,
+    ),
+    Kind(
+        ids.TOPOLOGY_MATRIX,
+        "topologymatrices",
+        matrix.read_matrix_resource,
+        whole("spec"),
+        version="v1alpha1",
+        watched=Watched.FOR_MATRIX,
+        write_rights=(Right("patch", "status"),),
+        only=matrix.RESOURCE,
+    ),
+    Kind(
+        ids.CONFIG_MAP,
+        "configmaps",
+        matrix.read_matrix_config_map,
+        {"data": whole("matrix.json")},
+        namespaced=True,
+        has_spec=False,
+        watched=Watched.FOR_MATRIX,
+        only=matrix.CONFIG_MAP,
+    ),
+)
 """Of two kinds with one name, the earlier is the one that a bare name means."""
 
-_BY_NAME = {kind.name: kind for kind in reversed(KINDS.values())}
-_BY_API_VERSION = {(kind.name, kind.api_version): kind for kind in KINDS.values()}
+KINDS = {kind.group_kind: kind for kind in _ALL}
+KINDS_BY_NAME = {kind.name: kind for kind in reversed(_ALL)}
+_BY_API_VERSION = {(kind.name, kind.api_version): kind for kind in _ALL}
+
+
+def watched_kinds(when: Watched) -> list[Kind]:
+    """The kinds that are watched in this case. Pods come last, after all that they refer to."""
+    return sorted((kind for kind in _ALL if kind.watched is when), key=lambda kind: kind.group_kind == ids.POD)
 
 
 def find_kind(name: str, api_version: str = "") -> Kind | None:
@@ -77,119 +227,4 @@ def find_kind(name: str, api_version: str = "") -> Kind | None:
     if kind := _BY_API_VERSION.get((name, api_version)):
         return kind
     group = api_group(api_version)
-    return KINDS.get(GroupKind(group, name)) if is_custom_group(group) else _BY_NAME.get(name)
-
-
-_CLASS_FIELDS = ("priorityClassName", "runtimeClassName")
-
-
-class Entry(Struct, gc=False):
-    """One object that has been read."""
-
-    identity: Identity
-    value: Any
-    document: Document
-    faulty: bool
-    """It had an error, so `value` holds only what could be made of it."""
-    version: str = ""
-    uid: str = ""
-    generation: int = 0
-    """These three are for objects from a server. `version` is the resourceVersion."""
-
-
-def read_object(document: Document, reading: Reading, namespace: str = "default") -> Entry | None:
-    """None for an object that does not bear on placement, or that cannot be told apart."""
-    if not isinstance(document.value, dict):
-        message = f"expected a Kubernetes object, but found {described(document.value)}"
-        reading.report(document.finding("error", message))
-        return None
-    errors, root = reading.errors, Field(document.value, document, reading)
-    if (kind := _kind(root)) is None:
-        return None
-    metadata = root.section("metadata")
-    name = metadata.text("name") or _generated_name(metadata, kind)
-    identity = Identity(kind.group_kind, metadata.text("namespace", namespace) if kind.namespaced else "", name)
-    document.object = f"{kind.name}/{identity.namespace}/{name}" if kind.namespaced and name else _title(kind, name)
-    if kind.group_kind in (ids.CONFIG_MAP, ids.TOPOLOGY_MATRIX) and not _is_the_matrix(root, identity):
-        return None
-    if reading.strict:
-        metadata.expect(known_fields.METADATA)
-        if kind.has_spec:
-            root.expect(known_fields.OBJECT)
-        if name and not is_subdomain(name) and kind.group_kind not in (ids.CSI_DRIVER, ids.VOLUME_ATTACHMENT):
-            message = f"the API server would reject {quoted(name)}: use lower-case letters, digits, '-' and '.'"
-            metadata.warn(message, "name", code="invalid-field")
-    value = kind.read(Header(root, metadata, identity.namespace, name))
-    if not (reading.keep and reading.keep(kind.group_kind, value)):
-        document.release(_paths_for_admission(value))
-    elif kind.group_kind == ids.NODE:
-        # This is most of a Node, and no advice reads it.
-        document.value = {key: each for key, each in document.value.items() if key != "status"}
-    return Entry(identity, value, document, reading.errors > errors) if name else None
-
-
-def _title(kind: Kind, name: str) -> str:
-    return f"{kind.name}/{name}" if name else kind.name
-
-
-def _kind(root: Field) -> Kind | None:
-    name, version = root.text("kind"), root.text("apiVersion")
-    if kind := find_kind(name, version):
-        return kind
-    if not name and not root.has("kind"):
-        if root.has("distances") or root.has("levels"):
-            root.error("this is a bare distance matrix; pass it with --matrix", code="no-object")
-        else:
-            code = None if root.has("apiVersion") else "no-object"
-            root.error("is required; this is not a Kubernetes object", "kind", code=code)
-    elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
-        root.error("is required in a List", "items")
-    elif not is_custom_group(api_group(version)) and (meant := closest(_plain(name), _BY_NAME, 0.87)):
-        root.error(f"there is no kind {quoted(name)}; did you mean {meant}?", "kind")
-    elif name not in ("CustomResourceDefinition", "ControllerRevision") and _holds_pod_template(root.value, 0):
-        named = root.section("metadata").value.get("name")
-        root.document.object = f"{name}/{named}" if isinstance(named, str) else name
-        root.warn("holds a pod template, but kubenear does not know how this kind makes pods; none is planned")
-    return None
-
-
-def _plain(name: str) -> str:
-    """Without what pasting from a document adds: wide letters, spaces and punctuation."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name)))
-
-
-def _holds_pod_template(value: Any, depth: int) -> bool:
-    if isinstance(value, dict):
-        if isinstance(value.get("containers"), list):
-            return True
-        value = list(value.values())
-    return depth < 12 and isinstance(value, list) and any(_holds_pod_template(each, depth + 1) for each in value)
-
-
-def _generated_name(metadata: Field, kind: Kind) -> str:
-    if prefix := metadata.text("generateName"):
-        counts = metadata.reading.generated_names
-        counts[kind.name, prefix] += 1
-        return f"{prefix}{counts[kind.name, prefix] - 1}"
-    if not metadata.value.get("name") and kind.group_kind != ids.CONFIG_MAP:
-        metadata.document.object = kind.name
-        metadata.error("is required", "name")
-    return ""
-
-
-def _is_the_matrix(root: Field, identity: Identity) -> bool:
-    if identity in (matrix.CONFIG_MAP, matrix.RESOURCE):
-        return True
-    if identity.kind == ids.TOPOLOGY_MATRIX:
-        root.warn("is skipped: only the TopologyMatrix named default is used")
-    elif identity.name == matrix.CONFIG_MAP.name:
-        root.warn("is skipped: the matrix's ConfigMap must be in namespace kube-system")
-    return False
-
-
-def _paths_for_admission(value: Any) -> list[FieldPath]:
-    if isinstance(value, Workload):
-        return [(*value.spec_path, name) for name in _CLASS_FIELDS]
-    if isinstance(value, Pod) and (value.spec.priority_class or value.spec.runtime_class):
-        return [("spec", name) for name in _CLASS_FIELDS]
-    return []
+    return KINDS.get(GroupKind(group, name)) if is_custom_group(group) else KINDS_BY_NAME.get(name)

@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from kubenear.manifests.controllers.base import Workload
-from kubenear.manifests.from_server import ServedReader, unreadable_kinds, unreadable_matrix
-from kubenear.manifests.kinds import KINDS, Entry, Kind, find_kind
+from kubenear.manifests.entries import Entry
+from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
+from kubenear.manifests.kinds import KINDS, Kind, find_kind
 from kubenear.manifests.readers.field import Field, Reading
-from kubenear.manifests.readers.matrix import CONFIG_MAP, RESOURCE
 from kubenear.manifests.snapshot_fields import essentials
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, quoted
@@ -32,7 +32,7 @@ class Recorder(ServedReader):
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         entry, warnings = super().read(kind, item)
         if entry and entry.value is not None:
-            kept = essentials(kind.group_kind, item)
+            kept = essentials(item, kind.snapshot_fields)
             if isinstance(entry.value, Workload):
                 kept[_CHECKSUM] = entry.value.fingerprint & _CHECKSUM_MASK
             self._objects[entry.identity] = msgspec.json.encode(kept)
@@ -71,7 +71,8 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
     forbidden = [known[name] for name in root.texts("forbidden") if name in known]
     for warning in unreadable_kinds(forbidden):
         reading.report(replace(warning, file=document.file))
-    yield from (unreadable_matrix(holder) for holder in (RESOURCE, CONFIG_MAP) if holder.kind in forbidden)
+    for group_kind in forbidden:
+        yield from stand_ins(KINDS[group_kind])
     for item in root.sections("objects"):
         name, checksum = item.text("kind", required=True), item.integer(_CHECKSUM, None)
         kind = find_kind(name, str(item.value.get("apiVersion"))) or find_kind(name)

@@ -11,7 +11,7 @@ from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import owner_identity, possible_parents
-from kubenear.manifests.kinds import Entry, read_object
+from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.readers.field import Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.identity import Identity

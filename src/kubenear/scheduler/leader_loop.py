@@ -14,6 +14,7 @@ from kubenear.inputs import SchedulerConfig
 from kubenear.kube.client import Client
 from kubenear.kube.watching import Watches
 from kubenear.kube.writes import Event
+from kubenear.manifests.kinds import Watched, watched_kinds
 from kubenear.model import identity as ids
 from kubenear.model.diagnostic import counted
 from kubenear.model.identity import Identity
@@ -26,22 +27,6 @@ from kubenear.scheduler.writer import ApiWriter
 from kubenear.serving.matrix_feed import MatrixFeed
 from kubenear.serving.watch_handler import WatchHandler
 
-_WATCHED = (
-    ids.NODE,
-    ids.NAMESPACE,
-    ids.SERVICE,
-    ids.REPLICATION_CONTROLLER,
-    ids.REPLICA_SET,
-    ids.STATEFUL_SET,
-    ids.PERSISTENT_VOLUME_CLAIM,
-    ids.PERSISTENT_VOLUME,
-    ids.STORAGE_CLASS,
-    ids.CSI_NODE,
-    ids.CSI_DRIVER,
-    ids.CSI_STORAGE_CAPACITY,
-    ids.VOLUME_ATTACHMENT,
-    ids.POD,
-)
 _MOST_UNSETTLED = 192
 """Decisions that wait to be written grow stale, and keep a pod of higher priority waiting."""
 _TURN_SECONDS = 0.01
@@ -58,7 +43,9 @@ class LeaderLoop:
         self._client, self._settings, self._feed, self._metrics = client, settings, feed, metrics
         self._core = SchedulerCore(settings.name, rules.profiles, rules.levels, settings.preemption)
         self._handler = WatchHandler(self._core.cache, self._observe)
-        kinds = (*_WATCHED, ids.POD_DISRUPTION_BUDGET) if settings.preemption else _WATCHED
+        kinds = watched_kinds(Watched.ALWAYS)
+        if settings.preemption:
+            kinds += watched_kinds(Watched.FOR_PREEMPTION)
         self._watches = [Watches(client, kinds, self._handler), *filter(None, [feed.watches])]
         self._stirred = asyncio.Event()
         self.has_listed = False
@@ -135,7 +122,7 @@ class LeaderLoop:
             self._stirred.clear()
             if fresh != (fresh := self.is_fresh()):
                 log.warning("%s", "binding again" if fresh else f"not binding: stale {', '.join(self.stale())}")
-            if budgets != (budgets := not self._handler.forbidden):
+            if budgets != (budgets := ids.POD_DISRUPTION_BUDGET not in self._handler.forbidden):
                 log.warning("preemption is %s", "on" if budgets else "off: kubenear may not list PodDisruptionBudgets")
                 self._core.preempts = budgets
             busy = fresh and self._turn()

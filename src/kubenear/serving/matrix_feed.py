@@ -9,10 +9,11 @@ from prometheus_client.registry import Collector
 
 from kubenear.control.matrices import SOURCES, Matrices
 from kubenear.kube.client import Client
-from kubenear.kube.listing import MATRIX_HOLDERS, Listing
+from kubenear.kube.listing import Listing
 from kubenear.kube.watching import Watches
 from kubenear.kube.writes import Event
-from kubenear.manifests.kinds import Entry, Kind
+from kubenear.manifests.entries import Entry
+from kubenear.manifests.kinds import Kind, Watched, watched_kinds
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import Identity
 from kubenear.model.network import Matrix
@@ -24,7 +25,7 @@ class MatrixFeed(Collector):
     def __init__(self, client: Client, fixed: Matrix | None) -> None:
         """A `fixed` matrix outranks the cluster's, which is then not read."""
         self._fixed, self.matrices = fixed, Matrices()
-        self.watches = None if fixed else Watches(client, [identity.kind for identity in SOURCES], self)
+        self.watches = None if fixed else Watches(client, watched_kinds(Watched.FOR_MATRIX), self)
         self.entries: dict[Identity, Entry] = {}
         self.listener: Callable[[list[Event]], None] = lambda _: None
         """Called after each change, with the Events that it deserves."""
@@ -34,9 +35,7 @@ class MatrixFeed(Collector):
         return self._fixed or self.matrices.current
 
     def replace(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
-        self._observe(
-            {MATRIX_HOLDERS[kind.group_kind]: next(iter(listing.entries), None) for kind, listing in listings}
-        )
+        self._observe({kind.only: next(iter(listing.entries), None) for kind, listing in listings if kind.only})
 
     def update(self, entry: Entry, deleted: bool, warnings: list[Diagnostic]) -> None:
         self._observe({entry.identity: None if deleted else entry})

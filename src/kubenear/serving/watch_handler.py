@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from kubenear.control.cache import SchedulerCache
 from kubenear.kube.listing import Listing
-from kubenear.manifests.kinds import Entry, Kind
+from kubenear.manifests.entries import Entry
+from kubenear.manifests.kinds import Kind
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import GroupKind, Identity
 

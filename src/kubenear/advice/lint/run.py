@@ -10,7 +10,7 @@ from kubenear.advice.lint import annotations, api_validation, budgets, placement
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import owner_identity
-from kubenear.manifests.kinds import Entry
+from kubenear.manifests.entries import Entry
 from kubenear.manifests.readers.field import Keep
 from kubenear.manifests.snapshot_fields import LINT_IGNORE
 from kubenear.manifests.syntax.document import Document, dig, field_name

@@ -20,6 +20,7 @@ from kubenear.manifests.readers.workloads import (
     template_fingerprint,
     warn_of_misplaced_annotations,
 )
+from kubenear.manifests.snapshot_fields import WORKLOAD, Fields
 from kubenear.manifests.syntax.document import FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_PODS
 from kubenear.model.identity import GroupKind, Identity
@@ -151,6 +152,8 @@ class Controller:
     """None if kubenear does not simulate its rollouts."""
     spreads_by_default = False
     """kube-scheduler's default topology spread uses its selector."""
+    snapshot_fields: Fields = WORKLOAD
+    """What a snapshot keeps of it. This must cover all that `read` looks at."""
 
     def read(self, header: Header) -> Workload:
         reading = header.root.reading

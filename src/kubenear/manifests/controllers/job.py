@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from kubenear.manifests import snapshot_fields as fields
 from kubenear.manifests.controllers.base import Controller, Reconciliation, Workload
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
@@ -81,6 +82,7 @@ class CronJobController(_JobSpecController):
     plural = "cronjobs"
     short_name = "cj"
     owns = JOB_CONTROLLER
+    snapshot_fields = fields.CRON_JOB
 
     def missing_pods(self, workload: Workload, state: Reconciliation) -> Iterable[Pod]:
         if state.children and not state.template_changed:

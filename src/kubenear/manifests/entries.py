@@ -1,0 +1,135 @@
+"""The step from a parsed object to a model value."""
+
+import unicodedata
+from typing import Any
+
+from msgspec import Struct
+
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.kinds import KINDS_BY_NAME, Kind, find_kind
+from kubenear.manifests.readers import known_fields, matrix
+from kubenear.manifests.readers.field import Field, Reading, described
+from kubenear.manifests.readers.metadata import Header
+from kubenear.manifests.syntax.document import Document, FieldPath
+from kubenear.model import identity as ids
+from kubenear.model.diagnostic import closest, quoted
+from kubenear.model.identity import Identity, api_group, is_custom_group
+from kubenear.model.labels import is_subdomain
+from kubenear.model.pod import Pod
+
+_CLASS_FIELDS = ("priorityClassName", "runtimeClassName")
+
+
+class Entry(Struct, gc=False):
+    """One object that has been read."""
+
+    identity: Identity
+    value: Any
+    document: Document
+    faulty: bool
+    """It had an error, so `value` holds only what could be made of it."""
+    version: str = ""
+    uid: str = ""
+    generation: int = 0
+    """These three are for objects from a server. `version` is the resourceVersion."""
+
+
+def read_object(document: Document, reading: Reading, namespace: str = "default") -> Entry | None:
+    """None for an object that does not bear on placement, or that cannot be told apart."""
+    if not isinstance(document.value, dict):
+        message = f"expected a Kubernetes object, but found {described(document.value)}"
+        reading.report(document.finding("error", message))
+        return None
+    errors, root = reading.errors, Field(document.value, document, reading)
+    if (kind := _kind(root)) is None:
+        return None
+    metadata = root.section("metadata")
+    name = metadata.text("name") or _generated_name(metadata, kind)
+    identity = Identity(kind.group_kind, metadata.text("namespace", namespace) if kind.namespaced else "", name)
+    document.object = f"{kind.name}/{identity.namespace}/{name}" if kind.namespaced and name else _title(kind, name)
+    if kind.only and identity != kind.only:
+        _warn_of_skipped_matrix(root, identity)
+        return None
+    if reading.strict:
+        _check_envelope(root, metadata, kind, name)
+    value = kind.read(Header(root, metadata, identity.namespace, name))
+    if not (reading.keep and reading.keep(kind.group_kind, value)):
+        document.release(_paths_for_admission(value))
+    elif kind.group_kind == ids.NODE:
+        # This is most of a Node, and no advice reads it.
+        document.value = {key: each for key, each in document.value.items() if key != "status"}
+    return Entry(identity, value, document, reading.errors > errors) if name else None
+
+
+def _check_envelope(root: Field, metadata: Field, kind: Kind, name: str) -> None:
+    """Report mistakes in the top-level fields, the metadata's fields and the name."""
+    metadata.expect(known_fields.METADATA)
+    if kind.has_spec:
+        root.expect(known_fields.OBJECT)
+    if name and kind.has_subdomain_name and not is_subdomain(name):
+        message = f"the API server would reject {quoted(name)}: use lower-case letters, digits, '-' and '.'"
+        metadata.warn(message, "name", code="invalid-field")
+
+
+def _title(kind: Kind, name: str) -> str:
+    return f"{kind.name}/{name}" if name else kind.name
+
+
+def _kind(root: Field) -> Kind | None:
+    name, version = root.text("kind"), root.text("apiVersion")
+    if kind := find_kind(name, version):
+        return kind
+    if not name and not root.has("kind"):
+        if root.has("distances") or root.has("levels"):
+            root.error("this is a bare distance matrix; pass it with --matrix", code="no-object")
+        else:
+            code = None if root.has("apiVersion") else "no-object"
+            root.error("is required; this is not a Kubernetes object", "kind", code=code)
+    elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
+        root.error("is required in a List", "items")
+    elif not is_custom_group(api_group(version)) and (meant := closest(_plain(name), KINDS_BY_NAME, 0.87)):
+        root.error(f"there is no kind {quoted(name)}; did you mean {meant}?", "kind")
+    elif name not in ("CustomResourceDefinition", "ControllerRevision") and _holds_pod_template(root.value, 0):
+        named = root.section("metadata").value.get("name")
+        root.document.object = f"{name}/{named}" if isinstance(named, str) else name
+        root.warn("holds a pod template, but kubenear does not know how this kind makes pods; none is planned")
+    return None
+
+
+def _plain(name: str) -> str:
+    """Without what pasting from a document adds: wide letters, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name)))
+
+
+def _holds_pod_template(value: Any, depth: int) -> bool:
+    if isinstance(value, dict):
+        if isinstance(value.get("containers"), list):
+            return True
+        value = list(value.values())
+    return depth < 12 and isinstance(value, list) and any(_holds_pod_template(each, depth + 1) for each in value)
+
+
+def _generated_name(metadata: Field, kind: Kind) -> str:
+    if prefix := metadata.text("generateName"):
+        counts = metadata.reading.generated_names
+        counts[kind.name, prefix] += 1
+        return f"{prefix}{counts[kind.name, prefix] - 1}"
+    if not metadata.value.get("name") and kind.group_kind != ids.CONFIG_MAP:
+        metadata.document.object = kind.name
+        metadata.error("is required", "name")
+    return ""
+
+
+def _warn_of_skipped_matrix(root: Field, identity: Identity) -> None:
+    if identity.kind == ids.TOPOLOGY_MATRIX:
+        root.warn("is skipped: only the TopologyMatrix named default is used")
+    elif identity.name == matrix.CONFIG_MAP.name:
+        root.warn("is skipped: the matrix's ConfigMap must be in namespace kube-system")
+
+
+def _paths_for_admission(value: Any) -> list[FieldPath]:
+    if isinstance(value, Workload):
+        return [(*value.spec_path, name) for name in _CLASS_FIELDS]
+    if isinstance(value, Pod) and (value.spec.priority_class or value.spec.runtime_class):
+        return [("spec", name) for name in _CLASS_FIELDS]
+    return []
