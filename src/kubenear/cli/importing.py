@@ -75,7 +75,7 @@ def _text(file: str) -> tuple[str, str]:
 )
 def csv(file: str, columns: tuple[str, ...] | None, keep_zeros: bool, **options: Any) -> None:
     """A table of hosts with a column for each level, a list of pairs, or a square matrix."""
-    from kubenear.importers.spreadsheet import read_spreadsheet
+    from kubenear.importers.spreadsheet.shapes import read_spreadsheet
 
     _run("csv", lambda: read_spreadsheet(*_text(file), columns, keep_zeros), **options)
 

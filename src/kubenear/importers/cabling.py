@@ -21,20 +21,32 @@ class Cabling:
     """Each host's names at `levels`."""
 
     def join(self, one: Name, other: Name) -> None:
+        """Adds a cable between two switches."""
         if one != other:
             self.neighbours[one].add(other)
             self.neighbours[other].add(one)
 
     def plug(self, host: str, switch: Name) -> None:
+        """Adds a cable from a host to a switch."""
         self.uplinks[host].add(switch)
         self.neighbours.setdefault(switch, set())
 
     def fabric(self) -> Fabric:
         fabric = Fabric((*self.levels, SWITCH), switches=len(self.neighbours))
-        load = Counter(switch for switches in self.uplinks.values() for switch in switches)
-        homes = self._homes(load)
+        labels = self._label_switches()
         for host, switches in self.uplinks.items():
-            fabric.hosts[host] = (*self.places.get(host, ()), homes.get(frozenset(switches)))
+            fabric.hosts[host] = (*self.places.get(host, ()), labels.get(frozenset(switches)))
+        vertices = self._switch_vertices(fabric)
+        for switch, others in self.neighbours.items():
+            for other in others:
+                fabric.link(vertices[switch], vertices[other])
+        if self.levels:
+            self._link_racks(fabric, vertices)
+        self._report(fabric)
+        return fabric
+
+    def _switch_vertices(self, fabric: Fabric) -> dict[Name, Vertex]:
+        """A switch that labels hosts in just one place is that domain, and any other is a hub."""
         domains: defaultdict[Name, set[Place]] = defaultdict(set)
         for place in fabric.hosts.values():
             if place[-1]:
@@ -48,30 +60,31 @@ class Cabling:
                 vertices[switch] = Hub(Name(f"switch-{switch.text}", switch.detail))
                 for place in places:
                     fabric.link(place, vertices[switch], 0)
-        for switch, others in self.neighbours.items():
-            for other in others:
-                fabric.link(vertices[switch], vertices[other])
-        if self.levels:
-            self._link_racks(fabric, vertices)
-        self._report(fabric)
-        return fabric
+        return vertices
 
-    def _homes(self, load: Counter[Name]) -> dict[frozenset[Name], Name]:
-        """The switch that stands for each set of them. A host that has lost a link stays with its fellows."""
+    def _label_switches(self) -> dict[frozenset[Name], Name]:
+        """For each set of switches that some host has, the one to label it with: that with the most hosts.
+
+        A set that is most of just one larger set gets that set's label, so a host that has lost a link keeps its own.
+        """
+        load = Counter(switch for switches in self.uplinks.values() for switch in switches)
         sets = {frozenset(switches) for switches in self.uplinks.values() if switches}
-        holding: defaultdict[Name, list[frozenset[Name]]] = defaultdict(list)
+        sets_with: defaultdict[Name, list[frozenset[Name]]] = defaultdict(list)
         for each in sets:
             for switch in each:
-                holding[switch].append(each)
-        homes = {}
+                sets_with[switch].append(each)
+        labels = {}
         for each in sets:
-            wider = [other for other in holding[min(each)] if each < other and 2 * len(each) > len(other)]
+            wider = [other for other in sets_with[min(each)] if each < other and 2 * len(each) > len(other)]
             whole = wider[0] if len(wider) == 1 else each
-            homes[each] = min(whole, key=lambda switch: (-load[switch], switch))
-        return homes
+            labels[each] = min(whole, key=lambda switch: (-load[switch], switch))
+        return labels
 
     def _link_racks(self, fabric: Fabric, vertices: dict[Name, Vertex]) -> None:
-        """A path through a rack has two links. It may not be shorter than the true one between the rack's switches."""
+        """Links each rack to its hosts' switches.
+
+        That makes a path of two links between any two of them, so a switch is left out if its true path is longer.
+        """
         racks: defaultdict[Place, Counter[Name]] = defaultdict(Counter)
         for host, switches in self.uplinks.items():
             if self.places[host][-1]:
@@ -100,14 +113,17 @@ class Cabling:
         if loose := sorted(host for host, switches in self.uplinks.items() if not switches):
             fabric.warn(f"no cable to a switch, so no switch label: {some(loose, 5)}")
         used = {switch for switches in self.uplinks.values() for switch in switches}
-        if len(islands := list(self._islands(used))) > 1:
+        islands = list(self._islands(used))
+        if len(islands) > 1:
             names = some(sorted(min(each).text for each in islands), 5)
             fabric.warn(f"the network is in {len(islands)} parts with no distance between them, around {names}")
 
     def _islands(self, switches: set[Name]) -> Iterable[set[Name]]:
+        """Groups the switches by the connected part of the network that they are in."""
         left = set(switches)
         while left:
-            island, edge = set[Name](), {left.pop()}
+            island: set[Name] = set()
+            edge = {left.pop()}
             while edge:
                 island |= edge
                 edge = {other for each in edge for other in self.neighbours[each]} - island

@@ -7,7 +7,7 @@ from kubenear.model.diagnostic import Diagnostic, InputError
 
 
 class Name(NamedTuple):
-    """Two things with the same text are told apart by `detail`, such as an id."""
+    """`detail`, such as an id, distinguishes two things with the same text."""
 
     text: str
     detail: str = ""
@@ -17,9 +17,14 @@ Place = tuple[Name | None, ...]
 """A domain: its names at the levels from the widest down to its own. None where it lacks one."""
 
 
+def place_of(path: str) -> Place:
+    """The domain that a path such as `east/r1` names."""
+    return tuple(Name(part.strip()) for part in path.split("/"))
+
+
 @dataclass(frozen=True)
 class Hub:
-    """Something that no node carries, such as a spine."""
+    """A vertex that is in no node's labels, such as a spine."""
 
     name: Name
 
@@ -40,7 +45,7 @@ class Fabric:
     findings: list[Diagnostic] = field(default_factory=list)
 
     def link(self, one: Vertex, other: Vertex, distance: float = 1, metric: str | None = None) -> None:
-        """Of two distances for one pair, the larger stands."""
+        """If the pair already has a distance, the larger one is kept."""
         if one != other:
             key = frozenset((one, other)), metric
             self.links[key] = max(distance, self.links.get(key, 0))

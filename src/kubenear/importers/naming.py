@@ -11,6 +11,8 @@ from kubenear.model.diagnostic import level_noun, quoted, some
 from kubenear.model.labels import is_label_value
 
 Values = tuple[str | None, ...]
+Path = tuple[str, ...]
+"""Label values from a wider level to a narrower one, without the levels that are lacking."""
 
 
 def legal(text: str) -> str:
@@ -19,52 +21,50 @@ def legal(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", plain).strip("-_.")[:63].rstrip("-_.")
 
 
-def _marked(value: str, name: Name) -> str:
-    mark = hashlib.sha256(repr(tuple(name)).encode()).hexdigest()[:8]
-    return f"{value[:54]}-{mark}".lstrip("-")
+def _with_hash(value: str, name: Name) -> str:
+    digest = hashlib.sha256(repr(tuple(name)).encode()).hexdigest()[:8]
+    return f"{value[:54]}-{digest}".lstrip("-")
 
 
 def _distinct(names: Iterable[Name]) -> dict[Name, str]:
-    """A name that is legal and alone keeps its text. One that loses letters, or meets another, gets a mark."""
+    """A different label value for each name. A hash is added if it would lose letters, or equal another's."""
     wanted = {name: name.text if is_label_value(name.text) else legal(name.text) for name in names}
-    uses, texts = Counter(wanted.values()), Counter(name.text for name in wanted)
+    uses = Counter(wanted.values())
+    texts = Counter(name.text for name in wanted)
     values = {}
     for name, value in wanted.items():
         letters = sum(map(str.isalnum, unicodedata.normalize("NFKD", name.text)))
-        whole = value and sum(map(str.isalnum, value)) == letters
-        alone = uses[value] == 1 or (value == name.text and texts[value] == 1)
-        values[name] = value if whole and alone else _marked(value, name)
+        keeps_letters = value and sum(map(str.isalnum, value)) == letters
+        is_unique = uses[value] == 1 or (value == name.text and texts[value] == 1)
+        values[name] = value if keeps_letters and is_unique else _with_hash(value, name)
     return values
 
 
 class Naming:
+    """The label values and the matrix names of one fabric. It notes in the fabric which names it had to change."""
+
     def __init__(self, fabric: Fabric) -> None:
         vertices = {*fabric.hosts.values(), *(end for ends, _ in fabric.links for end in ends)}
-        whole = {each for each in vertices if not isinstance(each, Hub)}
-        places = {place[: depth + 1] for place in whole for depth, name in enumerate(place) if name}
+        places = _domains_among(vertices)
         self.values: dict[Place, Values] = {}
         """Each domain's label values, from the widest level down."""
-        self._choose_values(places)
-        self._hosts = {each.lower() for host in fabric.hosts for each in (host, host.partition(".")[0])}
-        if fabric.hosts:
-            self._set_apart(places, fabric.levels)
-        fits = self._fits()
         self.names: dict[Vertex, str] = {}
+        """Each vertex's name in the matrix."""
+        self._hosts = {each.lower() for host in fabric.hosts for each in (host, host.partition(".")[0])}
+        self._choose_values(places)
+        if fabric.hosts:
+            for depth, key in enumerate(fabric.levels):
+                self._rename_ambiguous(places, depth, key)
+        matches = self._match_counts()
         for place in places:
             parts = _parts(self.values[place])
-            short = (parts[-length:] for length in range(1, len(parts)) if fabric.hosts)
-            self.names[place] = "/".join(next((each for each in short if fits[each] == 1), parts))
-        hubs = _distinct(each.name for each in vertices if isinstance(each, Hub))
-        self.names |= {
-            Hub(name): _marked(value, Name(name.text, f"hub {name.detail}")) if fits[(value,)] else value
-            for name, value in hubs.items()
-        }
-        pairs = {(place[-1].text, self.values[place][-1]) for place in places if place[-1]}
-        if changed := sorted(f"{quoted(text)} is {value}" for text, value in pairs if text != value):
-            fabric.note(f"as label values, {some(changed, 5)}")
+            # Without hosts, the source may not name all the cluster's domains, so only the whole path is safe.
+            self.names[place] = "/".join(_shortest_unique_end(parts, matches) if fabric.hosts else parts)
+        self._name_hubs(vertices, matches)
+        self._note_changes(fabric, places)
 
     def of(self, place: Place) -> Values:
-        """Also for a host's place, which may end in levels that it lacks."""
+        """The label values of a domain or of a host's place, with None for each level that it lacks."""
         known = max((depth + 1 for depth, name in enumerate(place) if name), default=0)
         return (*self.values.get(place[:known], ()), *[None] * (len(place) - known))
 
@@ -77,29 +77,59 @@ class Naming:
             for name, value in _distinct(siblings[parent]).items():
                 self.values[(*parent, name)] = (*self.of(parent), value)
 
-    def _fits(self) -> Counter[tuple[str, ...]]:
-        """How many domains each name fits. A host is a domain too."""
-        fits = Counter(parts[start:] for parts in map(_parts, self.values.values()) for start in range(len(parts)))
-        fits.update((host,) for host in self._hosts)
-        return fits
+    def _match_counts(self) -> Counter[Path]:
+        """How many domains each possible name would match. A name is the end of a path, and a host is a domain too."""
+        paths = map(_parts, self.values.values())
+        matches = Counter(parts[start:] for parts in paths for start in range(len(parts)))
+        matches.update((host,) for host in self._hosts)
+        return matches
 
-    def _set_apart(self, places: set[Place], levels: tuple[str, ...]) -> None:
-        """A domain could not be named if its whole path ended another's, as zone `1` does rack `2/1`, or a host's."""
-        for depth, key in enumerate(levels):
-            fits = self._fits()
-            level = {each: _parts(self.values[each]) for each in places if len(each) == depth + 1}
-            clashing = {each for each, parts in level.items() if fits[parts] > 1 or parts[-1] in self._hosts}
-            for place in (each for each in places if each[: depth + 1] in clashing) if clashing else ():
-                values, name = list(self.values[place]), place[depth]
-                assert name is not None
-                value = legal(f"{level_noun(key)}-{values[depth]}")
-                values[depth] = (
-                    _marked(value, Name(name.text, f"{key} {name.detail}"))
-                    if fits[(value,)] or len(value) == 63
-                    else value
-                )
-                self.values[place] = tuple(values)
+    def _rename_ambiguous(self, places: set[Place], depth: int, key: str) -> None:
+        """Puts the level's noun before the value of each of its domains that no name would match alone.
+
+        Such a domain has a host's name, or its whole path ends another's, as that of zone `1` ends that of rack `2/1`.
+        """
+        matches = self._match_counts()
+        level = {each: _parts(self.values[each]) for each in places if len(each) == depth + 1}
+        ambiguous = {each for each, parts in level.items() if matches[parts] > 1 or parts[-1] in self._hosts}
+        for place in places:
+            if place[: depth + 1] not in ambiguous:
+                continue
+            name = place[depth]
+            assert name is not None
+            values = list(self.values[place])
+            value = legal(f"{level_noun(key)}-{values[depth]}")
+            if matches[(value,)] or len(value) == 63:
+                value = _with_hash(value, Name(name.text, f"{key} {name.detail}"))
+            values[depth] = value
+            self.values[place] = tuple(values)
+
+    def _name_hubs(self, vertices: set[Vertex], matches: Counter[Path]) -> None:
+        """A hub's name may match no domain."""
+        for name, value in _distinct(each.name for each in vertices if isinstance(each, Hub)).items():
+            if matches[(value,)]:
+                self.names[Hub(name)] = _with_hash(value, Name(name.text, f"hub {name.detail}"))
+            else:
+                self.names[Hub(name)] = value
+
+    def _note_changes(self, fabric: Fabric, places: set[Place]) -> None:
+        pairs = {(place[-1].text, self.values[place][-1]) for place in places if place[-1]}
+        if changed := sorted(f"{quoted(text)} is {value}" for text, value in pairs if text != value):
+            fabric.note(f"as label values, {some(changed, 5)}")
 
 
-def _parts(values: Values) -> tuple[str, ...]:
+def _domains_among(vertices: set[Vertex]) -> set[Place]:
+    """The vertices that are domains, and the wider domains around them."""
+    places = (each for each in vertices if not isinstance(each, Hub))
+    return {place[: depth + 1] for place in places for depth, name in enumerate(place) if name}
+
+
+def _shortest_unique_end(parts: Path, matches: Counter[Path]) -> Path:
+    for length in range(1, len(parts)):
+        if matches[parts[-length:]] == 1:
+            return parts[-length:]
+    return parts
+
+
+def _parts(values: Values) -> Path:
     return tuple(each for each in values if each)

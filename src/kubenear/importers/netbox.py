@@ -22,9 +22,10 @@ _NOT_RUNNING = ("planned", "inventory", "offline", "failed", "decommissioning")
 def read_netbox(
     rows: Callable[..., list[Json]], source: str, sites: Sequence[str], switch_roles: Sequence[str]
 ) -> Fabric:
-    """`rows` gives a list of the API, by its name and filters."""
+    """`rows` returns the objects of one of the API's lists, given its name and filters."""
     filters = {"site": list(sites)} if sites else {}
-    devices, ports = rows("devices", exclude="config_context", **filters), rows("interfaces", cabled="true", **filters)
+    devices = rows("devices", exclude="config_context", **filters)
+    ports = rows("interfaces", cabled="true", **filters)
     try:
         return _Inventory(devices, ports, source, sites, switch_roles).fabric()
     except (LookupError, TypeError, AttributeError) as error:
@@ -36,7 +37,7 @@ def _role(device: Json) -> Json:
     return role
 
 
-def _words(device: Json) -> str:
+def _role_words(device: Json) -> str:
     return re.sub(r"[\W_]+", " ", f"{_role(device)['slug']} {_role(device).get('name', '')}").lower()
 
 
@@ -44,86 +45,127 @@ def _is_data_port(port: Json) -> bool:
     return not port.get("mgmt_only") and port.get("enabled", True)
 
 
+def _is_network_device(device: Json, switch_roles: Sequence[str]) -> bool:
+    """Whether it is a switch or a router, even one whose cables do not count."""
+    if _role(device)["slug"] in switch_roles:
+        return True
+    words = _role_words(device)
+    return bool(_SWITCH_ROLE.search(words)) and not _HOST_ROLE.search(words)
+
+
+def _forwards_traffic(network_device: Json, switch_roles: Sequence[str]) -> bool:
+    if switch_roles:
+        if _role(network_device)["slug"] not in switch_roles:
+            return False
+    elif _MANAGEMENT_ROLE.search(_role_words(network_device)):
+        return False
+    return (network_device.get("status") or {}).get("value") not in _NOT_RUNNING
+
+
+def _has_host_role(device: Json) -> bool:
+    words = _role_words(device)
+    return bool(_HOST_ROLE.search(words)) and "console" not in words
+
+
+def _place(device: Json) -> Place:
+    rack = device.get("rack")
+    return Name(device["site"]["slug"]), Name(rack["name"], str(rack["id"])) if rack else None
+
+
+def _far_ends(port: Json) -> list[Json]:
+    """The interfaces that a data port has a working path to."""
+    if port.get("connected_endpoints_type") != "dcim.interface" or not port.get("connected_endpoints_reachable"):
+        return []
+    if not _is_data_port(port):
+        return []
+    return port["connected_endpoints"] or []
+
+
 class _Inventory:
+    """The devices and the interfaces, each by its id."""
+
     def __init__(
-        self, devices: list[Json], ports: list[Json], source: str, sites: Sequence[str], roles: Sequence[str]
+        self, devices: list[Json], ports: list[Json], source: str, sites: Sequence[str], switch_roles: Sequence[str]
     ) -> None:
         self._devices = {each["id"]: each for each in devices if not sites or each["site"]["slug"] in sites}
-        self._ports, self._source, self._partial = {each["id"]: each for each in ports}, source, bool(sites)
+        self._ports = {each["id"]: each for each in ports}
+        self._source = source
+        self._only_some_sites = bool(sites)
         if not self._devices:
             raise bad_input("it shows no device" + (" at those sites" if sites else " to this token"), source)
-        self._roles = {_role(each)["slug"] for each in self._devices.values()}
-        for role in (each for each in roles if each not in self._roles):
-            raise bad_input(
-                f"--switch-role: no device has the role {quoted(role)}{did_you_mean(role, self._roles)}", source
-            )
-        self._gear = {
-            number
-            for number, each in self._devices.items()
-            if _role(each)["slug"] in roles
-            or (_SWITCH_ROLE.search(_words(each)) and not _HOST_ROLE.search(_words(each)))
-        }
-        self._switches = {
-            number: Name(each["name"] or f"device-{number}", str(number))
-            for number in self._gear
-            for each in [self._devices[number]]
-            if (_role(each)["slug"] in roles if roles else not _MANAGEMENT_ROLE.search(_words(each)))
-            and (each.get("status") or {}).get("value") not in _NOT_RUNNING
-        }
+        self._network_devices: set[int] = set()
+        self._switches: dict[int, Name] = {}
+        """The network devices that forward the hosts' traffic."""
+        self._find_switches(switch_roles)
+
+    def _find_switches(self, switch_roles: Sequence[str]) -> None:
+        roles = {_role(each)["slug"] for each in self._devices.values()}
+        for role in switch_roles:
+            if role not in roles:
+                problem = f"no device has the role {quoted(role)}{did_you_mean(role, roles)}"
+                raise bad_input(f"--switch-role: {problem}", self._source)
+        for number, device in self._devices.items():
+            if _is_network_device(device, switch_roles):
+                self._network_devices.add(number)
+                if _forwards_traffic(device, switch_roles):
+                    self._switches[number] = Name(device["name"] or f"device-{number}", str(number))
+        if not self._switches:
+            advice = f"name them with --switch-role, among {some(sorted(roles), 12)}"
+            raise bad_input(f"no role looks like a switch's; {advice}", self._source)
 
     def fabric(self) -> Fabric:
-        if not self._switches:
-            raise bad_input(
-                f"no role looks like a switch's; name them with --switch-role, among {some(sorted(self._roles), 12)}",
-                self._source,
-            )
-        cabling, uplinks = Cabling((ZONE, RACK)), dict[int, set[Name]]()
-        for number, each in self._devices.items():
-            if number not in self._gear and _HOST_ROLE.search(_words(each)) and "console" not in _words(each):
-                uplinks[number] = set()
-        for one, other in self._cables():
+        cabling = Cabling((ZONE, RACK))
+        cables = self._cables()
+        for one, other in cables:
             if one in self._switches and other in self._switches:
                 cabling.join(self._switches[one], self._switches[other])
-            elif other in self._switches and one not in self._gear:
-                uplinks.setdefault(one, set()).add(self._switches[other])
-        uses = Counter(self._devices[number]["name"] for number in uplinks)
+        uplinks = self._uplinks(cables)
+        name_counts = Counter(self._devices[number]["name"] for number in uplinks)
         for number, switches in uplinks.items():
-            if (name := self._devices[number]["name"]) and uses[name] == 1:
-                cabling.places[name], cabling.uplinks[name] = self._place(self._devices[number]), set()
+            name = self._devices[number]["name"]
+            if name and name_counts[name] == 1:
+                cabling.places[name] = _place(self._devices[number])
+                cabling.uplinks[name] = set()
                 for switch in switches:
                     cabling.plug(name, switch)
         if not cabling.neighbours:
             raise bad_input("no connected cable reaches a switch, so there is no network to import", self._source)
         fabric = cabling.fabric()
-        roles = sorted({_role(self._devices[number])["slug"] for number in self._switches})
-        fabric.note(f"the switches are the devices of role {some(roles, 12)}; --switch-role changes that")
-        if nameless := uses[None] + uses[""]:
-            fabric.warn(f"skipped {counted(nameless, 'host')} with no name")
-        if twice := sorted(name for name, count in uses.items() if name and count > 1):
-            fabric.warn(f"skipped names that several hosts have, which --site may tell apart: {some(twice, 5)}")
-        if unracked := sorted(host for host, place in cabling.places.items() if not place[-1]):
-            fabric.warn(f"in no rack, so no rack label: {some(unracked, 5)}")
+        self._report(fabric, cabling, name_counts)
         return fabric
 
-    @staticmethod
-    def _place(device: Json) -> Place:
-        rack = device.get("rack")
-        return Name(device["site"]["slug"]), Name(rack["name"], str(rack["id"])) if rack else None
+    def _uplinks(self, cables: set[tuple[int, int]]) -> dict[int, set[Name]]:
+        """Each host's switches. A host is any other device that has a host's role or is cabled to a switch."""
+        uplinks: dict[int, set[Name]] = {}
+        for number, device in self._devices.items():
+            if number not in self._network_devices and _has_host_role(device):
+                uplinks[number] = set()
+        for one, other in cables:
+            if other in self._switches and one not in self._network_devices:
+                uplinks.setdefault(one, set()).add(self._switches[other])
+        return uplinks
+
+    def _report(self, fabric: Fabric, cabling: Cabling, name_counts: Counter[str | None]) -> None:
+        roles = sorted({_role(self._devices[number])["slug"] for number in self._switches})
+        fabric.note(f"the switches are the devices of role {some(roles, 12)}; --switch-role changes that")
+        if nameless := name_counts[None] + name_counts[""]:
+            fabric.warn(f"skipped {counted(nameless, 'host')} with no name")
+        if repeated := sorted(name for name, count in name_counts.items() if name and count > 1):
+            fabric.warn(f"skipped names that several hosts have, which --site may tell apart: {some(repeated, 5)}")
+        if unracked := sorted(host for host, place in cabling.places.items() if not place[-1]):
+            fabric.warn(f"in no rack, so no rack label: {some(unracked, 5)}")
 
     def _cables(self) -> set[tuple[int, int]]:
-        """Each device with those at the far ends of its working data paths, and the other way round."""
+        """The ids of the devices at the ends of each working data path, in both orders."""
         found = set()
         for port in self._ports.values():
-            whole = port.get("connected_endpoints_type") == "dcim.interface" and port.get(
-                "connected_endpoints_reachable"
-            )
-            for end in port["connected_endpoints"] or () if whole and _is_data_port(port) else ():
-                pair = port["device"]["id"], end["device"]["id"]
-                if end["id"] in self._ports and self._devices.keys() >= set(pair):
-                    found |= {pair, pair[::-1]} if _is_data_port(self._ports[end["id"]]) else set()
-                elif not self._partial:
+            for end in _far_ends(port):
+                near, far = port["device"]["id"], end["device"]["id"]
+                if end["id"] in self._ports and near in self._devices and far in self._devices:
+                    if _is_data_port(self._ports[end["id"]]):
+                        found |= {(near, far), (far, near)}
+                elif not self._only_some_sites:
                     where = f"{port['device'].get('name')} {port.get('name')}"
-                    raise bad_input(
-                        f"{where} leads to something that is not listed; the answer is not whole", self._source
-                    )
+                    problem = f"{where} leads to something that is not listed; the answer is not whole"
+                    raise bad_input(problem, self._source)
         return found

@@ -1,6 +1,5 @@
 """Reading lists from NetBox with pynetbox, whole or not at all."""
 
-import time
 from typing import Any
 
 import pynetbox
@@ -8,14 +7,20 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from kubenear.importers import remote
-from kubenear.importers.remote import Server, origin_of
+from kubenear.importers.remote import Server, TransientError, origin_of
 from kubenear.model.diagnostic import InputError
 
 _PAGE_SIZE = 1000
 
 
-class _Confined(HTTPAdapter):
-    """Every request comes through here, be it for a redirect or a `next` link."""
+class _BusyError(TransientError):
+    def __init__(self, response: requests.Response) -> None:
+        super().__init__(f"it answered {response.status_code}", response.headers.get("Retry-After"))
+        self.response = response
+
+
+class _SameOriginAdapter(HTTPAdapter):
+    """Sends every request, also one for a redirect or a `next` link, and refuses any to another origin."""
 
     def __init__(self, server: Server) -> None:
         super().__init__()
@@ -23,26 +28,25 @@ class _Confined(HTTPAdapter):
 
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
         if origin_of(request.url or "") != self._server.origin:
-            raise self._server.elsewhere(request.url or "")
+            raise self._server.other_origin_error(request.url or "")
         options["timeout"] = remote.TIMEOUT_SECONDS
         if self._server.ca_file:
             options["verify"] = self._server.ca_file
-        for pause in remote.RETRY_PAUSES:
-            try:
-                response = self._whole(request, options)
-                if response.status_code not in remote.PASSING_STATUSES:
-                    return response
-                pause = remote.pause_for(response.headers.get("Retry-After"), pause)
-            except requests.exceptions.SSLError:
-                raise
-            except requests.RequestException:
-                pass
-            time.sleep(pause)
-        return self._whole(request, options)
+        try:
+            return remote.with_retries(lambda: self._send_once(request, options))
+        except _BusyError as error:
+            return error.response  # pynetbox reports it as it does any other refusal.
 
-    def _whole(self, request: requests.PreparedRequest, options: dict[str, Any]) -> requests.Response:
-        response = super().send(request, **options)
-        _ = response.content
+    def _send_once(self, request: requests.PreparedRequest, options: dict[str, Any]) -> requests.Response:
+        try:
+            response = super().send(request, **options)
+            _ = response.content  # Read here, so that a body that is cut short is tried again too.
+        except requests.exceptions.SSLError:
+            raise
+        except requests.RequestException as error:
+            raise TransientError(_cause(error)) from None
+        if response.status_code in remote.TRANSIENT_STATUSES:
+            raise _BusyError(response)
         return response
 
 
@@ -52,14 +56,16 @@ class NetBox:
         if not (token.isascii() and token.isprintable()):
             raise InputError("the token must be one line of ASCII")
         server.secrets += [token, token.rpartition(".")[2]]
-        self._server, self._api = server, pynetbox.api(server.url, token=token)
+        self._server = server
+        self._api = pynetbox.api(server.url, token=token)
         session = self._api.http_session
         for scheme in ("http://", "https://"):
-            session.mount(scheme, _Confined(server))
+            session.mount(scheme, _SameOriginAdapter(server))
         # Otherwise a line in ~/.netrc would replace the token.
         session.auth = lambda request: request
 
     def rows(self, name: str, **filters: object) -> list[dict[str, Any]]:
+        """Every object of one of the DCIM lists. Raises SourceError rather than give only some."""
         rows: dict[object, dict[str, Any]] = {}
         try:
             records = getattr(self._api.dcim, name).filter(limit=_PAGE_SIZE, ordering="id", **filters)
@@ -72,6 +78,8 @@ class NetBox:
             raise self._server.error(_refusal(name, error.req)) from None
         except (pynetbox.ContentError, LookupError, TypeError, AttributeError, ValueError):
             raise self._server.error(f"its reply is not NetBox's list of {name}") from None
+        except TransientError as error:
+            raise self._server.error(str(error)) from None
         except requests.RequestException as error:
             raise self._server.error(_cause(error)) from None
         if len(rows) != total:
@@ -85,15 +93,15 @@ def _refusal(name: str, response: requests.Response) -> str:
         words = f": {reply.get('detail') or reply}"
     except (ValueError, AttributeError):
         words = ""
-    advice = (
-        f"; the token must be valid and may need the right to view {name}" if response.status_code in (401, 403) else ""
-    )
+    advice = ""
+    if response.status_code in (401, 403):
+        advice = f"; the token must be valid and may need the right to view {name}"
     return f"it answered {response.status_code} for {name}{words.rstrip('.')}{advice}"
 
 
 def _cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.Timeout) or "timed out" in str(error):
         return f"it did not answer within {remote.TIMEOUT_SECONDS} s"
-    return (
-        "cannot be reached: connection refused" if "Connection refused" in str(error) else f"cannot be reached: {error}"
-    )
+    if "Connection refused" in str(error):
+        return "cannot be reached: connection refused"
+    return f"cannot be reached: {error}"

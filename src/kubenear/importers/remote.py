@@ -1,47 +1,74 @@
-"""What the sources with an API have in common: one origin, verified TLS, and secrets that are never shown."""
+"""What the sources with an API have in common: one origin, verified TLS, retries, and secrets never shown."""
 
 import os
 import ssl
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from kubenear.model.diagnostic import InputError, SourceError
 
+T = TypeVar("T")
+
 TIMEOUT_SECONDS = 60
 RETRY_PAUSES = (0.5, 2.0, 5.0)
-PASSING_STATUSES = (429, 500, 502, 503, 504)
+TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
 _LONGEST_RETRY_AFTER = 30
 
 
-def origin_of(url: str) -> tuple[str, str | None, int]:
+class TransientError(Exception):
+    """A failure that is worth another try. `retry_after` is the reply's header of that name."""
+
+    def __init__(self, cause: str, retry_after: str | None = None) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+def with_retries(attempt: Callable[[], T]) -> T:
+    """Calls `attempt` again after each TransientError, with a pause. The last try's error is raised."""
+    for usual_pause in RETRY_PAUSES:
+        try:
+            return attempt()
+        except TransientError as error:
+            asked = error.retry_after or ""
+            time.sleep(min(int(asked), _LONGEST_RETRY_AFTER) if asked.isascii() and asked.isdecimal() else usual_pause)
+    return attempt()
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str | None
+    port: int
+
+
+def origin_of(url: str) -> Origin:
     """Raises ValueError."""
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    return Origin(parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80))
 
 
 def secret(variable: str, file: str | None, option: str) -> str:
+    """The text of `file`, which the user gave with `option`, or else that of the environment variable."""
     try:
         value = Path(file).read_text("utf-8-sig") if file else os.environ.get(variable, "")
     except (OSError, UnicodeError) as error:
         raise InputError(f"{option}: cannot be read: {getattr(error, 'strerror', None) or 'it is not UTF-8'}") from None
-    if not (value := value.strip("\r\n")):
+    value = value.strip("\r\n")
+    if not value:
         raise InputError(f"{option}: the file is empty" if file else f"set {variable}, or give {option}")
     return value
 
 
-def pause_for(retry_after: str | None, usual: float) -> float:
-    return (
-        min(int(retry_after), _LONGEST_RETRY_AFTER)
-        if retry_after and retry_after.isascii() and retry_after.isdecimal()
-        else usual
-    )
-
-
 class Server:
+    """The address that the user gave. A client adds each credential that it holds to `secrets`."""
+
     def __init__(self, url: str, ca_file: str | None) -> None:
         url = url if "://" in url else f"https://{url}"
         try:
-            parts, self.origin = urlsplit(url), origin_of(url)
+            parts = urlsplit(url)
+            self.origin = origin_of(url)
         except ValueError:
             raise InputError("the address is no URL; write one such as https://host.example.com") from None
         if "@" in url or parts.query:
@@ -49,7 +76,8 @@ class Server:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise InputError("the address is no URL; write one such as https://host.example.com")
         self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api')}"
-        self.ca_file, self.secrets = ca_file, list[str]()
+        self.ca_file = ca_file
+        self.secrets: list[str] = []
         try:
             self.tls = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
@@ -59,17 +87,19 @@ class Server:
 
     @property
     def is_exposed(self) -> bool:
-        return self.origin[0] == "http" and self.origin[1] not in ("127.0.0.1", "::1", "localhost")
+        """Whether requests cross a network unencrypted."""
+        return self.origin.scheme == "http" and self.origin.host not in ("127.0.0.1", "::1", "localhost")
 
     def error(self, message: str) -> SourceError:
-        """A server may quote what it was sent."""
+        """An error about this server, with the secrets hidden, since a server may quote what it was sent."""
         for each in sorted(filter(None, self.secrets), key=len, reverse=True):
             message = message.replace(each, "[hidden]")
         if "CERTIFICATE_VERIFY_FAILED" in message:
             message = "its certificate is not trusted, or is for another name; give its authority with --ca-file"
         return SourceError(f"{self.url}: {message[:400]}")
 
-    def elsewhere(self, url: str) -> SourceError:
+    def other_origin_error(self, url: str) -> SourceError:
+        """The error for a redirect or a link that is not followed."""
         parts = urlsplit(url)
         where = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" if parts.netloc else "another page"
         return self.error(f"it points to {where}, and credentials are sent only to the address that you gave")

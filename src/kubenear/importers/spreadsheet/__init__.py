@@ -1,0 +1,1 @@
+"""CSV in three shapes: a table of hosts, a list of pairs, or a square matrix."""
