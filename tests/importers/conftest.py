@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubenear.importers import remote
+from kubenear.importers import session
 
 
 @pytest.fixture(autouse=True)
 def _quick_and_direct(monkeypatch):
-    monkeypatch.setattr(remote, "RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(session, "RETRY_PAUSES", (0, 0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in ("NETBOX_URL", "NETBOX_TOKEN", "APIC_URL", "APIC_USERNAME", "APIC_PASSWORD"):
         monkeypatch.delenv(name, raising=False)

@@ -7,7 +7,7 @@ import time
 import pytest
 import yaml
 
-from kubenear.importers import remote
+from kubenear.importers import session
 from tests.support import netbox_site
 from tests.support.certificates import Authority
 from tests.support.netbox import NetBox
@@ -94,7 +94,7 @@ def test_the_roles_that_forward_can_be_named(imported, refused):
 
 
 def test_passing_faults_are_ridden_out(imported, monkeypatch):
-    monkeypatch.setattr(remote, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(session, "TIMEOUT_SECONDS", 0.5)
     faults = [lambda: (503, b""), lambda: (429, b"", {"Retry-After": "0"}), lambda: time.sleep(1) or (200, b"")]
     with serving(lambda request: faults.pop()() if faults else recorded(request)) as server:
         assert_is_the_site(imported("netbox", server.url))

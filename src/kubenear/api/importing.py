@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from kubenear.importers import apic
-from kubenear.importers.apic_client import Apic
 from kubenear.importers.fabric import Fabric
 from kubenear.importers.hosts import node_labels
 from kubenear.importers.naming import Naming
@@ -12,8 +11,6 @@ from kubenear.importers.output import labels_text, matrix_of, matrix_text, summa
 from kubenear.importers.remote import Server, secret
 from kubenear.inputs import InputOptions, gather, read_scheduler_config, read_text
 from kubenear.model.diagnostic import Diagnostic, InputError, counted
-
-_EXPOSED = "the address is plain HTTP, so the credentials crossed the network unprotected"
 
 
 def from_netbox(
@@ -24,25 +21,32 @@ def from_netbox(
     except ModuleNotFoundError as error:
         raise InputError("reading NetBox needs pynetbox: install kubenear with its `netbox` extra") from error
     server = Server(url, ca_file)
-    fabric = read_netbox(
-        NetBox(server, secret("NETBOX_TOKEN", token_file, "--token-file")).rows, server.url, sites, roles
-    )
-    fabric.findings += [Diagnostic("warning", _EXPOSED)] * server.is_exposed
+    client = NetBox(server, secret("NETBOX_TOKEN", token_file, "--token-file"))
+    fabric = read_netbox(client.rows, server.url, sites, roles)
+    _warn_if_exposed(fabric, server)
     return fabric
 
 
 def from_apic(url: str, user: str | None, password_file: str | None, ca_file: str | None) -> Fabric:
-    server, objects = Server(url, ca_file), apic.Objects()
+    from kubenear.importers.apic_client import Apic  # The sources that are files start sooner without requests.
+
+    server = Server(url, ca_file)
     if not user:
         raise InputError("set APIC_USERNAME, or give --username")
     client = Apic(server, user, secret("APIC_PASSWORD", password_file, "--password-file"))
+    objects = apic.Objects()
     for name in apic.CLASSES:
         apic.add_rows(objects, client.rows(name), server.url)
     if "fabricNode" not in objects:
         raise server.error("it shows no fabricNode to this user")
     fabric = apic.read_apic(objects, server.url)
-    fabric.findings += [Diagnostic("warning", _EXPOSED)] * server.is_exposed
+    _warn_if_exposed(fabric, server)
     return fabric
+
+
+def _warn_if_exposed(fabric: Fabric, server: Server) -> None:
+    if server.is_exposed:
+        fabric.warn("the address is plain HTTP, so the credentials crossed the network unprotected")
 
 
 def from_apic_files(files: Sequence[str]) -> Fabric:
@@ -66,27 +70,51 @@ def convert(
     kubeconfig: str | None,
     context: str | None,
 ) -> tuple[str, str, list[Diagnostic]]:
-    """The matrix, the labels, and what there is to say. Raises a KubenearError."""
+    """Returns the matrix's text, the labels' text, and the notes and warnings. Raises a KubenearError.
+
+    `read` is called only once the options are known to be valid.
+    """
     read_scheduler_config(InputOptions(levels=levels))
-    if not metric.strip():
+    metric = metric.strip()
+    if not metric:
         raise InputError("--metric is empty")
-    fabric, nodes, labels = read(), None, ""
-    if levels and len(levels) != len(fabric.levels):
-        known = f"{counted(len(fabric.levels), 'level')}{': ' * bool(fabric.levels)}{','.join(fabric.levels)}"
-        raise InputError(f"--levels must give one key for each of the source's, and it has {known}")
-    fabric.levels = levels or fabric.levels
-    naming, live = Naming(fabric), live or bool((kubeconfig or context) and not files)
-    if (with_labels or files or live) and not fabric.hosts:
-        raise InputError([*fabric.findings, Diagnostic("error", "the source names no host, so there are no labels")])
+    if (kubeconfig or context) and not files:
+        live = True
+    node_source = None
     if files or live:
-        nodes = gather(InputOptions(files=files, live=live, kubeconfig=kubeconfig, context=context)).inventory.nodes
-    elif with_labels:
-        fabric.warn(
-            "the hosts are not matched to Nodes, and kubectl would create any that is missing; add --live or -f"
-        )
-    if with_labels or nodes is not None:
-        labels = labels_text(node_labels(fabric, naming, nodes, everything))
-    document = matrix_of(fabric, naming, source, metric.strip())
+        node_source = InputOptions(files=files, live=live, kubeconfig=kubeconfig, context=context)
+
+    fabric = read()
+    if levels:
+        _replace_levels(fabric, levels)
+    naming = Naming(fabric)
+    labels = ""
+    if with_labels or node_source is not None:
+        labels = _labels(fabric, naming, node_source, everything)
+    document = matrix_of(fabric, naming, source, metric)
     matrix = matrix_text(document, output, fabric)
     fabric.note(summary(fabric, document))
     return matrix, labels, fabric.findings
+
+
+def _replace_levels(fabric: Fabric, levels: tuple[str, ...]) -> None:
+    if len(levels) != len(fabric.levels):
+        known = counted(len(fabric.levels), "level")
+        if fabric.levels:
+            known += f": {','.join(fabric.levels)}"
+        raise InputError(f"--levels must give one key for each of the source's, and it has {known}")
+    fabric.levels = levels
+
+
+def _labels(fabric: Fabric, naming: Naming, node_source: InputOptions | None, everything: bool) -> str:
+    """The labels as Node manifests. The hosts are matched to the Nodes of `node_source`, if there is one."""
+    if not fabric.hosts:
+        raise InputError([*fabric.findings, Diagnostic("error", "the source names no host, so there are no labels")])
+    nodes = None
+    if node_source is None:
+        fabric.warn(
+            "the hosts are not matched to Nodes, and kubectl would create any that is missing; add --live or -f"
+        )
+    else:
+        nodes = gather(node_source).inventory.nodes
+    return labels_text(node_labels(fabric, naming, nodes, everything))

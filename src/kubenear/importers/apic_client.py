@@ -1,39 +1,27 @@
 """Reading classes of objects from a Cisco APIC."""
 
-import http.client
 import json
 import time
-import urllib.error
-import urllib.request
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urljoin
 
-from kubenear.importers import remote
-from kubenear.importers.remote import Server, TransientError
+import requests
+
+from kubenear.importers.remote import Server
+from kubenear.importers.session import TransientError, session_for, with_retries
 
 _PAGE_SIZE = 1000
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: object) -> None:
-        return None
 
 
 class _UnauthorizedError(Exception):
     """The server answered 401 or 403."""
 
 
-class _Response(NamedTuple):
-    status: int
-    headers: http.client.HTTPMessage
-    body: bytes
-
-
 class Apic:
     def __init__(self, server: Server, user: str, password: str) -> None:
         self._server = server
         self._login = {"aaaUser": {"attributes": {"name": user, "pwd": password}}}
-        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=server.tls))
+        self._session = session_for(server)
         self._token = ""
         self._refresh_at = 0.0
         server.secrets += [password, json.dumps(password)[1:-1]]
@@ -66,7 +54,7 @@ class Apic:
             return reply["imdata"], total
 
         try:
-            return remote.with_retries(attempt)
+            return with_retries(attempt)
         except TransientError as error:
             raise self._server.error(str(error)) from None
 
@@ -97,36 +85,29 @@ class Apic:
 
     def _call(self, path: str, body: object = None) -> dict[str, Any]:
         response = self._send(path, body)
-        status = response.status
+        status = response.status_code
         if 300 <= status < 400:
             raise self._server.other_origin_error(urljoin(self._server.url, response.headers.get("Location", "")))
-        reply, error_text = _decoded(response.body)
+        reply, error_text = _decoded(response.content)
         if status in (401, 403):
             raise _UnauthorizedError(error_text or status)
-        if status in remote.TRANSIENT_STATUSES:
-            raise TransientError(f"it answered {status}: {error_text}", response.headers.get("Retry-After"))
         if status != 200 or reply is None or error_text:
             raise self._server.error(f"it answered {status}: {error_text or 'that is not the reply of an APIC'}")
         return reply
 
-    def _send(self, path: str, body: object) -> _Response:
-        """Returns a response of any status."""
-        headers = {"Content-Type": "application/json"}
-        if self._token:
-            headers["Cookie"] = f"APIC-cookie={self._token}"
-        data = json.dumps(body).encode() if body else None
+    def _send(self, path: str, body: object) -> requests.Response:
+        # The token is the only cookie to send. The jar would hold the last one even after it is refused.
+        self._session.cookies.clear()
         try:
-            request = urllib.request.Request(self._server.url + path, data, headers)
-            try:
-                response = self._opener.open(request, timeout=remote.TIMEOUT_SECONDS)
-            except urllib.error.HTTPError as refusal:
-                response = refusal
-            with response:
-                return _Response(response.status, response.headers, response.read())
-        except (OSError, http.client.HTTPException, ValueError) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise self._server.error(str(error)) from None
-            raise TransientError(f"cannot be reached: {getattr(error, 'reason', error)}") from None
+            return self._session.request(
+                "POST" if body else "GET",
+                self._server.url + path,
+                json=body,
+                cookies={"APIC-cookie": self._token} if self._token else None,
+                allow_redirects=False,
+            )
+        except (requests.RequestException, ValueError) as error:
+            raise self._server.error(f"cannot be reached: {error}") from None
 
 
 def _decoded(data: bytes) -> tuple[dict[str, Any] | None, str]:

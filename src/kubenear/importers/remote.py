@@ -1,40 +1,12 @@
-"""What the sources with an API have in common: one origin, verified TLS, retries, and secrets never shown."""
+"""The address and the credentials of a source with an API, and errors that never show the credentials."""
 
 import os
 import ssl
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from kubenear.model.diagnostic import InputError, SourceError
-
-T = TypeVar("T")
-
-TIMEOUT_SECONDS = 60
-RETRY_PAUSES = (0.5, 2.0, 5.0)
-TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
-_LONGEST_RETRY_AFTER = 30
-
-
-class TransientError(Exception):
-    """A failure that is worth another try. `retry_after` is the reply's header of that name."""
-
-    def __init__(self, cause: str, retry_after: str | None = None) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after
-
-
-def with_retries(attempt: Callable[[], T]) -> T:
-    """Calls `attempt` again after each TransientError, with a pause. The last try's error is raised."""
-    for usual_pause in RETRY_PAUSES:
-        try:
-            return attempt()
-        except TransientError as error:
-            asked = error.retry_after or ""
-            time.sleep(min(int(asked), _LONGEST_RETRY_AFTER) if asked.isascii() and asked.isdecimal() else usual_pause)
-    return attempt()
 
 
 class Origin(NamedTuple):
@@ -94,8 +66,6 @@ class Server:
         """An error about this server, with the secrets hidden, since a server may quote what it was sent."""
         for each in sorted(filter(None, self.secrets), key=len, reverse=True):
             message = message.replace(each, "[hidden]")
-        if "CERTIFICATE_VERIFY_FAILED" in message:
-            message = "its certificate is not trusted, or is for another name; give its authority with --ca-file"
         return SourceError(f"{self.url}: {message[:400]}")
 
     def other_origin_error(self, url: str) -> SourceError:
