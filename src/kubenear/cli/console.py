@@ -27,7 +27,7 @@ class Result(Protocol):
 R = TypeVar("R", bound=Result)
 
 _MOST_FINDINGS = 20
-_PATIENCE_SECONDS = 0.5
+_BAR_DELAY_SECONDS = 0.5
 
 
 def answer(
@@ -37,7 +37,11 @@ def answer(
     everything: bool,
     page: Callable[[R], bytes] | None = None,
 ) -> NoReturn:
-    """Run a question, print its result and exit with its status."""
+    """Run a question, print its result and exit with its status.
+
+    `text` words the result for `-o text`, given the width and `everything`. `page` renders HTML or SARIF.
+    With neither, the result is printed as JSON.
+    """
     # The input is millions of small objects that all stay alive, and the default pace scans them over and over.
     gc.set_threshold(200_000, 50, 1000)
     with failures(everything), progress_bar() as progress:
@@ -53,34 +57,46 @@ def answer(
 
 
 def write_results(results: dict[str, bytes]) -> None:
-    """Each to its file, or for `-` to standard output. No file is replaced unless all can be written."""
-    patch_targets: dict[Path, Path] = {}
+    """Write each result to its file, or for `-` to standard output. Exits with status 2 if one cannot be written.
+
+    Regular files are first written under temporary names, so none is replaced unless all can be written.
+    """
+    temporaries: dict[Path, Path] = {}
     file = "-"
     try:
-        for file, data in sorted(results.items(), key=lambda item: item[0] == "-"):
+        # Standard output comes last, since what is printed cannot be taken back.
+        for file in sorted(results, key=lambda each: each == "-"):
             if file == "-":
-                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.write(results[file])
                 sys.stdout.flush()
-            elif (path := Path(file)).exists() and not path.is_file():
-                path.write_bytes(data)
             else:
-                path = path.resolve()
-                patch_targets[path] = path.with_name(f".{path.name}.{os.getpid()}")
-                patch_targets[path].write_bytes(data)
-                if path.exists():
-                    shutil.copymode(path, patch_targets[path])
-        for path, draft in patch_targets.items():
-            draft.replace(path)
+                _stage(Path(file), results[file], temporaries)
+        for path, temporary in temporaries.items():
+            temporary.replace(path)
     except OSError as error:
-        for draft in patch_targets.values():
+        for temporary in temporaries.values():
             with suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
         if file == "-":
+            # Otherwise Python would fail again when it flushes standard output at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if patch_targets or not isinstance(error, BrokenPipeError):
-            place = None if file == "-" else file
-            show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}", place)])
-            sys.exit(2)
+        if isinstance(error, BrokenPipeError) and not temporaries:
+            return  # A reader such as `head` has had enough.
+        place = None if file == "-" else file
+        show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}", place)])
+        sys.exit(2)
+
+
+def _stage(path: Path, data: bytes, temporaries: dict[Path, Path]) -> None:
+    """Write beside the file, and record that in `temporaries`. A device or a pipe is written directly."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    path = path.resolve()
+    temporaries[path] = path.with_name(f".{path.name}.{os.getpid()}")
+    temporaries[path].write_bytes(data)
+    if path.exists():
+        shutil.copymode(path, temporaries[path])
 
 
 @contextmanager
@@ -89,9 +105,8 @@ def failures(everything: bool = False) -> Iterator[None]:
     try:
         yield
     except KubenearError as error:
-        show_findings(
-            error.diagnostics if isinstance(error, InputError) else [Diagnostic("error", str(error))], everything
-        )
+        findings = error.diagnostics if isinstance(error, InputError) else [Diagnostic("error", str(error))]
+        show_findings(findings, everything)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
@@ -101,10 +116,11 @@ def show_findings(findings: Sequence[Diagnostic], everything: bool = False) -> N
     """Errors come last, next to the prompt."""
     for severity in ("note", "warning", "error"):
         found = [each for each in findings if each.severity == severity]
-        for each in found if everything else found[:_MOST_FINDINGS]:
+        shown = found if everything else found[:_MOST_FINDINGS]
+        for each in shown:
             print(f"{severity}: {safe(str(each))}", file=sys.stderr)
-        if len(found) > _MOST_FINDINGS and not everything:
-            print(f"{severity}: and {len(found) - _MOST_FINDINGS:,} more; see --all", file=sys.stderr)
+        if len(shown) < len(found):
+            print(f"{severity}: and {len(found) - len(shown):,} more; see --all", file=sys.stderr)
 
 
 @contextmanager
@@ -115,7 +131,7 @@ def progress_bar() -> Iterator[Progress | None]:
 
     def advance(description: str, done: int, total: int) -> None:
         nonlocal bar
-        if bar is None and time.monotonic() - started > _PATIENCE_SECONDS:
+        if bar is None and time.monotonic() - started > _BAR_DELAY_SECONDS:
             from rich import progress
             from rich.console import Console
 

@@ -46,20 +46,23 @@ def importing() -> None:
 
 
 def _source(*own: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Makes a function a subcommand of `import`, with its own options and then the shared ones."""
     return all_of(importing.command(), *own, _options)
 
 
-def _run(source: str, read: "Callable[[], Fabric]", **options: Any) -> None:
+def _run(source: str, read: "Callable[[], Fabric]", labels_file: str | None, output_file: str, **options: Any) -> None:
     from kubenear.api.importing import convert
     from kubenear.cli.console import failures, show_findings, write_results
 
-    labels_file, output_file = options.pop("labels_file"), options.pop("output_file")
     if labels_file == output_file:
         raise click.UsageError("--labels and the matrix need different files; give --output-file")
     with failures(options["everything"]):
         matrix, labels, findings = convert(source, read, with_labels=labels_file is not None, **options)
     show_findings(findings, options["everything"])
-    write_results({output_file: matrix.encode()} | ({labels_file: labels.encode()} if labels_file else {}))
+    results = {output_file: matrix.encode()}
+    if labels_file:
+        results[labels_file] = labels.encode()
+    write_results(results)
 
 
 def _text(file: str) -> tuple[str, str]:
@@ -104,14 +107,22 @@ def ibnetdiscover(file: str, **options: Any) -> None:
     click.option("--site", "sites", metavar="SLUG", multiple=True, help="Only this site; repeatable."),
     click.option("--switch-role", "roles", metavar="SLUG", multiple=True, help="The devices that forward; repeatable."),
 )
-def netbox(url: str | None, named_url: str | None, **options: Any) -> None:
+def netbox(
+    url: str | None,
+    named_url: str | None,
+    token_file: str | None,
+    ca_file: str | None,
+    sites: tuple[str, ...],
+    roles: tuple[str, ...],
+    **options: Any,
+) -> None:
     """The devices and cables in NetBox 4."""
     from kubenear.api.importing import from_netbox
 
-    if not (address := url or named_url):
+    address = url or named_url
+    if not address:
         raise click.UsageError("give NetBox's URL, or set NETBOX_URL")
-    own = [options.pop(name) for name in ("token_file", "ca_file", "sites", "roles")]
-    _run("netbox", lambda: from_netbox(address, *own), **options)
+    _run("netbox", lambda: from_netbox(address, token_file, ca_file, sites, roles), **options)
 
 
 @_source(
@@ -121,14 +132,21 @@ def netbox(url: str | None, named_url: str | None, **options: Any) -> None:
     click.option("--password-file", metavar="FILE", help="The password.  [default: $APIC_PASSWORD]"),
     _ca_file,
 )
-def apic(sources: tuple[str, ...], url: str | None, **options: Any) -> None:
+def apic(
+    sources: tuple[str, ...],
+    url: str | None,
+    username: str | None,
+    password_file: str | None,
+    ca_file: str | None,
+    **options: Any,
+) -> None:
     """A Cisco APIC, or saved fabricNode, fabricLink and lldpAdjEp objects."""
     from kubenear.api.importing import from_apic, from_apic_files
 
-    own = [options.pop(name) for name in ("username", "password_file", "ca_file")]
     if sources and not any("://" in each for each in sources):
         _run("apic", lambda: from_apic_files(sources), **options)
-    elif len(sources) > 1 or not (address := "".join(sources) or url):
+        return
+    address = sources[0] if sources else url
+    if len(sources) > 1 or not address:
         raise click.UsageError("give one URL, or files")
-    else:
-        _run("apic", lambda: from_apic(address, *own), **options)
+    _run("apic", lambda: from_apic(address, username, password_file, ca_file), **options)

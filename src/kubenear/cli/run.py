@@ -12,7 +12,8 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "": 1}
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
-    if not (found := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?)(ms|s|m|)", text)) or not float(found[1]):
+    found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?)(ms|s|m|)", text)
+    if not found or float(found[1]) == 0:
         raise click.BadParameter("write a time above zero, such as 15s or 500ms")
     return float(found[1]) * _UNITS[found[2]]
 
@@ -42,14 +43,22 @@ def _time(name: str, default: str, about: str) -> Callable[[Command], Command]:
 @_time("renew-deadline", "10s", "How long a leader goes on after its last renewal.")
 @_time("retry-period", "2s", "The pause between tries.")
 @server_options(10261)
-def run(scheduler_name: str, leader_elect: bool | None, listen: Any, log_format: str, **options: Any) -> None:
+def run(
+    scheduler_name: str,
+    leader_elect: bool | None,
+    listen: Any,
+    log_format: str,
+    lease_duration: float,
+    renew_deadline: float,
+    retry_period: float,
+    **options: Any,
+) -> None:
     """Schedule a cluster's pods that ask for kubenear.
 
     Binds each pod with `schedulerName: kubenear`, or says in its PodScheduled condition why it cannot.
     Runs until it is stopped.
     """
-    times = [options.pop(name) for name in ("lease_duration", "renew_deadline", "retry_period")]
-    if not times[0] > times[1] > times[2]:
+    if not lease_duration > renew_deadline > retry_period:
         raise click.UsageError(
             "the lease duration must be longer than the renew deadline, and that than the retry period"
         )
@@ -65,6 +74,7 @@ def run(scheduler_name: str, leader_elect: bool | None, listen: Any, log_format:
     from kubenear.serving.logs import start_logging
 
     start_logging(log_format)
-    settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=Timing(*times), **own)
+    timing = Timing(lease_duration, renew_deadline, retry_period)
+    settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=timing, **own)
     with failures():
         asyncio.run(serve(InputOptions(**options), settings))
