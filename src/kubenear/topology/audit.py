@@ -16,111 +16,129 @@ from kubenear.topology.table import Table
 
 _MOST_SUBJECTS = 1000
 _MOST_COMPARED = 400_000
+"""How many pairs of names are compared in looking for misspellings."""
 
 
 def audit(network: Network, nodes: Sequence[str], measured: set[tuple[str, str]]) -> Iterator[Finding]:
     """`measured` holds the levels and metrics that pods measure at."""
-    yield from _labels(network, nodes)
+    yield from _unlabelled_nodes(network, nodes)
     for name, found in network.fits.items():
         if len(found) > 1:
             yield Finding("ambiguous-name", "warning", network.ambiguity(name), (name,))
-    yield from _strangers(network)
-    yield from _gaps(network, measured)
-    yield from _spanning(network)
+    yield from _unmatched_names(network)
+    yield from _unknown_distances(network, measured)
+    yield from _switches_spanning_racks(network)
 
 
-def _labels(network: Network, nodes: Sequence[str]) -> Iterator[Finding]:
+def _unlabelled_nodes(network: Network, nodes: Sequence[str]) -> Iterator[Finding]:
     domains = network.domains
     if not set(domains.carried) - {HOSTNAME} and set(domains.keys) - {HOSTNAME}:
         message = f"no node has any of the levels {', '.join(key for key in domains.keys if key != HOSTNAME)}"
         yield Finding("unlabelled-node", "warning", f"{message}; label them, or give --levels", tuple(nodes))
     for key in domains.carried:
-        homeless = (domains.level(key).of_node == NOWHERE).nonzero()[0].tolist()
-        for labelled, cause in (
-            (False, f"without {key}"),
-            (True, f"whose {key} fits several domains, for lack of wider labels"),
+        rows = (domains.level(key).of_node == NOWHERE).nonzero()[0].tolist()
+        unlabelled = tuple(nodes[row] for row in rows if key not in domains.labels[row])
+        ambiguous = tuple(nodes[row] for row in rows if key in domains.labels[row])
+        for names, cause in (
+            (unlabelled, f"without {key}"),
+            (ambiguous, f"whose {key} fits several domains, for lack of wider labels"),
         ):
-            if names := tuple(nodes[row] for row in homeless if (key in domains.labels[row]) == labelled):
-                yield Finding(
-                    "unlabelled-node", "warning", f"{counted(len(names), 'node')} {cause}: {some(names, 5)}", names
-                )
+            if names:
+                message = f"{counted(len(names), 'node')} {cause}: {some(names, 5)}"
+                yield Finding("unlabelled-node", "warning", message, names)
 
 
-def _strangers(network: Network) -> Iterator[Finding]:
-    """A name with no nodes is of use only if paths lead through it."""
-    around: defaultdict[str, set[str]] = defaultdict(set)
+def _unmatched_names(network: Network) -> Iterator[Finding]:
+    """The matrix's names that match no domain. One that paths lead through is only noted, unless it looks misspelt."""
+    unmatched = [name for name, found in network.fits.items() if not found]
+    neighbours = _path_neighbours(network)
+    corrections = _corrections(network, unmatched)
+    useless = tuple(name for name in unmatched if name in corrections or len(neighbours[name]) < 2)
+    if useless:
+        shown = (f"{name} (did you mean {corrections[name]}?)" if name in corrections else name for name in useless)
+        message = f"no node carries {counted(len(useless), 'name')} of the matrix: {some(shown, 5)}"
+        yield Finding("unmatched-name", "warning", message, useless)
+    intermediate = tuple(sorted(set(unmatched) - set(useless)))
+    if intermediate:
+        message = f"paths lead through {counted(len(intermediate), 'name')} with no nodes: {some(intermediate, 5)}"
+        yield Finding("unmatched-name", "note", message, intermediate)
+
+
+def _path_neighbours(network: Network) -> defaultdict[str, set[str]]:
+    """For each name in the matrix, the names that it is linked to in the metrics that have paths on."""
+    neighbours: defaultdict[str, set[str]] = defaultdict(set)
     for link in network.matrix.links:
         if network.graph(link.metric).paths:
-            around[link.source].add(link.target)
-            around[link.target].add(link.source)
-    strangers = [name for name, found in network.fits.items() if not found]
+            neighbours[link.source].add(link.target)
+            neighbours[link.target].add(link.source)
+    return neighbours
+
+
+def _corrections(network: Network, unmatched: list[str]) -> dict[str, str]:
+    """For each unmatched name that is spelt much like a domain which the matrix leaves out, that domain's name."""
     named = {each for found in network.fits.values() for each in found}
     levels = {key for key, _ in named} or set(network.domains.carried) - {HOSTNAME}
-    forgotten = [
+    left_out = [
         network.name_of((key, number))
         for key in sorted(levels)
         for number in range(len(network.domains.level(key)))
         if (key, number) not in named
     ]
-    meant = {name: closest(name, forgotten, 0.8) for name in strangers[: _MOST_COMPARED // (len(forgotten) + 1)]}
-    if idle := tuple(name for name in strangers if meant.get(name) or len(around[name]) < 2):
-        told = (f"{name} (did you mean {meant[name]}?)" if meant.get(name) else name for name in idle)
-        yield Finding(
-            "unmatched-name",
-            "warning",
-            f"no node carries {counted(len(idle), 'name')} of the matrix: {some(told, 5)}",
-            idle,
-        )
-    if hubs := tuple(sorted(set(strangers) - set(idle))):
-        yield Finding(
-            "unmatched-name",
-            "note",
-            f"paths lead through {counted(len(hubs), 'name')} with no nodes: {some(hubs, 5)}",
-            hubs,
-        )
+    corrections = {}
+    for name in unmatched[: _MOST_COMPARED // (len(left_out) + 1)]:
+        if similar := closest(name, left_out, 0.8):
+            corrections[name] = similar
+    return corrections
 
 
-def _gaps(network: Network, measured: set[tuple[str, str]]) -> Iterator[Finding]:
-    spoken = {
-        (found[0][0], link.metric)
-        for link in network.matrix.links
-        for found in (network.fits[link.source], network.fits[link.target])
-        if len(found) == 1
-    }
-    for key, metric in sorted(
-        spoken | {each for each in measured if each[0] in network.domains.carried and each[1] in network.metrics}
-    ):
+def _unknown_distances(network: Network, measured: set[tuple[str, str]]) -> Iterator[Finding]:
+    for key, metric in sorted(_levels_in_use(network, measured)):
         level = network.domains.level(key)
-        table = Table(network, key, metric, np.arange(len(level)))
-        sizes, unknown = np.bincount(table.family), table.between == UNKNOWN
-        lacking = (unknown @ sizes - unknown.diagonal()).take(table.family)
-        if count := int(lacking.sum()) // 2:
-            pairs: list[str] = []
-            done = np.zeros(len(level), dtype=np.bool_)
-            for domain in (-lacking).argsort(kind="stable").tolist():
-                done[domain] = True
-                others = (unknown[table.family[domain]].take(table.family) & ~done).nonzero()[0][
-                    : _MOST_SUBJECTS - len(pairs)
-                ]
-                pairs += [f"{level.name(domain)} to {level.name(other)}" for other in others.tolist()]
+        count, pairs = _unknown_pairs(Table(network, key, metric, np.arange(len(level))))
+        if count:
+            names = tuple(f"{level.name(one)} to {level.name(other)}" for one, other in pairs)
             total = len(level) * (len(level) - 1) // 2
             what = f"{count:,} of {counted(total, 'pair')} of {plural(level_noun(key))}"
-            yield Finding(
-                "unknown-distance",
-                "warning",
-                f"no {metric} distance for {what}: {', '.join(pairs[:3])}{', ...' * (count > 3)}",
-                tuple(pairs),
-            )
+            examples = ", ".join(names[:3]) + (", ..." if count > 3 else "")
+            yield Finding("unknown-distance", "warning", f"no {metric} distance for {what}: {examples}", names)
 
 
-def _spanning(network: Network) -> Iterator[Finding]:
+def _levels_in_use(network: Network, measured: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """The levels, each with a metric, that the matrix has entries for or that pods measure at."""
+    in_use = {(key, metric) for key, metric in measured if key in network.domains.carried and metric in network.metrics}
+    for link in network.matrix.links:
+        for found in (network.fits[link.source], network.fits[link.target]):
+            if len(found) == 1:
+                key, _ = found[0]
+                in_use.add((key, link.metric))
+    return in_use
+
+
+def _unknown_pairs(table: Table) -> tuple[int, list[tuple[int, int]]]:
+    """How many pairs of domains have no distance, and some of them. The domains that lack the most come first."""
+    unknown = table.between == UNKNOWN
+    lacking = (unknown @ np.bincount(table.family) - unknown.diagonal()).take(table.family)
+    count = int(lacking.sum()) // 2
+    pairs: list[tuple[int, int]] = []
+    done = np.zeros(len(lacking), dtype=np.bool_)
+    for domain in (-lacking).argsort(kind="stable").tolist():
+        if len(pairs) >= min(count, _MOST_SUBJECTS):
+            break
+        done[domain] = True
+        others = (unknown[table.family[domain]].take(table.family) & ~done).nonzero()[0]
+        pairs += [(domain, other) for other in others.tolist()]
+    return count, pairs[:_MOST_SUBJECTS]
+
+
+def _switches_spanning_racks(network: Network) -> Iterator[Finding]:
     domains = network.domains
-    if SWITCH in domains.carried and RACK in domains.wider(SWITCH):
-        pairs = zip(domains.level(SWITCH).paths, domains.parents(SWITCH, RACK).tolist(), strict=True)
-        racks = Counter(str(path[-1]) for path, rack in pairs if rack != NOWHERE)
-        if names := tuple(sorted(name for name, count in racks.items() if count > 1)):
-            told = some((f"{name} in {racks[name]}" for name in names), 5)
-            effect = "each rack's counts as a switch of its own, so anti-affinity does not keep them apart"
-            yield Finding(
-                "switch-spans-racks", "warning", f"the same switch is in several racks ({told}); {effect}", names
-            )
+    if SWITCH not in domains.carried or RACK not in domains.wider(SWITCH):
+        return
+    pairs = zip(domains.level(SWITCH).paths, domains.parents(SWITCH, RACK).tolist(), strict=True)
+    racks = Counter(str(path[-1]) for path, rack in pairs if rack != NOWHERE)
+    names = tuple(sorted(name for name, count in racks.items() if count > 1))
+    if names:
+        examples = some((f"{name} in {racks[name]}" for name in names), 5)
+        effect = "each rack's counts as a switch of its own, so anti-affinity does not keep them apart"
+        message = f"the same switch is in several racks ({examples}); {effect}"
+        yield Finding("switch-spans-racks", "warning", message, names)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from kubenear.topology.arrays import read_only
+
 DomainPath = tuple[str | None, ...]
 """A node's values at the levels from the widest down to one of them; None where it lacks the label."""
 
@@ -22,13 +24,14 @@ class Level:
 
     def __init__(self, key: str, node_paths: Sequence[DomainPath]) -> None:
         self.key = key
-        homes = _homes({path for path in node_paths if path[-1] is not None})
-        self.paths = sorted(set(homes.values()), key=lambda path: [(part is None, part) for part in path])
+        domain_paths = _domain_paths({path for path in node_paths if path[-1] is not None})
+        self.paths = sorted(set(domain_paths.values()), key=lambda path: [(part is None, part) for part in path])
         numbers = {path: number for number, path in enumerate(self.paths)}
-        self._numbers = {path: numbers[home] for path, home in homes.items()}
-        self.of_node = self.find(node_paths)
+        self._numbers = {path: numbers[domain_path] for path, domain_path in domain_paths.items()}
+        self.of_node = read_only(self.find(node_paths))
         """intp, (nodes,): each node's domain, or NOWHERE."""
         self.by_value: dict[str, list[int]] = {}
+        """The domains that have each value of the key. One value can be in several wider domains."""
         for number, path in enumerate(self.paths):
             self.by_value.setdefault(str(path[-1]), []).append(number)
 
@@ -36,6 +39,7 @@ class Level:
         return len(self.paths)
 
     def find(self, paths: Iterable[DomainPath]) -> NDArray[np.intp]:
+        """The domain of each path, or NOWHERE."""
         return np.array([self._numbers.get(path, NOWHERE) for path in paths], dtype=np.intp)
 
     def named(self, name: str) -> list[int]:
@@ -48,31 +52,36 @@ class Level:
         return "/".join(path_parts(self.paths[number]))
 
     def name(self, number: int) -> str:
-        """The shortest name that tells a domain from the others of its level."""
+        """The shortest name that distinguishes a domain from the others of its level."""
         parts = path_parts(self.paths[number])
         names = ("/".join(parts[-length:]) for length in range(1, len(parts)))
         return next((name for name in names if len(self.named(name)) == 1), "/".join(parts))
 
 
-def _homes(paths: set[DomainPath]) -> dict[DomainPath, DomainPath]:
-    """The domain that each path joins or founds. A path that several domains match is left out."""
-    by_shape: defaultdict[tuple[int, ...], list[DomainPath]] = defaultdict(list)
+def _domain_paths(paths: set[DomainPath]) -> dict[DomainPath, DomainPath]:
+    """For each path of a node, the path of its domain.
+
+    A path that lacks some labels belongs to the domain that agrees with it on the rest. If there is none, it is a
+    domain of its own. If there are several, it is left out.
+    """
+    by_labelled_levels: defaultdict[tuple[int, ...], list[DomainPath]] = defaultdict(list)
     for path in paths:
-        by_shape[tuple(index for index, part in enumerate(path) if part is not None)].append(path)
-    homes: dict[DomainPath, DomainPath] = {}
-    founded: list[DomainPath] = []
+        by_labelled_levels[tuple(index for index, part in enumerate(path) if part is not None)].append(path)
+    domain_of: dict[DomainPath, DomainPath] = {}
+    domains: list[DomainPath] = []
     # Only a path with more labels can match one with fewer, so the fullest go first.
-    for shape in sorted(by_shape, key=len, reverse=True):
-        matching: dict[DomainPath, list[DomainPath]] = {}
-        for domain in founded:
-            matching.setdefault(tuple(domain[index] for index in shape), []).append(domain)
-        for path in by_shape[shape]:
-            found = matching.get(tuple(path[index] for index in shape), [])
-            if not found:
-                founded.append(path)
-            if len(found) <= 1:
-                homes[path] = found[0] if found else path
-    return homes
+    for levels in sorted(by_labelled_levels, key=len, reverse=True):
+        by_values: dict[DomainPath, list[DomainPath]] = {}
+        for domain in domains:
+            by_values.setdefault(tuple(domain[index] for index in levels), []).append(domain)
+        for path in by_labelled_levels[levels]:
+            matching = by_values.get(tuple(path[index] for index in levels), [])
+            if not matching:
+                domains.append(path)
+                domain_of[path] = path
+            elif len(matching) == 1:
+                domain_of[path] = matching[0]
+    return domain_of
 
 
 class Domains:
@@ -103,9 +112,9 @@ class Domains:
         if (key, wider_key) not in self._parents:
             depth = self.carried.index(wider_key) + 1
             prefixes = (path[:depth] for path in self.level(key).paths)
-            self._parents[key, wider_key] = self.level(wider_key).find(prefixes)
+            self._parents[key, wider_key] = read_only(self.level(wider_key).find(prefixes))
         return self._parents[key, wider_key]
 
     def named(self, name: str) -> list[tuple[str, int]]:
-        """Every domain, as (level, number), that a name in the matrix fits."""
+        """Every domain, as (level, number), that a name in the matrix matches."""
         return [(key, number) for key in self.carried for number in self.level(key).named(name)]

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from kubenear.topology.arrays import read_only
+
 Floats = NDArray[np.float64]
 UNKNOWN = float("inf")
 """An unknown distance. It fails every limit, ranks after every number and makes any sum unknown."""
@@ -16,8 +18,11 @@ V = TypeVar("V", bound=Hashable)
 
 
 class Graph(Generic[V]):
+    """Without `paths`, only the pairs that are listed have a distance. A pair listed twice has the larger one."""
+
     def __init__(self, links: Iterable[tuple[V, V, float]], paths: bool) -> None:
         self.vertices: dict[V, int] = {}
+        """The number of each vertex."""
         self.paths = paths
         weights: dict[tuple[int, int], float] = {}
         for source, target, distance in links:
@@ -28,13 +33,14 @@ class Graph(Generic[V]):
         ends = np.array(list(weights), dtype=np.intp).reshape(-1, 2)
         order = np.argsort(ends[:, 0], kind="stable")
         # The edges that leave vertex v are those from _starts[v] up to _starts[v + 1].
-        self._starts = np.searchsorted(ends[order, 0], np.arange(len(self.vertices) + 1))
-        self._targets = ends[order, 1]
-        self._weights = np.array(list(weights.values()), dtype=np.float64)[order]
+        self._starts = read_only(np.searchsorted(ends[order, 0], np.arange(len(self.vertices) + 1)))
+        self._targets = read_only(ends[order, 1])
+        self._weights = read_only(np.array(list(weights.values()), dtype=np.float64)[order])
 
     def edges(self, source: V) -> frozenset[tuple[int, float]] | None:
-        """None if the matrix does not name it. Vertices with equal edges are equally far from any other."""
-        if (vertex := self.vertices.get(source)) is None:
+        """The number and distance of each neighbour, or None if `source` is not a vertex."""
+        vertex = self.vertices.get(source)
+        if vertex is None:
             return None
         listed = slice(self._starts[vertex], self._starts[vertex + 1])
         return frozenset(zip(self._targets[listed].tolist(), self._weights[listed].tolist(), strict=True))
@@ -53,6 +59,7 @@ class Graph(Generic[V]):
         return found
 
     def listed(self, one: V, other: V) -> float:
+        """The distance that the matrix lists for the pair, or UNKNOWN."""
         return dict(self.edges(one) or ()).get(self.vertices.get(other, -1), UNKNOWN)
 
     def path(self, source: V, target: V) -> list[V]:
@@ -61,27 +68,35 @@ class Graph(Generic[V]):
             return [source, target]
         if not (self.paths and source in self.vertices and target in self.vertices):
             return []
-        names, before, goal = list(self.vertices), dict[int, int](), self.vertices[target]
-        edge = [(0.0, 0, self.vertices[source], -1)]
-        while edge and goal not in before:
-            distance, hops, vertex, previous = heapq.heappop(edge)
-            if vertex not in before:
-                before[vertex] = previous
+        return self._shortest_path(self.vertices[source], self.vertices[target])
+
+    def _shortest_path(self, start: int, goal: int) -> list[V]:
+        """Dijkstra's algorithm. Of equally short paths it takes one with the fewest hops."""
+        names = list(self.vertices)
+        reached_from: dict[int, int] = {}
+        queue = [(0.0, 0, start, start)]
+        while queue and goal not in reached_from:
+            distance, hops, vertex, previous = heapq.heappop(queue)
+            if vertex not in reached_from:
+                reached_from[vertex] = previous
                 for other, weight in self.edges(names[vertex]) or ():
-                    heapq.heappush(edge, (distance + weight, hops + 1, other, vertex))
-        found = [goal] * (goal in before)
-        while found and before[found[-1]] >= 0:
-            found.append(before[found[-1]])
-        return [names[vertex] for vertex in reversed(found)]
+                    heapq.heappush(queue, (distance + weight, hops + 1, other, vertex))
+        if goal not in reached_from:
+            return []
+        backwards = [goal]
+        while backwards[-1] != start:
+            backwards.append(reached_from[backwards[-1]])
+        return [names[vertex] for vertex in reversed(backwards)]
 
     def _relax(self, found: Floats, frontier: NDArray[np.intp]) -> None:
         """Bellman-Ford, following in each round only the edges of vertices that have just come nearer."""
         while len(frontier):
-            degrees = self._starts[frontier + 1] - self._starts[frontier]
-            edges = np.repeat(self._starts[frontier + 1] - np.cumsum(degrees), degrees) + np.arange(degrees.sum())
+            ends = self._starts[frontier + 1]
+            degrees = ends - self._starts[frontier]
+            edges = (ends - degrees.cumsum()).repeat(degrees) + np.arange(degrees.sum())
             targets = self._targets[edges]
             with np.errstate(over="ignore"):
-                through = np.repeat(found[frontier], degrees) + self._weights[edges]
+                through = found[frontier].repeat(degrees) + self._weights[edges]
             shorter = through < found[targets]
             np.minimum.at(found, targets[shorter], through[shorter])
             frontier = np.bincount(targets[shorter]).nonzero()[0]

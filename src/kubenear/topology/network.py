@@ -1,21 +1,50 @@
 """Distances between the domains of one level, from the matrix and the labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kubenear.model.diagnostic import quoted, some
 from kubenear.model.network import DEFAULT_LEVELS, HOP_COUNT, Matrix
+from kubenear.topology.arrays import read_only
 from kubenear.topology.domains import NOWHERE, Domains
 from kubenear.topology.graph import UNKNOWN, Floats, Graph
-from kubenear.topology.presets import spelt_out
+from kubenear.topology.presets import expand_preset
 
 Vertex = tuple[str, int] | str
 """A domain, as (level, number), or the name of something that no node carries."""
 
 _CACHED_VALUES = 4_000_000
+
+
+class DistanceRule(Enum):
+    """The ways in which a matrix gives the distance between two domains of one level."""
+
+    SAME_DOMAIN = auto()
+    """It is 0."""
+    DIRECT = auto()
+    """The matrix lists the pair, or has a path between the two."""
+    DIFFERENT_PARENTS = auto()
+    """Domains in different wider domains are as far apart as those are."""
+    SAME_PARENT = auto()
+    """Domains in one wider domain are no farther apart than that one is from its nearest neighbour."""
+
+
+class RuleResult(NamedTuple):
+    """What one rule, applied at one level, says about the distances from one source."""
+
+    rule: DistanceRule
+    distances: Floats
+    """float64, (domains,): UNKNOWN where the rule gives none."""
+    level: str
+    origin: Vertex
+    """The source, or its parent at `level`."""
+    nearest: int = NOWHERE
+    """For SAME_PARENT, the other domain of `level` that is nearest to `origin`."""
 
 
 def rounded(distances: Floats) -> Floats:
@@ -24,23 +53,23 @@ def rounded(distances: Floats) -> Floats:
 
 
 class Network:
-    """One matrix laid over one set of nodes. A change to either makes a new Network.
+    """The distances that one matrix gives on one set of nodes. A change to either needs a new Network.
 
-    Every row returned is float64, (domains + 1,), ends in UNKNOWN for NOWHERE, and must not be written to.
+    A row of distances is float64, (domains + 1,), and ends in UNKNOWN for NOWHERE. Rows are cached, and read-only.
     """
 
     def __init__(
         self, node_labels: Sequence[Mapping[str, str]], matrix: Matrix | None, levels: Sequence[str] | None = None
     ) -> None:
         self.matrix = matrix or Matrix()
-        self.domains = Domains(spelt_out(levels or self.matrix.levels or DEFAULT_LEVELS, node_labels), node_labels)
+        self.domains = Domains(expand_preset(levels or self.matrix.levels or DEFAULT_LEVELS, node_labels), node_labels)
         self._graphs: dict[str, Graph[Vertex]] = {}
         self._vertex_numbers: dict[tuple[str, str], NDArray[np.intp]] = {}
         cache = lru_cache(maxsize=max(64, _CACHED_VALUES // (len(node_labels) + 1)))
         self.distances = cache(self._distances)
         self.label_distances = cache(self._label_distances)
         self.families = cache(self._families)
-        self.direct = cache(self._listed_or_path)
+        self._direct_distances = cache(self._listed_or_path)
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
@@ -52,7 +81,7 @@ class Network:
 
     @cached_property
     def fits(self) -> dict[str, list[tuple[str, int]]]:
-        """The domains that each name in the matrix fits."""
+        """For each name in the matrix, the domains that it matches. A name that matches several is not used."""
         names = {name for link in self.matrix.links for name in (link.source, link.target)}
         return {name: self.domains.named(name) for name in sorted(names)}
 
@@ -66,15 +95,19 @@ class Network:
         )
 
     def name_of(self, vertex: Vertex) -> str:
-        return vertex if isinstance(vertex, str) else self.domains.level(vertex[0]).name(vertex[1])
+        if isinstance(vertex, str):
+            return vertex
+        key, number = vertex
+        return self.domains.level(key).name(number)
 
     def anchors(self, items: Sequence[tuple[str, str]]) -> tuple[str, list[Vertex]]:
-        """The level that KEY=VALUE items measure at, and everything that they name."""
+        """The narrowest level among these KEY=VALUE items, and the domains and matrix names that match them."""
         wanted: dict[str, set[str]] = {}
         for key, value in items:
             wanted.setdefault(key, set()).add(value)
         key = max(wanted, key=self.domains.keys.index)
-        level, keys = self.domains.level(key), (*self.domains.wider(key), key)
+        level = self.domains.level(key)
+        keys = (*self.domains.wider(key), key)
         found: list[Vertex] = []
         for value in sorted(wanted[key]):
             for number in level.by_value.get(value, ()):
@@ -82,7 +115,7 @@ class Network:
                 if all(path.get(each) in values for each, values in wanted.items()):
                     found.append((key, number))
         for name, domains in self.fits.items():
-            # A name with no nodes may be qualified in part. It is meant unless a part says otherwise.
+            # A name with no nodes may leave out its wider parts. It matches unless a part that it has differs.
             parts = zip(reversed(keys), reversed(name.split("/")), strict=False)
             if not domains and all(part in wanted.get(each, (part,)) for each, part in parts):
                 found.append(name)
@@ -91,53 +124,86 @@ class Network:
     def _families(self, key: str, metric: str) -> NDArray[np.intp]:
         """intp, (domains + 1,). Domains of one family are equally far from each other, and from any other."""
         parents = [self.domains.parents(key, wider).tolist() for wider in self.domains.wider(key)]
-        graph, numbers = self.graph(metric), dict[object, int]()
-        traits = [
-            (graph.edges((key, domain)), *(each[domain] for each in parents))
-            for domain in range(len(self.domains.level(key)))
-        ]
-        return np.array([numbers.setdefault(each, len(numbers)) for each in (*traits, None)], dtype=np.intp)
+        graph = self.graph(metric)
+        numbers: dict[object, int] = {}
+        families = []
+        for domain in range(len(self.domains.level(key))):
+            traits = (graph.edges((key, domain)), *(each[domain] for each in parents))
+            families.append(numbers.setdefault(traits, len(numbers)))
+        of_nowhere = len(numbers)
+        return read_only(np.array([*families, of_nowhere], dtype=np.intp))
+
+    def levels_apart(self, key: str, number: int) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        """Each level above `key`, widest first, with the domains that do not share a parent there with this one."""
+        for wider in self.domains.wider(key):
+            parents = self.domains.parents(key, wider)
+            yield wider, (parents != parents[number]) | (parents == NOWHERE)
 
     def _label_distances(self, key: str, source: Vertex) -> Floats:
+        """From `source` to each other domain of level `key`: 1, plus 1 for each wider level at which they are apart."""
         row = np.full(len(self.domains.level(key)) + 1, UNKNOWN)
-        if not isinstance(source, str) and source[1] != NOWHERE:
-            row[:-1] = 1
-            for wider in self.domains.wider(key):
-                parents = self.domains.parents(key, wider)
-                row[:-1] += (parents != parents[source[1]]) | (parents == NOWHERE)
-            row[source[1]] = 0
-        return row
+        number = _domain_number(source)
+        if number != NOWHERE:
+            distances = row[:-1]
+            distances.fill(1)
+            for _, apart in self.levels_apart(key, number):
+                distances += apart
+            distances[number] = 0
+        return read_only(row)
 
     def _distances(self, key: str, source: Vertex, metric: str) -> Floats:
         """From `source` to each domain of level `key`, by the first rule that gives a distance."""
         if not self.matrix.links:
             return self.label_distances(key, source)
-        row = self.direct(key, source, metric).copy()
-        if isinstance(source, str) or source[1] == NOWHERE:
-            return rounded(row)
-        row[source[1]] = 0
-        domains, above = row[:-1], []
+        row = np.full(len(self.domains.level(key)) + 1, UNKNOWN)
+        distances = row[:-1]
+        unknown = np.ones(len(distances), dtype=np.bool_)
+        for result in self.apply_rules(key, source, metric):
+            np.copyto(distances, result.distances, where=unknown)
+            unknown = distances == UNKNOWN
+            if not np.count_nonzero(unknown):
+                break
+        return read_only(rounded(row))
+
+    def apply_rules(self, key: str, source: Vertex, metric: str) -> Iterator[RuleResult]:
+        """What each rule gives from `source` to the domains of level `key`, in the order in which the rules apply."""
+        number = _domain_number(source)
+        if number != NOWHERE:
+            to_itself = np.full(len(self.domains.level(key)), UNKNOWN)
+            to_itself[number] = 0
+            yield RuleResult(DistanceRule.SAME_DOMAIN, to_itself, key, source)
+        if source in self.graph(metric).vertices:
+            yield RuleResult(DistanceRule.DIRECT, self._direct_distances(key, source, metric)[:-1], key, source)
+        if number != NOWHERE:
+            yield from self._apply_parent_rules(key, number, metric)
+
+    def _apply_parent_rules(self, key: str, number: int, metric: str) -> Iterator[RuleResult]:
+        """DIFFERENT_PARENTS at each wider level, the narrowest first, and only then SAME_PARENT likewise."""
+        levels = []
         for wider in reversed(self.domains.wider(key)):
             parents = self.domains.parents(key, wider)
-            if (own := int(parents[source[1]])) != NOWHERE:
-                others = self.direct(wider, (wider, own), metric).copy()
-                others[own] = UNKNOWN
-                above.append((parents == own, others.min()))
-                # Domains under different parents are as far apart as their parents.
-                np.copyto(domains, others[parents], where=domains == UNKNOWN)
-        for siblings, nearest_other in above:
-            # Domains under one parent are no farther apart than that parent is from its nearest neighbour.
-            domains[siblings & (domains == UNKNOWN)] = nearest_other
-        return rounded(row)
+            own = parents.item(number)
+            if (wider, own) in self.graph(metric).vertices:
+                to_others = self._direct_distances(wider, (wider, own), metric).copy()
+                to_others[own] = UNKNOWN
+                levels.append((wider, parents, own, to_others))
+                yield RuleResult(DistanceRule.DIFFERENT_PARENTS, to_others[parents], wider, (wider, own))
+        for wider, parents, own, to_others in levels:
+            nearest = int(to_others.argmin())
+            by_parent = np.full(len(to_others), UNKNOWN)
+            by_parent[own] = to_others[nearest]
+            yield RuleResult(DistanceRule.SAME_PARENT, by_parent[parents], wider, (wider, own), nearest)
 
     def _listed_or_path(self, key: str, source: Vertex, metric: str) -> Floats:
+        """From `source` to each domain of level `key`, as far as the matrix lists the pair or has a path."""
         graph = self.graph(metric)
         if (key, metric) not in self._vertex_numbers:
             numbers = [graph.vertices.get((key, number), -1) for number in range(len(self.domains.level(key)))]
-            self._vertex_numbers[key, metric] = np.array([*numbers, -1], dtype=np.intp)
-        return graph.distances(source)[self._vertex_numbers[key, metric]]
+            self._vertex_numbers[key, metric] = read_only(np.array([*numbers, -1], dtype=np.intp))
+        return read_only(graph.distances(source)[self._vertex_numbers[key, metric]])
 
     def graph(self, metric: str) -> Graph[Vertex]:
+        """The matrix's entries of one metric, without those that have an ambiguous name."""
         if metric not in self._graphs:
             vertices: dict[str, Vertex] = {
                 name: found[0] if found else name for name, found in self.fits.items() if len(found) <= 1
@@ -150,3 +216,11 @@ class Network:
             paths = metric == HOP_COUNT if self.matrix.paths is None else self.matrix.paths
             self._graphs[metric] = Graph(links, paths)
         return self._graphs[metric]
+
+
+def _domain_number(vertex: Vertex) -> int:
+    """NOWHERE for a name that no node carries."""
+    if isinstance(vertex, str):
+        return NOWHERE
+    _, number = vertex
+    return number

@@ -10,16 +10,26 @@ _FIXED = {
     "gce": tuple(f"cloud.google.com/gce-topology-{part}" for part in ("block", "subblock", "host")),
     "topograph": tuple(f"network.topology.nvidia.com/{part}" for part in ("core", "spine", "leaf")),
 }
-_TIER = re.compile(r"fabric\.topograph\.run/tier-([0-9]{1,3})")
+_TIER = re.compile(r"fabric\.topograph\.run/tier-(?P<number>[0-9]{1,3})")
 
 
-def spelt_out(levels: Sequence[str], node_labels: Sequence[Mapping[str, str]]) -> Sequence[str]:
-    """A short name that some node has as a label key is that key."""
-    if len(levels) != 1 or (name := levels[0]) not in _FIXED or any(name in labels for labels in node_labels):
+def expand_preset(levels: Sequence[str], node_labels: Sequence[Mapping[str, str]]) -> Sequence[str]:
+    """The label keys that `levels` stands for, if it is one preset's name and no node has a label with that key."""
+    if len(levels) != 1:
         return levels
-    own = _FIXED[name]
+    name = levels[0]
+    if name not in _FIXED or any(name in labels for labels in node_labels):
+        return levels
+    keys = _FIXED[name]
     if name == "topograph":
-        # From its version 1.0, it numbers as many tiers as there are, from the narrowest.
-        tiers = filter(None, map(_TIER.fullmatch, {key for labels in node_labels for key in labels}))
-        own = tuple(each[0] for each in sorted(tiers, key=lambda each: -int(each[1]))) or own
-    return REGION, ZONE, *own, HOSTNAME
+        keys = _topograph_tiers(node_labels) or keys
+    return REGION, ZONE, *keys, HOSTNAME
+
+
+def _topograph_tiers(node_labels: Sequence[Mapping[str, str]]) -> tuple[str, ...]:
+    """The tier labels, widest first. From its version 1.0, Topograph numbers any number of tiers from the narrowest."""
+    tiers = {}
+    for key in {key for labels in node_labels for key in labels}:
+        if match := _TIER.fullmatch(key):
+            tiers[key] = int(match["number"])
+    return tuple(sorted(tiers, key=lambda key: -tiers[key]))

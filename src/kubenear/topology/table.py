@@ -1,4 +1,8 @@
-"""The distances among some domains of one level, held once for each family of domains that lie alike."""
+"""The distances among some domains of one level.
+
+They are stored by *family*: a set of domains that are equally far from each other and from any other, such as the
+racks under one spine. A tree of thousands of domains has few families, so the table stays small.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,33 +13,35 @@ from kubenear.topology.network import Network
 
 
 class Table:
-    """Domains go by their positions in `domains`, which may hold NOWHERE."""
+    """A domain is known by its position in `domains`, which may include NOWHERE."""
 
     def __init__(self, network: Network, key: str, metric: str, domains: NDArray[np.intp]) -> None:
         found = network.families(key, metric).take(domains)
         _, first, self.family = np.unique(found, return_index=True, return_inverse=True)
+        """intp, (domains,): each one's family."""
         # Measuring from each family's first to each one's last puts the distance within a family on the diagonal.
         last = np.zeros(len(first), dtype=np.intp)
         np.maximum.at(last, self.family, np.arange(len(domains)))
-        sources, targets = [(key, domain) for domain in domains.take(first).tolist()], domains.take(last)
+        sources = [(key, domain) for domain in domains.take(first).tolist()]
+        targets = domains.take(last)
         shape = len(first), len(first)
         between = np.array([network.distances(key, each, metric).take(targets) for each in sources]).reshape(shape)
         self.between: Floats = np.maximum(between, between.T)
         """float64, (families, families)."""
         self.labels: Floats = np.array([network.label_distances(key, each).take(targets) for each in sources])
         """Likewise, the label distances."""
-        self._homeless = domains == NOWHERE
+        self._is_nowhere = domains == NOWHERE
 
     def reaches(self, positions: NDArray[np.intp]) -> Floats:
-        """From each of these different domains to the farthest of them."""
+        """For each of these domains, which must all differ, its distance to the farthest of them."""
         families, which, sizes = np.unique(self.family.take(positions), return_inverse=True, return_counts=True)
         block = self.between[np.ix_(families, families)]
         alone = (sizes == 1).nonzero()[0]
         block[alone, alone] = 0
-        return np.where(self._homeless.take(positions), UNKNOWN, block.max(axis=1, initial=0).take(which))
+        return np.where(self._is_nowhere.take(positions), UNKNOWN, block.max(axis=1, initial=0).take(which))
 
     def remoteness(self) -> Floats:
-        """For each domain, how far the others are on the whole. Ranks stand in for distances, which may be unknown."""
+        """For each domain, the sum of the ranks of its distances. Unlike an unknown distance, a rank can be summed."""
         ranks = np.unique(self.between, return_inverse=True)[1].reshape(self.between.shape)
         return np.asarray((ranks @ np.bincount(self.family)).take(self.family), dtype=np.float64)
 
