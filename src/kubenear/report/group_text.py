@@ -4,26 +4,33 @@ from kubenear.model.diagnostic import counted, level_noun, plural, some
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 from kubenear.results.placement import DomainRoom, GroupPlacement, GroupRoom, Room
 
-# How many lines for each level's domains and rows of groups to show, from the most generous down.
-_ALLOWANCES = ((8, 12), (4, 10), (3, 8), (2, 8), (2, 5), (1, 5), (1, 3))
+_LIMITS = ((8, 12), (4, 10), (3, 8), (2, 8), (2, 5), (1, 5), (1, 3))
+"""How many lines for each level's domains, and rows of groups, a draft shows. The longest draft is first."""
 
 
 def group_sentence(group: GroupPlacement, everything: bool) -> str:
     if not (group.level and group.domains):
         return f"Group {group.group} is placed."
-    count, noun = len(group.domains), level_noun(group.level)
+    count = len(group.domains)
+    noun = level_noun(group.level)
     names = some(group.domains, count if everything else 6)
     where = f"{noun} {names}" if count == 1 else f"{counted(count, noun)} ({names})"
-    if count > 1 or group.diameter != 0:
-        where += ", at an unknown diameter" if group.diameter is None else f", diameter {group.diameter}"
-    sentence = f"Group {group.group} {'uses' if group.placed else 'would use'} {where}"
+    if group.diameter is None:
+        where += ", at an unknown diameter"
+    elif count > 1 or group.diameter != 0:
+        where += f", diameter {group.diameter}"
+    return f"Group {group.group} {'uses' if group.placed else 'would use'} {where}{_optimality(group, noun)}."
+
+
+def _optimality(group: GroupPlacement, noun: str) -> str:
+    """The clause that says what the search proved, or left open."""
     if group.optimal:
-        return f"{sentence}, which is optimal."
+        return ", which is optimal"
     if group.diameter_at_least is not None and group.diameter_at_least != group.diameter:
-        return f"{sentence}; the search stopped without ruling out diameter {group.diameter_at_least}."
-    if group.domains_at_least is not None and group.domains_at_least < count:
-        return f"{sentence}; the search stopped without ruling out {counted(group.domains_at_least, noun)}."
-    return f"{sentence}."
+        return f"; the search stopped without ruling out diameter {group.diameter_at_least}"
+    if group.domains_at_least is not None and group.domains_at_least < len(group.domains):
+        return f"; the search stopped without ruling out {counted(group.domains_at_least, noun)}"
+    return ""
 
 
 def room_text(room: Room, width: int, everything: bool) -> str:
@@ -36,15 +43,14 @@ def room_text(room: Room, width: int, everything: bool) -> str:
     levels: dict[str, list[DomainRoom]] = {}
     for each in room.domains:
         levels.setdefault(each.level, []).append(each)
-    patch_targets = (
-        paragraphs(
-            verdict,
-            [line for key, domains in levels.items() for line in _level(key, domains, width, lines)],
-            _groups(room, rows),
-        )
-        for lines, rows in ([(None, None)] if everything else _ALLOWANCES)
-    )
-    return first_that_fits(patch_targets, width)
+
+    def draft(most_lines: int | None, most_rows: int | None) -> str:
+        by_level = [line for key, domains in levels.items() for line in _level(key, domains, width, most_lines)]
+        return paragraphs(verdict, by_level, _groups(room, most_rows))
+
+    if everything:
+        return draft(None, None)
+    return first_that_fits((draft(*limits) for limits in _LIMITS), width)
 
 
 def _number(pods: int | None) -> str:
@@ -58,13 +64,15 @@ def _level(key: str, domains: list[DomainRoom], width: int, most_lines: int | No
 
 
 def _groups(room: Room, most: int | None) -> list[str]:
+    """The table of largest groups. If it has too many rows, they are sampled evenly from the first to the last."""
     groups = room.groups
     if most and len(groups) > most:
         groups = tuple(groups[round(index * (len(groups) - 1) / (most - 1))] for index in range(most))
     if not groups:
         return []
     noun = plural(level_noun(room.level)).upper()
-    lines = table(("DIAMETER", "LARGEST GROUP", noun), [_row(each, room, most is None) for each in groups], 3)
+    rows = [_row(each, room, everything=most is None) for each in groups]
+    lines = table(("DIAMETER", "LARGEST GROUP", noun), rows, text_columns=3)
     if len(groups) < len(room.groups):
         lines.append(f"... and {len(room.groups) - len(groups):,} diameters between these; see --all.")
     return lines

@@ -1,5 +1,6 @@
 """Lines for a terminal. Text from the input passes through `safe`, so it cannot steer the terminal."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -8,12 +9,14 @@ SCREEN_LINES = 23
 
 
 def safe(text: str) -> str:
+    """The text, with each character that is not printable written as its escape sequence."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def wrapped(text: str, width: int, indent: int = 0, most_lines: int | None = None) -> list[str]:
+    """Safe lines, broken only at spaces. Those after the first are indented by 2 more."""
     return textwrap.wrap(
         safe(text),
         width,
@@ -27,7 +30,7 @@ def wrapped(text: str, width: int, indent: int = 0, most_lines: int | None = Non
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int) -> list[str]:
-    """The first columns hold text, and the rest numbers, which are aligned to the right."""
+    """The first `text_columns` columns are aligned to the left, and the rest to the right."""
     cells = [list(header), *([safe(str(cell)) for cell in row] for row in rows)]
     widths = [max(len(row[index]) for row in cells) for index in range(len(header))]
     return [
@@ -40,13 +43,15 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns:
 
 
 def paragraphs(*blocks: list[str]) -> str:
+    """The blocks of lines that are not empty, with a blank line between each two."""
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def first_that_fits(patch_targets: Iterable[str], width: int) -> str:
+def first_that_fits(drafts: Iterable[str], width: int) -> str:
     """Of ever shorter drafts, the first that fits on a screen, or else the last."""
     draft = ""
-    for draft in patch_targets:
-        if sum(max(1, -(-len(line) // width)) for line in draft.split("\n")) <= SCREEN_LINES:
+    for draft in drafts:
+        screen_lines = sum(max(1, math.ceil(len(line) / width)) for line in draft.split("\n"))
+        if screen_lines <= SCREEN_LINES:
             break
     return draft

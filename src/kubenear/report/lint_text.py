@@ -21,8 +21,8 @@ def lint_text(report: LintReport, width: int, everything: bool) -> str:
         lines += wrapped(f"{each.field}: {each.message}" if each.field else each.message, width, indent=2)
         lines += wrapped(f"Fix: {each.fix}", width, indent=2)
     found = counted(len(report.findings), "finding") if report.findings else "No findings"
-    waived = f"; {report.suppressed:,} suppressed" if report.suppressed else ""
-    summary = [f"{found} in {counted(report.objects, 'object')}{waived}."]
+    suppressed = f"; {report.suppressed:,} suppressed" if report.suppressed else ""
+    summary = [f"{found} in {counted(report.objects, 'object')}{suppressed}."]
     if report.skipped:
         summary += wrapped(
             f"Skipped, as the input has no nodes: {', '.join(report.skipped)}. Add a snapshot with -f, or use --live.",
@@ -31,7 +31,7 @@ def lint_text(report: LintReport, width: int, everything: bool) -> str:
     return paragraphs(lines, summary)
 
 
-def _result(finding: LintFinding) -> dict[str, Any]:
+def _sarif_result(finding: LintFinding) -> dict[str, Any]:
     location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": finding.object}]} if finding.object else {}
     if finding.file:
         path = PurePath(finding.file)
@@ -65,7 +65,7 @@ def lint_sarif(report: LintReport) -> bytes:
     run = {
         "tool": {"driver": {"name": "kubenear", "version": version("kubenear"), "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolConfigurationNotifications": skipped}],
-        "results": list(map(_result, report.findings)),
+        "results": list(map(_sarif_result, report.findings)),
     }
     log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
     return msgspec.json.format(msgspec.json.encode(log), indent=2) + b"\n"

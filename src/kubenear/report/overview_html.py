@@ -3,7 +3,7 @@
 import msgspec
 
 from kubenear.report.page import render
-from kubenear.report.topology_text import amount, branch_name, placed_group_sentence
+from kubenear.report.topology_text import amount, branch_name, main_resources, placed_group_sentence
 from kubenear.results.topology import Branch, Overview
 
 _MOST_OPEN_ROWS = 60
@@ -11,22 +11,32 @@ _MOST_OPEN_ROWS = 60
 
 def _tenths_used(branch: Branch, resource: str) -> int:
     """From 0 for idle to 10 for full. Only a full one is 10."""
-    size, free = branch.allocatable[resource], branch.free[resource]
-    return 0 if size is None or free is None else 10 * (size - free) // size if size else 10
+    allocatable, free = branch.allocatable[resource], branch.free[resource]
+    if allocatable is None or free is None:
+        return 0
+    if allocatable == 0:
+        return 10
+    return 10 * (allocatable - free) // allocatable
 
 
 def _tightest(branch: Branch) -> int:
+    """The tenths used of the resource that is nearest to running out."""
     return max((_tenths_used(branch, name) for name, size in branch.allocatable.items() if size), default=0)
 
 
 def _open_depth(tree: Branch) -> int:
-    """How many levels start unfolded."""
-    depth, layer, rows = 0, tree.children, len(tree.children)
-    while (layer := tuple(child for each in layer for child in each.children if child.level)) and (
-        rows := rows + len(layer)
-    ) <= _MOST_OPEN_ROWS:
+    """How many levels start unfolded. Nodes are shown at the start only if there are few domains."""
+    depth = 0
+    layer = tree.children
+    rows = len(layer)
+    while True:
+        layer = tuple(child for branch in layer for child in branch.children if child.level)
+        if not layer:
+            return depth + 1 if rows <= _MOST_OPEN_ROWS // 3 else depth
+        rows += len(layer)
+        if rows > _MOST_OPEN_ROWS:
+            return depth
         depth += 1
-    return depth + (not layer and rows <= _MOST_OPEN_ROWS // 3)
 
 
 def overview_html(overview: Overview) -> bytes:
@@ -38,11 +48,11 @@ def overview_html(overview: Overview) -> bytes:
             "amount": amount,
             "tenths_used": _tenths_used,
             "tightest": _tightest,
-            "seat_sentence": placed_group_sentence,
+            "group_sentence": placed_group_sentence,
         },
         overview=overview,
-        resources=overview.resources[: min(5, len(overview.resources) - 1)],
-        numbers={seat.group: number for number, seat in enumerate(overview.groups)},
+        resources=main_resources(overview, 5),
+        numbers={placed.group: number for number, placed in enumerate(overview.groups)},
         open_depth=_open_depth(overview.tree),
         data=msgspec.to_builtins({"maps": overview.heat_maps, "groups": overview.groups}),
     )

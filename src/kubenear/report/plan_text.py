@@ -1,4 +1,7 @@
-"""A plan for a person: the verdict, what does not fit, and where the rest go."""
+"""A plan for a person: the verdict, what does not fit, and where the rest go.
+
+A limit of None means that everything is shown.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,35 +9,43 @@ from collections.abc import Iterable, Sequence
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
+from kubenear.report.shortening import clauses_without_counts
 from kubenear.results.placement import GroupPlacement, Placement, Plan
 
-# How many causes of failure and rows of placements to show, from the most generous down.
-_ALLOWANCES = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
+_LIMITS = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
+"""How many items of each list, and rows of placements, a draft shows. The longest draft is first."""
 _REPLICA_SUFFIX = re.compile(r"-(\d+|[bcdfghjklmnpqrstvwxz24-9]{5})$")
-_COUNT = re.compile(r"(?<=[:,] )\d+ ")
+"""An ordinal, or the five random characters that the API server adds to a generateName."""
 
 
 def plan_text(plan: Plan, width: int, everything: bool) -> str:
     """Fits one screen, whatever the size of the plan, unless `everything` is asked for."""
     placed = [each for each in plan.pods if each.node]
     preempting = [each for each in plan.pods if each.preemption]
-    stuck = [each for each in plan.pods if not (each.node or each.preemption)]
-    verdict = wrapped(_verdict(plan, placed, len(preempting), len(stuck)), width)
-    causes, families = _causes(stuck, exact=everything), _families(placed)
-    patch_targets = (
-        paragraphs(
+    unschedulable = [each for each in plan.pods if not (each.node or each.preemption)]
+    verdict = wrapped(_verdict(plan, placed, len(preempting), len(unschedulable)), width)
+    causes = _by_cause(unschedulable, exact=everything)
+    replicas = _by_name_pattern(placed)
+
+    def draft(most: int | None, most_rows: int | None) -> str:
+        if most_rows is None or len(placed) <= most_rows:
+            placements = _pod_table(placed)
+        else:
+            placements = _replica_table(placed, replicas, most_rows)
+        return paragraphs(
             verdict,
             _groups(plan.groups, width, most),
             _failures(causes, width, most),
             _preemptions(preempting, width, most),
-            _placements(placed, families, rows),
+            placements,
         )
-        for most, rows in ([(None, None)] if everything else _ALLOWANCES)
-    )
-    return first_that_fits(patch_targets, width)
+
+    if everything:
+        return draft(None, None)
+    return first_that_fits((draft(*limits) for limits in _LIMITS), width)
 
 
-def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -> str:
+def _verdict(plan: Plan, placed: list[Placement], preempting: int, unschedulable: int) -> str:
     if not plan.pods:
         return f"No pod is pending ({counted(plan.node_count, 'node')})."
     verdict = f"{len(placed):,} of {counted(len(plan.pods), 'pod')} placed"
@@ -42,24 +53,31 @@ def _verdict(plan: Plan, placed: list[Placement], preempting: int, stuck: int) -
         verdict += f", on {len({each.node for each in placed}):,} of {counted(plan.node_count, 'node')}"
     if preempting:
         verdict += f"; {preempting:,} {'fits' if preempting == 1 else 'fit'} only by preemption"
-    if stuck:
-        verdict += f"; {stuck:,} {'does' if stuck == 1 else 'do'} not fit"
+    if unschedulable:
+        verdict += f"; {unschedulable:,} {'does' if unschedulable == 1 else 'do'} not fit"
     return f"{verdict}. Matrix {plan.matrix_version}." if plan.matrix_version else f"{verdict}."
 
 
 def _groups(groups: Sequence[GroupPlacement], width: int, most: int | None) -> list[str]:
-    """Those that have no place are among the failures."""
-    told = [each for each in groups if each.placed or each.domains]
-    lines = [line for each in told[:most] for line in wrapped(group_sentence(each, most is None), width)]
-    return [*lines, f"... and {len(told) - most:,} more groups; see --all."] if most and len(told) > most else lines
+    """The groups that have a place. The members of the others are listed with the failures."""
+    with_place = [each for each in groups if each.placed or each.domains]
+    lines = []
+    for group in with_place[:most]:
+        lines += wrapped(group_sentence(group, everything=most is None), width)
+    if most and len(with_place) > most:
+        lines.append(f"... and {len(with_place) - most:,} more groups; see --all.")
+    return lines
 
 
-def _causes(stuck: list[Placement], exact: bool) -> list[list[Placement]]:
-    """Unless `exact`, pods that fail the same filters on different numbers of nodes have one cause."""
+def _by_cause(unschedulable: list[Placement], exact: bool) -> list[list[Placement]]:
+    """The pods of each cause, the commonest first.
+
+    Unless `exact`, pods that fail the same filters on different numbers of nodes have one cause.
+    """
     causes: dict[object, list[Placement]] = {}
-    for each in stuck:
+    for each in unschedulable:
         message = each.message or ""
-        key = message if exact else frozenset(re.split(r"[:,.] ", _COUNT.sub("", message + " ")))
+        key = message if exact else clauses_without_counts(message)
         causes.setdefault(key, []).append(each)
     return sorted(causes.values(), key=len, reverse=True)
 
@@ -70,10 +88,10 @@ def _failures(causes: list[list[Placement]], width: int, most: int | None) -> li
         lines += wrapped(f"Not placed: {some((each.pod for each in pods), 2 if most else len(pods))}", width)
         alike = "" if all(each.message == pods[0].message for each in pods) else "(the first) "
         lines.append(safe(f"  {alike}{pods[0].message}"))
-    if rest := causes[most:] if most else []:
-        lines.append(
-            f"... and {counted(sum(map(len, rest)), 'pod')} for {counted(len(rest), 'other cause')}; see --all."
-        )
+    if most and len(causes) > most:
+        rest = causes[most:]
+        pod_count = sum(map(len, rest))
+        lines.append(f"... and {counted(pod_count, 'pod')} for {counted(len(rest), 'other cause')}; see --all.")
     if causes:
         lines += wrapped(f"For the details, run again with `explain {causes[0][0].pod}`.", width)
     return lines
@@ -84,40 +102,49 @@ def _preemptions(pods: list[Placement], width: int, most: int | None) -> list[st
     for each in pods[:most]:
         assert each.preemption is not None
         victims = some(each.preemption.victims, 2 if most else len(each.preemption.victims))
-        does = f"evict {victims} from" if victims else "go, with its group, to"
-        lines += wrapped(f"{each.pod} would {does} {each.preemption.node}.", width)
+        action = f"evict {victims} from" if victims else "go, with its group, to"
+        lines += wrapped(f"{each.pod} would {action} {each.preemption.node}.", width)
     if most and len(pods) > most:
         lines.append(f"{len(pods) - most:,} more would evict pods; see --all.")
     return lines
 
 
-def _span(distances: Iterable[float | None]) -> str:
+def _distance_range(distances: Iterable[float | None]) -> str:
     known = sorted({each for each in distances if each is not None})
-    return "-" if not known else str(known[0]) if len(known) == 1 else f"{known[0]} to {known[-1]}"
+    if not known:
+        return "-"
+    return str(known[0]) if len(known) == 1 else f"{known[0]} to {known[-1]}"
 
 
-def _families(placed: list[Placement]) -> dict[str, list[Placement]]:
-    families: dict[str, list[Placement]] = {}
+def _by_name_pattern(placed: list[Placement]) -> dict[str, list[Placement]]:
+    """The pods whose names differ only in a replica's suffix, under a pattern such as `default/web-*`."""
+    by_pattern: dict[str, list[Placement]] = {}
     for each in placed:
-        families.setdefault(_REPLICA_SUFFIX.sub("-*", each.pod), []).append(each)
-    return families
+        by_pattern.setdefault(_REPLICA_SUFFIX.sub("-*", each.pod), []).append(each)
+    return by_pattern
 
 
-def _placements(placed: list[Placement], families: dict[str, list[Placement]], most: int | None) -> list[str]:
+def _column_count(placed: list[Placement]) -> int:
+    """The third column is for distances, and is left out if no pod has one."""
+    return 3 if any(each.distance is not None for each in placed) else 2
+
+
+def _pod_table(placed: list[Placement]) -> list[str]:
     if not placed:
         return []
-    columns = 3 if any(each.distance is not None for each in placed) else 2
-    if most is None or len(placed) <= most:
-        rows = [(each.pod, each.node, _span([each.distance]))[:columns] for each in placed]
-        return table(("POD", "NODE", "DISTANCE")[:columns], rows, text_columns=2)
-    rows = [
-        (
-            f"{name} ({len(pods):,})" if len(pods) > 1 else pods[0].pod,
-            some(sorted({each.node or "" for each in pods}), 2),
-            _span(each.distance for each in pods),
-        )[:columns]
-        for name, pods in list(families.items())[:most]
-    ]
-    left_out = sum(len(pods) for pods in list(families.values())[most:])
+    columns = _column_count(placed)
+    rows = [(each.pod, each.node, _distance_range([each.distance]))[:columns] for each in placed]
+    return table(("POD", "NODE", "DISTANCE")[:columns], rows, text_columns=2)
+
+
+def _replica_table(placed: list[Placement], replicas: dict[str, list[Placement]], most_rows: int) -> list[str]:
+    columns = _column_count(placed)
+    rows = []
+    left_out = len(placed)
+    for pattern, pods in list(replicas.items())[:most_rows]:
+        name = f"{pattern} ({len(pods):,})" if len(pods) > 1 else pods[0].pod
+        nodes = some(sorted({each.node or "" for each in pods}), 2)
+        rows.append((name, nodes, _distance_range(each.distance for each in pods))[:columns])
+        left_out -= len(pods)
     footer = f"... and {counted(left_out, 'more pod')}; " if left_out else ""
     return [*table(("PODS", "NODES", "DISTANCE")[:columns], rows, text_columns=2), f"{footer}--all lists each pod."]

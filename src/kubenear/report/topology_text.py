@@ -1,13 +1,19 @@
-"""The answers of `topology check`, `distance` and `show`, for a person."""
+"""The answers of `topology check`, `distance` and `show`, for a person.
 
-from collections.abc import Iterator
+A limit of None means that everything is shown.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from kubenear.model.diagnostic import counted, level_noun, plural, some
 from kubenear.model.quantity import CPU, MEMORY, show
 from kubenear.report.layout import SCREEN_LINES, first_that_fits, paragraphs, safe, table, wrapped
-from kubenear.results.topology import Branch, Derivation, DistanceChange, Overview, PlacedGroup, TopologyCheck
+from kubenear.results.topology import Branch, Derivation, DistanceChange, Finding, Overview, PlacedGroup, TopologyCheck
 
 _SEVERITIES = ("error", "warning", "note")
+_CHECK_LIMITS = (12, 8, 5, 3, 2, 1)
+"""How many findings of each rule, and changed pods, a draft shows."""
 
 
 def _distance(distance: float | None) -> str:
@@ -15,13 +21,16 @@ def _distance(distance: float | None) -> str:
 
 
 def distance_text(found: Derivation, width: int, everything: bool) -> str:
-    about = [
-        f"{plural(level_noun(found.level))}" if found.level else "",
-        found.metric,
-        found.matrix_version and f"matrix {found.matrix_version}",
-    ]
+    context = []
+    if found.level:
+        context.append(plural(level_noun(found.level)))
+    if found.metric:
+        context.append(found.metric)
+    if found.matrix_version:
+        context.append(f"matrix {found.matrix_version}")
     verdict = f"{found.source} to {found.target}: {_distance(found.distance)}"
-    verdict += f" ({', '.join(filter(None, about))})" if any(about) else ""
+    if context:
+        verdict += f" ({', '.join(context)})"
     reason = f"Rule {found.rule}: {found.reason}." if found.rule else f"{found.reason[0].upper()}{found.reason[1:]}."
     hops = [safe(f"  {hop.source} to {hop.target}: {hop.distance}") for hop in found.path]
     return "\n".join([*wrapped(verdict, width), *wrapped(reason, width), *hops])
@@ -30,29 +39,34 @@ def distance_text(found: Derivation, width: int, everything: bool) -> str:
 def audit_text(audit: TopologyCheck, width: int, everything: bool) -> str:
     """Fits one screen unless `everything` is asked for."""
     findings = sorted(audit.findings, key=lambda each: _SEVERITIES.index(each.severity))
-    problems = sum(each.severity != "note" for each in findings)
+    problem_count = sum(each.severity != "note" for each in findings)
+    problems = counted(problem_count, "problem") if problem_count else "No problem"
     matrix = f" and matrix {audit.matrix_version}" if audit.matrix_version else ""
-    verdict = wrapped(
-        f"{counted(problems, 'problem') if problems else 'No problem'} in {counted(audit.node_count, 'node')}{matrix}.",
-        width,
-    )
+    verdict = wrapped(f"{problems} in {counted(audit.node_count, 'node')}{matrix}.", width)
 
     def draft(most: int | None) -> str:
-        lines, shown = [], dict[str, int]()
-        for each in findings:
-            shown[each.rule] = shown.get(each.rule, 0) + 1
-            if most is None or shown[each.rule] <= most:
-                lines += wrapped(f"{each.severity}: {each.message} [{each.rule}]", width)
-                lines += (
-                    wrapped(", ".join(each.subjects), width, indent=4)
-                    if most is None and len(each.subjects) > 2
-                    else []
-                )
-        if rest := sum(max(0, count - most) for count in shown.values()) if most else 0:
-            lines.append(f"... and {rest:,} more; see --all.")
-        return paragraphs(verdict, lines, _changes(audit, width, most))
+        return paragraphs(verdict, _findings(findings, width, most), _changes(audit, width, most))
 
-    return first_that_fits(map(draft, [None] if everything else (12, 8, 5, 3, 2, 1)), width)
+    if everything:
+        return draft(None)
+    return first_that_fits(map(draft, _CHECK_LIMITS), width)
+
+
+def _findings(findings: list[Finding], width: int, most_of_a_rule: int | None) -> list[str]:
+    lines = []
+    seen: Counter[str] = Counter()
+    hidden = 0
+    for finding in findings:
+        seen[finding.rule] += 1
+        if most_of_a_rule is not None and seen[finding.rule] > most_of_a_rule:
+            hidden += 1
+            continue
+        lines += wrapped(f"{finding.severity}: {finding.message} [{finding.rule}]", width)
+        if most_of_a_rule is None and len(finding.subjects) > 2:
+            lines += wrapped(", ".join(finding.subjects), width, indent=4)
+    if hidden:
+        lines.append(f"... and {hidden:,} more; see --all.")
+    return lines
 
 
 def _changes(audit: TopologyCheck, width: int, most: int | None) -> list[str]:
@@ -65,89 +79,110 @@ def _changes(audit: TopologyCheck, width: int, most: int | None) -> list[str]:
         (each.pod, each.node, f"{_distance(each.old_distance)} -> {_distance(each.new_distance)}", _effect(each))
         for each in audit.changes[:most]
     ]
-    lines += table(("POD", "NODE", "DISTANCE", "ITS RULES"), rows, text_columns=4) if rows else []
-    return lines + (
-        [f"... and {len(audit.changes) - len(rows):,} more; see --all."] if len(rows) < len(audit.changes) else []
-    )
+    if rows:
+        lines += table(("POD", "NODE", "DISTANCE", "ITS RULES"), rows, text_columns=4)
+    if len(rows) < len(audit.changes):
+        lines.append(f"... and {len(audit.changes) - len(rows):,} more; see --all.")
+    return lines
 
 
-def _effect(shift: DistanceChange) -> str:
-    if shift.new_breach is None:
-        return "hold" if shift.old_breach is None else "hold again"
-    return "would break" if shift.old_breach is None else "stay broken"
+def _effect(change: DistanceChange) -> str:
+    if change.new_breach is None:
+        return "hold" if change.old_breach is None else "hold again"
+    return "would break" if change.old_breach is None else "stay broken"
 
 
 def amount(resource: str, quantity: int | None) -> str:
-    """Rounded down, so that what is shown as free is."""
+    """A short form of the quantity. It is rounded down, so that it never shows more as free than there is."""
     if quantity is None:
         return "any"
     if resource == CPU:
         return f"{quantity // 1000:,}" if quantity >= 100_000 else f"{quantity // 100 / 10:g}"
-    for power, unit in ((40, "Ti"), (30, "Gi")) if resource == MEMORY else ():
-        if quantity >= 10 << power or (unit == "Gi" and quantity):
-            return (
-                f"{quantity >> power:,}{unit}"
-                if quantity >= 10 << power
-                else f"{(10 * quantity >> power) / 10:g}{unit}"
-            )
-    return show(resource, quantity) if resource == MEMORY else f"{quantity:,}"
+    if resource == MEMORY:
+        return _memory(quantity)
+    return f"{quantity:,}"
+
+
+def _memory(quantity: int) -> str:
+    gibibyte, tebibyte = 2**30, 2**40
+    if quantity >= 10 * tebibyte:
+        return f"{quantity // tebibyte:,}Ti"
+    if quantity >= 10 * gibibyte:
+        return f"{quantity // gibibyte:,}Gi"
+    if quantity:
+        return f"{10 * quantity // gibibyte / 10:g}Gi"
+    return show(MEMORY, 0)
 
 
 def branch_name(branch: Branch) -> str:
-    return branch.name or (f"(no {level_noun(branch.level)})" if branch.level else "(all)")
+    if branch.name:
+        return branch.name
+    return f"(no {level_noun(branch.level)})" if branch.level else "(all)"
 
 
-def placed_group_sentence(seat: PlacedGroup, most: int) -> str:
-    domains = counted(len(seat.domains), level_noun(seat.level))
-    names = some(seat.domains, most) or "none"
-    return f"{counted(seat.pods, 'pod')} in {domains} ({names}), diameter {_distance(seat.diameter)}"
+def placed_group_sentence(group: PlacedGroup, most: int) -> str:
+    domains = counted(len(group.domains), level_noun(group.level))
+    names = some(group.domains, most) or "none"
+    return f"{counted(group.pods, 'pod')} in {domains} ({names}), diameter {_distance(group.diameter)}"
+
+
+def main_resources(overview: Overview, most: int) -> tuple[str, ...]:
+    """The first few resources. The last of the overview's, the number of pods, is never among them."""
+    return overview.resources[:-1][:most]
 
 
 def overview_text(overview: Overview, width: int, everything: bool) -> str:
     """As many levels as fit one screen, unless `everything` is asked for."""
-    tree, resources = (
-        overview.tree,
-        overview.resources if everything else overview.resources[: min(4, len(overview.resources) - 1)],
-    )
     matrix = f" Matrix {overview.matrix_version}." if overview.matrix_version else ""
     levels = " > ".join(map(level_noun, overview.levels)) or "no level"
-    verdict = wrapped(f"{counted(tree.nodes, 'node')}, by {levels}. Amounts are free of allocatable.{matrix}", width)
-    seats = overview.groups if everything else overview.groups[:4]
-    groups = [
-        line
-        for seat in seats
-        for line in wrapped(
-            f"Group {seat.group}: {placed_group_sentence(seat, len(seat.domains) if everything else 3)}", width
-        )
-    ]
-    groups += [f"... and {len(overview.groups) - len(seats):,} more groups."] * (len(seats) < len(overview.groups))
-    header = ("DOMAIN", "NODES", *(each.rpartition("/")[2].upper() for each in resources))
+    nodes = counted(overview.tree.nodes, "node")
+    verdict = wrapped(f"{nodes}, by {levels}. Amounts are free of allocatable.{matrix}", width)
+    groups = _placed_groups(overview, width, everything)
+    resources = overview.resources if everything else main_resources(overview, 4)
 
-    def draft(depth: int, most: int | None = None) -> str:
-        rows = [
-            (
-                "  " * indent + branch_name(each),
-                f"{each.nodes:,}" + (f" ({each.cordoned:,} cordoned)" if each.cordoned else ""),
-                *(f"{amount(name, each.free[name])}/{amount(name, each.allocatable[name])}" for name in resources),
-            )
-            for indent, each in _walk(tree, 0, depth)
-        ]
-        cut = depth <= len(overview.levels) or len(rows[:most]) < len(rows)
-        more = ["--all goes down to every node, and -o html draws it."] * cut
-        return paragraphs(verdict, [*table(header, rows[:most], text_columns=1), *more], groups)
+    def draft(depth: int, most_rows: int | None = None) -> str:
+        return paragraphs(verdict, _tree_table(overview, resources, depth, most_rows), groups)
 
-    deepest = len(overview.levels) + 1
+    full_depth = len(overview.levels) + 1
     if everything:
-        return draft(deepest)
+        return draft(full_depth)
+    row_counts = {depth: len(list(_walk(overview.tree, depth))) for depth in range(1, full_depth + 1)}
     # A level with one domain says little, so the first with several is shown even if it has to be cut short.
-    first = next((depth for depth in range(1, deepest) if sum(1 for _ in _walk(tree, 0, depth)) > depth), deepest)
-    depths = [depth for depth in range(deepest, first - 1, -1) if sum(1 for _ in _walk(tree, 0, depth)) < SCREEN_LINES]
-    return first_that_fits(
-        [*map(draft, depths), draft(first, max(3, SCREEN_LINES - 5 - len(verdict) - len(groups)))], width
-    )
+    least_depth = next((depth for depth, rows in row_counts.items() if rows > depth), full_depth)
+    drafts = [draft(depth) for depth in range(full_depth, least_depth - 1, -1) if row_counts[depth] < SCREEN_LINES]
+    drafts.append(draft(least_depth, most_rows=max(3, SCREEN_LINES - 5 - len(verdict) - len(groups))))
+    return first_that_fits(drafts, width)
 
 
-def _walk(branch: Branch, indent: int, depth: int) -> Iterator[tuple[int, Branch]]:
-    for child in branch.children if indent < depth else ():
-        yield indent, child
-        yield from _walk(child, indent + 1, depth)
+def _placed_groups(overview: Overview, width: int, everything: bool) -> list[str]:
+    shown = overview.groups if everything else overview.groups[:4]
+    lines = []
+    for group in shown:
+        most_domains = len(group.domains) if everything else 3
+        lines += wrapped(f"Group {group.group}: {placed_group_sentence(group, most_domains)}", width)
+    if len(shown) < len(overview.groups):
+        lines.append(f"... and {len(overview.groups) - len(shown):,} more groups.")
+    return lines
+
+
+def _tree_table(overview: Overview, resources: Sequence[str], depth: int, most_rows: int | None) -> list[str]:
+    """A row for each branch of the first `depth` levels. The nodes are the level below the last."""
+    branches = list(_walk(overview.tree, depth))
+    rows = []
+    for indent, branch in branches[:most_rows]:
+        cordoned = f" ({branch.cordoned:,} cordoned)" if branch.cordoned else ""
+        amounts = [f"{amount(name, branch.free[name])}/{amount(name, branch.allocatable[name])}" for name in resources]
+        rows.append(("  " * indent + branch_name(branch), f"{branch.nodes:,}{cordoned}", *amounts))
+    header = ("DOMAIN", "NODES", *(name.rpartition("/")[2].upper() for name in resources))
+    lines = table(header, rows, text_columns=1)
+    if depth <= len(overview.levels) or len(rows) < len(branches):
+        lines.append("--all goes down to every node, and -o html draws it.")
+    return lines
+
+
+def _walk(branch: Branch, depth: int, indent: int = 0) -> Iterator[tuple[int, Branch]]:
+    """The branches below this one, down to `depth` levels, each with its indent and before its children."""
+    if indent < depth:
+        for child in branch.children:
+            yield indent, child
+            yield from _walk(child, depth, indent + 1)

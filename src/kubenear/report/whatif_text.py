@@ -1,4 +1,7 @@
-"""Forecasts for a person: the verdict, what goes wrong, and where the rest go."""
+"""Forecasts for a person: the verdict, what goes wrong, and where the rest go.
+
+A limit of None means that everything is shown.
+"""
 
 from collections import Counter
 
@@ -6,105 +9,143 @@ from kubenear.model.diagnostic import counted, some
 from kubenear.report.layout import first_that_fits, paragraphs, table, wrapped
 from kubenear.results.whatif import CapacityForecast, Disruption, Forecast, Move, PodOutcome
 
-# How many lines for each fate and rows of a table to show, from the most generous down.
-_ALLOWANCES = ((8, 18), (6, 12), (4, 8), (3, 6), (2, 4), (1, 3))
-_FATES = {
-    PodOutcome.BLOCKED: ("Blocked by a budget", "blocked by a budget"),
-    PodOutcome.STRANDED: ("Stranded by a volume", "stranded by a volume"),
-    PodOutcome.PENDING: ("Left Pending", "left Pending"),
-    PodOutcome.STUCK: ("Not replaced", "not replaced"),
-    PodOutcome.LOST: ("Lost", "lost"),
-    PodOutcome.RETURNS: ("Straight back", "straight back"),
-    PodOutcome.MOVES: ("", "moved"),
-    PodOutcome.STAYS: ("", "of the nodes' own"),
+_LIMITS = ((8, 18), (6, 12), (4, 8), (3, 6), (2, 4), (1, 3))
+"""How many causes of each outcome, and rows of a table, a draft shows. The longest draft is first."""
+_HEADINGS = {
+    PodOutcome.BLOCKED: "Blocked by a budget",
+    PodOutcome.STRANDED: "Stranded by a volume",
+    PodOutcome.PENDING: "Left Pending",
+    PodOutcome.STUCK: "Not replaced",
+    PodOutcome.LOST: "Lost",
+    PodOutcome.RETURNS: "Straight back",
 }
+_COUNTED_AS = {
+    PodOutcome.MOVES: "moved",
+    PodOutcome.BLOCKED: "blocked by a budget",
+    PodOutcome.STRANDED: "stranded by a volume",
+    PodOutcome.PENDING: "left Pending",
+    PodOutcome.STUCK: "not replaced",
+    PodOutcome.LOST: "lost",
+    PodOutcome.RETURNS: "straight back",
+    PodOutcome.STAYS: "of the nodes' own",
+}
+"""In the order in which the verdict counts them."""
+_BAD_OUTCOMES = [outcome for outcome in PodOutcome if not outcome.is_well]
 
 
 def forecast_text(forecast: Forecast, width: int, everything: bool) -> str:
     """Fits one screen unless `everything` is asked for."""
-    allowances = [(None, None)] if everything else _ALLOWANCES
-    if len(forecast.scenarios) == 1:
-        return first_that_fits((_scenario(forecast.scenarios[0], width, *each) for each in allowances), width)
-    return first_that_fits((_comparison(forecast, width, *each) for each in allowances), width)
+
+    def draft(most: int | None, most_rows: int | None) -> str:
+        if len(forecast.scenarios) == 1:
+            return _scenario(forecast.scenarios[0], width, most, most_rows)
+        return _comparison(forecast, width, most, most_rows)
+
+    if everything:
+        return draft(None, None)
+    return first_that_fits((draft(*limits) for limits in _LIMITS), width)
 
 
-def _tally(scenario: Disruption) -> str:
-    counts = Counter(each.outcome for each in scenario.pods)
-    parts = [f"{counts[fate]:,} {_FATES[fate][1]}" for fate in (PodOutcome.MOVES, *PodOutcome) if counts[fate]]
-    return f"{counted(len(scenario.pods), 'pod')}: {', '.join(dict.fromkeys(parts))}" if parts else "No pod runs there"
+def _with_outcome(scenario: Disruption, outcome: PodOutcome) -> list[Move]:
+    return [move for move in scenario.pods if move.outcome is outcome]
+
+
+def _outcome_counts(scenario: Disruption) -> str:
+    if not scenario.pods:
+        return "No pod runs there"
+    counts = Counter(move.outcome for move in scenario.pods)
+    parts = [f"{counts[outcome]:,} {words}" for outcome, words in _COUNTED_AS.items() if counts[outcome]]
+    return f"{counted(len(scenario.pods), 'pod')}: {', '.join(parts)}"
 
 
 def _verdict(scenario: Disruption) -> str:
-    fates = {each.outcome for each in scenario.pods}
-    if scenario.domain is None:
-        how = (
-            "hangs"
-            if PodOutcome.BLOCKED in fates
-            else "goes well"
-            if scenario.ok
-            else "ends, but not every pod recovers"
-        )
-        return f"Draining {some(scenario.nodes)} {how}. {_tally(scenario)}."
-    how = "every pod recovers" if scenario.ok else "not every pod recovers"
-    return f"If {scenario.domain} fails ({counted(len(scenario.nodes), 'node')}), {how}. {_tally(scenario)}."
+    if scenario.domain is not None:
+        how = "every pod recovers" if scenario.ok else "not every pod recovers"
+        nodes = counted(len(scenario.nodes), "node")
+        return f"If {scenario.domain} fails ({nodes}), {how}. {_outcome_counts(scenario)}."
+    if _with_outcome(scenario, PodOutcome.BLOCKED):
+        how = "hangs"
+    elif scenario.ok:
+        how = "goes well"
+    else:
+        how = "ends, but not every pod recovers"
+    return f"Draining {some(scenario.nodes)} {how}. {_outcome_counts(scenario)}."
 
 
-def _troubles(scenario: Disruption, width: int, most: int | None) -> list[str]:
+def _pod_names(moves: list[Move], everything: bool) -> str:
+    return some((move.pod for move in moves), len(moves) if everything else 2)
+
+
+def _problems(scenario: Disruption, width: int, most: int | None) -> list[str]:
     lines = []
-    for fate in (each for each in PodOutcome if not each.is_well):
-        alike: dict[str, list[Move]] = {}
-        for move in scenario.pods:
-            if move.outcome is fate:
-                alike.setdefault(move.detail or "", []).append(move)
-        lines += [f"{_FATES[fate][0]}:"] if alike else []
-        for detail, moves in list(alike.items())[:most]:
-            nodes = sorted({each.new_node for each in moves if each.new_node})
-            then = f" ({'to' if fate is PodOutcome.RETURNS else 'then to'} {some(nodes, 2)})" if nodes else ""
-            lines += wrapped(
-                f"{some((each.pod for each in moves), 2 if most else len(moves))}: {detail}{then}", width, 2
-            )
-        lines += (
-            [f"  ... and {counted(len(alike) - most, 'other cause')}; see --all."] if most and len(alike) > most else []
-        )
-    if risky := [each for each in scenario.pods if each.outcome is PodOutcome.MOVES and each.detail]:
-        lines += wrapped(f"{some((each.pod for each in risky), 2 if most else len(risky))}: {risky[0].detail}", width)
+    for outcome in _BAD_OUTCOMES:
+        if moves := _with_outcome(scenario, outcome):
+            lines += _outcome_section(outcome, moves, width, most)
+    with_caveat = [move for move in _with_outcome(scenario, PodOutcome.MOVES) if move.detail]
+    if with_caveat:
+        lines += wrapped(f"{_pod_names(with_caveat, everything=most is None)}: {with_caveat[0].detail}", width)
     if scenario.down:
         lines += wrapped(f"With no pod left meanwhile: {some(scenario.down, 3 if most else len(scenario.down))}", width)
     return lines
 
 
+def _outcome_section(outcome: PodOutcome, moves: list[Move], width: int, most: int | None) -> list[str]:
+    """The pods that have one bad outcome, with a line for each cause."""
+    by_detail: dict[str, list[Move]] = {}
+    for move in moves:
+        by_detail.setdefault(move.detail or "", []).append(move)
+    lines = [f"{_HEADINGS[outcome]}:"]
+    preposition = "to" if outcome is PodOutcome.RETURNS else "then to"
+    for detail, alike in list(by_detail.items())[:most]:
+        nodes = sorted({move.new_node for move in alike if move.new_node})
+        destination = f" ({preposition} {some(nodes, 2)})" if nodes else ""
+        lines += wrapped(f"{_pod_names(alike, everything=most is None)}: {detail}{destination}", width, indent=2)
+    if most and len(by_detail) > most:
+        lines.append(f"  ... and {counted(len(by_detail) - most, 'other cause')}; see --all.")
+    return lines
+
+
 def _scenario(scenario: Disruption, width: int, most: int | None, most_rows: int | None) -> str:
-    moves = sorted(
-        (each for each in scenario.pods if each.outcome is PodOutcome.MOVES), key=lambda each: not each.victims
-    )
-    columns = 4 if any(each.victims for each in moves) else 3
-    rows = [(each.pod, each.node, each.new_node, some(each.victims, 2))[:columns] for each in moves[:most_rows]]
-    lines = table(("POD", "FROM", "TO", "PREEMPTS")[:columns], rows, columns) if rows else []
-    lines += [f"... and {len(moves) - len(rows):,} more; see --all."] if len(moves) > len(rows) else []
-    return paragraphs(wrapped(_verdict(scenario), width), _troubles(scenario, width, most), lines)
+    verdict = wrapped(_verdict(scenario), width)
+    return paragraphs(verdict, _problems(scenario, width, most), _move_table(scenario, most_rows))
+
+
+def _move_table(scenario: Disruption, most_rows: int | None) -> list[str]:
+    """The pods that move, with those that preempt others first."""
+    moves = sorted(_with_outcome(scenario, PodOutcome.MOVES), key=lambda move: not move.victims)
+    if not moves:
+        return []
+    columns = 4 if any(move.victims for move in moves) else 3
+    rows = [(move.pod, move.node, move.new_node, some(move.victims, 2))[:columns] for move in moves[:most_rows]]
+    lines = table(("POD", "FROM", "TO", "PREEMPTS")[:columns], rows, text_columns=columns)
+    if len(moves) > len(rows):
+        lines.append(f"... and {len(moves) - len(rows):,} more; see --all.")
+    return lines
 
 
 def _comparison(forecast: Forecast, width: int, most: int | None, most_rows: int | None) -> str:
+    """Several outages, the worst first. With a limit, only the worst has its problems listed."""
     scenarios = sorted(forecast.scenarios, key=lambda each: -sum(not move.outcome.is_well for move in each.pods))
-    counts = [Counter(move.outcome for move in each.pods) for each in scenarios]
-    fates = [
-        PodOutcome.MOVES,
-        *(fate for fate in PodOutcome if not fate.is_well and any(each[fate] for each in counts)),
-    ]
-    rows = [
-        (str(each.domain).partition("=")[2], len(each.nodes), *(count[fate] for fate in fates), len(each.down))
-        for each, count in zip(scenarios[:most_rows], counts, strict=False)
-    ]
-    lines = table(("DOMAIN", "NODES", *(fate.upper() for fate in fates), "WORKLOADS DOWN"), rows, 1)
-    lines += (
-        [f"... and {len(scenarios) - len(rows):,} more, none worse; see --all."] if len(scenarios) > len(rows) else []
-    )
     bad = [each for each in scenarios if not each.ok]
     verdict = f"Every pod recovers from {len(scenarios) - len(bad):,} of {counted(len(scenarios), 'outage')}."
-    details = (
-        [*wrapped(f"If {each.domain} fails:", width), *_troubles(each, width, most)] for each in bad[: most and 1]
-    )
-    return paragraphs([verdict], lines, *details)
+    detailed = bad if most is None else bad[:1]
+    details = (wrapped(f"If {each.domain} fails:", width) + _problems(each, width, most) for each in detailed)
+    return paragraphs([verdict], _outage_table(scenarios, most_rows), *details)
+
+
+def _outage_table(scenarios: list[Disruption], most_rows: int | None) -> list[str]:
+    occurring = {move.outcome for scenario in scenarios for move in scenario.pods}
+    outcomes = [PodOutcome.MOVES, *(outcome for outcome in _BAD_OUTCOMES if outcome in occurring)]
+    rows = []
+    for scenario in scenarios[:most_rows]:
+        _, _, name = str(scenario.domain).partition("=")
+        counts = Counter(move.outcome for move in scenario.pods)
+        rows.append((name, len(scenario.nodes), *(counts[outcome] for outcome in outcomes), len(scenario.down)))
+    header = ("DOMAIN", "NODES", *(outcome.upper() for outcome in outcomes), "WORKLOADS DOWN")
+    lines = table(header, rows, text_columns=1)
+    if len(scenarios) > len(rows):
+        lines.append(f"... and {len(scenarios) - len(rows):,} more, none worse; see --all.")
+    return lines
 
 
 def capacity_text(capacity: CapacityForecast, width: int, everything: bool) -> str:
@@ -116,17 +157,24 @@ def capacity_text(capacity: CapacityForecast, width: int, everything: bool) -> s
         lines += wrapped(f"What runs out: {some(limits, len(limits) if everything else 5)}.", width)
     if capacity.cause:
         lines += wrapped(f"The next does not fit: {capacity.cause.summary}.", width)
-        lines += [line for fact in capacity.cause.facts for line in wrapped(fact, width, 2)]
-    if (growth := capacity.growth) is None:
-        return "\n".join(lines)
+        for fact in capacity.cause.facts:
+            lines += wrapped(fact, width, indent=2)
+    return paragraphs(lines, _growth(capacity, width, everything))
+
+
+def _growth(capacity: CapacityForecast, width: int, everything: bool) -> list[str]:
+    """How many new nodes the target needs, if that was asked."""
+    growth = capacity.growth
+    if growth is None:
+        return []
+    replicas = counted(capacity.target, "replica")
+    if growth.nodes == 0:
+        return wrapped(f"No new node is needed for {replicas}; --replicas sets another target.", width)
     if growth.nodes is None:
-        verdict = f"No number of nodes like {growth.like} reaches {capacity.target:,}" + (
-            f": {growth.cause.summary}." if growth.cause else "."
-        )
-    elif growth.nodes:
-        verdict = f"{counted(capacity.target, 'replica')} need {counted(growth.nodes, 'more node')} like {growth.like}."
+        cause = f": {growth.cause.summary}" if growth.cause else ""
+        text = f"No number of nodes like {growth.like} reaches {capacity.target:,}{cause}."
     else:
-        verdict = f"No new node is needed for {counted(capacity.target, 'replica')}; --replicas sets another target."
-    if growth.daemons and growth.nodes != 0:
-        verdict += f" Each also runs {some(growth.daemons, len(growth.daemons) if everything else 4)}."
-    return paragraphs(lines, wrapped(verdict, width))
+        text = f"{replicas} need {counted(growth.nodes, 'more node')} like {growth.like}."
+    if growth.daemons:
+        text += f" Each also runs {some(growth.daemons, len(growth.daemons) if everything else 4)}."
+    return wrapped(text, width)

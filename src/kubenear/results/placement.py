@@ -10,6 +10,9 @@ from kubenear.model.diagnostic import Diagnostic
 Progress = Callable[[str, int, int], None]
 """Called now and then during long work with a description, the amount done and the total (0 if unknown)."""
 
+GIVES_UP_NOTHING = "nothing"
+"""The `gives_up` of a fix or an alternative that has no cost."""
+
 
 class Preemption(Struct, frozen=True):
     """The pod fits on `node` once the victims, each `NAMESPACE/NAME`, are gone."""
@@ -84,6 +87,25 @@ class FunnelStep(Struct, frozen=True):
     """How many nodes are left."""
 
 
+class ScoreLabel(Struct, frozen=True):
+    """What people are shown in place of the name of a plugin that scores."""
+
+    plugin: str
+    title: str
+    """What the score is about, such as "free resources"."""
+    heading: str
+    """Its column in a table, such as "FIT"."""
+
+
+class PluginLegend(Struct, frozen=True):
+    """All that the text and the HTML know about plugins. One that is not listed is shown under its own name."""
+
+    filters: tuple[str, ...] = ()
+    """In the order in which they run by default."""
+    scores: tuple[ScoreLabel, ...] = ()
+    """Every plugin that can score, whether or not it did, so that each has the same colour on every page."""
+
+
 class Cause(Struct, frozen=True):
     """Why a pod is Pending."""
 
@@ -140,6 +162,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     funnel: tuple[FunnelStep, ...]
     notes: tuple[str, ...]
     nodes: tuple[NodeVerdict, ...]
+    legend: PluginLegend = PluginLegend()
+    """It is not in the JSON."""
     warnings: tuple[Diagnostic, ...] = ()
 
     @property

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from kubenear.advice.fixes.edits import Cost, Edit, Patch
 from kubenear.advice.words import either
-from kubenear.results.placement import Alternative, Fix
+from kubenear.results.placement import GIVES_UP_NOTHING, Alternative, Fix
 
 _MOST_FIXES = 5
 
@@ -34,7 +34,7 @@ class Offer(Struct, frozen=True):
     @property
     def gives_up(self) -> str:
         told = (each.gives_up if isinstance(each.gives_up, str) else each.gives_up(self.node) for each in self.edits)
-        return "; ".join(dict.fromkeys(filter(None, told))) or "nothing"
+        return "; ".join(dict.fromkeys(filter(None, told))) or GIVES_UP_NOTHING
 
 
 def chosen(offers: Iterable[Offer]) -> tuple[list[Fix], list[Alternative]]:

@@ -14,7 +14,16 @@ from kubenear.engine.scheduling.cycle import CheckResult, Cycle
 from kubenear.engine.scheduling.engine import Decision, Engine
 from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod
-from kubenear.results.placement import Explanation, FunnelStep, GroupPlacement, NodeVerdict, Reason
+from kubenear.model.profile import FILTERS, SCORE_NAMES
+from kubenear.results.placement import (
+    Explanation,
+    FunnelStep,
+    GroupPlacement,
+    NodeVerdict,
+    PluginLegend,
+    Reason,
+    ScoreLabel,
+)
 
 _NOMINATION = "NominatedNode"
 _PREFERENCES = {
@@ -23,6 +32,8 @@ _PREFERENCES = {
     "PodTopologySpread": "soft spread",
     "InterPodAffinity": "preferred pod affinity",
 }
+_HEADINGS = ("TAINTS", "AFFINITY", "FIT", "SPREAD", "POD-AFF", "BALANCE", "IMAGES")
+_LEGEND = PluginLegend(FILTERS, tuple(map(ScoreLabel, SCORE_NAMES, SCORE_NAMES.values(), _HEADINGS)))
 
 
 def explain_pod(engine: Engine, pod: Pod, others: Iterable[Pod] = ()) -> Explanation:
@@ -94,6 +105,7 @@ def _explain(engine: Engine, pod: Pod, decision: Decision, group: GroupPlacement
         funnel=_funnel(cycle, outcomes, last_stage, len(rows)),
         notes=tuple(notes),
         nodes=tuple(verdicts),
+        legend=_LEGEND,
     )
 
 
