@@ -13,7 +13,7 @@ from kubenear.engine.groups.decision import decide_group
 from kubenear.engine.groups.membership import Group, group_key_of, groups_of, has_started, is_replacing, placed_members
 from kubenear.engine.scheduling.engine import Decision, Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.model.identity import POD, Identity
+from kubenear.model.identity import POD, POD_DISRUPTION_BUDGET, GroupKind, Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import NO_ANNOTATIONS, PLACED_DISTANCE, PLACED_MATRIX_VERSION
 from kubenear.model.pod import Pod
@@ -36,6 +36,7 @@ _WOKEN_BY = {
 class SchedulerCore:
     def __init__(self, name: str, profiles: Sequence[Profile], levels: Sequence[str] | None, preempts: bool) -> None:
         self._name, self.preempts = name, preempts
+        self._preemption_enabled = preempts
         self.cluster = Cluster(Inventory(), levels)
         self.cache, self.queue = SchedulerCache(self.cluster), PodQueue()
         self.gated: set[str] = set()
@@ -72,6 +73,10 @@ class SchedulerCore:
             self._pending_groups.add(pod, now)
         elif value is not None and not confirmed and (pod.succeeded or not (isinstance(old, Pod) and old.node)):
             self._wake_group(pod)
+
+    def set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
+        """These are the watched kinds that kubenear may not list now. The cache has no objects of them."""
+        self.preempts = self._preemption_enabled and POD_DISRUPTION_BUDGET not in kinds
 
     def resume_groups(self) -> None:
         """Groups that an earlier scheduler left half bound go first, before their room is taken."""

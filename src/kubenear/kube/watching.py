@@ -9,12 +9,11 @@ import logging
 import math
 import random
 import time
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
-from kubenear.kube.listing import Listing, collection, list_kind, list_kinds
+from kubenear.kube.listing import Listing, collection, list_kind, list_kinds, listing_after_refusal
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import Kind
@@ -25,6 +24,7 @@ _POLL_SECONDS = 5
 """How often to look for a kind that cannot be watched, such as a custom resource not yet installed."""
 _WATCH_SECONDS = (5, 8)
 _LONGEST_PAUSE_SECONDS = 3
+_MUST_LIST_AGAIN = (403, 404, 410, 504)
 
 log = logging.getLogger("kubenear")
 
@@ -37,10 +37,14 @@ class Observer(Protocol):
 
 
 class Watches:
+    """A kind that is missing or forbidden has no watch. It counts as fresh, and is listed again every few seconds."""
+
     def __init__(self, client: Client, kinds: Iterable[Kind], observer: Observer) -> None:
         self._client, self._observer, self._reader = client, observer, ServedReader()
         self._kinds = list(kinds)
         self._versions: dict[GroupKind, str | None] = {}
+        """The resourceVersion to watch each kind from, or None if it must be listed."""
+        self._refused_watches: set[GroupKind] = set()
         self._good_until = {kind.plural: -math.inf for kind in self._kinds}
         self.fresh_until = -math.inf
         """On the monotonic clock. After this, something may have happened that we have not seen."""
@@ -70,50 +74,98 @@ class Watches:
         self.fresh_until = min(self._good_until.values())
 
     async def _follow(self, kind: Kind) -> None:
-        pause, caught_up, fault = 0.0 if self._versions[kind.group_kind] else _POLL_SECONDS, True, None
-        failures: Counter[bool] = Counter()
-        """Since the last good watch. A first 410 after an outage is a sign of life, and is counted apart."""
+        failures = _Failures(kind.plural)
+        pause = 0.0 if self._versions[kind.group_kind] else _POLL_SECONDS
         while True:
             await asyncio.sleep(pause * random.uniform(1, 1.25))
             try:
                 if self._versions[kind.group_kind] is None:
-                    self._take([(kind, await list_kind(self._client, kind, self._reader))])
+                    self._take([(kind, await self._list(kind))])
                     pause = 0 if self._versions[kind.group_kind] else _POLL_SECONDS
                 else:
-                    # After a failure, a watch of one second brings what was missed, and the proof soon after.
-                    seconds, started = random.randint(*_WATCH_SECONDS) if caught_up else 1, time.monotonic()
-                    if caught_up:
-                        self._trust(kind, seconds + WATCH_GRACE_SECONDS)
-                    await self._watch(kind, seconds)
-                    self._trust(kind, WATCH_GRACE_SECONDS)
-                    failures.clear()
-                    pause = 0 if time.monotonic() - started > 0.5 else 0.2
-                if fault:
-                    log.info("watching %s again", kind.plural)
-                caught_up, fault = True, None
+                    pause = await self._watch_once(kind, catching_up=failures.last_request_failed)
+                    failures.reset_backoff()
+                failures.succeeded(is_watched=self._versions[kind.group_kind] is not None)
             except Exception as error:  # Not even a fault of ours that one object brings out may end the watch.
-                status = error.status if isinstance(error, StatusError) else None
                 self._trust(kind, -math.inf)
-                if status in (403, 404, 410, 504):
+                if isinstance(error, StatusError) and error.status in _MUST_LIST_AGAIN:
                     self._versions[kind.group_kind] = None
-                if status == 410:
-                    log.info("listing %s again, as their history has expired", kind.plural)
-                elif fault != str(error):
-                    log.warning("watching %s: %s", kind.plural, fault := str(error))
-                failures[status == 410] += 1
-                pause, caught_up = min(0.05 * 2 ** min(failures[status == 410], 9), _LONGEST_PAUSE_SECONDS), False
-                pause = max(pause, (isinstance(error, StatusError) and error.retry_after) or 0)
+                pause = failures.failed(error)
 
-    async def _watch(self, kind: Kind, seconds: int) -> None:
+    async def _list(self, kind: Kind) -> Listing:
+        """A kind that may be listed but not watched counts as forbidden, since its list would be stale at once."""
+        if kind.group_kind in self._refused_watches:
+            try:
+                async for _ in self._client.events(*collection(kind), seconds=1):
+                    pass
+            except StatusError as error:
+                return await listing_after_refusal(self._client, kind, error)
+            self._refused_watches.discard(kind.group_kind)
+        return await list_kind(self._client, kind, self._reader)
+
+    async def _watch_once(self, kind: Kind, catching_up: bool) -> float:
+        """Returns how long to pause before the next watch."""
+        started = time.monotonic()
+        if catching_up:
+            # A short watch brings what was missed, and its end proves soon that nothing else was.
+            seconds = 1
+        else:
+            seconds = random.randint(*_WATCH_SECONDS)
+            self._trust(kind, seconds + WATCH_GRACE_SECONDS)
         path, query = collection(kind)
         query["resourceVersion"] = self._versions[kind.group_kind] or ""
-        async for events in self._client.events(path, query, seconds):
-            for event in events:
-                item = event["object"]
-                if event["type"] == "ERROR":
-                    raise StatusError(item.get("code", 500), item.get("message", "the watch failed"))
-                self._versions[kind.group_kind] = item["metadata"]["resourceVersion"]
-                if event["type"] != "BOOKMARK":
-                    entry, warnings = self._reader.read(kind, item)
-                    if entry:
-                        self._observer.update(entry, event["type"] == "DELETED", warnings)
+        try:
+            async for events in self._client.events(path, query, seconds):
+                for event in events:
+                    self._apply(kind, event)
+        except StatusError as error:
+            if error.status == 403 and kind.optional:
+                self._refused_watches.add(kind.group_kind)
+            raise
+        self._trust(kind, WATCH_GRACE_SECONDS)
+        return 0 if time.monotonic() - started > 0.5 else 0.2
+
+    def _apply(self, kind: Kind, event: dict[str, Any]) -> None:
+        item = event["object"]
+        if event["type"] == "ERROR":
+            raise StatusError(item.get("code", 500), item.get("message", "the watch failed"))
+        self._versions[kind.group_kind] = item["metadata"]["resourceVersion"]
+        if event["type"] != "BOOKMARK":
+            entry, warnings = self._reader.read(kind, item)
+            if entry:
+                self._observer.update(entry, event["type"] == "DELETED", warnings)
+
+
+class _Failures:
+    """Logs the failures of one kind's lists and watches, and says how long to back off."""
+
+    def __init__(self, plural: str) -> None:
+        self._plural = plural
+        self.last_request_failed = False
+        self._logged: str | None = None
+        self._expiries = self._others = 0
+        """Since the last good watch. A 410 after an outage shows that the server is back, so it is counted apart."""
+
+    def failed(self, error: Exception) -> float:
+        """Returns the seconds to wait."""
+        self.last_request_failed = True
+        if isinstance(error, StatusError) and error.status == 410:
+            log.info("listing %s again, as their history has expired", self._plural)
+            self._expiries += 1
+            count = self._expiries
+        else:
+            if self._logged != str(error):
+                self._logged = str(error)
+                log.warning("watching %s: %s", self._plural, error)
+            self._others += 1
+            count = self._others
+        backoff: float = min(0.05 * 2 ** min(count, 9), _LONGEST_PAUSE_SECONDS)
+        return max(backoff, error.retry_after or 0) if isinstance(error, StatusError) else backoff
+
+    def succeeded(self, is_watched: bool) -> None:
+        if self._logged and is_watched:
+            log.info("watching %s again", self._plural)
+        self.last_request_failed, self._logged = False, None
+
+    def reset_backoff(self) -> None:
+        self._expiries = self._others = 0

@@ -14,10 +14,9 @@ from kubenear.inputs import SchedulerConfig
 from kubenear.kube.client import Client
 from kubenear.kube.watching import Watches
 from kubenear.kube.writes import Event
-from kubenear.manifests.kinds import Watched, watched_kinds
-from kubenear.model import identity as ids
+from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
 from kubenear.model.diagnostic import counted
-from kubenear.model.identity import Identity
+from kubenear.model.identity import GroupKind, Identity
 from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.executor import Executor
 from kubenear.scheduler.matrix_status import MatrixStatus
@@ -42,11 +41,13 @@ class LeaderLoop:
     ) -> None:
         self._client, self._settings, self._feed, self._metrics = client, settings, feed, metrics
         self._core = SchedulerCore(settings.name, rules.profiles, rules.levels, settings.preemption)
-        self._handler = WatchHandler(self._core.cache, self._observe)
+        self._unreadable: frozenset[GroupKind] = frozenset()
+        handler = WatchHandler(self._core.cache, self._observe, self._set_unreadable)
         kinds = watched_kinds(Watched.ALWAYS)
         if settings.preemption:
             kinds += watched_kinds(Watched.FOR_PREEMPTION)
-        self._watches = [Watches(client, kinds, self._handler), *filter(None, [feed.watches])]
+        self._own_watches = Watches(client, kinds, handler)
+        self._watches = [self._own_watches, feed.watches] if feed.watches else [self._own_watches]
         self._stirred = asyncio.Event()
         self.has_listed = False
 
@@ -60,7 +61,7 @@ class LeaderLoop:
     async def run(self) -> None:
         """Runs until it is cancelled. Raises ClusterError if the first lists fail."""
         core, settings = self._core, self._settings
-        await self._watches[0].start()
+        await self._own_watches.start()
         core.resume_groups()
         self._writer = writer = ApiWriter(self._client, settings.name, self._metrics, self._progressed)
         self._executor = Executor(writer, core, settings.name, self._metrics, self.is_fresh)
@@ -76,18 +77,19 @@ class LeaderLoop:
             counted(len(core.cluster.nodes), "node"),
             counted(len(core.queue), "pod"),
         )
-        work = [asyncio.create_task(each) for each in (self._dispatch(), self._watches[0].follow())]
+        deciding = asyncio.create_task(self._dispatch())
+        watching = asyncio.create_task(self._own_watches.follow())
         try:
-            done, _ = await asyncio.wait(work, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait((deciding, watching), return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            work[0].cancel()
+            deciding.cancel()
             try:
                 await self._drain()
             finally:
-                work[1].cancel()
+                watching.cancel()
                 self._metrics.core, self._feed.listener = None, lambda _: None
-                await asyncio.gather(writer.close(), *work, return_exceptions=True)
+                await asyncio.gather(writer.close(), deciding, watching, return_exceptions=True)
                 gc.unfreeze()
 
     async def _drain(self) -> None:
@@ -100,6 +102,18 @@ class LeaderLoop:
 
     def _observe(self, identity: Identity, value: object, version: str) -> None:
         self._core.observe(identity, value, time.monotonic(), version)
+        self._stirred.set()
+
+    def _set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
+        for kind in KINDS.values():
+            if kind.group_kind in kinds - self._unreadable:
+                for_preemption = kind.watched is Watched.FOR_PREEMPTION
+                effect = "preemption is off" if for_preemption else "pods that need them stay Pending"
+                log.warning("kubenear may not list and watch %s, so %s", kind.plural, effect)
+            elif kind.group_kind in self._unreadable - kinds:
+                log.info("kubenear may now list and watch %s", kind.plural)
+        self._unreadable = kinds
+        self._core.set_unreadable(kinds)
         self._stirred.set()
 
     def _progressed(self) -> None:
@@ -117,16 +131,14 @@ class LeaderLoop:
         self._stirred.set()
 
     async def _dispatch(self) -> None:
-        fresh, budgets = True, True
+        was_fresh = True
         while True:
             self._stirred.clear()
-            if fresh != (fresh := self.is_fresh()):
+            fresh = self.is_fresh()
+            if fresh != was_fresh:
                 log.warning("%s", "binding again" if fresh else f"not binding: stale {', '.join(self.stale())}")
-            if budgets != (budgets := ids.POD_DISRUPTION_BUDGET not in self._handler.forbidden):
-                log.warning("preemption is %s", "on" if budgets else "off: kubenear may not list PodDisruptionBudgets")
-                self._core.preempts = budgets
-            busy = fresh and self._turn()
-            if busy:
+                was_fresh = fresh
+            if fresh and self._turn():
                 await asyncio.sleep(0)
                 continue
             due = self._core.queue.next_due() or math.inf

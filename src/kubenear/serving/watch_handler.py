@@ -1,4 +1,4 @@
-"""Handing what the watches show to whatever keeps a mirror of the cluster."""
+"""Handing what the watches show to whatever keeps a cache of the cluster."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -14,29 +14,48 @@ log = logging.getLogger("kubenear")
 
 
 class WatchHandler:
-    """`observe` gets each object's identity, its value or None, and its resourceVersion."""
+    """Turns lists and watch events into calls about single objects.
 
-    def __init__(self, cache: SchedulerCache, observe: Callable[[Identity, object, str], None]) -> None:
-        self._cache, self._observe = cache, observe
-        self.forbidden: set[GroupKind] = set()
-        """The kinds that may not be listed, and can be done without."""
+    `observe` gets each object's identity, its value or None if it is gone, and its resourceVersion.
+    `set_unreadable` gets all the forbidden kinds, whenever a kind becomes forbidden or stops being so.
+    """
+
+    def __init__(
+        self,
+        cache: SchedulerCache,
+        observe: Callable[[Identity, object, str], None],
+        set_unreadable: Callable[[frozenset[GroupKind]], None] | None = None,
+    ) -> None:
+        self._cache, self._observe, self._set_unreadable = cache, observe, set_unreadable
+        self._unreadable: frozenset[GroupKind] = frozenset()
 
     def replace(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
         for kind, listing in listings:
-            (self.forbidden.add if listing.forbidden else self.forbidden.discard)(kind.group_kind)
-            listed = {entry.identity for entry in listing.entries}
-            for identity in [
-                each for each in self._cache.served if each.kind == kind.group_kind and each not in listed
-            ]:
-                self._pass_on(identity, None, "")
-            for entry in listing.entries:
-                self._pass_on(entry.identity, entry.value, entry.version)
-            for warning in listing.warnings:
-                log.warning("%s", warning)
+            self._replace_objects(kind.group_kind, listing)
+        listed = {kind.group_kind for kind, _ in listings}
+        forbidden = {kind.group_kind for kind, listing in listings if listing.forbidden}
+        unreadable = (self._unreadable - listed) | forbidden
+        if unreadable != self._unreadable:
+            self._unreadable = unreadable
+            if self._set_unreadable:
+                self._set_unreadable(unreadable)
 
     def update(self, entry: Entry, deleted: bool, warnings: list[Diagnostic]) -> None:
-        self._pass_on(entry.identity, None if deleted else entry.value, entry.version)
-        for warning in () if deleted else warnings:
+        if deleted:
+            self._pass_on(entry.identity, None, entry.version)
+            return
+        self._pass_on(entry.identity, entry.value, entry.version)
+        for warning in warnings:
+            log.warning("%s", warning)
+
+    def _replace_objects(self, kind: GroupKind, listing: Listing) -> None:
+        listed = {entry.identity for entry in listing.entries}
+        gone = [identity for identity in self._cache.served if identity.kind == kind and identity not in listed]
+        for identity in gone:
+            self._pass_on(identity, None, "")
+        for entry in listing.entries:
+            self._pass_on(entry.identity, entry.value, entry.version)
+        for warning in listing.warnings:
             log.warning("%s", warning)
 
     def _pass_on(self, identity: Identity, value: object, version: str) -> None:
