@@ -46,7 +46,7 @@ def test_ties_go_by_the_sum_of_distances_then_of_label_distances_then_by_the_roo
 
 @pytest.mark.parametrize("size", [7, 150, 900])
 def test_a_large_uneven_tree_is_proven_with_no_steps_to_spare(monkeypatch, size):
-    for name in ("_GLANCE_STEPS", "_PROOF_STEPS"):
+    for name in ("_PROBE_STEPS", "_PROOF_STEPS"):
         monkeypatch.setattr(min_diameter, name, 0)
     dice = Dice(size)
     links = [(f"x{n}", f"x{dice.randrange(n)}", dice.randint(1, 9)) for n in range(1, 80)]

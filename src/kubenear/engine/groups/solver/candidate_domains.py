@@ -1,17 +1,23 @@
-"""The domains that a group could use: what each can hold, how far apart they are, and which sets are enough."""
+"""The domains that a group could use: what each can hold, how far apart they are, and which sets are enough.
+
+The searches over domains ask two questions about a set. `domains_needed` is a cheap bound that can only rule it out.
+`layout` packs the members into it, and may be left *undecided* when its steps run out. Every undecided answer raises
+`undecided_count`, so a search has proven a "no" only if that count is the same afterwards as before.
+"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Rows
-from kubenear.engine.groups.solver.capacity_bounds import CapacityBound, covers_of, from_bits, to_bits
+from kubenear.engine.groups.solver.capacity_bounds import IMPOSSIBLE, CapacityBound, capacity_bounds
+from kubenear.engine.groups.solver.domain_sets import DomainSet, positions_in, set_of
 from kubenear.engine.groups.solver.packing import Layout, LayoutCheck, pack
-from kubenear.engine.groups.solver.partial_assignment import PartialAssignment, Split
-from kubenear.engine.groups.solver.partitions import nests
+from kubenear.engine.groups.solver.partial_assignment import PartialAssignment, Survey
+from kubenear.engine.groups.solver.partitions import Split, nests
 from kubenear.engine.groups.solver.problem import Problem
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
 from kubenear.topology.graph import UNKNOWN
@@ -19,21 +25,22 @@ from kubenear.topology.network import Network
 from kubenear.topology.table import Table
 
 _STEPS_FOR_ONE_SET = 150_000
-PATIENCE = 20
+_RETRY_STEP_FACTOR = 20
 
 
 class DistanceSpec(Struct, frozen=True):
-    """Where and how a group's distances are measured."""
+    """At which level and by which metric a group's distances are measured, and the most that they may be."""
 
     network: Network
     level: str
     metric: str
     limit: float = UNKNOWN
     held: tuple[int, ...] = ()
-    """The domains of the members that are placed."""
+    """The domains of the members that are on nodes already."""
 
     @property
     def of_node(self) -> Rows:
+        """intp, (nodes,): each node's domain at the level, or NOWHERE."""
         return self.network.domains.level(self.level).of_node
 
     def table(self, domains: Rows) -> Table:
@@ -41,7 +48,7 @@ class DistanceSpec(Struct, frozen=True):
 
 
 class CandidateDomains:
-    """Domains go by their positions in `domains`, the roomiest first. A set of them has a bit for each."""
+    """The domains that have a usable node or a member. Each is known by its position in `domains`."""
 
     def __init__(
         self,
@@ -51,95 +58,144 @@ class CandidateDomains:
         audit: LayoutCheck | None = None,
         uses_distances: bool = True,
     ) -> None:
-        """`order` holds the rows of all the nodes, the best first. Distances are read only with `uses_distances`."""
-        self.problem, self.distance_spec, self._audit = problem, distance_spec, audit
+        """`order` has the rows of all the nodes, the best first. Every layout must pass `audit`.
+
+        Without `uses_distances`, the domains are put in order without computing any distance.
+        """
+        self.problem = problem
+        self.distance_spec = distance_spec
+        self._layout_check = audit
         self.rows = order[problem.usable.take(order)]
-        self.partial = partial = PartialAssignment(problem, self.rows)
-        homes = np.concatenate([distance_spec.of_node.take(self.rows), np.array(distance_spec.held, dtype=np.intp)])
-        domains, parts = np.unique(homes, return_inverse=True)
-        self.covers: list[CapacityBound] = [CapacityBound(np.zeros(len(domains), dtype=np.int64), 1)]
-        survey = partial.survey(0)
-        if survey and partial.is_hopeful(0, survey):
-            room = partial.room(
-                partial.class_sets(0)[0], *survey, Split("sorting", parts[: len(self.rows)], len(domains))
-            )
-            # Of equally roomy domains the central ones come first, which makes the bounds on regions much tighter.
-            ranking = np.lexsort((*([distance_spec.table(domains).remoteness()] if uses_distances else []), -room))
-            domains, parts = domains.take(ranking), ranking.argsort().take(parts)
-        self.domains: Rows = domains
-        self.split = Split("domains", parts[: len(self.rows)], len(domains))
-        if survey and partial.is_hopeful(0, survey):
-            self.covers = covers_of(partial, survey, self.split)
-        self.held = sum(1 << position for position in set(parts[len(self.rows) :].tolist()))
-        self.open = self.covers[0].support & ~self.held
-        self.cost = 2 + sum(cover.cost for cover in self.covers) * (1 + len(domains) // 2000)
+        """The rows of the usable nodes, the best first."""
+        self.partial = PartialAssignment(problem, self.rows)
+        """The problem on all the usable nodes. No member is ever placed in it."""
+        survey = self.partial.survey(0)
+        if survey and not self.partial.may_complete(0, survey):
+            survey = None
+        domains, node_positions, occupied_positions = self._ordered_domains(survey, uses_distances)
+        self.domains = domains
+        """intp, (domains,): their numbers at the level, which may include NOWHERE. The one with most room is first."""
+        self.split = Split("domains", node_positions, len(domains))
+        unmeetable = CapacityBound(np.zeros(len(domains), dtype=np.int64), need=1)
+        self.covers = capacity_bounds(self.partial, survey, self.split) if survey else [unmeetable]
+        """The bounds that a set of domains must meet. The first counts all the members together."""
+        self.occupied: DomainSet = sum(1 << position for position in set(occupied_positions.tolist()))
+        """The domains that have members already. They are part of every set."""
+        self.available: DomainSet = self.covers[0].contributors & ~self.occupied
+        """The other domains that have room for a member."""
+        self.cost = 2 + sum(bound.cost for bound in self.covers) * (1 + len(domains) // 2000)
+        """The steps to charge for one call of `domains_needed`."""
         self.undecided_count = 0
-        """Counts the sets that were turned down only because the steps ran out."""
-        self.patience = 1
+        """How often the answer was "no" only because the steps ran out."""
+        self.step_factor = 1
         """How many times the usual steps each question gets."""
-        self._layouts: dict[int, Layout | None] = {}
-        self._undecided: set[int] = set()
+        self._layouts: dict[DomainSet, Layout | None] = {}
+        self._undecided: set[DomainSet] = set()
+
+    def _ordered_domains(self, survey: Survey | None, uses_distances: bool) -> tuple[Rows, Rows, Rows]:
+        """The domains in order, the position of each usable node's domain, and the positions of the occupied ones."""
+        spec, node_count = self.distance_spec, len(self.rows)
+        listed = np.concatenate([spec.of_node.take(self.rows), np.array(spec.held, dtype=np.intp)])
+        domains, positions = np.unique(listed, return_inverse=True)
+        if survey:
+            all_classes = self.partial.class_sets(0)[0]
+            split = Split("unordered domains", positions[:node_count], len(domains))
+            room = self.partial.room(all_classes, survey.slots, survey.global_minimums, split)
+            # Of domains with equal room the central ones come first, which makes the bounds on cliques much tighter.
+            tie_break = spec.table(domains).remoteness() if uses_distances else np.zeros(len(domains))
+            order = np.lexsort((tie_break, -room))
+            domains = domains.take(order)
+            positions = order.argsort().take(positions)
+        return domains, positions[:node_count], positions[node_count:]
 
     @cached_property
     def table(self) -> Table:
         return self.distance_spec.table(self.domains)
 
     @cached_property
-    def shapes(self) -> Rows | None:
-        """If only their room tells domains of one shape apart, each one's shape. That needs members all alike."""
-        partial, parts = self.partial, self.split.parts
-        if len(self.problem.classes) > 1 or self.problem.affinities or self._audit or len(partial.chains) > 1:
+    def equivalence(self) -> Rows | None:
+        """intp, (domains,): equal for domains that differ only in their room, as far as packing is concerned.
+
+        Of two such domains, the one with more room can take the other's place in any layout. That is known only for
+        members of one class under one chain of limits, with no affinity and no layout check. Otherwise it is None.
+        """
+        assignment, node_positions = self.partial, self.split.parts
+        if len(self.problem.classes) > 1 or len(assignment.chains) > 1 or assignment.affinities or self._layout_check:
             return None
-        traits = np.zeros((len(partial.divisions) + 1, len(self.domains)), dtype=np.intp)
-        for number, cells in enumerate(partial.divisions):
-            if number < len(self.problem.quotas) and nests(cells, parts):
-                continue
-            if not nests(parts, cells):
+        enclosing_cells = np.zeros((len(assignment.partitions) + 1, len(self.domains)), dtype=np.intp)
+        for partition, cells in enumerate(assignment.partitions):
+            if assignment.skew_of(partition) is None and nests(cells, node_positions):
+                continue  # A quota whose cells lie within domains is part of their room.
+            if not nests(node_positions, cells):
                 return None
-            traits[number, parts] = cells
-        return np.unique(traits, axis=1, return_inverse=True)[1].reshape(-1)
+            enclosing_cells[partition, node_positions] = cells
+        return np.unique(enclosing_cells, axis=1, return_inverse=True)[1].reshape(-1)
 
     def capacity(self) -> Ints:
-        """int64, (domains,): how many members like those of the commonest kind each could hold."""
-        partial, member_class = self.partial, int(self.problem.counts.argmax())
-        slots = np.zeros_like(partial.ceiling)
-        slots[member_class] = np.minimum(partial.own_slots(member_class), partial.ceiling[member_class])
-        return partial.room((member_class,), slots, None, self.split)
+        """int64, (domains,): how many members of the largest class each could hold, however many the group has."""
+        assignment = self.partial
+        largest = int(self.problem.counts.argmax())
+        slots = np.zeros_like(assignment.ceiling)
+        slots[largest] = np.minimum(assignment.own_slots(largest), assignment.ceiling[largest])
+        return assignment.room((largest,), slots, None, self.split)
 
-    def fewest(self, chosen: int, open_: int) -> int:
-        """A lower bound on how many of the open domains have to join the chosen ones."""
-        return max(cover.fewest(chosen, open_) for cover in self.covers)
+    def domains_needed(self, chosen: DomainSet, available: DomainSet) -> int:
+        """A lower bound on how many of the available domains must be added to the chosen ones to hold the group."""
+        return max(bound.domains_needed(chosen, available) for bound in self.covers)
 
-    def helpers(self, chosen: int, open_: int) -> int:
-        """Open domains, as few as can be named, one of which has to join chosen ones that are not enough."""
-        unmet = [cover.helpers(chosen, open_) for cover in self.covers if cover.fewest(chosen, 0)]
-        return min(unmet, key=int.bit_count, default=open_)
+    def meets_bounds(self, chosen: DomainSet) -> bool:
+        return self.domains_needed(chosen, 0) == 0
 
-    def nodes(self, chosen: int) -> Mask:
-        return np.isin(self.distance_spec.of_node, self.domains.take(from_bits(chosen)))
+    def may_fit(self) -> bool:
+        """False if the bounds prove that all the domains together cannot hold the group."""
+        return self.domains_needed(self.occupied, self.available) < IMPOSSIBLE
 
-    def used(self, layout: Layout) -> int:
-        return self.held | to_bits(np.isin(self.domains, self.distance_spec.of_node.take(np.concatenate(layout))))
+    def useful_domains(self, chosen: DomainSet, available: DomainSet) -> DomainSet:
+        """A small set of available domains, of which one must be added if the chosen ones cannot hold the group."""
+        by_unmet_bound = [
+            bound.useful_domains(chosen, available) for bound in self.covers if bound.domains_needed(chosen, 0)
+        ]
+        return min(by_unmet_bound, key=int.bit_count, default=available)
 
-    def layout(self, chosen: int, steps: Steps) -> Layout | None:
-        """A way to put the members in these domains, if one is found."""
+    def added_count(self, chosen: DomainSet) -> int:
+        """How many of these domains are not occupied already."""
+        return (chosen & ~self.occupied).bit_count()
+
+    def nodes(self, chosen: DomainSet) -> Mask:
+        """All the cluster's nodes that are in these domains, usable or not."""
+        return np.isin(self.distance_spec.of_node, self.domains.take(positions_in(chosen)))
+
+    def used_by(self, layout: Layout) -> DomainSet:
+        """The domains that have members with this layout, the occupied ones included."""
+        return self.occupied | set_of(np.isin(self.domains, self.distance_spec.of_node.take(np.concatenate(layout))))
+
+    def layout(self, chosen: DomainSet, steps: Steps) -> Layout | None:
+        """A layout in these domains. None if there is none, or if the steps for one set ran out. Answers are cached.
+
+        Raises OutOfStepsError if `steps` itself runs out, and the set may then be asked about again.
+        """
         if chosen not in self._layouts:
-            inside = np.zeros(len(self.domains), dtype=np.bool_)
-            inside[from_bits(chosen)] = True
-            self._undecided.add(chosen)
-            with suppress(OutOfStepsError):
-                own = Steps(_STEPS_FOR_ONE_SET * self.patience, steps)
-                self._layouts[chosen] = pack(self.problem, self.rows[inside.take(self.split.parts)], own, self._audit)
-                self._undecided.remove(chosen)
-            steps.spend(0)
-        self.undecided_count += chosen in self._undecided
-        return self._layouts.setdefault(chosen, None)
+            is_chosen = np.zeros(len(self.domains), dtype=np.bool_)
+            is_chosen[positions_in(chosen)] = True
+            rows = self.rows[is_chosen.take(self.split.parts)]
+            steps_for_set = Steps(_STEPS_FOR_ONE_SET * self.step_factor, steps)
+            try:
+                self._layouts[chosen] = pack(self.problem, rows, steps_for_set, self._layout_check)
+            except OutOfStepsError:
+                steps.raise_if_overdrawn()
+                self._layouts[chosen] = None
+                self._undecided.add(chosen)
+        if chosen in self._undecided:
+            self.undecided_count += 1
+        return self._layouts[chosen]
 
     @contextmanager
     def with_more_steps(self) -> Iterator[None]:
-        """Ask again what was left open, with more steps. For when the answer would otherwise be a refusal."""
+        """Forget the undecided answers, and give the questions in the block many more steps."""
         for chosen in self._undecided:
-            self._layouts.pop(chosen, None)
-        self.patience, self.undecided_count, self._undecided = PATIENCE, 0, set()
+            del self._layouts[chosen]
+        self._undecided.clear()
+        self.undecided_count = 0
+        self.step_factor = _RETRY_STEP_FACTOR
         yield
-        self.patience = 1
+        self.step_factor = 1

@@ -1,141 +1,183 @@
-"""What a set of domains must add up to if the group is to fit in it. A set is an integer, with a bit for each."""
+"""Lower bounds on how many domains a group needs, from what each domain could hold alone.
 
-from collections.abc import Iterator
+Each bound is a necessary condition: a set of domains that fails it cannot hold the group, and one that meets it
+still has to be packed. Bounds are computed at every point of the searches over domains, so they work on DomainSets
+and not on arrays. Throughout, `chosen` domains are in the set, and `available` ones may be added to it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Mask, Rows
-from kubenear.engine.groups.solver.partial_assignment import ClassSet, PartialAssignment, Split, Survey
-from kubenear.engine.groups.solver.partitions import nests, sums
+from kubenear.engine.arrays import Ints, Rows
+from kubenear.engine.groups.solver.constraint_states import SkewState
+from kubenear.engine.groups.solver.domain_sets import DomainSet, set_of
+from kubenear.engine.groups.solver.partial_assignment import ClassSet, PartialAssignment, Survey
+from kubenear.engine.groups.solver.partitions import Split, nests, sum_by_cell
 
 IMPOSSIBLE = 1 << 40
+"""A number of domains that is this or more means that no number is enough."""
+
+_Tiers = list[tuple[int, DomainSet]]
+"""Each amount above zero, the largest first, with the domains that contribute it."""
 
 
-def to_bits(mask: Mask) -> int:
-    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+def _tiers_of(amounts: Ints) -> _Tiers:
+    return [(amount, set_of(amounts == amount)) for amount in sorted(set(amounts.tolist()) - {0}, reverse=True)]
 
 
-def from_bits(bits: int) -> Rows:
-    data = np.frombuffer(bits.to_bytes((bits.bit_length() + 7) // 8, "little"), dtype=np.uint8)
-    return np.unpackbits(data, bitorder="little").nonzero()[0]
+def _total(tiers: _Tiers, domains: DomainSet) -> int:
+    total = 0
+    for amount, tier in tiers:
+        total += amount * (tier & domains).bit_count()
+    return total
 
 
-def lowest(bits: int) -> int:
-    return (bits & -bits).bit_length() - 1
-
-
-def _tiers(amounts: Ints) -> list[tuple[int, int]]:
-    """Each amount above zero, the largest first, with the domains that have it."""
-    return [(amount, to_bits(amounts == amount)) for amount in sorted(set(amounts.tolist()) - {0}, reverse=True)]
+def _fewest_to_reach(missing: int, offers: Iterable[tuple[int, int]]) -> int:
+    """How few amounts add up to `missing`. `offers` has amounts, the largest first, and how many there are of each."""
+    if missing <= 0:
+        return 0
+    taken = 0
+    for amount, count in offers:
+        if amount * count >= missing:
+            return taken + (missing + amount - 1) // amount
+        taken += count
+        missing -= amount * count
+    return IMPOSSIBLE
 
 
 class CapacityBound:
-    """Each domain brings an amount, and together they must bring `need`."""
+    """Each domain contributes an amount, of members or of a resource, and a set must contribute `need` in all."""
 
     def __init__(self, amounts: Ints, need: int) -> None:
-        self.amounts, self.need = np.minimum(amounts, need), need
-        self.tiers, self.support = _tiers(self.amounts), to_bits(amounts > 0)
-        self.cost = 1 + len(self.tiers) // 8
+        self.need = need
+        self.amounts = np.minimum(amounts, need)
+        """int64, (domains,)."""
+        self.contributors = set_of(amounts > 0)
+        self._tiers = _tiers_of(self.amounts)
+        self.cost = 1 + len(self._tiers) // 8
+        """The steps to charge for one call of `domains_needed`."""
 
-    def total(self, domains: int) -> int:
-        return sum(amount * (bits & domains).bit_count() for amount, bits in self.tiers)
+    def total(self, domains: DomainSet) -> int:
+        return _total(self._tiers, domains)
 
-    def fewest(self, chosen: int, open_: int) -> int:
-        """How many of the open domains have to join the chosen ones."""
-        gains = ((amount, found.bit_count()) for amount, bits in self.tiers if (found := bits & open_))
-        return _picks(self.need - self.total(chosen) if chosen else self.need, gains)
+    def domains_needed(self, chosen: DomainSet, available: DomainSet) -> int:
+        """How many of the available domains must be added to the chosen ones, at the least, to meet the bound."""
+        missing = self.need - _total(self._tiers, chosen) if chosen else self.need
+        offers = ((amount, (tier & available).bit_count()) for amount, tier in self._tiers)
+        return _fewest_to_reach(missing, offers)
 
-    def helpers(self, chosen: int, open_: int) -> int:
-        """Open domains, one of which has to join, if `fewest` is not 0."""
-        return self.support & open_
+    def useful_domains(self, chosen: DomainSet, available: DomainSet) -> DomainSet:
+        """Available domains of which at least one must be added, given that the chosen ones fail the bound."""
+        return self.contributors & available
+
+
+class _Cell(NamedTuple):
+    least: int
+    most: int
+    tiers: _Tiers
 
 
 class CellCapacityBound(CapacityBound):
-    """The domains lie in cells. Each cell has to bring a least amount, and counts only up to a most."""
+    """A bound for domains that lie in the cells of a wider constraint, such as racks under a spread over zones.
+
+    Each cell must contribute its `least`, and what it contributes beyond its `most` does not count.
+    """
 
     def __init__(self, amounts: Ints, need: int, cells: Rows, least: Ints, most: Ints) -> None:
+        """`amounts` and `cells` are by domain; `least` and `most` are by cell."""
         super().__init__(amounts, need)
         self._cells = [
-            (least.item(cell), most.item(cell), _tiers(self.amounts * (cells == cell)))
+            _Cell(least.item(cell), most.item(cell), _tiers_of(self.amounts * (cells == cell)))
             for cell in sorted({*cells.tolist(), *least.nonzero()[0].tolist()})
         ]
-        self.cost = 1 + sum(1 + len(tiers) for _, _, tiers in self._cells) // 3
+        self.cost = 1 + sum(1 + len(cell.tiers) for cell in self._cells) // 3
 
-    def fewest(self, chosen: int, open_: int) -> int:
-        short, forced, gains = self.need, 0, []
+    def domains_needed(self, chosen: DomainSet, available: DomainSet) -> int:
+        """Each cell first takes its largest domains until it has its least. The best of all the rest then follow."""
+        missing = self.need
+        required = 0
+        offers = []
         for least, most, tiers in self._cells:
-            have = min(most, sum(amount * (bits & chosen).bit_count() for amount, bits in tiers))
-            reach = have
-            for amount, bits in tiers:
-                count = (bits & open_).bit_count()
-                if count and have < least:
-                    taken = min(count, -((have - least) // amount))
-                    have = reach = min(most, have + taken * amount)
-                    forced, count = forced + taken, count - taken
-                if count and reach < most:
-                    whole = min(count, (most - reach) // amount)
-                    part = most - reach - whole * amount if whole < count else 0
-                    gains += [(amount, whole), (part, 1)] if part else [(amount, whole)]
-                    reach += whole * amount + part
-            if have < least:
+            contributed = min(most, _total(tiers, chosen))
+            headroom = most - contributed
+            for amount, tier in tiers:
+                count = (tier & available).bit_count()
+                if count and contributed < least:
+                    taken = min(count, (least - contributed + amount - 1) // amount)
+                    required += taken
+                    count -= taken
+                    contributed = min(most, contributed + taken * amount)
+                    headroom = most - contributed
+                if count and headroom > 0:
+                    in_full = min(count, headroom // amount)
+                    offers.append((amount, in_full))
+                    headroom -= in_full * amount
+                    if in_full < count and headroom:
+                        # One more domain counts in part, and fills the cell.
+                        offers.append((headroom, 1))
+                        headroom = 0
+            if contributed < least:
                 return IMPOSSIBLE
-            short -= have
-        return forced + _picks(short, iter(sorted(gains, reverse=True)))
+            missing -= contributed
+        return required + _fewest_to_reach(missing, sorted(offers, reverse=True))
 
-    def helpers(self, chosen: int, open_: int) -> int:
-        found = 0
+    def useful_domains(self, chosen: DomainSet, available: DomainSet) -> DomainSet:
+        """Those of the first cell that lacks its least, or else those of all the cells that are not full."""
+        useful = 0
         for least, most, tiers in self._cells:
-            have = sum(amount * (bits & chosen).bit_count() for amount, bits in tiers)
-            inside = sum(bits for _, bits in tiers) & open_
-            if have < least:
-                return inside
-            found |= inside if have < most else 0
-        return found
+            contributed = _total(tiers, chosen)
+            in_cell = sum(tier for _, tier in tiers) & available
+            if contributed < least:
+                return in_cell
+            if contributed < most:
+                useful |= in_cell
+        return useful
 
 
-def _picks(short: int, gains: Iterator[tuple[int, int]]) -> int:
-    """`gains` holds amounts, the largest first, and how often each can be had."""
-    picks = 0
-    for amount, count in gains if short > 0 else ():
-        if amount * count >= short:
-            return picks - (-short // amount)
-        picks, short = picks + count, short - amount * count
-    return picks if short <= 0 else IMPOSSIBLE
-
-
-def covers_of(partial: PartialAssignment, survey: Survey, split: Split) -> list[CapacityBound]:
-    """Necessary conditions on the parts of a split. The first is about all the members."""
-    found: list[CapacityBound] = []
-    for class_set in partial.class_sets(0):
-        if (need := int(partial.left[list(class_set)].sum()) - partial.spare) <= 0:
-            continue
-        amounts = partial.room(class_set, *survey, split)
-        found.append(CapacityBound(amounts, need))
-        for number, most in partial.stocks(class_set, survey.floors).items():
-            if nests(split.parts, partial.divisions[number]):
-                cells = np.full(split.size, -1)
-                cells[split.parts] = partial.divisions[number]
-                least = _least(partial, class_set, number, most, sums(amounts, cells, len(most)))
-                if least.any() or (sums(amounts, cells, len(most)) > most).any():
-                    found.append(CellCapacityBound(amounts, need, cells, least, most))
-    for usable, need in partial.demands(0, survey.slots):
+def capacity_bounds(assignment: PartialAssignment, survey: Survey, domains: Split) -> list[CapacityBound]:
+    """The bounds for an assignment with nothing placed yet. The first counts all the members together."""
+    bounds: list[CapacityBound] = []
+    for class_set in assignment.class_sets(0):
+        need = int(assignment.unplaced[list(class_set)].sum()) - assignment.spare
         if need > 0:
-            found.append(CapacityBound(sums(usable, split.parts, split.size), need))
-    return found
+            bounds += _member_bounds(assignment, survey, domains, class_set, need)
+    for usable, need in assignment.resource_demands(0, survey.slots):
+        if need > 0:
+            bounds.append(CapacityBound(sum_by_cell(usable, domains.parts, domains.size), need))
+    return bounds
 
 
-def _least(partial: PartialAssignment, class_set: ClassSet, division: int, most: Ints, room: Ints) -> Ints:
-    """How many members each cell has to take, so that the emptiest is full enough for the others to hold the rest."""
-    least, number = np.zeros_like(most), division - len(partial.problem.quotas)
-    if number < 0 or partial.spare or partial.counted[number].sum() > len(class_set):
-        return least
-    skew, tally, need = partial.problem.skews[number][0], partial.counts[number], partial.left[list(class_set)].sum()
-    low, high = 0, int(tally.max() + need)
-    while low < high:
-        floor = (low + high) // 2
-        if np.clip(floor + skew.most - tally, 0, room)[:-1].sum() + room[-1] >= need:
-            high = floor
-        else:
-            low = floor + 1
-    least[skew.floors] = np.maximum(low - tally.take(skew.floors), 0)
-    return least
+def _member_bounds(
+    assignment: PartialAssignment, survey: Survey, domains: Split, class_set: ClassSet, need: int
+) -> Iterator[CapacityBound]:
+    """The bound for `need` members of these classes, and one for each wider constraint that tightens it."""
+    room = assignment.room(class_set, survey.slots, survey.global_minimums, domains)
+    yield CapacityBound(room, need)
+    for partition, most in assignment.cell_limits(class_set, survey.global_minimums).items():
+        if not nests(domains.parts, assignment.partitions[partition]):
+            continue
+        cell_of_domain = np.full(domains.size, -1)
+        cell_of_domain[domains.parts] = assignment.partitions[partition]
+        cell_room = sum_by_cell(room, cell_of_domain, len(most))
+        least = np.zeros_like(most)
+        skew = assignment.skew_of(partition)
+        # A skew forces members into a cell only if all must be placed, and no other class can raise its counts.
+        if skew and not assignment.spare and skew.counted.sum() <= len(class_set):
+            least[skew.eligible] = _forced_by_skew(skew, cell_room, need)
+        if least.any() or (cell_room > most).any():
+            yield CellCapacityBound(room, need, cell_of_domain, least, most)
+
+
+def _forced_by_skew(skew: SkewState, cell_room: Ints, need: int) -> Ints:
+    """How many members each eligible cell must take, to raise the global minimum so far that `need` members fit."""
+
+    def all_fit(global_minimum: int) -> bool:
+        takes = np.clip(global_minimum + skew.max_skew - skew.counts, 0, cell_room)
+        # The last slot is for the nodes in no cell, which the skew does not limit.
+        return bool(takes[:-1].sum() + cell_room[-1] >= need)
+
+    lowest_minimum = bisect_left(range(int(skew.counts.max()) + need), True, key=all_fit)
+    return np.maximum(lowest_minimum - skew.counts.take(skew.eligible), 0)

@@ -1,7 +1,16 @@
-"""Whether a puzzle can be solved on some nodes: a complete search, node by node and kind by kind."""
+"""Finding a node for each member among given nodes, or proving that there is no way. Distances play no part.
+
+The search is depth first, and takes the member classes in order. For each class it tries:
+1. a greedy placement of the whole class, which usually works;
+2. every number of members on the first node that has a slot, from the most down to none, and so on node by node.
+The second makes it complete. It drops a branch as soon as the bounds of the PartialAssignment rule it out.
+
+A search that is long in one order is often short in another. So it restarts again and again, each time with another
+class first, the nodes rotated, and more steps.
+"""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -11,113 +20,155 @@ from kubenear.engine.groups.solver.problem import Problem
 from kubenear.engine.groups.solver.step_limit import Branches, OutOfStepsError, Steps, explore
 
 Layout = list[Rows]
-"""For each kind, the row of each of its members that is placed."""
+"""For each member class, the node's row for each of its members that is placed."""
 
 LayoutCheck = Callable[[Layout], bool]
+"""Whether a layout is acceptable, by rules that the Problem does not express."""
+
+_STEPS_TO_CHECK_A_MEMBER = 100
+_GROWTH_PER_RESTART = 1.4
 
 
 def pack(problem: Problem, rows: Rows, steps: Steps, audit: LayoutCheck | None = None) -> Layout | None:
-    """None if there is no way. Earlier rows are tried first. Raises OutOfStepsError.
+    """A layout on these nodes that passes `audit`, or None if there is none. Earlier rows are tried first.
 
-    A search that is long in one order is often short in another. So it starts again and again, with another kind
-    first and the nodes turned round, and with more steps each time.
+    Raises OutOfStepsError if the steps run out before either is known.
     """
-    classes, round_ = len(problem.classes), 0
+    restart = 0
     while True:
-        order = np.roll(np.arange(classes), -round_)[:: -1 if round_ // classes % 2 else 1]
-        partial = PartialAssignment(
-            problem.reordered(order) if round_ else problem, np.roll(rows, round_ * (len(rows) * 5 // 13))
-        )
-        packer = _Packer(
-            partial, order.argsort(), steps, audit, points=int((len(rows) + 4 * classes + 20) * 1.4**round_)
-        )
-        with suppress(OutOfStepsError):
-            return next((packer.layout for _ in explore(packer.branches(0, True)) if packer.layout is not None), None)
-        steps.spend(0)
-        round_ += 1
+        search = _Packing(problem, rows, restart, steps, audit)
+        try:
+            return search.run()
+        except OutOfStepsError:
+            steps.raise_if_overdrawn()
+        restart += 1
 
 
-class _Packer:
+def _class_order(class_count: int, restart: int) -> Rows:
+    """Successive restarts go through every rotation of the classes, and then through every rotation reversed."""
+    order = np.roll(np.arange(class_count), -restart)
+    return order[::-1] if restart // class_count % 2 else order
+
+
+def _steps_per_visit(assignment: PartialAssignment) -> int:
+    """The charge for one point of the search tree, which is mostly the work of computing the bounds."""
+    constraints = 1 + len(assignment.partitions) + len(assignment.skews) + len(assignment.affinities)
+    operations = 20 + 8 * len(assignment.class_sets(0)) * constraints + 3 * len(assignment.unplaced)
+    return operations * (1 + len(assignment.rows) // 500)
+
+
+class _Packing:
+    """One run of the search, in the order of classes and nodes, and with the share of the steps, of its `restart`."""
+
     def __init__(
-        self, partial: PartialAssignment, places: Rows, steps: Steps, audit: LayoutCheck | None, points: int
+        self, problem: Problem, rows: Rows, restart: int, steps: Steps, layout_check: LayoutCheck | None
     ) -> None:
-        """`places` has the place on the board of each kind of the layout. `points` limits this one search."""
-        self._partial, self._places, self._audit = partial, places, audit
-        self._traits: Rows | None = None
-        self._fresh_traits = partial.traits()
-        rules = 1 + len(partial.divisions) + len(partial.problem.skews) + len(partial.problem.affinities)
-        self._cost = (20 + 8 * len(partial.class_sets(0)) * rules + 3 * len(partial.left)) * (
-            1 + len(partial.rows) // 500
-        )
-        self.layout: Layout | None = None
+        order = _class_order(len(problem.classes), restart)
+        if restart:
+            problem = problem.reordered(order)
+            # 5/13 is near the golden section, which keeps the starting nodes of successive restarts far apart.
+            rows = np.roll(rows, restart * (len(rows) * 5 // 13))
+        self._assignment = PartialAssignment(problem, rows)
+        self._original_order = order.argsort()
+        self._layout_check = layout_check
+        self._initial_traits = self._assignment.node_traits()
+        self._node_types: Rows | None = None
+        """intp, (nodes,): equal for nodes with equal initial traits. It is computed when first needed."""
+        self._layout: Layout | None = None
+        self._cost = _steps_per_visit(self._assignment)
         steps.spend(self._cost)
-        self._steps = Steps(min(points * self._cost, steps.left), steps)
+        visits = int((len(rows) + 4 * len(order) + 20) * _GROWTH_PER_RESTART**restart)
+        self._steps = Steps(min(visits * self._cost, steps.left), steps)
 
-    def branches(self, member_class: int, fresh: bool) -> Branches:
-        """`fresh` says that nothing has been tried for this kind yet."""
-        partial = self._partial
-        while member_class < len(partial.left) and not partial.left[member_class]:
-            member_class, fresh = member_class + 1, True
+    def run(self) -> Layout | None:
+        for _ in explore(self._visit(0, try_greedy=True)):
+            if self._layout is not None:
+                break
+        return self._layout
+
+    def _visit(self, member_class: int, try_greedy: bool) -> Branches:
+        """Search all the ways to place what is left of this class, and the classes after it."""
+        assignment = self._assignment
+        class_count = len(assignment.unplaced)
+        while member_class < class_count and not assignment.unplaced[member_class]:
+            member_class += 1
+            try_greedy = True
         self._steps.spend(self._cost)
-        if (survey := partial.survey(member_class)) is None:
+        survey = assignment.survey(member_class)
+        if survey is None:
             return
-        if member_class == len(partial.left):
-            self._finish()
-        elif partial.is_hopeful(member_class, survey):
-            if fresh:
-                yield self._all_at_once(member_class, survey)
-            yield self._one_node(member_class, survey.slots[member_class])
+        if member_class == class_count:
+            self._record_layout()
+        elif assignment.may_complete(member_class, survey):
+            if try_greedy:
+                yield self._place_greedily(member_class, survey)
+            yield self._branch_on_first_node(member_class, survey.slots[member_class])
 
-    def _finish(self) -> None:
-        layout = [self._partial.rows.repeat(counts) for counts in self._partial.placed[self._places]]
-        if self._audit:
-            self._steps.spend(100 * sum(map(len, layout)))
-        if self._audit is None or self._audit(layout):
-            self.layout = layout
+    def _record_layout(self) -> None:
+        assignment = self._assignment
+        layout = [assignment.rows.repeat(counts) for counts in assignment.placed[self._original_order]]
+        if self._layout_check:
+            self._steps.spend(_STEPS_TO_CHECK_A_MEMBER * sum(map(len, layout)))
+            if not self._layout_check(layout):
+                return
+        self._layout = layout
 
-    def _all_at_once(self, member_class: int, survey: Survey) -> Branches:
-        """The obvious way, which usually works: level out the skews, and then take the first nodes that have room."""
-        partial = self._partial
-        levelled = [floor - skew.most for floor, (skew, _) in zip(survey.floors, partial.problem.skews, strict=True)]
-        with ExitStack() as moves:
-            slots = survey.slots[member_class]
-            for floors in [levelled, survey.floors] if levelled else [levelled]:
-                counts, stocks = slots, partial.stocks((member_class,), floors)
-                for chain in partial.chains:
-                    counts = partial.cut(counts, stocks, chain)
-                counts = np.clip(partial.left[member_class] - counts.cumsum() + counts, 0, counts)
-                nodes, slots = counts.nonzero()[0], slots - counts
-                moves.enter_context(partial.putting(member_class, nodes, counts.take(nodes)))
-            yield self._leave_the_rest(member_class)
+    def _place_greedily(self, member_class: int, survey: Survey) -> Branches:
+        """Fill the first nodes that have slots: each skew's cells up to its global minimum, and then up to maxSkew."""
+        assignment = self._assignment
+        rounds = [survey.global_minimums]
+        if assignment.skews:
+            # A cell's limit is the global minimum plus maxSkew, so this makes the limit the global minimum itself.
+            pairs = zip(survey.global_minimums, assignment.skews, strict=True)
+            rounds.insert(0, [global_minimum - skew.max_skew for global_minimum, skew in pairs])
+        slots = survey.slots[member_class]
+        with ExitStack() as placements:
+            for global_minimums in rounds:
+                limits = assignment.cell_limits((member_class,), global_minimums)
+                counts = slots
+                for chain in assignment.chains:
+                    counts = assignment.apply_limits(counts, limits, chain)
+                on_earlier_nodes = counts.cumsum() - counts
+                counts = np.clip(assignment.unplaced[member_class] - on_earlier_nodes, 0, counts)
+                nodes = counts.nonzero()[0]
+                placements.enter_context(assignment.placing(member_class, nodes, counts.take(nodes)))
+                slots = slots - counts
+            yield self._finish_class(member_class)
 
-    def _one_node(self, member_class: int, slots: Ints) -> Branches:
-        partial = self._partial
+    def _branch_on_first_node(self, member_class: int, slots: Ints) -> Branches:
+        """Try each number of members on the first node that has a slot. That node then takes no more of the class."""
+        assignment = self._assignment
         if not slots.any():
-            yield self._leave_the_rest(member_class)
+            yield self._finish_class(member_class)
             return
         node = slots.nonzero()[0][:1]
-        twins = self._twins(member_class, node.item())
+        equivalent = self._equivalent_nodes(member_class, node.item())
         for number in range(slots[node].item(), -1, -1):
-            # Whatever a later twin could take beyond this number has been tried on this node.
+            # A layout with more on an equivalent node is a mirror image of one that has been tried on this node.
             with (
-                partial.capping((member_class, twins), number),
-                partial.capping((member_class, node), 0),
-                partial.putting(member_class, node, np.array([number])),
+                assignment.limiting(member_class, equivalent, number),
+                assignment.limiting(member_class, node, 0),
+                assignment.placing(member_class, node, np.array([number])),
             ):
-                yield self.branches(member_class, fresh=False)
+                yield self._visit(member_class, try_greedy=False)
 
-    def _leave_the_rest(self, member_class: int) -> Branches:
-        partial = self._partial
-        if (rest := partial.left.item(member_class)) <= partial.spare:
-            partial.spare -= rest
-            yield self.branches(member_class + 1, fresh=True)
-            partial.spare += rest
+    def _finish_class(self, member_class: int) -> Branches:
+        """Go on to the next class, if the problem allows leaving out the members of this one that have no node."""
+        assignment = self._assignment
+        left_out = assignment.unplaced.item(member_class)
+        if left_out <= assignment.spare:
+            assignment.spare -= left_out
+            yield self._visit(member_class + 1, try_greedy=True)
+            assignment.spare += left_out
 
-    def _twins(self, member_class: int, node: int) -> Rows:
-        if self._audit:
+    def _equivalent_nodes(self, member_class: int, node: int) -> Rows:
+        """The nodes, this one included, that began with the same traits and have been given the same members."""
+        if self._layout_check:
+            # The check may distinguish nodes that the problem does not.
             return np.array([node])
-        if self._traits is None:
-            self._traits = np.unique(self._fresh_traits, axis=1, return_inverse=True)[1].reshape(-1)
-        placed = self._partial.placed[: member_class + 1]
-        alike: Mask = (self._traits == self._traits[node]) & (placed == placed[:, node, None]).all(axis=0)
-        return alike.nonzero()[0]
+        if self._node_types is None:
+            self._node_types = np.unique(self._initial_traits, axis=1, return_inverse=True)[1].reshape(-1)
+        placed = self._assignment.placed[: member_class + 1]
+        same_type: Mask = self._node_types == self._node_types[node]
+        same_members: Mask = (placed == placed[:, node, None]).all(axis=0)
+        return (same_type & same_members).nonzero()[0]

@@ -1,6 +1,10 @@
-"""A puzzle on some of the nodes, with members put on them, and upper bounds on how many more can follow.
+"""A Problem on some of the nodes, with some members placed, and upper bounds on how many more can follow.
 
-Kinds are placed in their order, so those still to be placed are always the ones from some number on.
+Invariants:
+- No bound is ever below the number of members that really fit. A search may therefore drop whatever a bound rules
+  out, and still be complete.
+- Classes are placed in their order, so those still to be placed are always the ones from some index `first` on.
+- A node is an index into `rows`, which holds its row in the cluster.
 """
 
 from collections.abc import Hashable, Iterator
@@ -9,231 +13,254 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Mask, Rows
-from kubenear.engine.framework.group_constraints import Affinity
-from kubenear.engine.groups.solver.partitions import PartitionCap, chains, sums
+from kubenear.engine.arrays import Ints, Rows
+from kubenear.engine.groups.solver.constraint_states import (
+    AffinityState,
+    AntiAffinityPair,
+    QuotaState,
+    SkewState,
+    classes_with,
+)
+from kubenear.engine.groups.solver.partitions import PartitionCap, Split, nested_chains, sum_by_cell
 from kubenear.engine.groups.solver.problem import PLENTY, Problem
 
 ClassSet = tuple[int, ...]
-"""Kinds that are counted together, each member taking no more than the smallest of them."""
+"""Member classes that are counted together, as if each member took only the least that any of them takes."""
 
-_MOST_KINDS_ALONE = 12
-_MOST_SUMMED = 1 << 44
-
-
-class Split(NamedTuple):
-    """A division of the board's nodes, each part of which is to be considered alone."""
-
-    name: Hashable
-    parts: Rows
-    size: int
+_MAX_SEPARATE_CLASSES = 12
+"""This many roles, and this many classes, get bounds of their own. More would cost more than they prune."""
+_MAX_DEMAND = 1 << 44
+"""A larger total of one resource gets no bound, so that sums over nodes stay within int64."""
 
 
 class Survey(NamedTuple):
+    """Upper bounds that hold for every way to complete an assignment."""
+
     slots: Ints
-    """int64, (kinds, nodes): how many more of each kind a node could take if no other came."""
-    floors: list[int]
-    """For each skew, the most that its emptiest cell can come to hold."""
+    """int64, (classes, nodes): how many more members of each class each node could take, if it took no others."""
+    global_minimums: list[int]
+    """For each skew, the most pods that its emptiest eligible cell can end up with."""
 
 
 class PartialAssignment:
+    """Its context managers undo their change only on a normal exit. After an exception, discard the assignment."""
+
     def __init__(self, problem: Problem, rows: Rows) -> None:
-        self.problem, self.rows, self.spare = problem, rows, problem.spare
-        self.left = problem.counts.copy()
+        self.problem = problem
+        self.rows = rows
+        self.spare = problem.spare
+        """How many more members may be left out."""
+        self.unplaced = problem.counts.copy()
+        """int64, (classes,)."""
         self.ceiling: Ints = problem.allowed[:, rows] * PLENTY
+        """int64, (classes, nodes): a limit on further members. It is 0 where a filter or the search excludes them."""
         self.placed = np.zeros_like(self.ceiling)
-        """These two are int64, (kinds, nodes)."""
-        self.free = problem.free[:, rows]
-        self.amounts = problem.amounts[problem.roles]
-        self._stocks = [quota.stock.copy() for quota in problem.quotas]
-        self.counts = [skew.counts.copy() for skew, _ in problem.skews]
-        self.divisions = [quota.cells.take(rows) for quota in problem.quotas]
-        """Those of the quotas, and then those of the skews."""
-        self.divisions += [skew.cells.take(rows) for skew, _ in problem.skews]
-        self.chains = chains(self.divisions)
-        self.bound = [self._among(roles) for _, roles in problem.skews]
-        self.counted = [self._among(skew.roles) for skew, _ in problem.skews]
-        self._clashes = [(cells.take(rows), one, self._among({other})) for cells, one, other in problem.clashes]
+        """int64, (classes, nodes)."""
+        self._free = problem.free[:, rows]
+        """int64, (resources, nodes)."""
+        self._amounts = problem.amounts[problem.roles]
+        """int64, (classes, resources): what one member takes."""
+        self.quotas = [QuotaState(problem, rows, quota) for quota in problem.quotas]
+        self.skews = [SkewState(problem, rows, skew, roles) for skew, roles in problem.skews]
+        self.affinities = [AffinityState(problem, rows, affinity, roles) for affinity, roles in problem.affinities]
+        self._anti_affinities = [
+            AntiAffinityPair(cells.take(rows), role, classes_with(problem, {other}))
+            for cells, role, other in problem.clashes
+        ]
+        self.partitions = [quota.cells for quota in self.quotas] + [skew.cells for skew in self.skews]
+        """The partitions whose cells have limits: those of the quotas, and then those of the skews."""
+        self.chains = nested_chains(self.partitions)
         self._caps: dict[Hashable, PartitionCap] = {}
         self._class_sets: dict[int, list[ClassSet]] = {}
 
-    def _among(self, roles: set[int] | frozenset[int]) -> Mask:
-        return np.array([role in roles for role in self.problem.roles.tolist()])
+    def skew_of(self, partition: int) -> SkewState | None:
+        """The skew that has this index in `partitions`, or None if a quota has it."""
+        return self.skews[partition - len(self.quotas)] if partition >= len(self.quotas) else None
 
-    def traits(self) -> Ints:
-        """int64, (traits, nodes). Nodes that agree in all of them could trade places."""
-        affinity = [cells.take(self.rows) for each, _ in self.problem.affinities for cells, _ in each.divisions]
-        return np.vstack([self.ceiling, self.free, *self.divisions, *(each[0] for each in self._clashes), *affinity])
+    def node_traits(self) -> Ints:
+        """int64, (traits, nodes). Nodes that agree in all of them are interchangeable."""
+        anti_affinity = [pair.cells for pair in self._anti_affinities]
+        affinity = [cells for each in self.affinities for cells in each.partitions]
+        return np.vstack([self.ceiling, self._free, *self.partitions, *anti_affinity, *affinity])
 
     @contextmanager
-    def putting(self, member_class: int, nodes: Rows, counts: Ints) -> Iterator[None]:
-        self._move(member_class, nodes, counts)
-        closed = np.zeros(self.ceiling.shape, dtype=np.bool_) if self._clashes else None
-        for cells, role, rivals in self._clashes:
-            if closed is not None and role == self.problem.roles[member_class]:
-                closed[rivals] |= np.isin(cells, cells.take(nodes[counts > 0])) & (cells >= 0)
-        with self.capping(((), ()) if closed is None else closed.nonzero(), 0):
+    def placing(self, member_class: int, nodes: Rows, counts: Ints) -> Iterator[None]:
+        """Within the block, `counts[i]` more members of the class are on `nodes[i]`."""
+        self._add(member_class, nodes, counts)
+        if self._anti_affinities:
+            classes, excluded_nodes = self._excluded_by(member_class, nodes[counts > 0])
+            with self.limiting(classes, excluded_nodes, 0):
+                yield
+        else:
             yield
-        self._move(member_class, nodes, -counts)
+        self._add(member_class, nodes, -counts)
 
     @contextmanager
-    def capping(self, where: tuple[object, ...], most: int) -> Iterator[None]:
-        """`where` holds kinds and nodes."""
-        index = tuple(np.asarray(each, dtype=np.intp) for each in where)
-        before = self.ceiling[index]
-        self.ceiling[index] = np.minimum(before, most)
+    def limiting(self, classes: int | Rows, nodes: Rows, most: int) -> Iterator[None]:
+        """Within the block, each node takes at most `most` more of the class: one for all, or one for each node."""
+        before = self.ceiling[classes, nodes]
+        self.ceiling[classes, nodes] = np.minimum(before, most)
         yield
-        self.ceiling[index] = before
+        self.ceiling[classes, nodes] = before
 
-    def _move(self, member_class: int, nodes: Rows, counts: Ints) -> None:
-        self.left[member_class] -= counts.sum()
+    def _add(self, member_class: int, nodes: Rows, counts: Ints) -> None:
+        """Negative counts take members off again."""
+        self.unplaced[member_class] -= counts.sum()
         self.placed[member_class, nodes] += counts
-        self.free[:, nodes] -= self.amounts[member_class][:, None] * counts
-        for quota, stock, cells in zip(self.problem.quotas, self._stocks, self.divisions, strict=False):
-            np.subtract.at(stock, cells.take(nodes), counts * quota.amounts[self.problem.roles[member_class]])
-            stock[-1] = PLENTY
-        for tally, counted, cells in zip(self.counts, self.counted, self.divisions[len(self._stocks) :], strict=True):
-            np.add.at(tally, cells.take(nodes), counts * counted[member_class])
-            tally[-1] = 0
+        self._free[:, nodes] -= self._amounts[member_class][:, None] * counts
+        for quota in self.quotas:
+            quota.add(member_class, nodes, counts)
+        for skew in self.skews:
+            skew.add(member_class, nodes, counts)
+
+    def _excluded_by(self, member_class: int, nodes: Rows) -> tuple[Rows, ...]:
+        """The pairs of a class and a node that anti-affinity excludes, once these nodes have members of this class."""
+        excluded = np.zeros(self.ceiling.shape, dtype=np.bool_)
+        for pair in self._anti_affinities:
+            if pair.role == self.problem.roles[member_class]:
+                excluded[pair.excluded] |= np.isin(pair.cells, pair.cells.take(nodes)) & (pair.cells >= 0)
+        return excluded.nonzero()
 
     def survey(self, first: int) -> Survey | None:
-        """None if what is placed already breaks a rule, whatever follows."""
+        """Bounds for the classes from `first` on. None if the placed members violate a constraint, whatever follows."""
         slots = np.zeros_like(self.ceiling)
         by_role: dict[int, Ints] = {}
-        for member_class in range(first, len(self.left)):
-            if (role := self.problem.roles.item(member_class)) not in by_role:
+        for member_class in range(first, len(self.unplaced)):
+            role = self.problem.roles.item(member_class)
+            if role not in by_role:
                 by_role[role] = self.own_slots(member_class)
-            slots[member_class] = np.minimum(
-                np.minimum(by_role[role], self.ceiling[member_class]), self.left[member_class]
-            )
-        for affinity, roles in self.problem.affinities:
-            if not self._keep_company(affinity, self._among(roles), first, slots):
+            allowed = np.minimum(by_role[role], self.ceiling[member_class])
+            slots[member_class] = np.minimum(allowed, self.unplaced[member_class])
+        for affinity in self.affinities:
+            pending = (self.unplaced > 0) & (np.arange(len(self.unplaced)) >= first)
+            if not affinity.restrict(slots, self.placed, pending):
                 return None
-        floors = []
-        for number, (skew, _) in enumerate(self.problem.skews):
-            cells, tally, bound = self.divisions[len(self._stocks) + number], self.counts[number], self.bound[number]
-            floors.append(self._highest_floor(number, first, slots))
-            leeway = floors[-1] + skew.most - tally.take(cells)
-            if (self.placed[bound].any(axis=0) & (leeway < 0)).any():
+        global_minimums = []
+        for index, skew in enumerate(self.skews):
+            global_minimum = self._highest_global_minimum(index, first, slots)
+            if not skew.restrict(slots, self.placed, global_minimum):
                 return None
-            slots[bound] *= leeway >= 0
-            both = bound & self.counted[number]
-            slots[both] = np.minimum(slots[both], np.maximum(leeway, 0))
-        return Survey(slots, floors)
+            global_minimums.append(global_minimum)
+        return Survey(slots, global_minimums)
+
+    def _highest_global_minimum(self, index: int, first: int, slots: Ints) -> int:
+        """The most pods that the emptiest eligible cell of a skew can end up with."""
+        skew = self.skews[index]
+        if not len(skew.eligible):
+            return 0
+        counts = skew.counts.take(skew.eligible)
+        coming = tuple(each for each in range(first, len(self.unplaced)) if skew.counted[each])
+        if not coming:
+            return int(counts.min())
+        by_cell = Split(index, skew.cells, len(skew.counts))
+        if_filled = counts + self.room(coming, slots, None, by_cell).take(skew.eligible)
+        # For every n, the minimum is at most the mean of the n emptiest cells with all the coming members in them.
+        if_levelled = (np.sort(counts).cumsum() + self.unplaced[list(coming)].sum()) // np.arange(1, len(counts) + 1)
+        return int(min(if_filled.min(), if_levelled.min()))
 
     def own_slots(self, member_class: int) -> Ints:
-        """How many of a kind each node's supplies would last for."""
-        slots = self._node_slots(self.amounts[member_class])
-        for number, stock in self.stocks((member_class,), None).items():
-            slots = np.minimum(slots, stock.take(self.divisions[number]))
+        """int64, (nodes,): for how many members of the class each node has the resources and the quotas."""
+        slots = self._resource_slots(self._amounts[member_class])
+        for partition, limits in self.cell_limits((member_class,), None).items():
+            slots = np.minimum(slots, limits.take(self.partitions[partition]))
         return slots
 
-    def _node_slots(self, amounts: Ints) -> Ints:
-        taken = amounts > 0
-        slots: Ints = (self.free[taken] // amounts[taken, None]).min(axis=0, initial=PLENTY)
+    def _resource_slots(self, amounts: Ints) -> Ints:
+        requested = amounts > 0
+        slots: Ints = (self._free[requested] // amounts[requested, None]).min(axis=0, initial=PLENTY)
         return slots
 
-    def stocks(self, class_set: ClassSet, floors: list[int] | None) -> dict[int, Ints]:
-        """By division, how many of the team each cell can still take. Without `floors`, skews are left out."""
-        classes, found = list(class_set), {}
-        for number, (quota, stock) in enumerate(zip(self.problem.quotas, self._stocks, strict=True)):
-            if amount := quota.amounts.take(self.problem.roles[classes]).min():
-                found[number] = stock // amount
-        for number, floor in enumerate(floors or ()):
-            if (self.bound[number] & self.counted[number])[classes].all():
-                stock = np.maximum(floor + self.problem.skews[number][0].most - self.counts[number], 0)
-                found[len(self._stocks) + number], stock[-1] = stock, PLENTY
-        return found
+    def cell_limits(self, class_set: ClassSet, global_minimums: list[int] | None) -> dict[int, Ints]:
+        """For each partition that limits all of these classes, how many more of their members each cell can take.
 
-    def cut(self, slots: Ints, stocks: dict[int, Ints], chain: list[int], split: Split | None = None) -> Ints:
-        for number in chain:
-            if number in stocks:
-                if (key := (number, split and split.name)) not in self._caps:
-                    self._caps[key] = PartitionCap(self.divisions[number], split.parts if split else None)
-                slots = self._caps[key].cut(slots, stocks[number])
+        The keys are indexes into `partitions`. Without `global_minimums`, skews are left out.
+        """
+        classes = list(class_set)
+        limits = {}
+        for index, quota in enumerate(self.quotas):
+            if amount := quota.amounts[classes].min():
+                limits[index] = quota.free // amount
+        if global_minimums:
+            for index, skew in enumerate(self.skews):
+                if skew.self_limiting[classes].all():
+                    limits[len(self.quotas) + index] = skew.cell_limits(global_minimums[index])
+        return limits
+
+    def apply_limits(self, slots: Ints, limits: dict[int, Ints], chain: list[int], split: Split | None = None) -> Ints:
+        """The slots of each node, lowered to those of the `cell_limits` that are on one chain of partitions."""
+        for partition in chain:
+            if partition in limits:
+                key = partition, split.name if split else None
+                if key not in self._caps:
+                    self._caps[key] = PartitionCap(self.partitions[partition], split.parts if split else None)
+                slots = self._caps[key].apply(slots, limits[partition])
         return slots
 
-    def room(self, class_set: ClassSet, slots: Ints, floors: list[int] | None, split: Split | None = None) -> Ints:
-        """The most members of a team that each part can take: int64, (parts,), or (1,) for the whole board."""
+    def room(
+        self, class_set: ClassSet, slots: Ints, global_minimums: list[int] | None, split: Split | None = None
+    ) -> Ints:
+        """int64, (parts,): the most members of these classes that each part can take. Without a split, one part."""
         together = slots[class_set[0]]
         if len(class_set) > 1:
             classes = list(class_set)
-            together = np.minimum(slots[classes].sum(axis=0), self._node_slots(self.amounts[classes].min(axis=0)))
-        stocks = self.stocks(class_set, floors)
-        cuts = [self.cut(together, stocks, chain, split) for chain in self.chains] or [together]
-        totals = [sums(each, split.parts, split.size) if split else each.sum(keepdims=True) for each in cuts]
+            smallest = self._amounts[classes].min(axis=0)
+            together = np.minimum(slots[classes].sum(axis=0), self._resource_slots(smallest))
+        limits = self.cell_limits(class_set, global_minimums)
+        by_chain = [self.apply_limits(together, limits, chain, split) for chain in self.chains] or [together]
+        if split:
+            totals = [sum_by_cell(each, split.parts, split.size) for each in by_chain]
+        else:
+            totals = [each.sum(keepdims=True) for each in by_chain]
         most: Ints = np.minimum.reduce(totals)
         return most
 
     def class_sets(self, first: int) -> list[ClassSet]:
-        """All the kinds left; each role, and each with the roles that take as much; and a few kinds alone."""
+        """The sets of the classes from `first` on whose room is worth checking. The first set has all of them."""
         if first not in self._class_sets:
-            classes = np.arange(first, len(self.left))
-            roles = self.problem.roles[first:]
-            takes = np.column_stack([self.amounts[first:], *(each.amounts.take(roles) for each in self.problem.quotas)])
-            found = [classes, *(classes[takes[:, capacity] > 0] for capacity in range(takes.shape[1]))]
-            for index in np.unique(roles, return_index=True)[1][:_MOST_KINDS_ALONE]:
-                found += [classes[roles == roles[index]], classes[(takes >= takes[index]).all(axis=1)]]
-            found += [
-                classes[bound[first:] & counted[first:]]
-                for bound, counted in zip(self.bound, self.counted, strict=True)
-            ]
-            found += list(classes[:_MOST_KINDS_ALONE, None])
-            self._class_sets[first] = list(dict.fromkeys(tuple(each.tolist()) for each in found if len(each)))
+            found = (tuple(classes.tolist()) for classes in self._competing_classes(first) if len(classes))
+            self._class_sets[first] = list(dict.fromkeys(found))
         return self._class_sets[first]
 
-    def demands(self, first: int, slots: Ints) -> Iterator[tuple[Ints, int]]:
-        """For each supply that several kinds draw on: how much they could use on each node, and how much they need."""
-        for capacity, amounts in enumerate(self.amounts[first:].T):
-            needs = [amount * left for amount, left in zip(amounts.tolist(), self.left[first:].tolist(), strict=True)]
-            if amounts.max(initial=0) > 1 and len(amounts) > 1 and sum(needs) < _MOST_SUMMED:
-                need = sum(needs) - self.spare * int(amounts.max())
-                yield np.minimum(self.free[capacity], amounts @ slots[first:]), need
+    def _competing_classes(self, first: int) -> Iterator[Rows]:
+        """Yields all the classes; those that take each resource; those of each role; those that take at least as
+        much as each role; those that each skew limits; and single classes."""
+        classes = np.arange(first, len(self.unplaced))
+        roles = self.problem.roles[first:]
+        amounts = np.column_stack([self._amounts[first:], *(quota.amounts[first:] for quota in self.quotas)])
+        yield classes
+        for of_resource in amounts.T:
+            yield classes[of_resource > 0]
+        _, one_of_each_role = np.unique(roles, return_index=True)
+        for index in one_of_each_role[:_MAX_SEPARATE_CLASSES]:
+            yield classes[roles == roles[index]]
+            yield classes[(amounts >= amounts[index]).all(axis=1)]
+        for skew in self.skews:
+            yield classes[skew.self_limiting[first:]]
+        yield from classes[:_MAX_SEPARATE_CLASSES, None]
 
-    def is_hopeful(self, first: int, survey: Survey) -> bool:
-        slots, floors = survey
-        if np.maximum(self.left - slots.sum(axis=1), 0)[first:].sum() > self.spare:
+    def resource_demands(self, first: int, slots: Ints) -> Iterator[tuple[Ints, int]]:
+        """For each resource: how much of it the classes from `first` on could use on each node, and need in all.
+
+        It leaves out those for which a count of members says as much: with one class, or with amounts of 0 and 1.
+        """
+        for resource, amounts in enumerate(self._amounts[first:].T):
+            if len(amounts) <= 1 or amounts.max() <= 1:
+                continue
+            pairs = zip(amounts.tolist(), self.unplaced[first:].tolist(), strict=True)
+            total = sum(amount * count for amount, count in pairs)
+            if total < _MAX_DEMAND:
+                usable = np.minimum(self._free[resource], amounts @ slots[first:])
+                yield usable, total - self.spare * int(amounts.max())
+
+    def may_complete(self, first: int, survey: Survey) -> bool:
+        """False if a bound proves that the members of the classes from `first` on do not fit."""
+        without_slot = np.maximum(self.unplaced - survey.slots.sum(axis=1), 0)
+        if without_slot[first:].sum() > self.spare:
             return False
         for class_set in self.class_sets(first):
-            need = self.left[list(class_set)].sum() - self.spare
-            if need > 0 and (len(class_set) > 1 or self.chains) and self.room(class_set, slots, floors)[0] < need:
+            if len(class_set) == 1 and not self.chains:
+                continue  # Its room is the sum of its slots, which has just been checked.
+            need = self.unplaced[list(class_set)].sum() - self.spare
+            if need > 0 and self.room(class_set, survey.slots, survey.global_minimums)[0] < need:
                 return False
-        return all(usable.sum() >= need for usable, need in self.demands(first, slots))
-
-    def skew_split(self, number: int) -> Split:
-        return Split(number, self.divisions[len(self._stocks) + number], len(self.counts[number]))
-
-    def _highest_floor(self, number: int, first: int, slots: Ints) -> int:
-        floors = self.problem.skews[number][0].floors
-        if not len(floors):
-            return 0
-        tally = self.counts[number].take(floors)
-        if not (
-            class_set := tuple(
-                member_class for member_class in range(first, len(self.left)) if self.counted[number][member_class]
-            )
-        ):
-            return int(tally.min())
-        reachable = tally + self.room(class_set, slots, None, self.skew_split(number)).take(floors)
-        # The members still to come, poured into the emptiest cells.
-        levels = (np.sort(tally).cumsum() + self.left[list(class_set)].sum()) // np.arange(1, len(tally) + 1)
-        return int(min(reachable.min(), levels.min()))
-
-    def _keep_company(self, affinity: Affinity, bound: Mask, first: int, slots: Ints) -> bool:
-        """Members that want only each other may start one new place between them, as they would one by one."""
-        wanted, coming = self._among(affinity.roles), (self.left > 0) & (np.arange(len(self.left)) >= first)
-        hosts = (self.placed + slots)[wanted & ~bound].any(axis=0)
-        settled, divisions = np.ones(len(self.rows), dtype=np.bool_), []
-        for everywhere, held in affinity.divisions:
-            divisions.append(cells := everywhere.take(self.rows))
-            settled &= held.take(cells) | np.isin(cells, cells[hosts])
-        strays = (self.placed[bound].any(axis=0) & ~settled).nonzero()[0]
-        may_found = affinity.unfounded and (wanted & bound & coming).any()
-        if not len(strays):
-            slots[bound] *= settled | may_found
-            return True
-        home = np.logical_and.reduce([cells == cells[strays[0]] for cells in divisions])
-        slots[bound] *= settled | home
-        founders = self.placed[wanted & bound][:, home].sum()
-        sound = may_found or founders > 1 or founders == 1 == self.placed[wanted].sum()
-        return bool(affinity.unfounded and home.take(strays).all() and sound)
+        return all(usable.sum() >= need for usable, need in self.resource_demands(first, survey.slots))

@@ -1,36 +1,58 @@
-"""Searching depth first, for no more than a number of steps, so that a result never depends on the clock."""
+"""Depth-first search with a limit on work.
+
+Work is counted in steps and never in seconds, so the same input gives the same result on any machine. That makes
+every charge part of the behaviour: a change to what a search spends can change where a group is placed.
+"""
 
 from collections.abc import Iterator
 from typing import TypeAlias
 
 Branches: TypeAlias = Iterator["Branches"]
-"""A point of a search. It yields the points below it, and is resumed when each has been explored."""
+"""A point of a search tree, as a generator. It yields its children, and is resumed when each has been explored."""
 
 
 class OutOfStepsError(Exception):
-    pass
+    """The search was cut short. That proves nothing about whether it has a solution."""
 
 
 class Steps:
-    """A step is about the work of one operation on a small array. Steps spent here are spent in `whole` too."""
+    """A budget of steps. One step is about the work of one operation on a small array.
 
-    def __init__(self, allowed: int, whole: "Steps | None" = None) -> None:
-        self.left, self._whole = allowed, whole
+    Steps that are spent here are charged to `parent` too, so a part of a search can have its own, smaller limit.
+    """
+
+    def __init__(self, allowed: int, parent: "Steps | None" = None) -> None:
+        self.left = allowed
+        self._parent = parent
 
     def spend(self, count: int) -> None:
+        """Raises OutOfStepsError if that overdraws this budget or a parent."""
         self.left -= count
-        if self._whole:
-            self._whole.spend(count)
+        if self._parent:
+            self._parent.spend(count)
         if self.left < 0:
             raise OutOfStepsError
 
+    def raise_if_overdrawn(self) -> None:
+        """Call it after catching a child budget's error, to go on only if it was the child alone that ran out."""
+        self.spend(0)
+
 
 def explore(root: Branches) -> Iterator[None]:
-    """Pauses at each point, so that the caller can stop. A search may go deeper than Python's stack."""
+    """Walk a search tree depth first, and yield after each move so that the caller can stop early.
+
+    The path is kept in a list, because a search may go deeper than Python's stack.
+    """
     path = [root]
     while path:
-        if (below := next(path[-1], None)) is None:
+        child = next(path[-1], None)
+        if child is None:
             path.pop()
         else:
-            path.append(below)
+            path.append(child)
         yield
+
+
+def explore_all(root: Branches) -> None:
+    for _ in explore(root):
+        pass

@@ -1,6 +1,13 @@
-"""Among sets of domains of one diameter and number: the least sum of distances, then the least price.
+"""Choosing among the sets of domains that have the same diameter and the same number of domains.
 
-A price is the room that a domain has, so that large holes stay whole, or the harm of evicting pods from it.
+The lowest *rank* wins. It has four parts, which are compared in this order:
+1. the sum of the distances between the set's domains;
+2. the sum of their label distances;
+3. the sum of their prices: a domain's room, so that large free domains stay whole, or the cost of evicting from it;
+4. the sum of their scores, negated.
+
+The search is branch and bound, in the passes of `_Pass`. It replaces the selection only by one that has a layout and
+a lower rank, so it can stop at any point. It proves nothing, and leaves the selection's bounds as they are.
 """
 
 from collections.abc import Iterator
@@ -10,159 +17,263 @@ from enum import Enum, auto
 import numpy as np
 from msgspec.structs import replace
 
-from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.arrays import Ints, Mask
 from kubenear.engine.groups.solver.candidate_domains import CandidateDomains
-from kubenear.engine.groups.solver.capacity_bounds import from_bits, to_bits
-from kubenear.engine.groups.solver.cliques import allowance, cliques
+from kubenear.engine.groups.solver.cliques import CliqueSearch, allowance
+from kubenear.engine.groups.solver.domain_sets import DomainSet, positions_in, set_of
 from kubenear.engine.groups.solver.min_diameter import Selection
-from kubenear.engine.groups.solver.step_limit import Branches, OutOfStepsError, Steps, explore
+from kubenear.engine.groups.solver.step_limit import Branches, OutOfStepsError, Steps, explore_all
 from kubenear.topology.graph import UNKNOWN, Floats
 
 _STEPS = 60_000
-_Rank = tuple[float, ...]
+"""For each pass, and once more for listing the cliques."""
+_VERY_FAR = 1e200
+"""Stands for an unknown distance. Unlike infinity, it can be multiplied by 0."""
+
+# Where the parts are in a rank.
+_DISTANCES = slice(0, 2)
+_PRICE = 2
+_RANK_PARTS = 4
 
 
 class _Pass(Enum):
-    """Each has its own steps, and starts from the best so far. The last alone would find the best, given enough."""
+    """Each has its own steps, and starts from the best set so far. Given enough steps, the last alone would do.
 
-    DIVES = auto()
-    """From a domain of each family, add the nearest until there are enough."""
-    SUMS = auto()
-    """How many to take from each family, taking the roomiest."""
-    SWAPS = auto()
-    """Which to take, keeping those numbers."""
-    ALL = auto()
+    A *family* is a set of domains that are all at the same distances from the others, such as the racks of a spine.
+    """
+
+    GREEDY = auto()
+    """Start from one domain of each family in turn, and keep adding the nearest, with no backtracking."""
+    FAMILY_COUNTS = auto()
+    """Search for how many domains to take from each family, always taking those with the most room."""
+    WITHIN_FAMILIES = auto()
+    """Keep the best set's number from each family, and search for which domains to take."""
+    EXHAUSTIVE = auto()
+
+    @property
+    def prefers_room(self) -> bool:
+        """Whether the pass aims only at short distances, for which a domain with more room is never worse."""
+        return self in (_Pass.GREEDY, _Pass.FAMILY_COUNTS)
 
 
 def refine(candidates: CandidateDomains, selection: Selection, prices: Ints, scores: Ints, by_room: bool) -> Selection:
-    """`prices` and `scores` are by domain; the higher score breaks the last tie. `by_room` says what the price is."""
-    search = _Refinement(candidates, selection, prices, scores, by_room)
-    # Where the diameter could not be settled, other regions of the same one are too hard to come by.
-    passes = list(_Pass) if selection.reach == selection.least_reach else [_Pass.SWAPS]
-    for each in passes if search.count else ():
+    """The best selection found with this one's diameter and number of domains.
+
+    `prices` and `scores` are by domain. `by_room` says that each price is the domain's `capacity`.
+    """
+    if not candidates.added_count(selection.chosen):
+        return selection
+    ranking = _Ranking(candidates, selection.reach, prices, scores, by_room)
+    best = _Best(selection, ranking.rank_of(selection.chosen))
+    cliques = _CachedCliques(candidates, selection)
+    # If the steps did not suffice to prove the diameter, they will not suffice to find its other cliques.
+    passes = list(_Pass) if selection.reach == selection.least_reach else [_Pass.WITHIN_FAMILIES]
+    for each in passes:
         with suppress(OutOfStepsError):
-            search.run(each)
-    return search.best
+            _PassSearch(each, candidates, ranking, best).run(cliques)
+    return best.selection
 
 
-class _Refinement:
-    def __init__(
-        self, candidates: CandidateDomains, selection: Selection, prices: Ints, scores: Ints, by_room: bool
-    ) -> None:
-        self._candidates, self.best, self._by_room = candidates, selection, by_room
-        self.count = (selection.chosen & ~candidates.held).bit_count()
-        table = candidates.table
-        self._family, self._room = table.family, candidates.covers[0].amounts
-        # Every set of unknown diameter has an unknown sum.
-        between = np.zeros_like(table.between) if selection.reach == UNKNOWN else table.between
-        self._between: Floats = np.minimum(np.array([between, table.labels]), 1e200)
-        """float64, (2, families, families): distances and label distances."""
-        self._start: Floats = np.vstack([np.zeros((2, len(prices))), prices, -scores])
-        """float64, (4, domains): what each domain adds to each part of a set's rank."""
-        for position in from_bits(candidates.held).tolist():
-            self._start = self._beside(self._start, position)
-        self._found: list[int] = []
-        self._roaming = cliques(candidates, selection.reach, allowance(candidates, _STEPS), [self.count])
-        self._rank = self._rank_of(selection.chosen)
-        self._cost = 3 * candidates.cost + 25 * (1 + len(prices) // 500)
+def _rounded(rank: Floats) -> tuple[float, ...]:
+    """A rank in the form in which ranks are compared."""
+    return tuple(round(part, 9) for part in rank.tolist())
 
-    def _beside(self, adds: Floats, position: int) -> Floats:
-        adds = adds.copy()
-        adds[:2] += self._between[:, self._family[position]].take(self._family, axis=1)
-        return adds
 
-    def _rank_of(self, chosen: int) -> _Rank:
-        positions = from_bits(chosen & ~self._candidates.held)
-        sizes = np.bincount(self._family.take(positions), minlength=self._between.shape[1])
-        rank = self._start.take(positions, axis=1).sum(axis=1)
-        pairs = (np.outer(sizes, sizes) - np.diag(sizes)) / 2
-        rank[:2] += (self._between * pairs).sum(axis=(1, 2))
-        return _rounded(rank)
+class _Best:
+    """The best selection so far, which all the passes share."""
 
-    def _cliques(self) -> Iterator[int]:
-        """They are found once, for all the passes."""
-        yield from list(self._found)
+    def __init__(self, selection: Selection, rank: Floats) -> None:
+        self.selection = selection
+        self.rank = _rounded(rank)
+
+
+class _CachedCliques:
+    """The cliques at a selection's diameter. They are listed once for all the passes, and only as far as needed."""
+
+    def __init__(self, candidates: CandidateDomains, selection: Selection) -> None:
+        max_added = candidates.added_count(selection.chosen)
+        self._unlisted = iter(CliqueSearch(candidates, selection.reach, allowance(candidates, _STEPS), max_added))
+        self._listed: list[DomainSet] = []
+
+    def __iter__(self) -> Iterator[DomainSet]:
+        yield from self._listed
         with suppress(OutOfStepsError):
-            for clique in self._roaming:
-                self._found.append(clique)
+            for clique in self._unlisted:
+                self._listed.append(clique)
                 yield clique
 
-    def run(self, this: _Pass) -> None:
-        candidates, self._pass = self._candidates, this
-        self._steps = Steps(_STEPS + 2 * self.count * self._cost)
-        found = self._cliques()
-        if this is _Pass.SWAPS:
-            taken = self._family.take(from_bits(self.best.chosen & ~candidates.held))
-            self._quotas = np.bincount(taken, minlength=self._between.shape[1])
-            # Families too spread out for a second of their domains have a quota of one.
-            found = iter([to_bits(np.isin(self._family, taken)) & candidates.open])
-        for clique in found:
-            positions = from_bits(clique)
-            families, first, sizes = np.unique(self._family.take(positions), return_index=True, return_counts=True)
-            block = self._between[:, families][:, :, families]
-            block[:, sizes == 1, sizes == 1] = 1e200
-            self._closest = block.min(axis=(1, 2)) if len(positions) > 1 else np.zeros(2)
-            for seed in np.sort(positions.take(first)).tolist() if this is _Pass.DIVES else [None]:
-                for _ in explore(self._branches(candidates.held, clique, np.zeros(4), self._start, seed)):
-                    pass
 
-    def _branches(self, chosen: int, open_: int, rank: Floats, adds: Floats, seed: int | None = None) -> Branches:
+class _Ranking:
+    """Computes ranks, which are float64, (4,). What the occupied domains have among themselves is left out.
+
+    *Increments* are float64, (4, domains): what each domain would add to the rank of some set.
+    """
+
+    def __init__(
+        self, candidates: CandidateDomains, diameter: float, prices: Ints, scores: Ints, by_room: bool
+    ) -> None:
+        table = candidates.table
+        self._occupied = candidates.occupied
+        self.family = table.family
+        self.family_count = len(table.between)
+        self.prices = prices.astype(np.float64)
+        self.price_is_room = by_room and len(candidates.problem.classes) == 1
+        """Whether a domain's price is at least the number of the group's members that it can hold."""
+        # Every set of unknown diameter has an unknown sum of distances, so there they all tie.
+        distances = np.zeros_like(table.between) if diameter == UNKNOWN else table.between
+        self._between: Floats = np.minimum(np.array([distances, table.labels]), _VERY_FAR)
+        """float64, (2, families, families): distances and label distances."""
+        self.first_increments: Floats = np.vstack([np.zeros((2, len(prices))), prices, -scores])
+        """The increments for the set of only the occupied domains."""
+        for position in positions_in(candidates.occupied).tolist():
+            self.first_increments = self.after_adding(position, self.first_increments)
+
+    def after_adding(self, position: int, increments: Floats) -> Floats:
+        """The increments for a set, once it has this domain too."""
+        increments = increments.copy()
+        increments[_DISTANCES] += self._between[:, self.family[position]].take(self.family, axis=1)
+        return increments
+
+    def count_by_family(self, chosen: DomainSet) -> Ints:
+        """int64, (families,): how many domains the set adds from each family."""
+        return np.bincount(self.family.take(positions_in(chosen & ~self._occupied)), minlength=self.family_count)
+
+    def rank_of(self, chosen: DomainSet) -> Floats:
+        rank: Floats = self.first_increments.take(positions_in(chosen & ~self._occupied), axis=1).sum(axis=1)
+        counts = self.count_by_family(chosen)
+        pairs = (np.outer(counts, counts) - np.diag(counts)) / 2
+        rank[_DISTANCES] += (self._between * pairs).sum(axis=(1, 2))
+        return rank
+
+    def least_distances(self, domains: DomainSet) -> Floats:
+        """float64, (2,): the least distance, and the least label distance, between two of these domains."""
+        if domains.bit_count() < 2:
+            return np.zeros(2)
+        families, sizes = np.unique(self.family.take(positions_in(domains)), return_counts=True)
+        between = self._between[:, families][:, :, families]
+        # A family with one domain here has no pair within it.
+        between[:, sizes == 1, sizes == 1] = _VERY_FAR
+        least: Floats = between.min(axis=(1, 2))
+        return least
+
+    def first_of_each_family(self, domains: DomainSet) -> list[int]:
+        positions = positions_in(domains)
+        _, first = np.unique(self.family.take(positions), return_index=True)
+        return sorted(positions.take(first).tolist())
+
+
+class _PassSearch:
+    """One pass. It builds sets a domain at a time, and updates `best` with each better one that has a layout."""
+
+    def __init__(self, kind: _Pass, candidates: CandidateDomains, ranking: _Ranking, best: _Best) -> None:
+        self._pass = kind
+        self._prefers_room = kind.prefers_room
+        self._candidates = candidates
+        self._ranking = ranking
+        self._best = best
+        self._member_bound = candidates.covers[0]
+        self._set_size = candidates.added_count(best.selection.chosen)
+        self._family_counts = ranking.count_by_family(best.selection.chosen)
+        """The numbers that WITHIN_FAMILIES keeps."""
+        self._cost = 3 * candidates.cost + 25 * (1 + len(candidates.domains) // 500)
+        self._steps = Steps(_STEPS + 2 * self._set_size * self._cost)
+        self._least_distances: Floats = np.zeros(2)
+        """Those of the domains that are being searched."""
+
+    def run(self, cliques: _CachedCliques) -> None:
+        if self._pass is _Pass.WITHIN_FAMILIES:
+            # These need not be a clique, but a set with the same number from each family has the same diameter.
+            in_used_family = self._family_counts.take(self._ranking.family) > 0
+            self._search(set_of(in_used_family) & self._candidates.available)
+        else:
+            for clique in cliques:
+                self._search(clique)
+
+    def _search(self, domains: DomainSet) -> None:
+        ranking, occupied = self._ranking, self._candidates.occupied
+        self._least_distances = ranking.least_distances(domains)
+        starts = ranking.first_of_each_family(domains) if self._pass is _Pass.GREEDY else [None]
+        for start in starts:
+            explore_all(self._visit(occupied, domains, np.zeros(_RANK_PARTS), ranking.first_increments, start))
+
+    def _visit(
+        self, chosen: DomainSet, available: DomainSet, rank: Floats, increments: Floats, start: int | None = None
+    ) -> Branches:
+        """Search the ways to complete `chosen`, whose rank and increments are given. With `start`, add that next."""
         candidates = self._candidates
-        left = self.count - (chosen & ~candidates.held).bit_count()
-        if not left:
-            if _rounded(rank) < self._rank and (layout := candidates.layout(chosen, self._steps)) is not None:
-                self.best, self._rank = replace(self.best, chosen=chosen, layout=layout), _rounded(rank)
+        missing = self._set_size - candidates.added_count(chosen)
+        if not missing:
+            self._offer(chosen, rank)
             return
-        while open_.bit_count() >= left:
+        while available.bit_count() >= missing:
             self._steps.spend(self._cost)
-            if candidates.fewest(chosen, open_) > left or not self._could_win(chosen, open_, left, rank, adds):
+            if candidates.domains_needed(chosen, available) > missing:
                 return
-            position = self._next(candidates.helpers(chosen, open_), adds, left) if seed is None else seed
-            more, rest = chosen | 1 << position, self._after(chosen | 1 << position, open_, position)
-            if candidates.fewest(more, rest) < left:
-                yield self._branches(more, rest, rank + adds[:, position], self._beside(adds, position))
-                if self._pass is _Pass.DIVES:
+            if not self._may_beat_best(chosen, available, missing, rank, increments):
+                return
+            position = self._most_promising(chosen, available, missing, increments) if start is None else start
+            extended = chosen | 1 << position
+            rest = self._available_after(position, extended, available)
+            if candidates.domains_needed(extended, rest) < missing:
+                next_increments = self._ranking.after_adding(position, increments)
+                yield self._visit(extended, rest, rank + increments[:, position], next_increments)
+                if self._pass is _Pass.GREEDY:
                     return
-            if seed is not None:
+            if start is not None:
                 return
-            open_ &= ~self._no_better_than(position)
+            available &= ~self._no_better_than(position)
 
-    def _next(self, helpers: int, adds: Floats, left: int) -> int:
-        """The nearest; of those the roomiest, or the cheapest if it is the last."""
-        positions: Rows = from_bits(helpers)
-        distance, label, price, score = adds.take(positions, axis=1)
-        size = price if left == 1 and self._pass in (_Pass.SWAPS, _Pass.ALL) else -self._room.take(positions)
-        return int(positions[np.lexsort((score, price, size, label, distance))[0]])
+    def _offer(self, chosen: DomainSet, rank: Floats) -> None:
+        """Make a complete set the best, if its rank is lower and it has a layout."""
+        rounded = _rounded(rank)
+        if rounded < self._best.rank:
+            layout = self._candidates.layout(chosen, self._steps)
+            if layout is not None:
+                self._best.selection = replace(self._best.selection, chosen=chosen, layout=layout)
+                self._best.rank = rounded
 
-    def _after(self, chosen: int, open_: int, position: int) -> int:
-        if self._pass is _Pass.SWAPS:
-            family = to_bits(self._family == self._family[position]) & ~self._candidates.held
-            if (chosen & family).bit_count() == self._quotas[self._family[position]]:
-                return open_ & ~family
-        return open_ & ~(1 << position)
+    def _may_beat_best(
+        self, chosen: DomainSet, available: DomainSet, missing: int, rank: Floats, increments: Floats
+    ) -> bool:
+        """False if no `missing` available domains give a lower rank than the best. Each part is bounded alone."""
+        of_available = increments.take(positions_in(available), axis=1)
+        least_added = np.partition(of_available, missing - 1, axis=1)[:, :missing].sum(axis=1)
+        if self._ranking.price_is_room:
+            members_without_room = self._member_bound.need - self._member_bound.total(chosen)
+            least_added[_PRICE] = max(least_added[_PRICE], members_without_room)
+        new_pairs = missing * (missing - 1) // 2
+        least_added[_DISTANCES] += self._least_distances * new_pairs
+        bound = _rounded(rank + least_added)
+        if self._pass is _Pass.FAMILY_COUNTS:
+            return bound[_DISTANCES] < self._best.rank[_DISTANCES]
+        return bound < self._best.rank
 
-    def _no_better_than(self, position: int) -> int:
-        """Domains that need not be tried in the place of this one."""
-        shapes, room = self._candidates.shapes, self._room
-        alike: Mask = self._family == self._family[position]
-        if shapes is not None:
-            alike &= shapes == shapes[position]
-        elif self._pass is _Pass.ALL or self._pass is _Pass.SWAPS:
+    def _most_promising(self, chosen: DomainSet, available: DomainSet, missing: int, increments: Floats) -> int:
+        """The nearest useful domain. Of equally near ones, that with the most room, or the cheapest to end a set."""
+        positions = positions_in(self._candidates.useful_domains(chosen, available))
+        distance, label_distance, price, negated_score = increments.take(positions, axis=1)
+        by_price = missing == 1 and not self._prefers_room
+        preference = price if by_price else -self._member_bound.amounts.take(positions)
+        return int(positions[np.lexsort((negated_score, price, preference, label_distance, distance))[0]])
+
+    def _available_after(self, position: int, extended: DomainSet, available: DomainSet) -> DomainSet:
+        """What may still be added once this domain has been, which gave the set `extended`."""
+        if self._pass is _Pass.WITHIN_FAMILIES:
+            family = self._ranking.family[position]
+            of_family = set_of(self._ranking.family == family) & ~self._candidates.occupied
+            if (extended & of_family).bit_count() == self._family_counts[family]:
+                return available & ~of_family
+        return available & ~(1 << position)
+
+    def _no_better_than(self, position: int) -> DomainSet:
+        """The domain, and those that this pass need not try in its place."""
+        equivalence = self._candidates.equivalence
+        if equivalence is None and not self._prefers_room:
             return 1 << position
-        if self._pass in (_Pass.DIVES, _Pass.SUMS):
-            return to_bits(alike & (room <= room[position]))
-        prices = self._start[2]
-        return to_bits(alike & (room == room[position]) & (prices >= prices[position]))
-
-    def _could_win(self, chosen: int, open_: int, left: int, rank: Floats, adds: Floats) -> bool:
-        cheapest = np.partition(adds.take(from_bits(open_), axis=1), left - 1, axis=1)[:, :left].sum(axis=1)
-        if self._by_room and len(self._candidates.problem.classes) == 1:
-            cover = self._candidates.covers[0]
-            cheapest[2] = max(cheapest[2], cover.need - cover.total(chosen))
-        cheapest[:2] += self._closest * (left * (left - 1) // 2)
-        bound = _rounded(rank + cheapest)
-        return bound[:2] < self._rank[:2] if self._pass is _Pass.SUMS else bound < self._rank
-
-
-def _rounded(rank: Floats) -> _Rank:
-    return tuple(round(each, 9) for each in rank.tolist())
+        family, prices, room = self._ranking.family, self._ranking.prices, self._member_bound.amounts
+        alike: Mask = family == family[position]
+        if equivalence is not None:
+            alike &= equivalence == equivalence[position]
+        if self._prefers_room:
+            return set_of(alike & (room <= room[position]))
+        return set_of(alike & (room == room[position]) & (prices >= prices[position]))
