@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.manifests.readers.policies import LimitRange, PriorityClass, RuntimeClass
 from kubenear.model.affinity import PodTerm
-from kubenear.model.diagnostic import did_you_mean, quoted
+from kubenear.model.diagnostic import quoted, suggestion
 from kubenear.model.labels import Labels, Operator
 from kubenear.model.node import Effect, Toleration
 from kubenear.model.pod import Pod, PodSpec
@@ -28,15 +28,16 @@ _SYSTEM_CLASSES = (
 class RejectedError(Exception):
     """The API server would not create the pod. `field` is a key of its spec."""
 
-    def __init__(self, field: str, message: str, code: str | None = None) -> None:
+    def __init__(self, field: str, message: str, code: str | None = None, fix: str | None = None) -> None:
         super().__init__(message)
-        self.field, self.code = field, code
+        self.field, self.code, self.fix = field, code, fix
 
 
 def _no_class(field: str, kind: str, name: str, known: Iterable[str]) -> RejectedError:
-    slip = did_you_mean(name, known)
-    message = f"the input has no {kind} {quoted(name)}{slip or '; add it with -f, or use --live'}"
-    return RejectedError(field, message, None if slip else "absent-class")
+    message = f"the input has no {kind} {quoted(name)}"
+    if fix := suggestion(name, known):
+        return RejectedError(field, message, fix=fix)
+    return RejectedError(field, message, "absent-class", "add it with -f, or use --live")
 
 
 class Admission:

@@ -90,7 +90,7 @@ class Catalog:
                 self._other_objects.append(each)
             if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
                 place = f"{first.document.file}:{first.document.line(())}"
-                self.report(each.finding("error", f"is defined twice; the first is at {place}"))
+                self.report(each.finding("error", "is defined twice").with_fix(f"the first is at {place}"))
 
     def add_served(self, entry: Entry) -> None:
         self._served[entry.identity] = entry
@@ -230,4 +230,5 @@ class Catalog:
 
     def _rejected(self, document: Document, path: FieldPath, error: RejectedError, fatal: bool = True) -> None:
         fatal = fatal and document.file is not None
-        self.report(document.finding("error" if fatal else "warning", str(error), (*path, error.field), error.code))
+        finding = document.finding("error" if fatal else "warning", str(error), (*path, error.field), error.code)
+        self.report(finding.with_fix(error.fix))

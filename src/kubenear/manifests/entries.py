@@ -81,14 +81,14 @@ def _kind(root: Field) -> Kind | None:
         return kind
     if not name and not root.has("kind"):
         if root.has("distances") or root.has("levels"):
-            root.error("this is a bare distance matrix; pass it with --matrix", code="no-object")
+            root.error("this is a bare distance matrix", code="no-object", fix="pass it with --matrix")
         else:
             code = None if root.has("apiVersion") else "no-object"
-            root.error("is required; this is not a Kubernetes object", "kind", code=code)
+            root.error("is required", "kind", code=code, fix="this is not a Kubernetes object")
     elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
         root.error("is required in a List", "items")
     elif not is_custom_group(api_group(version)) and (meant := closest(_plain(name), KINDS_BY_NAME, 0.87)):
-        root.error(f"there is no kind {quoted(name)}; did you mean {meant}?", "kind")
+        root.error(f"there is no kind {quoted(name)}", "kind", fix=f"did you mean {meant}?")
     elif name not in ("CustomResourceDefinition", "ControllerRevision") and _holds_pod_template(root.value, 0):
         named = root.section("metadata").value.get("name")
         root.document.object = f"{name}/{named}" if isinstance(named, str) else name

@@ -64,7 +64,7 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
         if not root.has(key):
             root.error("is required in a snapshot", key)
     if version and version > FORMAT_VERSION:
-        root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}; upgrade it", "formatVersion")
+        root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}", "formatVersion", fix="upgrade it")
     if reading.errors > errors:
         return
     known = {_forbidden_name(kind): kind for kind in KINDS}
@@ -77,7 +77,7 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
         name, checksum = item.text("kind", required=True), item.integer(_CHECKSUM, None)
         kind = find_kind(name, str(item.value.get("apiVersion"))) or find_kind(name)
         if name and kind is None:
-            item.error(f"a snapshot holds no {quoted(name)}; give other objects in a file of their own", "kind")
+            item.error(f"a snapshot holds no {quoted(name)}", "kind", fix="give other objects in a file of their own")
         elif kind and item.section("metadata").text("name", required=True):
             entry, warnings = reader.read(kind, item.value)
             for warning in warnings:

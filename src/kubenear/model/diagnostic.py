@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Severity = Literal["error", "warning", "note"]
 
@@ -14,6 +15,7 @@ class Diagnostic(Struct, frozen=True):
 
     severity: Severity
     message: str
+    """The whole text: the problem, and then the fix if there is one."""
     file: str | None = None
     line: int | None = None
     object: str | None = None
@@ -21,6 +23,17 @@ class Diagnostic(Struct, frozen=True):
     field: str | None = None
     code: str | None = None
     """What sort of mistake it is, where `lint` has to tell."""
+    fix: str | None = None
+    """What to do about a mistake in a manifest, if the reader can tell."""
+
+    def with_fix(self, fix: str | None) -> "Diagnostic":
+        """This finding with a fix, which also ends its message. An empty fix changes nothing."""
+        return replace(self, message=f"{self.message}; {fix}", fix=fix) if fix else self
+
+    @property
+    def problem(self) -> str:
+        """The message as it was before `with_fix`."""
+        return self.message.removesuffix(f"; {self.fix}") if self.fix else self.message
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.file and self.line else self.file
@@ -57,10 +70,16 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None
     return by_lower[found[0]] if found else None
 
 
+def suggestion(word: str, known: Iterable[str]) -> str | None:
+    """A fix that names the known word that was probably meant."""
+    meant = closest(word, known)
+    return f"did you mean {meant}?" if meant else None
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suggestion to end a message with, or nothing."""
-    meant = closest(word, known)
-    return f"; did you mean {meant}?" if meant else ""
+    fix = suggestion(word, known)
+    return f"; {fix}" if fix else ""
 
 
 def quoted(text: str) -> str:

@@ -160,9 +160,10 @@ def _from_reader(found: Diagnostic, has_cluster: bool) -> LintFinding | None:
     rule = found.code if found.code in RULES else "invalid-field" if found.severity == "error" else None
     if rule is None:
         return None
-    message, _, fix = found.message.partition("; ")
-    fix = fix or _FIXES.get(rule, "change it so that the API server accepts it")
-    return LintFinding(rule, RULES[rule].severity, found.object, found.file, found.line, message, fix, found.field)
+    fix = found.fix or _FIXES.get(rule, "change it so that the API server accepts it")
+    return LintFinding(
+        rule, RULES[rule].severity, found.object, found.file, found.line, found.problem, fix, found.field
+    )
 
 
 def _waived(entry: Entry, warnings: list[Diagnostic]) -> Iterator[str]:

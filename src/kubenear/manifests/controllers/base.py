@@ -234,8 +234,8 @@ class Controller:
         """`errors` is how many the reading had before this object. A faulty template is not compared."""
         selector = read_selector(spec, "selector")
         if selector is None:
-            message = "is missing, so the API server would reject this; the template's labels stand in for it"
-            spec.warn(message, "selector", code="invalid-field")
+            message = "is missing, so the API server would reject this"
+            spec.warn(message, "selector", code="invalid-field", fix="the template's labels stand in for it")
             return Selector.of(template.labels)
         if spec.reading.errors == errors and not selector.matches(template.labels):
             spec.error("does not match the labels of the template", "selector")

@@ -32,7 +32,7 @@ def read_topology_annotations(metadata: Field) -> TopologyAnnotations:
     field = metadata.section("annotations")
     for key in field.value if field.reading.strict else ():
         if meant := _misspelt(key):
-            field.warn(f"does nothing; did you mean {meant}?", key, code="misspelt-annotation")
+            field.warn("does nothing", key, code="misspelt-annotation", fix=f"did you mean {meant}?")
     ours = [
         (name, field.text(PREFIX + name)) for name in rule_names(field.value) if field.value[PREFIX + name] is not None
     ]

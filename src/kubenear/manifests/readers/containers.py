@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
-from kubenear.model.diagnostic import did_you_mean, quoted
+from kubenear.model.diagnostic import quoted, suggestion
 from kubenear.model.labels import is_label_key
 from kubenear.model.pod import ANY_ADDRESS, HostPort
 from kubenear.model.quantity import CPU, MEMORY, STORAGE, Amounts, is_extended, is_hugepages
@@ -28,8 +28,8 @@ def _checked_amounts(parent: Field, key: str) -> dict[str, int]:
         if name in _STANDARD or is_hugepages(name):
             continue
         if "/" not in name or not is_label_key(name):
-            advice = did_you_mean(name, _STANDARD) or "; an extended one has a domain, as in nvidia.com/gpu"
-            field.error(f"{quoted(name)} is not a resource{advice}", name)
+            fix = suggestion(name, _STANDARD) or "an extended one has a domain, as in nvidia.com/gpu"
+            field.error(f"{quoted(name)} is not a resource", name, fix=fix)
         elif is_extended(name) and millis % 1000:
             field.error(f"must be a whole number, not {field.value[name]}", name)
     return amounts

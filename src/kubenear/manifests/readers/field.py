@@ -10,7 +10,7 @@ import msgspec
 
 from kubenear.manifests.readers.known_fields import HOMES, Shape
 from kubenear.manifests.syntax.document import Document, FieldPath
-from kubenear.model.diagnostic import Diagnostic, closest, did_you_mean, quoted
+from kubenear.model.diagnostic import Diagnostic, closest, quoted, suggestion
 from kubenear.model.identity import GroupKind
 from kubenear.model.quantity import parse_millis
 
@@ -62,11 +62,11 @@ class Field:
     def __init__(self, value: dict[str, Any], document: Document, reading: Reading, path: FieldPath = ()) -> None:
         self.value, self.document, self.reading, self.path = value, document, reading, path
 
-    def error(self, message: str, *path: str | int, code: str | None = None) -> None:
-        self.reading.report(self.document.finding("error", message, self.path + path, code))
+    def error(self, message: str, *path: str | int, code: str | None = None, fix: str | None = None) -> None:
+        self.reading.report(self.document.finding("error", message, self.path + path, code).with_fix(fix))
 
-    def warn(self, message: str, *path: str | int, code: str | None = None) -> None:
-        self.reading.report(self.document.finding("warning", message, self.path + path, code))
+    def warn(self, message: str, *path: str | int, code: str | None = None, fix: str | None = None) -> None:
+        self.reading.report(self.document.finding("warning", message, self.path + path, code).with_fix(fix))
 
     def has(self, key: str) -> bool:
         return self.value.get(key) is not None
@@ -79,13 +79,12 @@ class Field:
             if key in HOMES:
                 self.error(f"this field belongs {HOMES[key]}", key, code="misplaced-field")
             elif meant := closest(key, shape.names, 0.6 if shape.closed else 0.85):
-                self.error(f"unknown field; did you mean {meant}?", key, code="unknown-field")
+                self.error("unknown field", key, code="unknown-field", fix=f"did you mean {meant}?")
             elif shape.closed:
-                self.error(
-                    f"unknown field; the fields here are {', '.join(sorted(shape.names))}", key, code="unknown-field"
-                )
+                fix = f"the fields here are {', '.join(sorted(shape.names))}"
+                self.error("unknown field", key, code="unknown-field", fix=fix)
             elif meant := closest(key, shape.names & HOMES.keys(), 0.7):
-                self.warn(f"unknown field, skipped; did you mean {meant}?", key, code="unknown-field")
+                self.warn("unknown field, skipped", key, code="unknown-field", fix=f"did you mean {meant}?")
             elif (shape, key) not in self.reading.skipped_fields:
                 self.reading.skipped_fields.add((shape, key))
                 self.warn("unknown field, skipped here and wherever it recurs", key)
@@ -96,8 +95,8 @@ class Field:
         value = self.value.get(key)
         if not isinstance(value, dict):
             if value is not None:
-                advice = "; remove the placeholder" if value in ("...", "…") else ""
-                self.error(f"must be a mapping, not {described(value)}{advice}", key)
+                fix = "remove the placeholder" if value in ("...", "…") else None
+                self.error(f"must be a mapping, not {described(value)}", key, fix=fix)
             value = {}
         child = Field(value, self.document, self.reading, (*self.path, key))
         return child.expect(shape) if shape and value else child
@@ -135,7 +134,7 @@ class Field:
             if option == value:
                 return option
         if value:
-            self.error(f"{quoted(value)} is not one of {', '.join(options)}{did_you_mean(value, options)}", key)
+            self.error(f"{quoted(value)} is not one of {', '.join(options)}", key, fix=suggestion(value, options))
         return default
 
     def integer(self, key: str, default: T, low: int = 0, high: int = (1 << 31) - 1) -> int | T:
@@ -143,8 +142,8 @@ class Field:
         if value is None:
             return default
         if type(value) is not int and not (type(value) is float and value.is_integer()):
-            advice = "; remove the quotes" if isinstance(value, str) and value.isdecimal() else ""
-            self.error(f"must be a whole number, not {described(value)}{advice}", key)
+            fix = "remove the quotes" if isinstance(value, str) and value.isdecimal() else None
+            self.error(f"must be a whole number, not {described(value)}", key, fix=fix)
         elif not low <= value <= high:
             self.error(f"must be from {low:,} to {high:,}, not {value:,}", key)
         else:
@@ -168,7 +167,7 @@ class Field:
         try:
             millis = parse_millis(str(value))
         except ValueError as error:
-            self.error(f"{quoted(str(value))} is not a quantity; {error}", key)
+            self.error(f"{quoted(str(value))} is not a quantity", key, fix=str(error))
             return 0
         if millis < 0:
             self.error(f"must not be negative, but is {value}", key)
@@ -212,10 +211,13 @@ class Field:
         return []
 
     def _not_text(self, value: Any, *path: str | int) -> str:
-        advice = "" if isinstance(value, dict | list) else "; put it in quotes"
+        """Report a value that should have been a string, and return the empty string to stand in for it."""
+        message = f"must be a string, not {described(value)}"
+        if isinstance(value, dict | list):
+            self.error(message, *path)
+            return ""
+        fix = "put it in quotes"
         if isinstance(value, bool):
-            advice += " (in YAML, y, n, yes, no, on and off are booleans too)"
-        self.error(
-            f"must be a string, not {described(value)}{advice}", *path, code="unquoted-value" if advice else None
-        )
+            fix += " (in YAML, y, n, yes, no, on and off are booleans too)"
+        self.error(message, *path, code="unquoted-value", fix=fix)
         return ""

@@ -29,8 +29,8 @@ def _link(entry: Field) -> Link | None:
     if distance is None:
         entry.error(f"{pair}: is required", "distance")
     elif type(distance) not in (int, float):
-        advice = "; remove the quotes" if str(distance).replace(".", "", 1).isdecimal() else ""
-        entry.error(f"{pair}: must be a finite number, not {described(distance)}{advice}", "distance")
+        fix = "remove the quotes" if str(distance).replace(".", "", 1).isdecimal() else None
+        entry.error(f"{pair}: must be a finite number, not {described(distance)}", "distance", fix=fix)
     elif not 0 <= distance < 1e308:
         entry.error(f"{pair}: must be finite and not negative, but is {distance}", "distance")
     elif source and source == target and distance:
@@ -44,7 +44,7 @@ def read_matrix(field: Field) -> Matrix:
     if not (field.has("distances") or field.has("levels")):
         field.error("a matrix needs distances, levels or both")
     if field.value.get("distances") == []:
-        field.error("is empty; list a distance, or drop the key to use label distances", "distances")
+        field.error("is empty", "distances", fix="list a distance, or drop the key to use label distances")
     links: dict[tuple[str, str, str], tuple[Link, str | int]] = {}
     for entry in field.sections("distances", known_fields.LINK):
         if link := _link(entry):
@@ -64,7 +64,7 @@ def read_matrix(field: Field) -> Matrix:
 def _levels(field: Field) -> tuple[str, ...]:
     levels = field.texts("levels")
     if field.value["levels"] == []:
-        field.error("is empty; list label keys, widest first, or drop the key", "levels")
+        field.error("is empty", "levels", fix="list label keys, widest first, or drop the key")
     for index, level in enumerate(levels):
         check_key(field, level, "levels", index)
         if level in levels[:index]:
@@ -110,7 +110,8 @@ def read_matrix_file(data: bytes, file: str) -> tuple[Matrix | None, list[Diagno
                 found.append(read_matrix(root))
     if len(found) != 1 and not reading.errors:
         what = "more than one matrix" if found else "no matrix"
-        reading.report(Diagnostic("error", f'holds {what}; expected one mapping with "distances" or "levels"', file))
+        fix = 'expected one mapping with "distances" or "levels"'
+        reading.report(Diagnostic("error", f"holds {what}", file).with_fix(fix))
     return None if reading.errors else found[0], reading.findings
 
 
@@ -120,7 +121,7 @@ def _from_config_map(root: Field) -> Matrix:
         return Matrix()
     found = list(parse(text.encode(), _KEY)[0])
     if syntax := next((each for each in found if isinstance(each, Diagnostic)), None):
-        data.error(f"its line {syntax.line or 1}: {syntax.message}", _KEY)
+        data.error(f"its line {syntax.line or 1}: {syntax.problem}", _KEY, fix=syntax.fix)
     elif len(found) == 1 and isinstance(inner := found[0], Document) and isinstance(inner.value, dict):
         return read_matrix(Field(inner.value, _Embedded(inner, data), data.reading))
     else:

@@ -39,7 +39,8 @@ def read_labels(parent: Field, key: str) -> Labels:
             check_key(field, name, name)
             check_value(field, value, name)
             if key == "labels" and name.startswith(PREFIX):
-                field.warn("does nothing as a label; move it to the annotations", name, code="misplaced-annotation")
+                fix = "move it to the annotations"
+                field.warn("does nothing as a label", name, code="misplaced-annotation", fix=fix)
     return labels or NO_LABELS
 
 

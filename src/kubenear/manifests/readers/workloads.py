@@ -64,5 +64,5 @@ def warn_of_misplaced_annotations(header: Header) -> None:
         return
     for key in header.metadata.section("annotations").value:
         if key.startswith(PREFIX):
-            message = "does nothing here; move it to the pod template's annotations"
-            header.metadata.warn(message, "annotations", key, code="misplaced-annotation")
+            fix = "move it to the pod template's annotations"
+            header.metadata.warn("does nothing here", "annotations", key, code="misplaced-annotation", fix=fix)

@@ -129,9 +129,10 @@ class JsonText:
                 truncated = "truncated" in str(error)
                 cause = "the text ends in the middle of a value" if truncated else found[1] if found else error
                 at = len(self._text.data.rstrip()) if truncated else start + int(found[2] if found else 0)
+                fix = None
                 if self._text.data[at : at + 2] in (b"//", b"/*"):
-                    cause = "it has no comments; remove this one"
-                raise NotJsonError(self._error(at, f"not valid JSON: {cause}"), final=truncated) from None
+                    cause, fix = "it has no comments", "remove this one"
+                raise NotJsonError(self._error(at, f"not valid JSON: {cause}").with_fix(fix), final=truncated) from None
             end = start + int(found[2]) - 1
             outline = _outline(view[start:end])
         if isinstance(outline, list):

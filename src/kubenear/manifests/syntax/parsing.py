@@ -18,7 +18,7 @@ Parsed = Iterable[Document | Diagnostic]
 def parse(data: bytes, file: str) -> tuple[Parsed, int]:
     """The objects, with syntax errors in their places among them, and their number if that is known."""
     if is_binary(data):
-        return [Diagnostic("error", "this is not a text file; give YAML or JSON, uncompressed", file)], 0
+        return [Diagnostic("error", "this is not a text file", file).with_fix("give YAML or JSON, uncompressed")], 0
     data = to_utf8(data)
     if not _BRACKET.match(data):
         return _unpacked(_yaml(data, file)), 0

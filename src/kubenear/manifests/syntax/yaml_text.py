@@ -82,9 +82,9 @@ class YamlDocument(Document):
 
 
 class _MalformedError(Exception):
-    def __init__(self, line: int, message: str, final: bool = False) -> None:
+    def __init__(self, line: int, message: str, final: bool = False, fix: str | None = None) -> None:
         super().__init__(message)
-        self.line, self.final = line, final
+        self.line, self.final, self.fix = line, final, fix
 
 
 class _Open:
@@ -121,7 +121,7 @@ class _Open:
 
 def _key_text(value: Any, line: int) -> Any:
     if isinstance(value, dict):
-        raise _MalformedError(line, "a key must be text; if this is a {{ template }}, render it first")
+        raise _MalformedError(line, "a key must be text", fix="if this is a {{ template }}, render it first")
     if isinstance(value, list) or value is None:
         raise _MalformedError(line, "a key must be text")
     return value if value is _MERGE else str(value).lower()
@@ -189,11 +189,12 @@ def yaml_documents(data: bytes, file: str) -> Iterator[Document | Diagnostic]:
     """After a syntax error, reading goes on at the next document."""
     first_line = 1
     for _ in range(100):
+        fix = None
         try:
             yield from _build(data, file, first_line)
             return
         except _MalformedError as error:
-            line, message, final = error.line, str(error), error.final
+            line, message, final, fix = error.line, str(error), error.final, error.fix
         except yaml.MarkedYAMLError as error:
             line = first_line + (error.problem_mark.line if error.problem_mark else 0)
             message, final = f"not valid YAML: {error.problem}", False
@@ -203,18 +204,19 @@ def yaml_documents(data: bytes, file: str) -> Iterator[Document | Diagnostic]:
             line = first_line + data.count(b"\n", 0, error.position)
             message, final = f"not valid YAML: {error.reason}", True
         *before, rest = data.split(b"\n", line - first_line)
-        yield Diagnostic("error", message + _hint(b"".join(before[-1:]), rest.partition(b"\n")[0]), file, line)
+        fix = fix or _hint(b"".join(before[-1:]), rest.partition(b"\n")[0])
+        yield Diagnostic("error", message, file, line).with_fix(fix)
         following = _NEXT_DOCUMENT.search(rest, 1)
         if final or following is None:
             return
         data, first_line = rest[following.start() :], line + rest.count(b"\n", 0, following.start())
 
 
-def _hint(previous: bytes, line: bytes) -> str:
+def _hint(previous: bytes, line: bytes) -> str | None:
     if line.startswith(b"```"):
-        return "; remove the Markdown fence"
+        return "remove the Markdown fence"
     if line.lstrip(b" ").startswith(b"\t"):
-        return "; indent with spaces, not tabs"
+        return "indent with spaces, not tabs"
     if "\u00a0".encode() in previous + line:
-        return "; this line or the one before has a no-break space, where a plain one may be meant"
-    return ""
+        return "this line or the one before has a no-break space, where a plain one may be meant"
+    return None
