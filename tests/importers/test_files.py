@@ -24,6 +24,10 @@ SAVED = {
     ).replace(".", ","),
     "a mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "a title": lambda text: f"Our network,,,\nExported, by hand\n\n{text}",
+    "a title wider than the table": lambda text: f"Our network,,,,,,,Exported in May\n{text}",
+    "a column of remarks": lambda text: "".join(
+        f"{row},{'checked' if number else 'Remarks'}\n" for number, row in enumerate(text.split())
+    ),
     "blank rows and columns": lambda text: "".join(f",{row},,\n,,,\n\n" for row in text.split()),
     "a fence from a chat": lambda text: f"```csv\n{text}```\n",
     "columns in another order": lambda text: "\n".join(",".join(row.split(",")[::-1]) for row in text.split()),
@@ -64,6 +68,13 @@ def test_names_that_differ_by_a_slip_stay_apart_with_a_warning(imported):
     assert found.distance("a", "b") == 2
 
 
+def test_a_host_whose_name_is_no_node_name_is_named(imported, refused, tmp_path):
+    found = imported("csv", text='host,rack\nWEB-1,r1\n"gpu1\nspare",r2\n')
+    assert 'warning: as Node names, "gpu1\\nspare" is gpu1-spare\n' in found.told
+    said = refused("csv", "--labels", tmp_path / "labels", text="host,rack\ngpu 1,r1\ngpu_1,r2\ngpu2,r2\n")
+    assert 'no Node names of their own: "gpu 1", "gpu_1";' in said
+
+
 def test_in_a_square_matrix_a_zero_is_a_gap_and_the_larger_direction_stands(imported):
     text = "0\t0\t2\t1\n0\t0\t0\t1\n3\t0.5\t0\t1\n1\t1\t1\t0\n"
     found = imported("csv", text=text, labelled=False)
@@ -89,6 +100,7 @@ def test_pairs_may_have_no_heading_or_a_metric(imported):
         ("csv", b"PK\x03\x04\0\0", "save a spreadsheet as CSV"),
         ("csv", "host,rack\na,S\u00fcd\n".encode("cp1252"), ":2: this is not UTF-8"),
         ("csv", "just\nwords\n", "no table of two columns"),
+        ("csv", "Hosts,,May\nhost,rack\na,\n", ":3: rack is blank"),
         ("csv", "host,rack\n", "no row under it"),
         ("csv", "host,zone,rack\na,z,r\nb,,r\n", ":3: zone is blank"),
         ("csv", "host,rack\na,r1\na,r2\n", ':3: "a" is in another place on line 2'),
@@ -101,6 +113,10 @@ def test_pairs_may_have_no_heading_or_a_metric(imported):
         ("csv", ",a,b,c\na,0,1,2\nb,1,0,3\n", "must be square"),
         ("csv", ",a,b\na,0,1\nc,1,0\n", '"b" must head one row and one column'),
         ("csv", "0,#DIV/0!,1,1\n1,0,1,1\n1,1,0,1\n1,1,1,0\n", ':1: site-1 to site-2: "#DIV/0!" is not a plain number'),
+        ("csv", ",a,b\n,ms,ms\na,0,1\nb,1,0\n", ":2: this row has no name"),
+        ("csv", ",a,b\na,0,1\nb,1,0\nTotal,1,1\n", ':4: a matrix must be square: "Total"'),
+        ("csv", ",a,b,c\na,0,1,2\nb,1,0,?\n", '"c" must head one row and one column'),
+        ("csv", 'host,rack,note\na,r1,\nb,r1,"19 inch\nc,r2,\n', ":3: a quote opens in this row and is never closed"),
         ("slurm", "# nothing\n", "describes no host"),
         ("slurm", "SwitchName=s Nodes=n[1-\n", ':1: Nodes="n[1-": its brackets do not pair up'),
         ("slurm", "\nSwitchName=s Nodes=n[3-1]\n", ':2: Nodes="n[3-1]": "3-1" is not a number or a rising range'),

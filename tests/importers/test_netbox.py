@@ -110,6 +110,7 @@ def test_passing_faults_are_ridden_out(imported, monkeypatch):
         (lambda _: (502, b"<html>"), "it answered 502"),
         (lambda _: (200, b"<html>Log in</html>"), "its reply is not NetBox's list"),
         (lambda _: (200, b'{"count": 1', {"Content-Length": 99}), "cannot be reached"),
+        (lambda _: (200, {"count": None, "next": None, "results": []}), "its reply is not NetBox's list"),
         (lambda _: (200, {"count": 0, "next": None, "results": []}), "it shows no device"),
         (spoiling("devices", lambda page: page.update(next=None)), "it counts 15 devices, but gave 10"),
         (spoiling("interfaces", lambda page: page["results"].pop()), "interfaces, but gave"),

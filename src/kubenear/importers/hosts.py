@@ -1,12 +1,12 @@
 """Which Node each host of a source is, and the labels that it should have."""
 
 import ipaddress
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from kubenear.importers.fabric import Fabric
 from kubenear.importers.naming import Naming, legal
-from kubenear.model.diagnostic import Diagnostic, InputError, counted, some
+from kubenear.model.diagnostic import Diagnostic, InputError, counted, quoted, some
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.node import Node
 
@@ -65,7 +65,7 @@ def node_labels(fabric: Fabric, naming: Naming, nodes: Sequence[Node] | None, ev
         for host, place in fabric.hosts.items()
     }
     if nodes is None:
-        return _under_own_names(labels)
+        return _under_own_names(fabric, labels)
     matched = match(labels, nodes)
     if not matched:
         known = some(each.name for each in nodes) or "none"
@@ -77,10 +77,15 @@ def node_labels(fabric: Fabric, naming: Naming, nodes: Sequence[Node] | None, ev
     return {node.name: labels[host] for host, node in matched.items() if labels[host]}
 
 
-def _under_own_names(labels: LabelsByName) -> LabelsByName:
+def _under_own_names(fabric: Fabric, labels: LabelsByName) -> LabelsByName:
+    """Turns each host's name into a legal Node name, with a warning if more than its case changes."""
     names = {host: _node_name(host) for host in labels}
-    if len(set(names.values())) < len(names) or not all(names.values()):
-        raise InputError("some hosts' names make no Node names of their own; match them to Nodes with --live or -f")
+    uses = Counter(names.values())
+    if unusable := sorted(quoted(host) for host, name in names.items() if not name or uses[name] > 1):
+        problem = f"some hosts' names make no Node names of their own: {some(unusable)}"
+        raise InputError(f"{problem}; match them to Nodes with --live or -f")
+    if changed := sorted(f"{quoted(host)} is {name}" for host, name in names.items() if name != _folded(host)):
+        fabric.warn(f"as Node names, {some(changed, 5)}")
     return {names[host]: each for host, each in labels.items() if each}
 
 

@@ -31,10 +31,10 @@ class NetBox:
             for row in records.response:
                 if rows.setdefault(row["id"], row) is not row:
                     raise self._server.error(f"its {name} changed while they were read; try again")
-            total = records.request.count
+            total = int(records.request.count)
         except pynetbox.RequestError as error:
             raise self._server.error(_refusal(name, error.req)) from None
-        except (pynetbox.ContentError, LookupError, TypeError, AttributeError, ValueError):
+        except (pynetbox.ContentError, LookupError, TypeError, AttributeError, ValueError, OverflowError):
             raise self._server.error(f"its reply is not NetBox's list of {name}") from None
         except requests.RequestException as error:
             raise self._server.error(f"cannot be reached: {error}") from None

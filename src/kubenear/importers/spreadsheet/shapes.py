@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubenear.importers.fabric import Fabric
 from kubenear.importers.spreadsheet.host_table import names_a_host_or_level, read_host_table
 from kubenear.importers.spreadsheet.pairs import find_ends, read_pairs
-from kubenear.importers.spreadsheet.sheet import Row, Sheet, find_column, is_number
+from kubenear.importers.spreadsheet.sheet import Row, Sheet, find_column, is_number, without_blank_columns
 from kubenear.importers.spreadsheet.square import has_square_labels, mostly_numbers, read_square
 
 _MOST_TITLE_ROWS = 5
@@ -16,7 +16,8 @@ def read_spreadsheet(text: str, file: str, columns: Sequence[str] | None, keep_z
     sheet = Sheet(text, file)
     # A title may fill more than one cell, so the heading is the first row that can be one.
     for skipped in range(min(_MOST_TITLE_ROWS + 1, len(sheet.rows))):
-        if fabric := _read_by_heading(sheet, sheet.rows[skipped:], columns, keep_zeros):
+        rows = without_blank_columns(sheet.rows[skipped:])
+        if fabric := _read_by_heading(sheet, rows, columns, keep_zeros):
             return fabric
     rows = sheet.rows
     if columns:

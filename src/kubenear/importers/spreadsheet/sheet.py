@@ -47,6 +47,20 @@ def find_column(head: Sequence[str], wanted: Sequence[str]) -> int | None:
     return next((words.index(word) for word in map(heading_word, wanted) if word in words), None)
 
 
+def without_blank_columns(rows: Sequence[Row]) -> list[Row]:
+    """The rows with only the columns in which some row has a value. Short rows are padded."""
+    used = sorted({index for row in rows for index, cell in enumerate(row.cells) if cell})
+    return [Row(line, [cells[index] if index < len(cells) else "" for index in used]) for line, cells in rows]
+
+
+class _Reading(NamedTuple):
+    """A text as one delimiter divides it."""
+
+    rows: list[Row]
+    open_quote_line: int | None
+    """The line of a row in which a quote opens and is never closed."""
+
+
 class Sheet:
     """A table without its title, comments, or rows and columns that are blank. All rows are equally long."""
 
@@ -58,10 +72,7 @@ class Sheet:
         self.delimiter, rows = self._find_table(text)
         while sum(map(bool, rows[0].cells)) < 2:
             del rows[0]
-        used = sorted({index for row in rows for index, cell in enumerate(row.cells) if cell})
-        self.rows = [
-            Row(row.line, [row.cells[index] if index < len(row.cells) else "" for index in used]) for row in rows
-        ]
+        self.rows = without_blank_columns(rows)
 
     def error(self, message: str, line: int | None = None) -> Exception:
         return bad_input(message, self.file, line)
@@ -73,24 +84,30 @@ class Sheet:
             delimiters = declared[1]
             text = text[declared.end() :]
         readings = {each: self._split(text, each) for each in delimiters}
-        for delimiter, rows in readings.items():
-            if _is_table(rows):
-                return delimiter, rows
+        for delimiter, (rows, open_quote_line) in readings.items():
+            if not _is_table(rows):
+                continue
+            if open_quote_line:
+                raise self.error("a quote opens in this row and is never closed", open_quote_line)
+            return delimiter, rows
         raise self.error("this is no table of two columns or more, divided by commas, semicolons or tabs")
 
-    def _split(self, text: str, delimiter: str) -> list[Row]:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=False)
+    def _split(self, text: str, delimiter: str) -> _Reading:
+        # The added blank line comes back as an empty row, unless an open quote takes it into a cell.
+        reader = csv.reader(io.StringIO(f"{text}\n\n"), delimiter=delimiter, skipinitialspace=True, strict=False)
         rows = []
-        line = 1
+        raw: list[str] = []
+        line = last_line = 1
         try:
             for raw in reader:
                 cells = [unicodedata.normalize("NFKC", cell.translate(_INVISIBLE)).strip() for cell in raw]
                 if any(cells) and not cells[0].startswith(("#", "```")):
                     rows.append(Row(line, cells))
+                last_line = line
                 line = reader.line_num + 1
         except csv.Error as error:
             raise self.error(f"this is no CSV: {error}", line) from error
-        return rows
+        return _Reading(rows, last_line if raw else None)
 
     def similar_names(self, names: Iterable[tuple[int, str]]) -> list[Diagnostic]:
         """Warnings of names that differ only in case, spaces or end punctuation. Each name comes after its line."""

@@ -37,7 +37,7 @@ def has_square_labels(rows: Sequence[Row]) -> bool:
 
 def read_square(sheet: Sheet, rows: list[Row], keep_zeros: bool) -> Fabric:
     fabric = Fabric((), paths=False)
-    grid = _grid(rows, fabric)
+    grid = _without_remarks(_grid(rows, fabric), fabric)
     _require_square(sheet, grid)
     cells = [
         DistanceCell(row.line, source, target, text)
@@ -76,12 +76,33 @@ def _grid(rows: list[Row], fabric: Fabric) -> _Grid:
     return _Grid(names, names, rows)
 
 
+def _without_remarks(grid: _Grid, fabric: Fabric) -> _Grid:
+    """Leaves out each column that holds no number and whose heading names no row, and notes that in `fabric`."""
+    kept, skipped = [], []
+    for index, name in enumerate(grid.column_names):
+        if not name or name in grid.row_names or any(is_number(row.cells[index]) for row in grid.rows):
+            kept.append(index)
+        else:
+            skipped.append(quoted(name))
+    if not skipped or not kept:
+        return grid
+    fabric.note(f"skipped as holding no distance: column {some(skipped, 5)}")
+    rows = [Row(row.line, [row.cells[index] for index in kept]) for row in grid.rows]
+    return _Grid([grid.column_names[index] for index in kept], grid.row_names, rows)
+
+
 def _require_square(sheet: Sheet, grid: _Grid) -> None:
     across = grid.column_names
+    lines: dict[str, int] = {}
+    for name, row in zip(grid.row_names, grid.rows, strict=False):
+        lines.setdefault(name, row.line)
+    if "" in lines and "" not in across:
+        raise sheet.error("this row has no name; each row of a matrix starts with the name of a column", lines[""])
     unpaired = sorted(set(across) ^ set(grid.row_names))
     repeated_or_blank = [name for name in across if across.count(name) > 1 or not name]
     if wrong := unpaired or repeated_or_blank:
-        raise sheet.error(f"a matrix must be square: {quoted(wrong[0])} must head one row and one column")
+        problem = f"a matrix must be square: {quoted(wrong[0])} must head one row and one column"
+        raise sheet.error(problem, lines.get(wrong[0]))
     if len(grid.rows) != len(across):
         shape = f"{counted(len(grid.rows), 'row')} and {counted(len(across), 'column')}"
         raise sheet.error(f"a matrix must be square: this has {shape}")
