@@ -110,7 +110,7 @@ def test_text_gives_the_verdict_first_and_fits_a_screen(kubenear, large, command
 
 
 def test_a_progress_bar_shows_on_a_terminal_and_nowhere_else(large):
-    script = "from kubenear.cli import console, main; console._PATIENCE_SECONDS = -1; main.main()"
+    script = "from kubenear.cli import console, main; console._BAR_DELAY_SECONDS = -1; main.main()"
     command = [sys.executable, "-c", script, "plan", "-f", large, "-o", "json"]
     ours, theirs = pty.openpty()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
