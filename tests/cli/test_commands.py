@@ -189,7 +189,7 @@ def test_what_cannot_run_exits_2_and_prints_no_result(kubenear, arguments, stdin
 
 def test_input_past_the_size_limit_and_an_endless_stream_are_refused(kubenear, monkeypatch):
     assert "/dev/zero: this is not a text file" in kubenear("plan", "-f", "/dev/zero").stderr
-    monkeypatch.setattr("kubenear.inputs.MOST_BYTES", 100)
+    monkeypatch.setattr("kubenear.inputs.files.MOST_BYTES", 100)
     assert "examples/cluster.yaml: is larger than" in kubenear("plan", "-f", "examples/cluster.yaml").stderr
     assert "<stdin>: is larger than" in kubenear("plan", objects=[node("n")]).stderr
 

@@ -12,7 +12,7 @@ from kubenear.advice.whatif import capacity, drain, outage
 from kubenear.api.loading import Files, Keywords, load_context, warnings_of
 from kubenear.api.lookup import find_subject
 from kubenear.api.workers import answers
-from kubenear.inputs import Gathered
+from kubenear.inputs import Gathered, Purpose
 from kubenear.model.diagnostic import Diagnostic, counted
 from kubenear.model.identity import GroupKind
 from kubenear.results.lint import LintReport
@@ -35,7 +35,7 @@ def backlog(files: Files = (), **keywords: Unpack[Keywords]) -> Backlog:
 
 
 def lint(has_extender: bool, files: Files = (), **keywords: Unpack[Keywords]) -> LintReport:
-    gathered, context = load_context(files, keywords, run.keeper(), linting=True)
+    gathered, context = load_context(files, keywords, run.keeper(), Purpose.LINT)
     has_extender |= any(each.field == _EXTENDERS for each in gathered.rules.warnings)
     found = [each for each in warnings_of(gathered, context.engine) if each.field != _EXTENDERS]
     return run.lint(context, found, has_extender, gathered.rules.levels is not None, keywords.get("progress"))
@@ -49,14 +49,14 @@ def _settled(gathered: Gathered, context: AdviceContext, progress: Progress | No
 
 
 def whatif_drain(names: Sequence[str], files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:
-    gathered, context = load_context(files, keywords, _nothing, needs_nodes=True)
+    gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
     nodes = [explaining.find_node(context, name) for name in names]
     warnings = _settled(gathered, context, keywords.get("progress"))
     return Forecast(event="drain", scenarios=(drain.drain(context, nodes),), warnings=warnings)
 
 
 def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:
-    gathered, context = load_context(files, keywords, _nothing, needs_nodes=True)
+    gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
     domains = outage.each_domain(context, each) if each is not None else [outage.named_domain(context, labels)]
     warnings = _settled(gathered, context, keywords.get("progress"))
     progress, scenarios = keywords.get("progress"), list[Disruption]()
@@ -71,7 +71,7 @@ def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **
 def whatif_capacity(
     name: str, target: int | None, like: str | None, files: Files = (), **keywords: Unpack[Keywords]
 ) -> CapacityForecast:
-    gathered, context = load_context(files, keywords, _nothing, needs_nodes=True)
+    gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
     subject = find_subject(name, gathered, keywords.get("namespace") is None, workloads_first=True)
     model = None if like is None else explaining.find_node(context, like)
     found = capacity.capacity(context, subject, target, model, keywords.get("progress"))

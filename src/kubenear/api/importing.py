@@ -9,7 +9,8 @@ from kubenear.importers.naming import Naming
 from kubenear.importers.netbox import read_netbox
 from kubenear.importers.output import labels_text, matrix_of, matrix_text, summary
 from kubenear.importers.remote import Server, secret
-from kubenear.inputs import InputOptions, gather, read_scheduler_config, read_text
+from kubenear.inputs import InputOptions, gather, read_scheduler_config
+from kubenear.inputs.files import read_text
 from kubenear.model.diagnostic import Diagnostic, InputError, counted
 
 

@@ -1,15 +1,15 @@
 """What the questions share: their keywords, reading the input, and finding the pod that is meant."""
 
 import os
-from collections.abc import Iterable
-from typing import Any, TypedDict
+from collections.abc import Hashable, Iterable
+from typing import TypedDict
 
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.inputs import Gathered, InputOptions, gather
+from kubenear.inputs import Gathered, InputOptions, Purpose, gather
 from kubenear.manifests.readers.field import Keep
 from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
 from kubenear.model.pod import Pod
@@ -33,7 +33,10 @@ class Keywords(TypedDict, total=False):
     progress: Progress | None
 
 
-def prepare(files: Files, keywords: Keywords, **needs: Any) -> tuple[Gathered, Engine]:
+def prepare(
+    files: Files, keywords: Keywords, purpose: Purpose = Purpose.PLACEMENT, keep: Keep | None = None
+) -> tuple[Gathered, Engine]:
+    """Read the input, and build an engine on it. Raises InputError or ClusterError."""
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
@@ -53,14 +56,17 @@ def prepare(files: Files, keywords: Keywords, **needs: Any) -> tuple[Gathered, E
         matrix=path(keywords.get("matrix")),
         levels=None if levels is None else tuple(levels),
         config=path(keywords.get("config")),
-        **needs,
+        purpose=purpose,
+        keep=keep,
     )
     gathered = gather(options, keywords.get("progress"))
     return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
 
 
-def load_context(files: Files, keywords: Keywords, keep: Keep, **needs: bool) -> tuple[Gathered, AdviceContext]:
-    gathered, engine = prepare(files, keywords, keep=keep, **needs)
+def load_context(
+    files: Files, keywords: Keywords, keep: Keep, purpose: Purpose = Purpose.PLACEMENT
+) -> tuple[Gathered, AdviceContext]:
+    gathered, engine = prepare(files, keywords, purpose, keep)
     assert gathered.sources is not None
     return gathered, AdviceContext(engine, gathered.inventory.pods, gathered.sources)
 
@@ -90,12 +96,26 @@ def find_pod(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
 
 
 def only_pod(gathered: Gathered) -> Pod:
-    """The one kind of pending pod, leaving aside those that the cluster has."""
+    """The pod that is meant when none is named: the first pending one, if all are replicas of one another.
+
+    The cluster's own pending pods count only if the files have none. Raises InputError.
+    """
     pending = [pod for pod in gathered.inventory.pods if pod.pending]
     pending = [pod for pod in pending if pod.key not in gathered.served_pods] or pending
-    kinds = {(pod.namespace, pod.network, replace(pod.spec, volumes=None)): pod for pod in reversed(pending)}
-    if len(kinds) == 1:
+    first_of_each: dict[Hashable, Pod] = {}
+    for pod in pending:
+        first_of_each.setdefault(_replica_key(pod), pod)
+    if len(first_of_each) == 1:
         return pending[0]
-    names = some(sorted(pod.key for pod in kinds.values()))
-    cause = f"the pending pods differ; name one, such as {names}" if kinds else "no pod is pending; give one with -f"
+    names = some(sorted(pod.key for pod in first_of_each.values()))
+    cause = f"the pending pods differ; name one, such as {names}" if pending else "no pod is pending; give one with -f"
     raise InputError([*gathered.warnings, Diagnostic("error", cause)])
+
+
+def _replica_key(pod: Pod) -> Hashable:
+    """Equal for the replicas of one template. It leaves out labels and volumes, which controllers set pod by pod.
+
+    It only tells whether a user has to name a pod. Pods with equal keys may fit different nodes, so no result may be
+    cached under it.
+    """
+    return pod.namespace, pod.network, replace(pod.spec, volumes=None)

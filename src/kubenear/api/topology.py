@@ -9,7 +9,7 @@ from kubenear.engine.queries import topology_check
 from kubenear.engine.queries.group_capacity import measure_room
 from kubenear.engine.queries.plan import make_plan
 from kubenear.engine.queries.topology_tree import overview
-from kubenear.inputs import InputOptions, read_scheduler_config
+from kubenear.inputs import InputOptions, Purpose, read_scheduler_config
 from kubenear.model.diagnostic import InputError
 from kubenear.results.placement import Room
 from kubenear.results.topology import Derivation, Overview, TopologyCheck
@@ -18,14 +18,14 @@ from kubenear.topology.derivation import derive
 
 def room(pod: str | None, level: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Room:
     """How many pods like this one fit. If the files hold no node, the cluster's are used."""
-    gathered, engine = prepare(files, keywords, needs_nodes=True)
+    gathered, engine = prepare(files, keywords, Purpose.NODES)
     subject = find_pod(pod, gathered, keywords.get("namespace") is None) if pod else only_pod(gathered)
     return replace(measure_room(engine, subject, level), warnings=warnings_of(gathered, engine))
 
 
 def check(against: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> TopologyCheck:
     old = read_scheduler_config(InputOptions(matrix=against))
-    gathered, engine = prepare(files, keywords, needs_nodes=True)
+    gathered, engine = prepare(files, keywords, Purpose.NODES)
     found = topology_check.check(engine.cluster, gathered.inventory.pods, old.matrix)
     return replace(found, warnings=(*old.warnings, *gathered.warnings))
 
@@ -33,14 +33,14 @@ def check(against: str | None, files: Files = (), **keywords: Unpack[Keywords]) 
 def distance(
     names: tuple[str, str], level: str | None, metric: str | None, files: Files = (), **keywords: Unpack[Keywords]
 ) -> Derivation:
-    gathered, engine = prepare(files, keywords, matrix_will_do=True)
+    gathered, engine = prepare(files, keywords, Purpose.DISTANCES)
     if (matrix := engine.cluster.matrix) and matrix.fault:
         raise InputError(matrix.fault)
     return replace(derive(engine.cluster.network, *names, level, metric), warnings=warnings_of(gathered, engine))
 
 
 def show(planned: bool, with_heat_maps: bool, files: Files = (), **keywords: Unpack[Keywords]) -> Overview:
-    gathered, engine = prepare(files, keywords, needs_nodes=True)
+    gathered, engine = prepare(files, keywords, Purpose.NODES)
     if planned:
         make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
     found = overview(engine.cluster, with_heat_maps)

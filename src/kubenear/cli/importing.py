@@ -66,7 +66,7 @@ def _run(source: str, read: "Callable[[], Fabric]", labels_file: str | None, out
 
 
 def _text(file: str) -> tuple[str, str]:
-    from kubenear.inputs import read_text
+    from kubenear.inputs.files import read_text
 
     return read_text(file)
 

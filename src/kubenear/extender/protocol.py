@@ -8,7 +8,7 @@ from msgspec import Struct
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS
 from kubenear.manifests.readers.annotations import read_topology_annotations
-from kubenear.manifests.readers.field import Field, Reading
+from kubenear.manifests.readers.field import Field, Origin, Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.identity import NODE, POD
 from kubenear.model.network import NO_ANNOTATIONS
@@ -97,7 +97,7 @@ def _envelope(body: bytes) -> Field:
         value = msgspec.json.decode(body, type=Json)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise MalformedError(f"the body is not a JSON object: {error}") from error
-    return _caseless(Field(value, Document(value), Reading(strict=False)))
+    return _caseless(Field(value, Document(value), Reading(Origin.SERVER)))
 
 
 def _caseless(field: Field) -> Field:

@@ -47,7 +47,7 @@ class Catalog:
     """Reading never raises for bad input. It adds to `findings`, and the caller decides what is fatal."""
 
     def __init__(self, namespace: str = "default", keep: Keep | None = None) -> None:
-        self._namespace = namespace
+        self.namespace = namespace
         self._reading = Reading(keep=keep)
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
@@ -82,7 +82,7 @@ class Catalog:
                 if is_kueue_topology(each):
                     self.kueue.add(each)
                     continue
-                entry = read_object(each, self._reading, self._namespace)
+                entry = read_object(each, self._reading, self.namespace)
             except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
                 continue
@@ -184,7 +184,7 @@ class Catalog:
         }
         superseded = {key: families.pods(self._written[key].value) for key in renewed}
         removed = {id(pod) for pods in superseded.values() for pod in pods}
-        if self._reading.keep:
+        if self._reading.for_advice:
             every = self._served | self._written
             self.sources = Sources(every, admission, superseded, self._other_objects, has_cluster=bool(self._served))
         remaining = [

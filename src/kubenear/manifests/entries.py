@@ -8,7 +8,7 @@ from msgspec import Struct
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.kinds import KINDS_BY_NAME, Kind, find_kind
 from kubenear.manifests.readers import known_fields, matrix
-from kubenear.manifests.readers.field import Field, Reading, described
+from kubenear.manifests.readers.field import Field, Origin, Reading, described
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.syntax.document import Document, FieldPath
 from kubenear.model import identity as ids
@@ -50,7 +50,7 @@ def read_object(document: Document, reading: Reading, namespace: str = "default"
     if kind.only and identity != kind.only:
         _warn_of_skipped_matrix(root, identity)
         return None
-    if reading.strict:
+    if reading.origin is Origin.FILE:
         _check_envelope(root, metadata, kind, name)
     value = kind.read(Header(root, metadata, identity.namespace, name))
     if not (reading.keep and reading.keep(kind.group_kind, value)):

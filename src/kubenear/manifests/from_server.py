@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.kinds import KINDS, Kind, Watched
-from kubenear.manifests.readers.field import Keep, Reading
+from kubenear.manifests.readers.field import Keep, Origin, Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import POD, GroupKind, Identity
@@ -17,7 +17,7 @@ from kubenear.model.pod import Pod
 
 class ServedReader:
     def __init__(self, keep: Keep | None = None) -> None:
-        self._reading = Reading(strict=False, keep=keep)
+        self._reading = Reading(Origin.SERVER, keep=keep)
 
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""

@@ -12,7 +12,7 @@ from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import owner_identity, possible_parents
 from kubenear.manifests.entries import Entry, read_object
-from kubenear.manifests.readers.field import Reading
+from kubenear.manifests.readers.field import Origin, Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.identity import Identity
 from kubenear.model.inventory import ClusterObject
@@ -78,7 +78,7 @@ class Sources:
 
 def read_again(written: dict[str, Any], namespace: str) -> Any:
     """The model value of an object that has been changed, or None if it is not valid."""
-    entry = read_object(Document(written), Reading(strict=False), namespace)
+    entry = read_object(Document(written), Reading(Origin.SERVER), namespace)
     return None if entry is None or entry.faulty else entry.value
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kubenear.manifests import snapshot_fields as fields
 from kubenear.manifests.controllers.base import Controller, Reconciliation, Workload
 from kubenear.manifests.readers import known_fields
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, Origin
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import read_selector
 from kubenear.manifests.syntax.document import dig
@@ -98,5 +98,5 @@ class CronJobController(_JobSpecController):
     def _spec_holder(self, header: Header) -> tuple[Field, bool]:
         cron = header.root.section("spec", known_fields.CRON_JOB_SPEC)
         # A cluster's CronJob is between runs, and needs no room until it makes its next Job.
-        idle = cron.flag("suspend") or header.deleting or not header.root.reading.strict
+        idle = cron.flag("suspend") or header.deleting or header.root.reading.origin is Origin.SERVER
         return cron.section("jobTemplate", known_fields.TEMPLATE), idle

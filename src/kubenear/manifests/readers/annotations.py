@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, Origin
 from kubenear.model.diagnostic import closest, did_you_mean, quoted
 from kubenear.model.labels import is_label_key, is_label_value
 from kubenear.model.network import NO_ANNOTATIONS, PLACED_DISTANCE, PLACED_MATRIX_VERSION, PREFIX, TopologyAnnotations
@@ -30,9 +30,10 @@ def read_topology_annotations(metadata: Field) -> TopologyAnnotations:
     if "annotations" not in metadata.value:
         return NO_ANNOTATIONS
     field = metadata.section("annotations")
-    for key in field.value if field.reading.strict else ():
-        if meant := _misspelt(key):
-            field.warn("does nothing", key, code="misspelt-annotation", fix=f"did you mean {meant}?")
+    if field.reading.origin is Origin.FILE:
+        for key in field.value:
+            if meant := _misspelt(key):
+                field.warn("does nothing", key, code="misspelt-annotation", fix=f"did you mean {meant}?")
     ours = [
         (name, field.text(PREFIX + name)) for name in rule_names(field.value) if field.value[PREFIX + name] is not None
     ]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from datetime import datetime
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,17 +25,32 @@ _fingerprint = msgspec.msgpack.Encoder().encode
 _MISSING: Any = object()
 
 
+class Origin(Enum):
+    """Where objects come from, which decides how far they are checked and what a missing field means."""
+
+    FILE = auto()
+    """Written by a user and not yet admitted. Fields, labels and names are checked as the API server would check them.
+
+    A Node without a status is a sketch with unlimited resources, and a CronJob is planned as one run.
+    """
+    SERVER = auto()
+    """Accepted by an API server, directly or by way of a snapshot. It may have fields that are not known here.
+
+    A Node without a status has no resources, and a CronJob is between runs.
+    """
+
+
 class Reading:
     """What the objects of one source share: their findings, and the parts already read."""
 
-    def __init__(self, strict: bool = True, keep: Keep | None = None) -> None:
-        self.keep = keep
-        self.strict = strict
-        """False for objects from a server, which may be newer than the fields known here."""
+    def __init__(self, origin: Origin = Origin.FILE, keep: Keep | None = None) -> None:
+        self.origin, self.keep = origin, keep
+        self.for_advice = keep is not None
+        """Only advice keeps objects as written, and only advice needs to know whether a pod is ready."""
         self.findings: list[Diagnostic] = []
         self.errors = 0
         self.remembered: dict[Hashable, Any] = {}
-        self.most_remembered = 20_000 if strict else 3_000
+        self.most_remembered = 20_000 if origin is Origin.FILE else 3_000
         """A server's objects keep coming for as long as the process lives."""
         self.skipped_fields: set[tuple[Shape, str]] = set()
         self.generated_names: Counter[tuple[str, str]] = Counter()
@@ -73,7 +89,7 @@ class Field:
 
     def expect(self, shape: Shape) -> "Field":
         """Report the keys that do not belong. One that could hide a constraint is an error."""
-        if self.value.keys() <= shape.names or not self.reading.strict:
+        if self.value.keys() <= shape.names or self.reading.origin is Origin.SERVER:
             return self
         for key in [key for key in self.value if key not in shape.names]:
             if key in HOMES:

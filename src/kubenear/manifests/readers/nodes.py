@@ -3,7 +3,7 @@
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.constraints import EFFECTS
 from kubenear.manifests.readers.containers import read_amounts
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, Origin
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import check_value, label_key, read_labels
 from kubenear.model.labels import HOSTNAME, Labels
@@ -41,7 +41,7 @@ def read_node(header: Header) -> Node:
     )
     labels = read_labels(header.metadata, "labels")
     allocatable = None
-    if status.value or not header.root.reading.strict:
+    if status.value or header.root.reading.origin is Origin.SERVER:
         capacity = status.once("capacity", _offered)
         allocatable = status.once("allocatable", _offered) if status.has("allocatable") else capacity
     else:

@@ -108,10 +108,11 @@ def _with_status(pod: Pod, root: Field) -> Pod:
     if pod.node:
         resources = resized(root, spec.resources, reasons.get(("PodResizePending", "True")) != "Infeasible")
         spec = spec if resources is spec.resources else replace(spec, resources=resources)
-    if root.reading.keep and status.text("phase") == "Pending":
-        pod = replace(pod, health="starting" if pod.node else "ready")
-    elif root.reading.keep and (("Ready", "False") in conditions or ("Ready", "Unknown") in conditions):
-        pod = replace(pod, health="unready")
+    if root.reading.for_advice:
+        if status.text("phase") == "Pending":
+            pod = replace(pod, health="starting" if pod.node else "ready")
+        elif ("Ready", "False") in conditions or ("Ready", "Unknown") in conditions:
+            pod = replace(pod, health="unready")
     return replace(
         pod,
         spec=spec,

@@ -1,7 +1,7 @@
 """Labels, label selectors and node selector terms."""
 
 from kubenear.manifests.readers import known_fields
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, Origin
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import quoted
 from kubenear.model.labels import NO_LABELS, Labels, Operator, Requirement, Selector, is_label_key, is_label_value
@@ -34,7 +34,7 @@ def read_labels(parent: Field, key: str) -> Labels:
     """A null value is the empty one, as it is to `kubectl create`."""
     field = parent.section(key)
     labels = Labels({name: field.text(name) for name in field.value})
-    if field.reading.strict:
+    if field.reading.origin is Origin.FILE:
         for name, value in labels.items():
             check_key(field, name, name)
             check_value(field, value, name)
@@ -56,8 +56,9 @@ def _requirement(field: Field, operators: tuple[Operator, ...], check_values: bo
             values = ("0",)
     elif operator and values:
         field.error(f"{operator} takes no values", "values")
-    for index, value in enumerate(values if check_values and field.reading.strict else ()):
-        check_value(field, value, "values", index)
+    if check_values and field.reading.origin is Origin.FILE:
+        for index, value in enumerate(values):
+            check_value(field, value, "values", index)
     return Requirement(key, operator or Operator.IN, values)
 
 

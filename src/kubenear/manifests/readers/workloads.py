@@ -5,7 +5,7 @@ import zlib
 import msgspec
 from msgspec import Struct
 
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, Origin
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.syntax.document import dig
 from kubenear.model.network import PREFIX
@@ -60,7 +60,7 @@ def template_fingerprint(spec: Field) -> int:
 
 def warn_of_misplaced_annotations(header: Header) -> None:
     """Topology annotations on a workload itself, and not on its template, have no effect."""
-    if not header.root.reading.strict or header.metadata.has("uid"):
+    if header.root.reading.origin is Origin.SERVER or header.metadata.has("uid"):
         return
     for key in header.metadata.section("annotations").value:
         if key.startswith(PREFIX):

@@ -1,0 +1,215 @@
+"""Gathering what a command is asked about: files, standard input and the cluster."""
+
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubenear.engine.queries.daemon_nodes import daemon_nodes
+from kubenear.inputs.files import FileReader, display_name, manifest_paths, read_bytes, remembering_reader
+from kubenear.manifests.catalog import Catalog
+from kubenear.manifests.from_server import ServedReader
+from kubenear.manifests.readers.field import Keep
+from kubenear.manifests.readers.matrix import read_matrix_file
+from kubenear.manifests.sources import Sources
+from kubenear.manifests.syntax.encoding import to_utf8
+from kubenear.model.diagnostic import Diagnostic, InputError, quoted
+from kubenear.model.identity import GroupKind
+from kubenear.model.inventory import Inventory
+from kubenear.model.labels import is_label_key
+from kubenear.model.network import Matrix
+from kubenear.model.profile import Profile
+from kubenear.results.placement import Progress
+
+if TYPE_CHECKING:
+    from kubenear.kube.listing import Listing
+
+
+class Purpose(Enum):
+    """What a command wants of its input. This decides when the cluster is read, and which input is too little."""
+
+    PLACEMENT = auto()
+    """The files must hold a node, a pod, a workload or a snapshot, unless the cluster is read too."""
+    NODES = auto()
+    """The cluster is read too if the files hold no node."""
+    DISTANCES = auto()
+    """A matrix is input enough. With `matrix` alone, the cluster is read only if an option names it."""
+    LINT = auto()
+    """Any object is input enough. A mistake inside an object is a finding, and no reason to stop."""
+
+
+class InputOptions(Struct, frozen=True, kw_only=True):
+    files: tuple[str, ...] = ()
+    recursive: bool = False
+    namespace: str | None = None
+    live: bool = False
+    kubeconfig: str | None = None
+    context: str | None = None
+    matrix: str | None = None
+    levels: tuple[str, ...] | None = None
+    config: str | None = None
+    purpose: Purpose = Purpose.PLACEMENT
+    keep: Keep | None = None
+    """Which objects advice needs as they were written."""
+
+    @property
+    def names_cluster(self) -> bool:
+        return bool(self.kubeconfig or self.context)
+
+    @property
+    def reads_cluster(self) -> bool:
+        if self.live or self.files:
+            return self.live
+        matrix_is_enough = self.purpose is Purpose.DISTANCES and bool(self.matrix)
+        return self.names_cluster or not matrix_is_enough
+
+
+class SchedulerConfig(Struct, frozen=True):
+    """What the options say about how to decide, whatever the cluster."""
+
+    profiles: list[Profile]
+    matrix: Matrix | None
+    levels: tuple[str, ...] | None
+    warnings: list[Diagnostic]
+
+
+class Gathered(Struct, frozen=True):
+    inventory: Inventory
+    rules: SchedulerConfig
+    namespace: str
+    """That of objects and names that give none."""
+    warnings: list[Diagnostic]
+    served_pods: frozenset[str] = frozenset()
+    """The keys of the pending pods that came from the cluster."""
+    sources: Sources | None = None
+
+
+def read_scheduler_config(options: InputOptions) -> SchedulerConfig:
+    """Raises InputError."""
+    rules = _rules(options, read_bytes)
+    _raise_on_errors(rules.warnings)
+    return rules
+
+
+def gather(options: InputOptions, progress: Progress | None = None) -> Gathered:
+    """Raises InputError, with all that is wrong in any of the files, or ClusterError."""
+    if [*options.files, options.matrix, options.config].count("-") > 1:
+        raise InputError("standard input (-) can be read only once")
+    if options.purpose is not Purpose.NODES or options.reads_cluster:
+        return _gather(options, read_bytes, progress)
+    read = remembering_reader()
+    gathered = _gather(options, read, progress)
+    return gathered if gathered.inventory.nodes else _gather(replace(options, live=True), read, progress)
+
+
+def _gather(options: InputOptions, read: FileReader, progress: Progress | None) -> Gathered:
+    rules = _rules(options, read)
+    findings = list(rules.warnings)
+    catalog = _catalog_of_cluster(options, findings, progress)
+    _add_files(catalog, options, read, progress)
+    inventory = catalog.inventory(daemon_nodes)
+    inventory.matrix = rules.matrix or inventory.matrix
+    findings += catalog.findings
+    if not (rules.levels or (inventory.matrix and inventory.matrix.levels)):
+        rules = replace(rules, levels=catalog.kueue.levels(inventory.pods, findings))
+    if options.purpose is not Purpose.LINT or any(map(_is_unreadable_file, findings)):
+        _raise_on_errors(findings)
+    _raise_on_errors(rules.warnings)
+    _check_that_there_is_enough(options, catalog, inventory, findings)
+    return Gathered(inventory, rules, catalog.namespace, findings, catalog.served_pending, catalog.sources)
+
+
+def _catalog_of_cluster(options: InputOptions, findings: list[Diagnostic], progress: Progress | None) -> Catalog:
+    """A catalog with the cluster's objects, or an empty one if the cluster is not to be read."""
+    if not options.reads_cluster:
+        if options.names_cluster:
+            message = "the cluster is not read, since there are files; add --live to read both"
+            findings.append(Diagnostic("note", message))
+        return Catalog(options.namespace or "default", options.keep)
+    listing, namespace, _ = _list_cluster(options, progress)
+    findings += listing.warnings
+    catalog = Catalog(options.namespace or namespace, options.keep)
+    for entry in listing.entries:
+        catalog.add_served(entry)
+    return catalog
+
+
+def _add_files(catalog: Catalog, options: InputOptions, read: FileReader, progress: Progress | None) -> None:
+    not_manifests = [path for path in (options.matrix, options.config) if path]
+    for path in manifest_paths(options.files, options.recursive, not_manifests, catalog.findings):
+        data = read(path, catalog.findings)
+        if data is None:
+            continue
+        if len(data) < 1024 and not to_utf8(data).strip():
+            # That is what a failed export leaves, and the answer would look fine without it.
+            catalog.report(Diagnostic("error" if path in options.files else "warning", "is empty", display_name(path)))
+        else:
+            catalog.add_file(data, display_name(path), progress)
+
+
+def _is_unreadable_file(finding: Diagnostic) -> bool:
+    """Whether it is an error about a file as a whole, such as its syntax, and not about an object in it."""
+    return finding.severity == "error" and not (finding.object or finding.field or finding.code)
+
+
+def _check_that_there_is_enough(
+    options: InputOptions, catalog: Catalog, inventory: Inventory, findings: list[Diagnostic]
+) -> None:
+    """Raise InputError if the files hold nothing to ask about, and add a note if they hold no node but should."""
+    files_stand_alone = not (
+        options.reads_cluster
+        or options.purpose in (Purpose.NODES, Purpose.LINT)
+        or (options.purpose is Purpose.DISTANCES and inventory.matrix)
+    )
+    names = ", ".join(map(display_name, options.files))
+    if options.files and not catalog.documents:
+        raise InputError([*findings, Diagnostic("error", "there is no object in the input", names)])
+    if options.files and files_stand_alone and not catalog.has_subject:
+        raise InputError([*findings, Diagnostic("error", "there is no node, pod or workload in the input", names)])
+    if files_stand_alone and not inventory.nodes:
+        message = "the input has no Node; add some with -f, or read the cluster's with --live"
+        findings.append(Diagnostic("note", message))
+
+
+def _raise_on_errors(findings: list[Diagnostic]) -> None:
+    if any(each.severity == "error" for each in findings):
+        raise InputError(findings)
+
+
+def _rules(options: InputOptions, read: FileReader) -> SchedulerConfig:
+    findings: list[Diagnostic] = []
+    profiles, matrix = [Profile()], None
+    if options.config is not None and (data := read(options.config, findings)) is not None:
+        from kubenear.manifests.readers.scheduler_config import read_config  # Most commands start sooner without it.
+
+        profiles, found = read_config(data, options.config)
+        findings += found
+    if options.matrix is not None and (data := read(options.matrix, findings)) is not None:
+        matrix, found = read_matrix_file(data, options.matrix)
+        findings += found
+    levels = options.levels or ()
+    for index, level in enumerate(levels):
+        if not is_label_key(level) or level in levels[:index]:
+            cause = "is listed twice" if is_label_key(level) else "is not a label key"
+            findings.append(Diagnostic("error", f"{quoted(level)} {cause}", field="--levels"))
+    return SchedulerConfig(profiles, matrix, options.levels, findings)
+
+
+def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Listing, str, list[GroupKind]]":
+    # These take most of a second to load, which a question about files should not pay.
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from kubenear.kube.listing import list_cluster
+
+    work = list_cluster(options.kubeconfig, options.context, progress, ServedReader(options.keep))
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        # The caller has a loop of its own, as a notebook does.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    return asyncio.run(work)
