@@ -137,6 +137,18 @@ def test_text_that_cannot_be_read(text, expected):
     assert found.startswith(expected)
 
 
+def test_json_that_is_cut_off_anywhere_says_so():
+    first = json.dumps(node("Zoë"), ensure_ascii=False) + "\n"
+    second = r'{"a": [true, null, -1.5e+3, "x\"\\y\u00e9"], "b": {}}'
+    for length in range(1, len(second)):
+        assert errors(first + second[:length]) == ["in.yaml:2: not valid JSON: the text ends in the middle of a value"]
+
+
+def test_an_error_in_a_later_json_value_has_its_own_line():
+    (found,) = errors('{"note": "ééééééééé"}\n{"a": 1}\n{"a": 1\n "b"\n: 2}\n')
+    assert found.startswith("in.yaml:4: not valid JSON")
+
+
 def test_no_depth_of_json_raises():
     job = '{"kind": "Job", "metadata": {"name": "j"}, "spec": {"template": {"spec": {"containers": [{"args": %s}]}}}}'
     outcomes = {bool(errors(job % ("[" * depth + "]" * depth))) for depth in (400, *range(850, 1010), 100_000)}

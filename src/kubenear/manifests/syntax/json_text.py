@@ -1,5 +1,6 @@
 """JSON, one value or many in a row. A List is decoded item by item, and lines are found only when asked for."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,8 +13,11 @@ from kubenear.manifests.syntax.limits import MOST_DEPTH
 from kubenear.model.diagnostic import Diagnostic
 
 _outline = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
+_items = msgspec.json.Decoder(list[Raw]).decode
 _decode = msgspec.json.Decoder(float_hook=float).decode
-_AT_BYTE = re.compile(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)")
+_skip_value = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len).raw_decode
+"""Finds where a value ends, or where it is malformed, which msgspec does not tell. The hooks keep nothing of it."""
+_UNFINISHED_TOKEN = re.compile(rb'\s*+(?:"(?:[^"\\]++|\\.)*+\\?|[\w.+\\-]*+)\s*')
 _SPACE = re.compile(rb"\s*")
 
 
@@ -40,24 +44,33 @@ class _Text:
         """The offset of what `path` leads to, within the value `raw` that starts at `offset`."""
         found = offset
         for part in path:
-            if self.data[offset] not in b"{[":
+            child = self._child(raw, offset, part)
+            if child is None:
                 break
-            try:
-                outline, position = _outline(raw), offset + 1
-            except RecursionError:
-                break
-            for key, child in outline.items() if isinstance(outline, dict) else enumerate(outline):
-                named = self.data.find(msgspec.json.encode(key), position) if isinstance(key, str) else None
-                start = self.data.find(bytes(child), position if named is None else named + len(str(key)) + 2)
-                if named == -1 or start == -1:
-                    return found
-                if key == part:
-                    raw, offset, found = child, start, start if named is None else named
-                    break
-                position = start + len(child)
-            else:
-                break
+            raw, offset, found = child
         return found
+
+    def _child(self, raw: Raw, offset: int, part: str | int) -> tuple[Raw, int, int] | None:
+        """The member or item `part` of a value, with its offset and that of its key. None if it cannot be found."""
+        if self.data[offset] not in b"{[":
+            return None
+        try:
+            outline = _outline(raw)
+        except RecursionError:
+            return None
+        position = offset + 1
+        for key, child in outline.items() if isinstance(outline, dict) else enumerate(outline):
+            key_offset = None
+            if isinstance(key, str):
+                key_offset = self.data.find(msgspec.json.encode(key), position)
+                position = key_offset + len(key) + 2
+            start = self.data.find(bytes(child), position)
+            if key_offset == -1 or start == -1:
+                return None
+            if key == part:
+                return child, start, start if key_offset is None else key_offset
+            position = start + len(child)
+        return None
 
 
 class _Series:
@@ -91,12 +104,10 @@ class JsonText:
     def __init__(self, data: bytes, file: str) -> None:
         self._text, self._file = _Text(data), file
         self._series: list[tuple[_Series, dict[str, Any]]] = []
-        start = self._skip_space(0)
         try:
-            while start < len(data):
-                start = self._take_value(start)
-        except RecursionError:
-            raise NotJsonError(self._error(start, f"nested more than {MOST_DEPTH} levels deep"), final=True) from None
+            self._add_value(self._skip_space(0), len(data))
+        except (msgspec.DecodeError, RecursionError):
+            self._add_values_one_by_one()
         self.count = sum(len(series.raws) for series, _ in self._series)
 
     def documents(self) -> Iterator[Document | Diagnostic]:
@@ -118,32 +129,48 @@ class JsonText:
     def _error(self, offset: int, message: str) -> Diagnostic:
         return Diagnostic("error", message, self._file, self._text.line_at(offset))
 
-    def _take_value(self, start: int) -> int:
-        """Note the value at `start`, and return where the next one begins."""
-        view, end = memoryview(self._text.data), len(self._text.data)
-        try:
-            outline = _outline(view[start:])
-        except msgspec.DecodeError as error:
-            found = _AT_BYTE.fullmatch(str(error))
-            if not found or found[1] != "trailing characters":
-                truncated = "truncated" in str(error)
-                cause = "the text ends in the middle of a value" if truncated else found[1] if found else error
-                at = len(self._text.data.rstrip()) if truncated else start + int(found[2] if found else 0)
-                fix = None
-                if self._text.data[at : at + 2] in (b"//", b"/*"):
-                    cause, fix = "it has no comments", "remove this one"
-                raise NotJsonError(self._error(at, f"not valid JSON: {cause}").with_fix(fix), final=truncated) from None
-            end = start + int(found[2]) - 1
-            outline = _outline(view[start:end])
+    def _add_values_one_by_one(self) -> None:
+        """For a text that is not one valid value."""
+        # JSON's syntax is all ASCII, and in Latin-1 the index of a character is the offset of its byte.
+        text = self._text.data.decode("latin-1")
+        start = self._skip_space(0)
+        while start < len(text):
+            try:
+                _, end = _skip_value(text, start)
+                self._add_value(start, end)
+            except json.JSONDecodeError as error:
+                raise self._malformed(start, error) from None
+            except msgspec.DecodeError as error:
+                raise NotJsonError(self._error(start, f"not valid JSON: {error}"), final=False) from None
+            except RecursionError:
+                finding = self._error(start, f"nested more than {MOST_DEPTH} levels deep")
+                raise NotJsonError(finding, final=True) from None
+            start = self._skip_space(end)
+
+    def _malformed(self, start: int, error: json.JSONDecodeError) -> NotJsonError:
+        """`start` is the offset of the top-level value that has the error."""
+        data = self._text.data
+        if error.pos > start and _UNFINISHED_TOKEN.fullmatch(data, error.pos):
+            finding = self._error(len(data.rstrip()), "not valid JSON: the text ends in the middle of a value")
+            return NotJsonError(finding, final=True)
+        if data.startswith((b"//", b"/*"), error.pos):
+            finding = self._error(error.pos, "not valid JSON: it has no comments").with_fix("remove this one")
+        else:
+            cause = error.msg.removesuffix(" at")
+            finding = self._error(error.pos, f"not valid JSON: {cause[0].lower()}{cause[1:]}")
+        return NotJsonError(finding, final=False)
+
+    def _add_value(self, start: int, end: int) -> None:
+        """Note the array or object between these offsets. Raises msgspec.DecodeError if there is anything else."""
+        view = memoryview(self._text.data)[start:end]
+        outline = _outline(view)
         if isinstance(outline, list):
             self._series.append((_Series(self._text, outline, start), {}))
         elif "items" in outline and memoryview(outline["items"])[0] == ord("["):
-            header = {key: _decode(outline[key]) for key in ("apiVersion", "kind") if key in outline}
-            items = list(_outline(outline["items"]))
-            self._series.append((_Series(self._text, items, start), item_header(header)))  # type: ignore[arg-type]
+            header: dict[str, Any] = {key: _decode(outline[key]) for key in ("apiVersion", "kind") if key in outline}
+            self._series.append((_Series(self._text, _items(outline["items"]), start), item_header(header)))
         else:
-            self._series.append((_Series(self._text, [Raw(view[start:end])], start), {}))
-        return self._skip_space(end)
+            self._series.append((_Series(self._text, [Raw(view)], start), {}))
 
 
 def item_header(whole: dict[str, Any]) -> dict[str, Any]:
