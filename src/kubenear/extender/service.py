@@ -115,10 +115,9 @@ class _Service:
         try:
             await writes.nudge(self._client, pod)
         except ClusterError as error:
-            status = error.status if isinstance(error, StatusError) else 500
-            if status >= 500 or status == 429:
+            if error.is_transient:
                 await asyncio.sleep(_NUDGE_PAUSE_SECONDS)
                 self._keeper.retry_later(pod)
-            elif status == 403 and not self._warned:
+            elif isinstance(error, StatusError) and error.status == 403 and not self._warned:
                 self._warned = True
                 log.warning("cannot have waiting pods tried again, so they may wait for minutes: %s", error)

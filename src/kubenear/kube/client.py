@@ -29,7 +29,11 @@ class StatusError(ClusterError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
-        self.retry_after: int | None = None
+
+    @property
+    def is_transient(self) -> bool:
+        """A 401 counts, since credentials are renewed."""
+        return self.status >= 500 or self.status in (401, 429)
 
 
 class NotLeadingError(Exception):
@@ -132,7 +136,7 @@ class Client:
             refusal.retry_after = min(int(wait), 60) if wait.isascii() and wait.isdecimal() else None
             if refusal.status == 401 and not renewed and await credentials.renew(used):
                 renewed = True
-            elif retries and refusal.retry_after is not None and (refusal.status == 429 or refusal.status >= 500):
+            elif retries and refusal.retry_after is not None and refusal.is_transient:
                 retries -= 1
                 await asyncio.sleep(refusal.retry_after)
             else:

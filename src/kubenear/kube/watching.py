@@ -17,7 +17,7 @@ from kubenear.kube.listing import Listing, collection, list_kind, list_kinds, li
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import Kind
-from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.diagnostic import ClusterError, Diagnostic
 from kubenear.model.identity import GroupKind
 
 _POLL_SECONDS = 5
@@ -160,7 +160,7 @@ class _Failures:
             self._others += 1
             count = self._others
         backoff: float = min(0.05 * 2 ** min(count, 9), _LONGEST_PAUSE_SECONDS)
-        return max(backoff, error.retry_after or 0) if isinstance(error, StatusError) else backoff
+        return max(backoff, error.retry_after or 0) if isinstance(error, ClusterError) else backoff
 
     def succeeded(self, is_watched: bool) -> None:
         if self._logged and is_watched:

@@ -58,6 +58,14 @@ class InputError(KubenearError):
 class ClusterError(KubenearError):
     """The cluster could not be reached, or refused a request."""
 
+    retry_after: int | None = None
+    """The seconds that the server asked us to wait."""
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed later. That is so whenever the server did not answer."""
+        return True
+
 
 class SourceError(KubenearError):
     """A server that a network is imported from could not be reached, refused, or gave less than the whole."""

@@ -15,7 +15,7 @@ from kubenear.model.diagnostic import ClusterError
 from kubenear.model.pod import Pod
 from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.metrics import Metrics
-from kubenear.scheduler.writer import ApiWriter, is_transient, pause_after, status_of
+from kubenear.scheduler.writer import ApiWriter, pause_after, status_of
 
 _PAUSES = (0.05, 0.2, 1.0, 3.0)
 _POLL_SECONDS = 0.1
@@ -79,7 +79,7 @@ class Executor:
         core, in_doubt = self._core, False
         try:
             for tries in count():
-                refused = error is not None and not is_transient(error) and status_of(error) != 409
+                refused = error is not None and not error.is_transient and status_of(error) != 409
                 if error and (in_doubt or not refused):
                     in_doubt |= not 0 < status_of(error) < 500
                     await pause_after(error, _PAUSES[min(tries, len(_PAUSES) - 1)])

@@ -7,7 +7,7 @@ from kubenear.kube import writes
 from kubenear.kube.writes import Event
 from kubenear.manifests.readers.matrix import RESOURCE
 from kubenear.model.diagnostic import ClusterError
-from kubenear.scheduler.writer import ApiWriter, is_transient, pause_after, status_of
+from kubenear.scheduler.writer import ApiWriter, pause_after, status_of
 from kubenear.serving.matrix_feed import MatrixFeed
 
 _MOST_WARNINGS = 20
@@ -48,7 +48,7 @@ class MatrixStatus:
         try:
             await writes.set_matrix_status(self._writer.client, RESOURCE, status)
         except ClusterError as error:
-            if is_transient(error):
+            if error.is_transient:
                 self._writer.start(self._write_later(error))
             elif status_of(error) != 404:
                 self._writer.failed("the matrix's status", error)

@@ -34,6 +34,7 @@ class Metrics(Collector):
         self.victims = self._histogram("preemption_victims", "Victims of one preemption", 1, 7)
         self.preemptions = Counter("scheduler_preemption_attempts", "Preemptions that were begun", registry=registry)
         self.failed_writes = Counter("kubenear_failed_writes", "Writes that failed", ("write",), registry=registry)
+        self.dropped_events = Counter("kubenear_dropped_events", "Events dropped from a full queue", registry=registry)
         registry.register(self)
 
     def _histogram(self, name: str, about: str, first: float, count: int, *labels: str) -> Histogram:

@@ -1,4 +1,4 @@
-"""Sending writes, a limited number at a time, in the outbox's order."""
+"""Sending writes, a limited number at a time, in the write queue's order."""
 
 import asyncio
 import logging
@@ -27,12 +27,8 @@ def status_of(error: ClusterError) -> int:
     return error.status if isinstance(error, StatusError) else 0
 
 
-def is_transient(error: ClusterError) -> bool:
-    return not 0 < status_of(error) < 500 or status_of(error) in (401, 429)
-
-
 async def pause_after(error: ClusterError, seconds: float) -> None:
-    await asyncio.sleep(max(seconds, (isinstance(error, StatusError) and error.retry_after) or 0))
+    await asyncio.sleep(max(seconds, error.retry_after or 0))
 
 
 class ApiWriter:
@@ -51,7 +47,8 @@ class ApiWriter:
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """For writes that have to wait in between, and so must not hold one of the few places."""
-        self._tasks.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._ended)
 
     async def close(self) -> None:
@@ -61,7 +58,7 @@ class ApiWriter:
 
     def urgent(self, write: Write) -> None:
         self.write_queue.urgent.append(write)
-        self._rouse()
+        self._wake_a_worker()
 
     async def in_turn(self, write: Write) -> None:
         """Send an urgent write, and return or raise as it does."""
@@ -80,13 +77,13 @@ class ApiWriter:
 
     def report(self, key: str, write: Write) -> None:
         self.write_queue.reports.put(key, write, time.monotonic())
-        self._rouse()
+        self._wake_a_worker()
 
     def record(self, event: Event, tries: int = 0) -> None:
         self.write_queue.events.put(
             (event.regarding, event.reason), partial(self._record, event, tries), time.monotonic()
         )
-        self._rouse()
+        self._wake_a_worker()
 
     def failed(self, what: str, error: ClusterError) -> None:
         """A missing right is told once."""
@@ -100,7 +97,7 @@ class ApiWriter:
         try:
             await writes.record(self.client, event, self._name)
         except ClusterError as error:
-            if is_transient(error) and tries < len(_EVENT_PAUSES):
+            if error.is_transient and tries < len(_EVENT_PAUSES):
                 self.start(self._record_later(event, tries, error))
             elif status_of(error) not in (404, 409):
                 self.failed("an Event", error)
@@ -110,14 +107,25 @@ class ApiWriter:
         if (event.regarding, event.reason) not in self.write_queue.events.waiting:
             self.record(event, tries + 1)
 
-    def _rouse(self) -> None:
-        if self._idle and not (sleeper := self._idle.pop()).done():
-            sleeper.set_result(None)
+    def _wake_a_worker(self) -> None:
+        if self._idle:
+            sleeper = self._idle.pop()
+            if not sleeper.done():
+                sleeper.set_result(None)
+
+    def _next_write(self) -> Write | None:
+        dropped_before = self.write_queue.dropped_events
+        write = self.write_queue.pop(time.monotonic())
+        if self.write_queue.dropped_events > dropped_before:
+            self._metrics.dropped_events.inc(self.write_queue.dropped_events - dropped_before)
+        return write
 
     async def _work(self) -> None:
         while True:
-            if (write := self.write_queue.pop(time.monotonic())) is None:
-                self._idle.append(sleeper := asyncio.get_running_loop().create_future())
+            write = self._next_write()
+            if write is None:
+                sleeper = asyncio.get_running_loop().create_future()
+                self._idle.append(sleeper)
                 await sleeper
                 continue
             try:
