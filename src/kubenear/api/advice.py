@@ -44,8 +44,10 @@ def lint(has_extender: bool, files: Files = (), **keywords: Unpack[Keywords]) ->
 def _settled(gathered: Gathered, context: AdviceContext, progress: Progress | None) -> tuple[Diagnostic, ...]:
     """Pending pods are placed first. Returns the warnings, with a note of those that stay Pending."""
     left = sum(not (each.node or each.preemption) for each in context.settle(progress=progress).pods)
-    note = Diagnostic("note", f"left out, as Pending beforehand: {counted(left, 'pod')}; see `explain -A`")
-    return *warnings_of(gathered, context.engine), *([note] if left else [])
+    warnings = warnings_of(gathered, context.engine)
+    if not left:
+        return warnings
+    return *warnings, Diagnostic("note", f"left out, as Pending beforehand: {counted(left, 'pod')}; see `explain -A`")
 
 
 def whatif_drain(names: Sequence[str], files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:

@@ -11,7 +11,7 @@ from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.inputs import Gathered, InputOptions, Purpose, gather
 from kubenear.manifests.readers.field import Keep
-from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
+from kubenear.model.diagnostic import Diagnostic, InputError, quoted, some, suggestion
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Progress
 
@@ -86,13 +86,18 @@ def find_pod(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:
         return namesakes[namespace or gathered.namespace]
     if len(namesakes) == 1 and anywhere and not namespace:
         return namesakes.popitem()[1]
-    pending = [pod.key for pod in gathered.inventory.pods if pod.pending]
     if namesakes:
-        fix = f"; did you mean {some(pod.key for pod in namesakes.values())}?"
+        fix: str | None = f"did you mean {some(pod.key for pod in namesakes.values())}?"
     else:
-        fix = did_you_mean(f"{namespace or gathered.namespace}/{name}", pending[:5000])
-        fix = fix or (f"; the pending ones are {some(pending)}" if pending else "")
-    raise InputError([*gathered.warnings, Diagnostic("error", f"there is no pod {quoted(wanted)}{fix}")])
+        fix = _pending_pod_hint(f"{namespace or gathered.namespace}/{name}", gathered.inventory.pods)
+    raise InputError([*gathered.warnings, Diagnostic("error", f"there is no pod {quoted(wanted)}").with_fix(fix)])
+
+
+def _pending_pod_hint(key: str, pods: Iterable[Pod]) -> str | None:
+    pending = [pod.key for pod in pods if pod.pending]
+    if not pending:
+        return None
+    return suggestion(key, pending[:5000]) or f"the pending ones are {some(pending)}"
 
 
 def only_pod(gathered: Gathered) -> Pod:

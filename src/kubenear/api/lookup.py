@@ -4,7 +4,7 @@ from kubenear.api.loading import find_pod
 from kubenear.inputs import Gathered
 from kubenear.manifests.controllers.base import Controller, Workload
 from kubenear.manifests.controllers.registry import CONTROLLERS
-from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some
+from kubenear.model.diagnostic import Diagnostic, InputError, quoted, some, suggestion
 from kubenear.model.identity import GroupKind
 from kubenear.model.pod import Pod
 
@@ -29,13 +29,15 @@ def _parts(wanted: str) -> tuple[GroupKind | None, str, str]:
 
 
 def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_first: bool = False) -> Workload | Pod:
-    """`job/x` is a pod if a namespace named job has such a pod."""
+    """The pod or workload with this name. With `anywhere`, a name without a namespace may be in any one namespace.
+
+    Unless `workloads_first`, a pod goes first: `job/x` is a pod if a namespace named job has such a pod.
+    Raises InputError.
+    """
     assert gathered.sources is not None
     kind, namespace, name = _parts(wanted)
-    workloads = gathered.sources.workloads
-    namesakes = {key: each for key, each in workloads.items() if key.name == name and kind in (None, key.kind)}
-    found = [each for key, each in namesakes.items() if key.namespace == (namespace or gathered.namespace)]
-    found = found or ([*namesakes.values()] if anywhere and not namespace else [])
+    of_kind = [each for key, each in gathered.sources.workloads.items() if kind in (None, key.kind)]
+    found = _workloads_named(of_kind, namespace or gathered.namespace, name, anywhere and not namespace)
     if not (workloads_first and found):
         try:
             return find_pod(wanted.removeprefix("Pod/") if wanted.count("/") == 2 else wanted, gathered, anywhere)
@@ -44,12 +46,21 @@ def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_firs
                 raise
     if len(found) == 1:
         return found[0]
+    cause = f"{quoted(wanted)} is ambiguous" if found else f"there is no {kind or 'workload'} {quoted(name)}"
+    raise InputError([*gathered.warnings, Diagnostic("error", cause).with_fix(_workload_hint(of_kind, name))])
+
+
+def _workloads_named(workloads: list[Workload], namespace: str, name: str, or_elsewhere: bool) -> list[Workload]:
+    namesakes = [each for each in workloads if each.name == name]
+    in_namespace = [each for each in namesakes if each.namespace == namespace]
+    return namesakes if or_elsewhere and not in_namespace else in_namespace
+
+
+def _workload_hint(workloads: list[Workload], name: str) -> str | None:
+    namesakes = [str(each.identity) for each in workloads if each.name == name]
     if namesakes:
-        fix = f"; did you mean {some(map(str, namesakes))}?"
-    else:
-        known = sorted({key.name for key, each in workloads.items() if kind in (None, key.kind) and not each.owner})
-        fix = did_you_mean(name, known[:5000]) or (f"; there are {some(known)}" if known else "")
-    cause = (
-        f"{quoted(wanted)} is ambiguous" if found else f"there is no {kind.kind if kind else 'workload'} {quoted(name)}"
-    )
-    raise InputError([*gathered.warnings, Diagnostic("error", cause + fix)])
+        return f"did you mean {some(namesakes)}?"
+    known = sorted({each.name for each in workloads if not each.owner})
+    if not known:
+        return None
+    return suggestion(name, known[:5000]) or f"there are {some(known)}"

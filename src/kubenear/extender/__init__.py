@@ -1,1 +1,1 @@
-"""The extender: the gatekeeper, joined to kube-scheduler's calls and to an API server."""
+"""The extender: its core, joined to kube-scheduler's calls and to an API server."""

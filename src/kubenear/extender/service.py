@@ -67,12 +67,12 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
 
 class _Service:
     def __init__(self, client: Client, rules: SchedulerConfig, certified: bool) -> None:
-        self._client, self._keeper = client, ExtenderCore(rules.levels)
+        self._client, self._core = client, ExtenderCore(rules.levels)
         self._feed, self.registry = MatrixFeed(client, rules.matrix), CollectorRegistry()
-        own = Watches(client, [KINDS[NODE], KINDS[POD]], WatchHandler(self._keeper.cache, self._observe))
-        self._watches = [*filter(None, [self._feed.watches]), own]
+        own = Watches(client, [KINDS[NODE], KINDS[POD]], WatchHandler(self._core.cache, self._observe))
+        self._watches = [self._feed.watches, own] if self._feed.watches else [own]
         self._listed = self._warned = False
-        self.verbs = Verbs(self._keeper, self.unready, self.registry, certified)
+        self.verbs = Verbs(self._core, self.unready, self.registry, certified)
         self.registry.register(self._feed)
         stale = Gauge("kubenear_cache_stale", "1 while pods with topology rules are put off", registry=self.registry)
         stale.set_function(lambda: bool(self.unready()))
@@ -80,15 +80,12 @@ class _Service:
     def unready(self) -> str | None:
         if not self._listed:
             return "still listing the cluster"
-        return (
-            f"stale: {', '.join(stale)}"
-            if (stale := [kind for each in self._watches for kind in each.stale()])
-            else None
-        )
+        stale = [plural for each in self._watches for plural in each.stale()]
+        return f"stale: {', '.join(stale)}" if stale else None
 
     async def run(self) -> None:
         """Raises ClusterError if the first lists fail."""
-        self._feed.listener = lambda _: self._keeper.cache.set_matrix(self._feed.current)
+        self._feed.listener = lambda _: self._core.cache.set_matrix(self._feed.current)
         for watches in self._watches:
             await watches.start()
         async with asyncio.TaskGroup() as tasks:
@@ -97,19 +94,19 @@ class _Service:
             await self._serve()
 
     async def _serve(self) -> None:
-        keeper = self._keeper
-        keeper.cache.set_matrix(self._feed.current)
+        core = self._core
+        core.cache.set_matrix(self._feed.current)
         self._listed = True
-        log.info("ready: %s", counted(len(keeper.cluster.nodes), "node"))
+        log.info("ready: %s", counted(len(core.cluster.nodes), "node"))
         while True:
-            due = keeper.to_retry()
+            due = core.to_retry()
             for start in range(0, len(due), _NUDGES_AT_ONCE):
                 await asyncio.gather(*map(self._nudge, due[start : start + _NUDGES_AT_ONCE]))
             await asyncio.sleep(_NUDGE_SECONDS)
 
     def _observe(self, identity: Identity, value: object, _version: str) -> None:
-        self._keeper.observe(identity, value)
-        self.verbs.stir()
+        self._core.observe(identity, value)
+        self.verbs.cluster_changed()
 
     async def _nudge(self, pod: Pod) -> None:
         try:
@@ -117,7 +114,7 @@ class _Service:
         except ClusterError as error:
             if error.is_transient:
                 await asyncio.sleep(_NUDGE_PAUSE_SECONDS)
-                self._keeper.retry_later(pod)
+                self._core.retry_later(pod)
             elif isinstance(error, StatusError) and error.status == 403 and not self._warned:
                 self._warned = True
                 log.warning("cannot have waiting pods tried again, so they may wait for minutes: %s", error)

@@ -21,10 +21,10 @@ log = logging.getLogger("kubenear")
 
 class Verbs:
     def __init__(
-        self, keeper: ExtenderCore, unready: Callable[[], str | None], registry: CollectorRegistry, certified: bool
+        self, core: ExtenderCore, unready: Callable[[], str | None], registry: CollectorRegistry, certified: bool
     ) -> None:
         """`certified` says that a caller must have shown a certificate."""
-        self._keeper, self._unready, self._certified, self._protocol = keeper, unready, certified, Protocol()
+        self._core, self._unready, self._certified, self._protocol = core, unready, certified, Protocol()
         self._news = asyncio.Event()
         self._requests = Counter("kubenear_extender_requests", "Calls", ("verb", "result"), registry=registry)
         self._seconds = Histogram("kubenear_extender_duration_seconds", "Time to answer", ("verb",), registry=registry)
@@ -32,8 +32,8 @@ class Verbs:
     def routes(self) -> list[web.RouteDef]:
         return [self._route("filter", self._filter), self._route("preempt", self._preempt)]
 
-    def stir(self) -> None:
-        """The cluster has changed."""
+    def cluster_changed(self) -> None:
+        """Wake the calls that wait for the watches."""
         self._news.set()
 
     def _route(self, verb: str, answer: Callable[[bytes], Awaitable[Json]]) -> web.RouteDef:
@@ -61,11 +61,11 @@ class Verbs:
         request = self._protocol.filter_request(body)
         if (pod := request.pod) is None:
             return filter_reply(request, {})
-        if obstacle := await self._obstacle(pod, request):
-            return filter_reply(request, {}, obstacle)
-        known = self._keeper.cluster.nodes.rows
+        if why := await self._why_not_yet(pod, request):
+            return filter_reply(request, {}, why)
+        known = self._core.cluster.nodes.rows
         unseen = [item for name, item in zip(request.names, request.nodes or (), strict=False) if name not in known]
-        failed = self._keeper.filter(pod, request.names, list(map(self._protocol.node, unseen)), time.monotonic())
+        failed = self._core.filter(pod, request.names, list(map(self._protocol.node, unseen)), time.monotonic())
         left = len(set(request.names)) - len(failed)
         log.info(
             "%s may have %d of %d nodes", pod.key, left, len(request.names), extra={"event": "Filtered", "pod": pod.key}
@@ -76,25 +76,28 @@ class Verbs:
         request = self._protocol.preempt_request(body)
         if (pod := request.pod) is None:
             return preempt_reply(request, request.names)
-        if obstacle := await self._obstacle(pod, request):
-            self._keeper.retry_later(pod)
-            raise web.HTTPServiceUnavailable(text=f"{obstacle}\n")
+        if why := await self._why_not_yet(pod, request):
+            self._core.retry_later(pod)
+            raise web.HTTPServiceUnavailable(text=f"{why}\n")
         victims = {name: {each["UID"] for each in entry["Pods"]} for name, entry in request.victims.items()}
-        return preempt_reply(request, self._keeper.preempt(pod, victims))
+        return preempt_reply(request, self._core.preempt(pod, victims))
 
-    async def _obstacle(self, pod: Pod, request: Request) -> str | None:
-        """Wait a moment for the watches. None once an answer can be trusted."""
+    async def _why_not_yet(self, pod: Pod, request: Request) -> str | None:
+        """Wait a moment for the watches. Returns None once an answer can be trusted, or else why it cannot."""
         started = time.monotonic()
-        while not (why := self._unready()):
+        while True:
+            if why := self._unready():
+                return f"kubenear is not ready: {why}"
             now = time.monotonic()
-            if in_flight := self._keeper.awaited(pod, now):
+            if in_flight := self._core.awaited(pod, now):
                 until = min(in_flight.since, started) + WAIT_SECONDS
                 if now >= until:
                     return f"kubenear does not know yet where its peer {in_flight.pod.key} went"
-            elif now >= (until := started + _NEW_NODE_SECONDS) or request.nodes or self._keeper.knows(request.names):
-                return None
+            else:
+                until = started + _NEW_NODE_SECONDS
+                if now >= until or request.nodes or self._core.knows(request.names):
+                    return None
             self._news.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(until - now):
                     await self._news.wait()
-        return f"kubenear is not ready: {why}"

@@ -51,7 +51,7 @@ def path_of(identity: Identity) -> str:
 
 
 class _Guarded(aiohttp.BytesPayload):
-    """A body that asks for leave at the last moment: the process may have been frozen while it got a connection."""
+    """A body that checks the Lease as it is sent, since the process may have been frozen while it connected."""
 
     guard: Callable[[], bool]
 

@@ -91,7 +91,8 @@ class Election:
 
     async def _bid(self, client: Client) -> None:
         lease = await self._read(client)
-        spec, asked_at = lease and (lease.get("spec") or {}), time.monotonic()
+        spec = None if lease is None else lease.get("spec") or {}
+        asked_at = time.monotonic()
         self.holder = spec.get("holderIdentity") if spec else None
         if (bid := self.candidate.bid(spec, asked_at, timestamp(precise=True))) is None:
             return
@@ -108,6 +109,10 @@ class Election:
             self.candidate.won(asked_at, time.monotonic())
 
     async def _resign(self, client: Client) -> None:
-        lease = await self._read(client) if self.holder == self.candidate.identity else None
-        if lease and (spec := self.candidate.resignation(lease.get("spec") or {}, timestamp(precise=True))):
+        if self.holder != self.candidate.identity:
+            return
+        lease = await self._read(client)
+        if lease is None:
+            return
+        if spec := self.candidate.resignation(lease.get("spec") or {}, timestamp(precise=True)):
             await client.send("PUT", self._path, lease | {"spec": spec})

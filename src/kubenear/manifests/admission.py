@@ -50,7 +50,8 @@ class Admission:
         for each in policies:
             if isinstance(each, PriorityClass):
                 self._priorities[each.name] = each
-                defaults += [each] * each.default
+                if each.default:
+                    defaults.append(each)
             elif isinstance(each, RuntimeClass):
                 self._runtimes[each.name] = each
             elif isinstance(each, LimitRange):
@@ -88,22 +89,20 @@ class Admission:
         return max((each.least.get(resource, 0) for each in self._ranges.get(namespace, ())), default=0)
 
     def with_priority(self, spec: PodSpec) -> PodSpec:
+        """The spec with the priority of its class, or of the default class. Raises RejectedError."""
         name = spec.priority_class
-        known = self._priorities.get(name) if name else self._default_priority
-        if known is None and spec.priority is not None:
+        if spec.priority is not None and name not in self._priorities:
             return spec
-        known = known or self._seen_priorities.get(name)
-        if known is None:
-            if name:
+        priority_class = self._default_priority
+        if name:
+            priority_class = self._priorities.get(name) or self._seen_priorities.get(name)
+            if priority_class is None:
                 raise _no_class("priorityClassName", "PriorityClass", name, self._priorities)
+            _check_agreement(spec, priority_class)
+        if priority_class is None:
             return spec
-        if name and spec.priority not in (None, known.value):
-            raise RejectedError("priority", f"is {spec.priority}, but PriorityClass {name} sets {known.value}")
-        if name and known.policy and spec.preemption_policy not in ("", known.policy):
-            raise RejectedError("preemptionPolicy", f"differs from the {known.policy} of PriorityClass {name}")
-        if spec.priority is not None and not name:
-            return spec
-        return replace(spec, priority=known.value, preemption_policy=spec.preemption_policy or known.policy)
+        policy = spec.preemption_policy or priority_class.policy
+        return replace(spec, priority=priority_class.value, preemption_policy=policy)
 
     def _with_limits(self, spec: PodSpec, namespace: str) -> PodSpec:
         for limit_range in self._ranges.get(namespace, ()):
@@ -129,6 +128,13 @@ class Admission:
             node_selector=Labels({**spec.node_selector, **runtime.node_selector}),
             tolerations=spec.tolerations + runtime.tolerations,
         )
+
+
+def _check_agreement(spec: PodSpec, named: PriorityClass) -> None:
+    if spec.priority not in (None, named.value):
+        raise RejectedError("priority", f"is {spec.priority}, but PriorityClass {named.name} sets {named.value}")
+    if named.policy and spec.preemption_policy not in ("", named.policy):
+        raise RejectedError("preemptionPolicy", f"differs from the {named.policy} of PriorityClass {named.name}")
 
 
 def _defaulted(container: Container, limit_range: LimitRange) -> Container:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.manifests.admission import Admission, RejectedError
@@ -43,6 +44,26 @@ def _frees_its_name(pod: Pod) -> bool:
     return controller is not None and controller.has_stable_names
 
 
+class _Objects(Struct):
+    """The model values of a catalog's entries, by type."""
+
+    nodes: list[Node] = []
+    pods: list[Pod] = []
+    workloads: list[Workload] = []
+    claims: list[Claim] = []
+    others: list[object] = []
+
+
+def _cluster_objects(objects: _Objects, expansion: Expansion, admission: Admission) -> list[ClusterObject]:
+    """All that plugins consult besides nodes and pods. A claim that exists outranks one that would be made."""
+    claims = {(each.namespace, each.name): each for each in (*expansion.claims, *objects.claims)}
+    found = [each for each in objects.others if isinstance(each, ClusterObject)]
+    found += map(admission.claim, claims.values())
+    found += expansion.spread_selectors
+    found += [each.spread_selector for each in objects.workloads if each.spread_selector]
+    return found
+
+
 class Catalog:
     """Reading never raises for bad input. It adds to `findings`, and the caller decides what is fatal."""
 
@@ -76,21 +97,26 @@ class Catalog:
                 continue
             self.documents += 1
             try:
-                if is_snapshot(each):
-                    self._add_snapshot(each)
-                    continue
-                if is_kueue_topology(each):
-                    self.kueue.add(each)
-                    continue
-                entry = read_object(each, self._reading, self.namespace)
+                self._add_document(each)
             except RecursionError:  # JSON can be parsed a few levels deeper than it can then be walked.
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
-                continue
-            if entry is None and self._reading.keep and self._reading.keep(_written_kind(each), None):
-                self._other_objects.append(each)
-            if entry and (first := self._written.setdefault(entry.identity, entry)) is not entry:
-                place = f"{first.document.file}:{first.document.line(())}"
-                self.report(each.finding("error", "is defined twice").with_fix(f"the first is at {place}"))
+
+    def _add_document(self, document: Document) -> None:
+        if is_snapshot(document):
+            self._add_snapshot(document)
+            return
+        if is_kueue_topology(document):
+            self.kueue.add(document)
+            return
+        entry = read_object(document, self._reading, self.namespace)
+        if entry is None:
+            if self._reading.keep and self._reading.keep(_written_kind(document), None):
+                self._other_objects.append(document)
+            return
+        first = self._written.setdefault(entry.identity, entry)
+        if first is not entry:
+            place = f"{first.document.file}:{first.document.line(())}"
+            self.report(document.finding("error", "is defined twice").with_fix(f"the first is at {place}"))
 
     def add_served(self, entry: Entry) -> None:
         self._served[entry.identity] = entry
@@ -120,30 +146,31 @@ class Catalog:
         """The files laid over the cluster, with workloads expanded and new pods admitted."""
         entries = [entry for key, entry in self._served.items() if key not in self._written]
         entries += [entry for entry in self._written.values() if not entry.faulty]
-        inventory = Inventory(matrix=self._chosen_matrix())
-        workloads, others = [], []
+        objects = self._by_type(entries)
+        admission = Admission(objects.others, objects.pods)
+        pods, expansion = self._expand(entries, objects, admission, daemon_nodes)
+        sketches = [node.name for node in objects.nodes if node.allocatable is None]
+        if sketches:
+            message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
+            self.report(Diagnostic("note", message))
+        cluster_objects = _cluster_objects(objects, expansion, admission)
+        return Inventory(nodes=objects.nodes, pods=pods, objects=cluster_objects, matrix=self._chosen_matrix())
+
+    def _by_type(self, entries: list[Entry]) -> _Objects:
+        objects = _Objects()
         for entry in entries:
             value = entry.value
             if isinstance(value, Pod):
-                inventory.pods.append(value)
+                objects.pods.append(value)
             elif isinstance(value, Node):
-                inventory.nodes.append(self._over_served_node(entry))
+                objects.nodes.append(self._over_served_node(entry))
             elif isinstance(value, Workload):
-                workloads.append(value)
+                objects.workloads.append(value)
+            elif isinstance(value, Claim):
+                objects.claims.append(self._over_served_claim(entry))
             else:
-                others.append(self._over_served_claim(entry) if isinstance(value, Claim) else value)
-        admission = Admission(others, inventory.pods)
-        expansion = self._expand(entries, workloads, inventory, admission, daemon_nodes)
-        claims = {(each.namespace, each.name): each for each in (*expansion.claims, *others) if isinstance(each, Claim)}
-        inventory.objects += [
-            each for each in others if isinstance(each, ClusterObject) and not isinstance(each, Claim)
-        ]
-        inventory.objects += map(admission.claim, claims.values())
-        inventory.objects += [*expansion.spread_selectors, *filter(None, (each.spread_selector for each in workloads))]
-        if sketches := [node.name for node in inventory.nodes if node.allocatable is None]:
-            message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
-            self.report(Diagnostic("note", message))
-        return inventory
+                objects.others.append(value)
+        return objects
 
     def _chosen_matrix(self) -> Matrix | None:
         for identity in (matrix.RESOURCE, matrix.CONFIG_MAP):
@@ -155,7 +182,8 @@ class Catalog:
     def _over_served_node(self, entry: Entry) -> Node:
         """A file cannot change a node's status, so a sketch of a real node keeps its resources."""
         node: Node = entry.value
-        if node.allocatable is None and (served := self._served.get(entry.identity)):
+        served = self._served.get(entry.identity)
+        if served and node.allocatable is None:
             return replace(node, allocatable=served.value.allocatable, image_bytes=served.value.image_bytes)
         return node
 
@@ -166,52 +194,52 @@ class Catalog:
         return claim
 
     def _expand(
-        self,
-        entries: list[Entry],
-        workloads: list[Workload],
-        inventory: Inventory,
-        admission: Admission,
-        daemon_nodes: DaemonNodes,
-    ) -> Expansion:
-        """Replace the inventory's pods by those that there will be, in the order of the objects that make them."""
-        families = Families(workloads, inventory.pods if workloads else ())
-        renewed = {
-            key
-            for key, entry in (self._written if self._served else {}).items()
-            if isinstance(entry.value, Workload)
-            and key in self._served
-            and not entry.value.has_same_template(self._served[key].value)
-        }
-        superseded = {key: families.pods(self._written[key].value) for key in renewed}
+        self, entries: list[Entry], objects: _Objects, admission: Admission, daemon_nodes: DaemonNodes
+    ) -> tuple[list[Pod], Expansion]:
+        """The pods that there will be, in the order of the objects that make them."""
+        # Without workloads, nothing asks which pods exist, and indexing them would be wasted.
+        existing = objects.pods if objects.workloads else []
+        families = Families(objects.workloads, existing)
+        superseded = self._superseded(families)
         removed = {id(pod) for pods in superseded.values() for pod in pods}
         if self._reading.for_advice:
             every = self._served | self._written
             self.sources = Sources(every, admission, superseded, self._other_objects, has_cluster=bool(self._served))
-        remaining = [
-            pod for pod in (inventory.pods if workloads else ()) if id(pod) not in removed and not _frees_its_name(pod)
-        ]
-        allowed = cache(partial(daemon_nodes, inventory.nodes))
+        remaining = [pod for pod in existing if id(pod) not in removed and not _frees_its_name(pod)]
+        allowed = cache(partial(daemon_nodes, objects.nodes))
         expansion = Expansion(families, remaining, lambda spec: allowed()(spec))
-        inventory.pods = []
-        if self._too_many(entries, families, len(inventory.nodes)):
-            return expansion
-        for workload in workloads:
+        if self._too_many(entries, families, len(objects.nodes)):
+            return [], expansion
+        for workload in objects.workloads:
             expansion.reserve_names(workload)
+        pods = []
         for entry in entries:
             value = entry.value
             if isinstance(value, Pod) and id(value) not in removed:
-                inventory.pods.append(self._admitted(value, entry.document, admission))
+                pods.append(self._admitted(value, entry.document, admission))
             elif isinstance(value, Workload):
                 try:
-                    inventory.pods += expansion.missing_pods(value, admission.pod, entry.identity in renewed)
+                    pods += expansion.missing_pods(value, admission.pod, entry.identity in superseded)
                 except RejectedError as error:
                     self._rejected(entry.document, value.spec_path, error)
-        return expansion
+        return pods, expansion
+
+    def _superseded(self, families: Families) -> dict[Identity, list[Pod]]:
+        """For each of the cluster's workloads whose template a file changes, the pods that it has now."""
+        superseded = {}
+        for identity, entry in self._written.items():
+            if isinstance(entry.value, Workload):
+                served = self._served.get(identity)
+                if served and not entry.value.has_same_template(served.value):
+                    superseded[identity] = families.pods(entry.value)
+        return superseded
 
     def _too_many(self, entries: list[Entry], families: Families, node_count: int) -> bool:
+        """Report the workload that takes the total past MOST_PODS, if one does."""
         total = 0
         for entry in entries:
-            if isinstance(workload := entry.value, Workload) and not families.is_managed(workload):
+            workload = entry.value
+            if isinstance(workload, Workload) and not families.is_managed(workload):
                 total += node_count if workload.controller.one_per_node else workload.replicas
                 if total > MOST_PODS:
                     self.report(entry.document.finding("error", f"takes the workloads past {MOST_PODS:,} pods in all"))

@@ -46,19 +46,24 @@ def read_object(document: Document, reading: Reading, namespace: str = "default"
     metadata = root.section("metadata")
     name = metadata.text("name") or _generated_name(metadata, kind)
     identity = Identity(kind.group_kind, metadata.text("namespace", namespace) if kind.namespaced else "", name)
-    document.object = f"{kind.name}/{identity.namespace}/{name}" if kind.namespaced and name else _title(kind, name)
+    document.object = str(identity) if name else kind.name
     if kind.only and identity != kind.only:
         _warn_of_skipped_matrix(root, identity)
         return None
     if reading.origin is Origin.FILE:
         _check_envelope(root, metadata, kind, name)
     value = kind.read(Header(root, metadata, identity.namespace, name))
+    _release_unless_kept(document, reading, kind, value)
+    return Entry(identity, value, document, reading.errors > errors) if name else None
+
+
+def _release_unless_kept(document: Document, reading: Reading, kind: Kind, value: Any) -> None:
+    """Free the object as it was written, unless advice needs it."""
     if not (reading.keep and reading.keep(kind.group_kind, value)):
         document.release(_paths_for_admission(value))
     elif kind.group_kind == ids.NODE:
         # This is most of a Node, and no advice reads it.
         document.value = {key: each for key, each in document.value.items() if key != "status"}
-    return Entry(identity, value, document, reading.errors > errors) if name else None
 
 
 def _check_envelope(root: Field, metadata: Field, kind: Kind, name: str) -> None:
@@ -71,14 +76,16 @@ def _check_envelope(root: Field, metadata: Field, kind: Kind, name: str) -> None
         metadata.warn(message, "name", code="invalid-field")
 
 
-def _title(kind: Kind, name: str) -> str:
-    return f"{kind.name}/{name}" if name else kind.name
-
-
 def _kind(root: Field) -> Kind | None:
     name, version = root.text("kind"), root.text("apiVersion")
     if kind := find_kind(name, version):
         return kind
+    _report_unknown_kind(root, name, version)
+    return None
+
+
+def _report_unknown_kind(root: Field, name: str, version: str) -> None:
+    """Say nothing of a proper object of another kind, unless it looks as if it makes pods."""
     if not name and not root.has("kind"):
         if root.has("distances") or root.has("levels"):
             root.error("this is a bare distance matrix", code="no-object", fix="pass it with --matrix")
@@ -93,7 +100,6 @@ def _kind(root: Field) -> Kind | None:
         named = root.section("metadata").value.get("name")
         root.document.object = f"{name}/{named}" if isinstance(named, str) else name
         root.warn("holds a pod template, but kubenear does not know how this kind makes pods; none is planned")
-    return None
 
 
 def _plain(name: str) -> str:

@@ -58,14 +58,9 @@ def is_snapshot(document: Document) -> bool:
 
 
 def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
-    root, reader, errors = Field(document.value, document, reading), ServedReader(reading.keep), reading.errors
-    version = root.integer("formatVersion", None, low=1)
-    for key in ("formatVersion", "objects"):
-        if not root.has(key):
-            root.error("is required in a snapshot", key)
-    if version and version > FORMAT_VERSION:
-        root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}", "formatVersion", fix="upgrade it")
-    if reading.errors > errors:
+    """The objects, and the stand-ins for kinds that were forbidden. Nothing if the header has an error."""
+    root = Field(document.value, document, reading)
+    if not _has_valid_header(root):
         return
     known = {_forbidden_name(kind): kind for kind in KINDS}
     forbidden = [known[name] for name in root.texts("forbidden") if name in known]
@@ -73,17 +68,35 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
         reading.report(replace(warning, file=document.file))
     for group_kind in forbidden:
         yield from stand_ins(KINDS[group_kind])
+    reader = ServedReader(reading.keep)
     for item in root.sections("objects"):
-        name, checksum = item.text("kind", required=True), item.integer(_CHECKSUM, None)
-        kind = find_kind(name, str(item.value.get("apiVersion"))) or find_kind(name)
-        if name and kind is None:
-            item.error(f"a snapshot holds no {quoted(name)}", "kind", fix="give other objects in a file of their own")
-        elif kind and item.section("metadata").text("name", required=True):
-            entry, warnings = reader.read(kind, item.value)
-            for warning in warnings:
-                reading.report(replace(warning, file=document.file))
-            if entry and isinstance(entry.value, Workload) and checksum is not None:
-                entry.value = replace(entry.value, fingerprint=checksum, fingerprint_mask=_CHECKSUM_MASK)
-            if entry and entry.value is not None:
-                yield entry
+        entry = _read_item(item, reader)
+        if entry and entry.value is not None:
+            yield entry
     document.release()
+
+
+def _has_valid_header(root: Field) -> bool:
+    errors = root.reading.errors
+    version = root.integer("formatVersion", None, low=1)
+    for key in ("formatVersion", "objects"):
+        if not root.has(key):
+            root.error("is required in a snapshot", key)
+    if version and version > FORMAT_VERSION:
+        root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}", "formatVersion", fix="upgrade it")
+    return root.reading.errors == errors
+
+
+def _read_item(item: Field, reader: ServedReader) -> Entry | None:
+    name, checksum = item.text("kind", required=True), item.integer(_CHECKSUM, None)
+    kind = find_kind(name, str(item.value.get("apiVersion"))) or find_kind(name)
+    if name and kind is None:
+        item.error(f"a snapshot holds no {quoted(name)}", "kind", fix="give other objects in a file of their own")
+    if kind is None or not item.section("metadata").text("name", required=True):
+        return None
+    entry, warnings = reader.read(kind, item.value)
+    for warning in warnings:
+        item.reading.report(replace(warning, file=item.document.file))
+    if entry and isinstance(entry.value, Workload) and checksum is not None:
+        entry.value = replace(entry.value, fingerprint=checksum, fingerprint_mask=_CHECKSUM_MASK)
+    return entry

@@ -65,9 +65,10 @@ class Sources:
         self, workload: Workload, daemon_nodes: Callable[[PodSpec], list[str]], siblings: Sequence[Pod] = ()
     ) -> tuple[list[Pod], list[ClusterObject]]:
         """The pods that a workload with these siblings lacks, and what its controller would make along with them."""
-        children = self._children.get(workload.identity, [])
-        families = Families([workload, *(children if workload.controller.scales_children else ())], siblings)
-        expansion = Expansion(families, siblings, daemon_nodes)
+        related = [workload]
+        if workload.controller.scales_children:
+            related += self._children.get(workload.identity, [])
+        expansion = Expansion(Families(related, siblings), siblings, daemon_nodes)
         pods = list(expansion.missing_pods(workload, lambda pod: self.admitted(pod) or pod, template_changed=False))
         return pods, [*expansion.spread_selectors, *map(self.admission.claim, expansion.claims)]
 

@@ -24,7 +24,7 @@ class Diagnostic(Struct, frozen=True):
     code: str | None = None
     """What sort of mistake it is, where `lint` has to tell."""
     fix: str | None = None
-    """What to do about a mistake in a manifest, if the reader can tell."""
+    """What to do about it. Every finding that `lint` can report has its advice here."""
 
     def with_fix(self, fix: str | None) -> "Diagnostic":
         """This finding with a fix, which also ends its message. An empty fix changes nothing."""

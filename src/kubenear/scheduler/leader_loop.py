@@ -48,7 +48,7 @@ class LeaderLoop:
             kinds += watched_kinds(Watched.FOR_PREEMPTION)
         self._own_watches = Watches(client, kinds, handler)
         self._watches = [self._own_watches, feed.watches] if feed.watches else [self._own_watches]
-        self._stirred = asyncio.Event()
+        self._has_news = asyncio.Event()
         self.has_listed = False
 
     def is_fresh(self) -> bool:
@@ -67,7 +67,7 @@ class LeaderLoop:
         self._executor = Executor(writer, core, settings.name, self._metrics, self.is_fresh)
         self._status = MatrixStatus(self._feed, writer, core.cluster)
         self._metrics.core, self._feed.listener = core, self._matrix_changed
-        self._matrix_changed(self._feed.fault_event())
+        self._matrix_changed(self._feed.fault_events())
         # What was listed stays for long, and scanning it again and again would be most of the collector's work.
         gc.collect()
         gc.freeze()
@@ -102,7 +102,7 @@ class LeaderLoop:
 
     def _observe(self, identity: Identity, value: object, version: str) -> None:
         self._core.observe(identity, value, time.monotonic(), version)
-        self._stirred.set()
+        self._has_news.set()
 
     def _set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
         for kind in KINDS.values():
@@ -114,26 +114,27 @@ class LeaderLoop:
                 log.info("kubenear may now list and watch %s", kind.plural)
         self._unreadable = kinds
         self._core.set_unreadable(kinds)
-        self._stirred.set()
+        self._has_news.set()
 
     def _progressed(self) -> None:
         if self._executor.unsettled <= _MOST_UNSETTLED // 2:
-            self._stirred.set()
+            self._has_news.set()
 
     def _matrix_changed(self, events: list[Event]) -> None:
         cache, current = self._core.cache, self._feed.current
         if current != cache.cluster.matrix:
             cache.set_matrix(current)
-            for message in cache.cluster.network.warnings() if current else ():
-                log.warning("%s", message)
+            if current:
+                for message in cache.cluster.network.warnings():
+                    log.warning("%s", message)
         if not self._settings.dry_run:
             self._status.publish(events)
-        self._stirred.set()
+        self._has_news.set()
 
     async def _dispatch(self) -> None:
         was_fresh = True
         while True:
-            self._stirred.clear()
+            self._has_news.clear()
             fresh = self.is_fresh()
             if fresh != was_fresh:
                 log.warning("%s", "binding again" if fresh else f"not binding: stale {', '.join(self.stale())}")
@@ -145,7 +146,7 @@ class LeaderLoop:
             wait = min(1, max(0.01, due - time.monotonic())) if fresh else _STALE_POLL_SECONDS
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
-                    await self._stirred.wait()
+                    await self._has_news.wait()
 
     def _turn(self) -> bool:
         """Decide for a moment. True if more pods are due."""

@@ -5,6 +5,7 @@ from functools import partial
 from kubenear.engine.state.cluster import Cluster
 from kubenear.kube import writes
 from kubenear.kube.writes import Event
+from kubenear.manifests.entries import Entry
 from kubenear.manifests.readers.matrix import RESOURCE
 from kubenear.model.diagnostic import ClusterError
 from kubenear.scheduler.writer import ApiWriter, pause_after, status_of
@@ -27,7 +28,12 @@ class MatrixStatus:
         entry = self._feed.entries.get(RESOURCE)
         if entry is None or not entry.uid or self._told == (entry.uid, entry.generation):
             return
-        self._told, fault, current = (entry.uid, entry.generation), entry.value.fault, self._feed.current
+        self._told = entry.uid, entry.generation
+        self._writer.report("the matrix", partial(self._write, self._status_of(entry)))
+
+    def _status_of(self, entry: Entry) -> dict[str, object]:
+        fault, current = entry.value.fault, self._feed.current
+        warnings = [] if fault else self._cluster.network.warnings()[:_MOST_WARNINGS]
         condition = {
             "type": "Accepted",
             "status": "False" if fault else "True",
@@ -36,13 +42,12 @@ class MatrixStatus:
             "observedGeneration": entry.generation,
             "lastTransitionTime": writes.timestamp(),
         }
-        status: dict[str, object] = {
+        return {
             "observedGeneration": entry.generation,
             "activeVersion": current.version if current else None,
             "conditions": [condition],
-            "warnings": (not fault and self._cluster.network.warnings()[:_MOST_WARNINGS]) or None,
+            "warnings": warnings or None,
         }
-        self._writer.report("the matrix", partial(self._write, status))
 
     async def _write(self, status: dict[str, object]) -> None:
         try:

@@ -63,6 +63,7 @@ class Metrics(Collector):
             pending.add_metric((state,), states[state])
         yield pending
         incoming = CounterMetricFamily("scheduler_queue_incoming_pods", "Pods added", labels=("queue", "event"))
-        for labels, count in core.queue.incoming.items() if core else ():
-            incoming.add_metric(labels, count)
+        if core:
+            for labels, count in core.queue.incoming.items():
+                incoming.add_metric(labels, count)
         yield incoming

@@ -52,30 +52,35 @@ class _Service:
 
     def unready(self) -> str | None:
         if self._term and self._term.has_listed:
-            return f"stale: {', '.join(stale)}" if (stale := self._term.stale()) else None
+            stale = self._term.stale()
+            return f"stale: {', '.join(stale)}" if stale else None
         if self._standing_by and self._election:
             return None if time.monotonic() < self._election.in_touch_until else "cannot reach the Lease"
         return "still listing the cluster"
 
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
-            following = None
+            background: list[asyncio.Task[None]] = []
             if watches := self._feed.watches:
                 await watches.start()
-                stack.callback((following := asyncio.create_task(watches.follow())).cancel)
+                following = asyncio.create_task(watches.follow())
+                stack.callback(following.cancel)
+                background.append(following)
             if election := await self._join_election():
                 stack.push_async_callback(election.stop)
-            first = True
+            starting = True
             while True:
-                first &= not await self._stand_by()
+                if await self._stand_by():
+                    starting = False
                 try:
-                    await self._lead(following)
+                    await self._lead(background)
                 except ClusterError as error:
-                    if first:
+                    # Only a process that has just started exits if it cannot list.
+                    if starting:
                         raise
                     log.warning("cannot list the cluster: %s", error)
                     await asyncio.sleep(_RELIST_SECONDS)
-                first = False
+                starting = False
 
     async def _join_election(self) -> Election | None:
         settings = self._settings
@@ -94,7 +99,7 @@ class _Service:
         return election
 
     async def _stand_by(self) -> bool:
-        """True if it had to."""
+        """Wait until this process leads. Returns whether it had to wait."""
         if (election := self._election) is None or election.leads():
             return False
         log.info("standing by%s", f": {election.holder} leads" if election.holder else "")
@@ -106,8 +111,11 @@ class _Service:
         self._standing_by = False
         return True
 
-    async def _lead(self, following: "asyncio.Task[None] | None") -> None:
-        """Returns when the Lease is lost. Another may have bound pods by the next term, so each lists afresh."""
+    async def _lead(self, background: list[asyncio.Task[None]]) -> None:
+        """Returns when the Lease is lost, and raises the error of a background task that fails.
+
+        Another leader may have bound pods by the next term, so each term lists afresh.
+        """
         if election := self._election:
             number = election.candidate.term
             self._client.may_write = lambda: election.leads(number)
@@ -116,9 +124,9 @@ class _Service:
         running = asyncio.create_task(self._term.run())
         try:
             while self._client.may_write():
-                watched = [running, *filter(None, [following])]
-                for done in (await asyncio.wait(watched, timeout=0.25, return_when=asyncio.FIRST_COMPLETED))[0]:
-                    done.result()
+                done, _ = await asyncio.wait([running, *background], timeout=0.25, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    task.result()
             log.warning("lost the Lease")
         finally:
             running.cancel()

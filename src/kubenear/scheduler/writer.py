@@ -138,5 +138,6 @@ class ApiWriter:
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not isinstance(error, NotLeadingError):
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, NotLeadingError):
             log.error("a write failed", exc_info=error)

@@ -21,8 +21,10 @@ class _Json(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "message": record.getMessage(),
-            **{name: value for name in FIELDS if (value := record.__dict__.get(name)) is not None},
         }
+        for name in FIELDS:
+            if record.__dict__.get(name) is not None:
+                line[name] = record.__dict__[name]
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
         return json.dumps(line)

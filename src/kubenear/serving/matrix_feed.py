@@ -40,38 +40,52 @@ class MatrixFeed(Collector):
     def update(self, entry: Entry, deleted: bool, warnings: list[Diagnostic]) -> None:
         self._observe({entry.identity: None if deleted else entry})
 
-    def fault_event(self) -> list[Event]:
-        """For a new leader, which cannot know whether the old one has told of the fault."""
+    def fault_events(self) -> list[Event]:
+        """The Event about a broken matrix, if it is broken. A new leader cannot know whether the old one sent it."""
         first = next((self.entries[each] for each in SOURCES if each in self.entries), None)
-        if first is None or not (fault := self.matrices.fault):
+        fault = self.matrices.fault
+        if first is None or not fault:
             return []
         effect = "the last good one stays in force" if self.matrices.source else "pods that need a distance wait"
         return [Event((first.identity, first.uid), "MatrixRejected", "LoadMatrix", f"{fault}; {effect}", warning=True)]
 
     def _observe(self, changes: dict[Identity, Entry | None]) -> None:
-        matrices, before = self.matrices, dict(self.entries)
+        matrices, old_entries = self.matrices, self.entries
         old, old_source, old_fault = matrices.current, matrices.source, matrices.fault
         matrices.observe({identity: entry.value if entry else None for identity, entry in changes.items()})
-        self.entries = {identity: entry for identity, entry in (before | changes).items() if entry}
-        events, current, source = [], matrices.current, matrices.source
-        if source and current and (current, source) != (old, old_source):
-            note = f"distances come from matrix {current.version or 'with no version'}"
-            events.append(Event((source, self.entries[source].uid), "MatrixApplied", "LoadMatrix", note))
-        elif old and not current:
-            gone = next(entry for identity, entry in before.items() if identity not in self.entries)
-            note = f"distances come from labels, as {gone.identity} is gone"
-            events.append(Event((gone.identity, gone.uid), "MatrixRemoved", "LoadMatrix", note, warning=True))
+        self.entries = {identity: entry for identity, entry in (old_entries | changes).items() if entry}
+        events = self._change_events(old, old_source, old_entries)
         if matrices.fault != old_fault:
-            events += self.fault_event()
+            events += self.fault_events()
         for event in events:
-            extra = {"event": event.reason, "matrix": current.version if current else None}
+            extra = {"event": event.reason, "matrix": matrices.current.version if matrices.current else None}
             log.log(logging.WARNING if event.warning else logging.INFO, "%s", event.note, extra=extra)
         self.listener(events)
 
+    def _change_events(
+        self, old: Matrix | None, old_source: Identity | None, old_entries: dict[Identity, Entry]
+    ) -> list[Event]:
+        """The Event that says where distances now come from, if that has changed."""
+        current, source = self.matrices.current, self.matrices.source
+        if source and current and (current, source) != (old, old_source):
+            note = f"distances come from matrix {current.version or 'with no version'}"
+            return [Event((source, self.entries[source].uid), "MatrixApplied", "LoadMatrix", note)]
+        if old and not current:
+            gone = next(entry for identity, entry in old_entries.items() if identity not in self.entries)
+            note = f"distances come from labels, as {gone.identity} is gone"
+            return [Event((gone.identity, gone.uid), "MatrixRemoved", "LoadMatrix", note, warning=True)]
+        return []
+
+    def _source_label(self) -> str:
+        if self._fixed:
+            return "file"
+        if self.matrices.source:
+            return self.matrices.source.kind.kind
+        return "none" if self.current else "labels"
+
     def collect(self) -> Iterator[Metric]:
-        current, source = self.current, self.matrices.source
+        current = self.current
         yield GaugeMetricFamily("kubenear_matrix_valid", "0 while the matrix is broken", not self.matrices.fault)
         info = GaugeMetricFamily("kubenear_matrix_info", "The matrix in force", labels=("source", "version"))
-        kind = "file" if self._fixed else source.kind.kind if source else "none" if current else "labels"
-        info.add_metric((kind, (current and current.version) or ""), 1)
+        info.add_metric((self._source_label(), (current and current.version) or ""), 1)
         yield info

@@ -38,7 +38,9 @@ def _checked_amounts(parent: Field, key: str) -> dict[str, int]:
 def _requests_and_limits(field: Field) -> tuple[dict[str, int], dict[str, int]]:
     errors = field.reading.errors
     requests, limits = _checked_amounts(field, "requests"), _checked_amounts(field, "limits")
-    for name, millis in requests.items() if field.reading.errors == errors else ():
+    if field.reading.errors > errors:
+        return requests, limits
+    for name, millis in requests.items():
         exact = name not in _STANDARD and (is_extended(name) or is_hugepages(name))
         if name not in limits:
             if exact:
@@ -77,7 +79,7 @@ def read_containers(spec: Field, host_network: bool) -> tuple[Resources, tuple[s
     containers, images, ports = [], [], []
     if spec.value.get("containers") in (None, []):
         spec.error("needs at least one container", "containers")
-    for key in ("initContainers", "containers") if "initContainers" in spec.value else ("containers",):
+    for key in ("initContainers", "containers"):
         for field in spec.sections(key, known_fields.CONTAINER):
             container = field.once("resources", _container)
             if key == "initContainers":

@@ -117,13 +117,16 @@ def read_matrix_file(data: bytes, file: str) -> tuple[Matrix | None, list[Diagno
 
 def _from_config_map(root: Field) -> Matrix:
     data = root.section("data")
-    if not (text := data.text(_KEY, required=True)):
+    text = data.text(_KEY, required=True)
+    if not text:
         return Matrix()
-    found = list(parse(text.encode(), _KEY)[0])
-    if syntax := next((each for each in found if isinstance(each, Diagnostic)), None):
-        data.error(f"its line {syntax.line or 1}: {syntax.problem}", _KEY, fix=syntax.fix)
-    elif len(found) == 1 and isinstance(inner := found[0], Document) and isinstance(inner.value, dict):
-        return read_matrix(Field(inner.value, _Embedded(inner, data), data.reading))
+    parsed = list(parse(text.encode(), _KEY)[0])
+    faults = [each for each in parsed if isinstance(each, Diagnostic)]
+    documents = [each for each in parsed if isinstance(each, Document)]
+    if faults:
+        data.error(f"its line {faults[0].line or 1}: {faults[0].problem}", _KEY, fix=faults[0].fix)
+    elif len(documents) == 1 and isinstance(documents[0].value, dict):
+        return read_matrix(Field(documents[0].value, _Embedded(documents[0], data), data.reading))
     else:
         data.error("must hold one mapping, with distances or levels", _KEY)
     return Matrix()

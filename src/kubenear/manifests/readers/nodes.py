@@ -14,7 +14,8 @@ from kubenear.model.quantity import LARGEST, scheduler_units
 def _taints(spec: Field, key: str) -> tuple[Taint, ...]:
     taints = []
     for field in spec.sections(key, known_fields.TAINT):
-        check_value(field, value := field.text("value"), "value")
+        value = field.text("value")
+        check_value(field, value, "value")
         effect = field.choice("effect", EFFECTS, Effect.NO_SCHEDULE, required=True)
         taints.append(Taint(label_key(field, "key"), value, effect))
     return tuple(taints)

@@ -80,7 +80,8 @@ def read_node_term(field: Field, required: bool) -> NodeTerm:
     for each in field.sections("matchFields", known_fields.REQUIREMENT):
         each.choice("key", ("metadata.name",), None, required=True)
         operator = each.choice("operator", _SET_OPERATORS[:2], Operator.IN, required=True)
-        if len(values := each.texts("values")) != 1:
+        values = each.texts("values")
+        if len(values) != 1:
             each.error("matchFields needs exactly one value", "values")
         names.append(Requirement("metadata.name", operator, values))
     return NodeTerm(labels, tuple(names))

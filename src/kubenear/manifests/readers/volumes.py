@@ -80,7 +80,8 @@ def read_volumes(spec: Field) -> Volumes | None:
             mounts.append(Mount(volume.text("name", required=True), template))
         elif not volume.has("projected"):
             disks += _disks(volume)
-            handles += filter(None, [_in_tree_handle(volume)])
+            if handle := _in_tree_handle(volume):
+                handles.append(handle)
     return Volumes(tuple(mounts), tuple(disks), tuple(handles)) if mounts or disks or handles else None
 
 

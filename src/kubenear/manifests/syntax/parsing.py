@@ -48,14 +48,21 @@ def _unpacked(parsed: Parsed, depth: int = 0) -> Iterator[Document | Diagnostic]
             yield each
         elif depth > MOST_LIST_DEPTH:
             yield each.finding("error", f"lists of objects are nested more than {MOST_LIST_DEPTH} levels deep")
-        elif isinstance(value := each.value, list):
-            yield from _unpacked((Part(item, each, (index,)) for index, item in enumerate(value)), depth + 1)
-        elif isinstance(value, dict) and isinstance(items := value["items"] or [], list):
-            header = item_header(value)
-            for index, item in enumerate(items):
-                if header and isinstance(item, dict):
-                    for key, inherited in header.items():
-                        item.setdefault(key, inherited)
-                yield from _unpacked([Part(item, each, ("items", index))], depth + 1)
-        elif value is not None:
-            yield each
+        else:
+            yield from _unpacked_value(each, depth)
+
+
+def _unpacked_value(document: Document, depth: int) -> Iterator[Document | Diagnostic]:
+    """The items of an array or of a List. Any other value stands for itself, and null for nothing."""
+    value = document.value
+    if isinstance(value, list):
+        yield from _unpacked((Part(item, document, (index,)) for index, item in enumerate(value)), depth + 1)
+    elif isinstance(value, dict) and isinstance(value["items"] or [], list):
+        header = item_header(value)
+        for index, item in enumerate(value["items"] or []):
+            if isinstance(item, dict):
+                for key, inherited in header.items():
+                    item.setdefault(key, inherited)
+            yield from _unpacked([Part(item, document, ("items", index))], depth + 1)
+    elif value is not None:
+        yield document

@@ -1,9 +1,10 @@
 """YAML as kubectl reads it. PyYAML only parses; its own idea of what a scalar means is different."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -43,9 +44,10 @@ def plain_value(text: str) -> Any:
     digits = text if text[0] == "." else text.replace("_", "")
     if integer := _INTEGER.fullmatch(digits):
         return int(digits, 8 if integer["octal"] else 0)
-    if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
-        return int(number) if number.is_integer() and abs(number) < 1e21 else number
-    return text
+    if not _FLOAT.fullmatch(digits) or math.isinf(float(digits)):
+        return text
+    number = float(digits)
+    return int(number) if number.is_integer() and abs(number) < 1e21 else number
 
 
 class _Mapping(dict[str, Any]):
@@ -127,53 +129,90 @@ def _key_text(value: Any, line: int) -> Any:
     return value if value is _MERGE else str(value).lower()
 
 
-def _build(data: bytes, file: str, first_line: int) -> Iterator[Document]:
-    next_event = _Loader(data).get_event
-    stack: list[_Open] = []
-    anchors: dict[str, tuple[Any, int, int]] = {}
-    written = expanded = 0
-    while (kind := type(event := next_event())) is not yaml.StreamEndEvent:
-        line, size, height, value = event.start_mark.line + first_line, 1, 0, None
-        if kind is yaml.ScalarEvent:
-            anchor, value = event.anchor, event.value
-            if (not event.style and event.tag is None) or event.tag in _TYPED_TAGS:
-                is_key = value == "<<" and stack and type(stack[-1].value) is _Mapping and stack[-1].key is _NO_KEY
-                value = _MERGE if is_key else plain_value(value)
-            written += 1
-        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-            _check_depth(len(stack) + 1, line)
-            container = _Mapping() if kind is yaml.MappingStartEvent else _Sequence()
-            stack.append(_Open(container, event.anchor, line, written + expanded))
-            written += 1
-            continue
-        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-            done = stack.pop()
-            anchor, value, line, size = done.anchor, done.value, done.line, written + expanded - done.size_before
-            height = done.height
-        elif kind is yaml.AliasEvent:
-            if event.anchor not in anchors:
-                raise _MalformedError(line, f"*{event.anchor} has no finished anchor before it in this document")
-            anchor, (value, size, height) = None, anchors[event.anchor]
-            _check_depth(len(stack) + height, line)
-            expanded += size
-            if expanded > ALIAS_ALLOWANCE + ALIAS_FACTOR * written:
-                message = f"aliases expand to more than {ALIAS_FACTOR:,} values for each one written"
-                raise _MalformedError(line, message, final=True)
-        else:
-            anchors, written, expanded = {}, 0, 0
-            continue
-        if anchor is not None and value is not _MERGE:
-            anchors[anchor] = value, size, height
-        if not stack:
-            if value is not None:
-                yield YamlDocument(value, file, line)
-        elif len(stack) == 2 and stack[0].key == "items" and _is_whole_item(value, stack[1]):
-            # A cluster dump is one huge List. Handing its items on keeps it from ever being in memory.
-            yield YamlDocument(value, file, line)
-        else:
+class _Anchored(NamedTuple):
+    value: Any
+    size: int
+    """How many values it holds, with itself and with its aliases expanded."""
+    height: int
+
+
+class _Builder:
+    """Builds values from the parser's events. It needs no recursion, and stops aliases that expand without bound."""
+
+    def __init__(self, file: str, first_line: int) -> None:
+        self._file, self._first_line = file, first_line
+        self._stack: list[_Open] = []
+        self._anchors: dict[str, _Anchored] = {}
+        self._written = self._expanded = 0
+        """How many values this document has so far: in its text, and through its aliases."""
+
+    def documents(self, data: bytes) -> Iterator[Document]:
+        for event in iter(_Loader(data).get_event, None):
+            kind, line, document = type(event), event.start_mark.line + self._first_line, None
+            if kind is yaml.ScalarEvent:
+                document = self._scalar(event, line)
+            elif kind is yaml.MappingStartEvent:
+                self._open(_Mapping(), event.anchor, line)
+            elif kind is yaml.SequenceStartEvent:
+                self._open(_Sequence(), event.anchor, line)
+            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                document = self._close()
+            elif kind is yaml.AliasEvent:
+                document = self._alias(event.anchor, line)
+            else:
+                self._anchors, self._written, self._expanded = {}, 0, 0
+            if document is not None:
+                yield document
+
+    def _scalar(self, event: Any, line: int) -> Document | None:
+        value, stack = event.value, self._stack
+        if (not event.style and event.tag is None) or event.tag in _TYPED_TAGS:
+            is_merge_key = value == "<<" and stack and type(stack[-1].value) is _Mapping and stack[-1].key is _NO_KEY
+            value = _MERGE if is_merge_key else plain_value(value)
+        self._written += 1
+        if event.anchor is not None and value is not _MERGE:
+            self._anchors[event.anchor] = _Anchored(value, 1, 0)
+        if stack:
             stack[-1].take(value, line)
-            if height >= stack[-1].height:
-                stack[-1].height = height + 1
+            return None
+        return self._place(value, line, 0)
+
+    def _open(self, container: _Mapping | _Sequence, anchor: str | None, line: int) -> None:
+        _check_depth(len(self._stack) + 1, line)
+        self._stack.append(_Open(container, anchor, line, self._written + self._expanded))
+        self._written += 1
+
+    def _close(self) -> Document | None:
+        done = self._stack.pop()
+        if done.anchor is not None:
+            size = self._written + self._expanded - done.size_before
+            self._anchors[done.anchor] = _Anchored(done.value, size, done.height)
+        return self._place(done.value, done.line, done.height)
+
+    def _alias(self, anchor: str, line: int) -> Document | None:
+        if anchor not in self._anchors:
+            raise _MalformedError(line, f"*{anchor} has no finished anchor before it in this document")
+        value, size, height = self._anchors[anchor]
+        _check_depth(len(self._stack) + height, line)
+        self._expanded += size
+        if self._expanded > ALIAS_ALLOWANCE + ALIAS_FACTOR * self._written:
+            message = f"aliases expand to more than {ALIAS_FACTOR:,} values for each one written"
+            raise _MalformedError(line, message, final=True)
+        return self._place(value, line, height)
+
+    def _place(self, value: Any, line: int, height: int) -> Document | None:
+        """Put a finished value in its container, or return it if it is an object of its own."""
+        stack = self._stack
+        if not stack:
+            return None if value is None else YamlDocument(value, self._file, line)
+        if len(stack) == 2 and stack[0].key == "items" and _is_whole_item(value, stack[1]):
+            # A cluster dump is one huge List. Handing its items on keeps it from ever being in memory.
+            return YamlDocument(value, self._file, line)
+        parent = stack[-1]
+        parent.take(value, line)
+        if height >= parent.height:
+            parent.height = height + 1
+        return None
 
 
 def _check_depth(depth: int, line: int) -> None:
@@ -191,14 +230,15 @@ def yaml_documents(data: bytes, file: str) -> Iterator[Document | Diagnostic]:
     for _ in range(100):
         fix = None
         try:
-            yield from _build(data, file, first_line)
+            yield from _Builder(file, first_line).documents(data)
             return
         except _MalformedError as error:
             line, message, final, fix = error.line, str(error), error.final, error.fix
         except yaml.MarkedYAMLError as error:
             line = first_line + (error.problem_mark.line if error.problem_mark else 0)
             message, final = f"not valid YAML: {error.problem}", False
-            if error.context_mark and (start := first_line + error.context_mark.line) != line:
+            start = first_line + error.context_mark.line if error.context_mark else line
+            if start != line:
                 message += f" ({error.context} from line {start})"
         except yaml.reader.ReaderError as error:
             line = first_line + data.count(b"\n", 0, error.position)
