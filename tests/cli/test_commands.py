@@ -170,6 +170,7 @@ def test_the_matrix_and_levels_options_outrank_the_input(kubenear, tmp_path):
         ("plan -f examples --matrix examples", "", "error: examples: cannot be read"),
         ("plan -f examples --matrix -", "[]", "holds no matrix"),
         ("plan -f examples --levels a,,b", "", 'error: --levels: "" is not a label key'),
+        ("plan -f examples --matrix -", "kind: Configmap", 'there is no kind "Configmap"; did you mean ConfigMap?'),
         ("plan", "", "error: there is no kubeconfig at"),
         ("plan --kubeconfig examples/cluster.yaml", "", "no context is current"),
         ("plan --kubeconfig LICENSE", "", "error: LICENSE: cannot be used as a kubeconfig"),

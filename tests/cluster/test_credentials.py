@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import json
+import os
 import sys
 import time
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from kubernetes_asyncio.config import incluster_config
 
 from kubenear.kube import credentials, oidc
@@ -49,6 +51,25 @@ def names_seen(kubeconfig, *rotations):
 @pytest.fixture(autouse=True)
 def _no_pause(monkeypatch):
     monkeypatch.setattr(credentials, "_LEAST_SECONDS", 0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("dump", [yaml.safe_dump, lambda value: json.dumps(value, indent="\t")], ids=["yaml", "json"])
+def test_a_kubeconfig_is_read_however_it_was_saved(plane, dump, encoding):
+    path = plane.write_kubeconfig("saved", plane.token)
+    path.write_text(dump(json.loads(path.read_text())), encoding, newline="\r\n")
+    assert names_seen(path, lambda: None) == ["admin"]
+
+
+def test_of_several_kubeconfigs_the_first_to_say_a_thing_wins(plane, tmp_path, monkeypatch):
+    empty, first = tmp_path / "empty", tmp_path / "first"
+    empty.touch()
+    context = {"name": "chosen", "context": {"cluster": "test", "user": "shared"}}
+    user = {"name": "shared", "user": {"token": plane.token}}
+    first.write_text(json.dumps({"current-context": "chosen", "contexts": [context], "users": [user]}))
+    last = plane.write_kubeconfig("shared", "not-a-token")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, (empty, first, last))))
+    assert names_seen(None, lambda: None) == ["admin"]
 
 
 def test_a_token_file_is_read_again_when_its_token_is_refused(plane, tmp_path):

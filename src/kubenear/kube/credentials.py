@@ -10,8 +10,9 @@ from typing import Any
 
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
+from kubenear.kube.kubeconfig import merged_kubeconfig
 from kubenear.kube.oidc import IdToken, read_id_token
 from kubenear.model.diagnostic import ClusterError, did_you_mean, quoted
 
@@ -125,17 +126,15 @@ class Credentials:
         return found
 
     def _loader_for(self, paths: list[str]) -> tuple[Any, IdToken | None]:
-        merger: Any = KubeConfigMerger(os.pathsep.join(paths))
-        # For kubectl the first file that names a current context wins; for the library, the last.
-        named = (each.get("current-context") for each in merger.config_files.values())
-        context = self.context or next(filter(None, named), None)
-        known = [each["name"] for each in merger.config.value["contexts"]]
+        config = merged_kubeconfig(paths)
+        context = self.context or config.value["current-context"]
+        known = [each["name"] for each in config.value["contexts"]]
         if context is None:
             raise ClusterError(f"{paths[0]}: no context is current; choose one with --context")
         if context not in known:
             raise ClusterError(f"{paths[0]}: there is no context {quoted(context)}{did_you_mean(context, known)}")
-        id_token = _prepare_user(merger.config, context)
-        loader: Any = KubeConfigLoader(merger.config, active_context=context, config_base_path=None)
+        id_token = _prepare_user(config, context)
+        loader: Any = KubeConfigLoader(config, active_context=context, config_base_path=None)
         self.context = context
         self.namespace = loader.current_context["context"].get("namespace") or "default"
         return loader, id_token
@@ -180,8 +179,6 @@ def _tls(settings: Any) -> ssl.SSLContext:
 
 def _cause(error: Exception) -> str:
     """The error's text, without the excerpts of the file that the libraries add, since those can hold a token."""
-    if mark := getattr(error, "problem_mark", None):
-        return f"line {mark.line + 1} is not valid YAML"
     if isinstance(error, TypeError | AttributeError | KeyError | AssertionError):
         return "it lacks the clusters, contexts and users that one has"
     return str(error).partition("{")[0].strip().rstrip("/") or type(error).__name__

@@ -113,6 +113,8 @@ def test_anchors_merges_and_keys():
         ),
         ('{\n// note\n"kind": "Pod"}', "in.yaml:2: not valid JSON: it has no comments"),
         ("kind: \uff30od.\n", 'in.yaml:1: kind: there is no kind "\uff30od."; did you mean Pod?'),
+        ('// exported\n{\n"kind": "Pod"}', "in.yaml:1: not valid JSON: it has no comments"),
+        ('/* exported */\n{\n"kind": "Pod"}', "in.yaml:1: not valid JSON: it has no comments"),
         ("kind: List\nitem: []\n", "in.yaml:1: items: is required in a List"),
         ("[" * 900 + "]" * 900, "in.yaml:1: lists of objects are nested more than 10"),
         (

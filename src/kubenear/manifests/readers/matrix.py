@@ -1,6 +1,7 @@
 """The distance matrix: as a document of its own, in a TopologyMatrix, or in a ConfigMap."""
 
 import math
+import unicodedata
 
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field, Reading, described
@@ -9,7 +10,7 @@ from kubenear.manifests.readers.selectors import check_key
 from kubenear.manifests.syntax.document import Document, FieldPath, field_name
 from kubenear.manifests.syntax.parsing import parse
 from kubenear.model import identity
-from kubenear.model.diagnostic import Diagnostic, Severity
+from kubenear.model.diagnostic import Diagnostic, Severity, closest, quoted
 from kubenear.model.identity import Identity
 from kubenear.model.network import HOP_COUNT, Link, Matrix, plain_number
 
@@ -101,18 +102,28 @@ def read_matrix_file(data: bytes, file: str) -> tuple[Matrix | None, list[Diagno
         if isinstance(each, Diagnostic):
             reading.report(each)
         elif isinstance(each.value, dict):
-            root, kind = Field(each.value, each, reading), each.value.get("kind")
-            if kind == RESOURCE.kind.kind:
-                found.append(read_matrix(root.section("spec")))
-            elif kind == CONFIG_MAP.kind.kind and root.section("data").has(_KEY):
-                found.append(_from_config_map(root))
-            elif kind is None and not root.has("source"):
-                found.append(read_matrix(root))
+            matrix = _matrix_in(Field(each.value, each, reading))
+            if matrix is not None:
+                found.append(matrix)
     if len(found) != 1 and not reading.errors:
         what = "more than one matrix" if found else "no matrix"
         fix = 'expected one mapping with "distances" or "levels"'
         reading.report(Diagnostic("error", f"holds {what}", file).with_fix(fix))
     return None if reading.errors else found[0], reading.findings
+
+
+def _matrix_in(root: Field) -> Matrix | None:
+    """None for an object that holds no matrix. A misspelt kind is an error."""
+    kind = root.value.get("kind")
+    if kind is None:
+        return None if root.has("source") else read_matrix(root)
+    if kind == RESOURCE.kind.kind:
+        return read_matrix(root.section("spec"))
+    if kind == CONFIG_MAP.kind.kind:
+        return _from_config_map(root) if root.section("data").has(_KEY) else None
+    if meant := closest(unicodedata.normalize("NFKC", str(kind)), (RESOURCE.kind.kind, CONFIG_MAP.kind.kind), 0.87):
+        root.error(f"there is no kind {quoted(str(kind))}", "kind", fix=f"did you mean {meant}?")
+    return None
 
 
 def _from_config_map(root: Field) -> Matrix:

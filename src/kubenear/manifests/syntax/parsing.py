@@ -9,8 +9,9 @@ from kubenear.manifests.syntax.json_text import JsonText, NotJsonError, item_hea
 from kubenear.manifests.syntax.limits import MOST_LIST_DEPTH
 from kubenear.model.diagnostic import Diagnostic
 
-_BRACKET = re.compile(rb"\s*[\[{]")
-_QUOTED_KEY = re.compile(rb'[\s\[]*\{\s*["/]')
+_JSON_START = re.compile(rb"\s*(?:[\[{]|/[/*])")
+"""A comment in C's style counts, so that it is reported as one."""
+_QUOTED_KEY = re.compile(rb'[\s\[]*(?:\{\s*"|\{?\s*/)')
 
 Parsed = Iterable[Document | Diagnostic]
 
@@ -20,7 +21,7 @@ def parse(data: bytes, file: str) -> tuple[Parsed, int]:
     if is_binary(data):
         return [Diagnostic("error", "this is not a text file", file).with_fix("give YAML or JSON, uncompressed")], 0
     data = to_utf8(data)
-    if not _BRACKET.match(data):
+    if not _JSON_START.match(data):
         return _unpacked(_yaml(data, file)), 0
     try:
         text = JsonText(data, file)
