@@ -154,3 +154,38 @@ def test_names_cannot_steer_the_terminal(kubenear, command):
     result = kubenear(*command.split(), objects=objects)
     assert "\\x1b[2J" in result.stdout
     assert not {"\x1b", "\x07"} & set(result.stdout + result.stderr)
+
+
+def test_a_nominee_is_not_told_to_wait_for_victims_if_their_leaving_would_not_let_it_in():
+    nominee = served(pod("p", cpu="1", priority=5), nominatedNodeName="n")
+    victim = leaving(pod("old", cpu="2", on="n"))
+    assert advise("p", [node("n", cpu="2", taints=[taint("repair")]), victim, nominee]).cause.kind == "taints"
+    crowded = [node("n", cpu="4"), victim, pod("other", cpu="4", priority=9, on="n"), nominee]
+    assert advise("p", crowded).cause.kind == "resources"
+
+
+def test_room_that_is_held_is_blamed_on_the_nominee_that_holds_it():
+    nominee = served(pod("first", cpu="3", priority=5, preemptionPolicy="Never"), nominatedNodeName="n")
+    cause = advise("p", [node("n"), pod("agent", cpu="50m", on="n"), nominee, pod("p", cpu="2")]).cause
+    assert cause.facts[1:] == ("on n, 3 cpu is held for the nominated pod first", "on n it is taken by agent")
+
+
+def with_ports(name, *ports, **options):
+    listed = [{"containerPort": number, "hostPort": number, **fields} for number, fields in ports]
+    return pod(name, containers=[{"name": "app", "image": "app:1", "ports": listed}], **options)
+
+
+def test_only_the_host_ports_that_conflict_are_named_and_changed():
+    holder = with_ports("old", (53, {"protocol": "UDP"}), (80, {"hostIP": "10.0.0.1"}), (8443, {}), on="n")
+    objects = [node("n"), holder, with_ports("p", (53, {}), (80, {"hostIP": "10.0.0.2"}), (8443, {}))]
+    found = advise("p", objects)
+    assert found.cause.summary == "its host port 8443/TCP is taken on n"
+    assert found.fixes[0].summary == "use host port 8444 instead of 8443"
+    check_fixes(found, objects)
+
+
+def test_a_host_port_that_a_nominee_holds_is_blamed_on_it():
+    nominee = served(with_ports("first", (80, {}), priority=5), nominatedNodeName="n")
+    cause = advise("p", [node("n"), nominee, with_ports("p", (80, {}), (443, {}))]).cause
+    assert cause.summary == "its host port 80/TCP is taken on n"
+    assert cause.facts == ("n: it is held for the nominated pod first",)

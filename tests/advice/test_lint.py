@@ -331,9 +331,15 @@ def test_the_extender_can_be_declared_by_flag_or_configuration(lint):
 
 
 def test_the_fix_for_a_deadlock_is_one_that_ends_it(lint):
+    (finding,) = lint([*NODES, web(replicas=3, affinity=apart("web"))])
+    assert "maxUnavailable: 1," in finding["fix"]
+    assert lint([*NODES, web(replicas=3, affinity=apart("web"), top=rolling(maxUnavailable=1))]) == []
+
+
+def test_no_strategy_is_advised_if_the_new_pods_do_not_all_fit_with_the_old_ones_gone(lint):
     (finding,) = lint([*NODES, web(replicas=5, affinity=apart("web"))])
-    assert "maxUnavailable: 3," in finding["fix"]
-    assert lint([*NODES, web(replicas=5, affinity=apart("web"), top=rolling(maxUnavailable=3))]) == []
+    assert finding["message"].startswith("only 3 of 5 new pods fit even with the old ones gone")
+    assert "maxUnavailable" not in finding["fix"]
 
 
 def test_a_number_that_could_not_be_read_gives_no_finding_about_another_object(lint):

@@ -84,7 +84,7 @@ def test_a_pod_that_needs_a_forbidden_kind_is_bound_once_the_right_is_granted(pl
     scheduler.logs("may not list and watch persistentvolumes")
     plane.create(ours("plain"), ours("stateful", volumes=mounting("data")))
     assert node_of(plane, pod("plain")) == "n"
-    waiting(plane, pod("stateful"))
+    waiting(plane, pod("stateful"), "kubenear may not list PersistentVolume objects")
     account.grant(WATCHED)
     assert node_of(plane, pod("stateful")) == "n"
     assert "may now list and watch persistentvolumes" in scheduler.log

@@ -9,7 +9,6 @@ from kubenear.kube.listing import Listing
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS, find_kind
 from kubenear.model.identity import POD, Identity
-from kubenear.model.profile import Profile
 from kubenear.serving.watch_handler import WatchHandler
 from tests.support.live import ours
 from tests.support.objects import make, node, pod
@@ -22,7 +21,7 @@ def entry(obj, uid="1"):
 
 class Harness:
     def __init__(self):
-        self.core = SchedulerCore("kubenear", [Profile()], None, preempts=True)
+        self.core = SchedulerCore("kubenear", [], None, preempts=True)
 
     def see(self, *objects, uid="1", now=0):
         for each in objects:

@@ -70,7 +70,7 @@ class World:
 
     def place(self):
         subject = self._copy(self.dice.choice(self.subjects), node="")
-        self.engine.carry_out(subject, self.engine.decide(subject))
+        self.engine.simulate(subject, self.engine.decide(subject))
         cluster = self.engine.cluster
         self.pods = cluster.pods.by_key | cluster.nominees
         budgets = cluster.budgets.values()
@@ -124,7 +124,7 @@ class World:
         self.engine.cluster.set_matrix(self.matrix)
 
     def verdicts(self, engine):
-        found = [explain_pod(engine, each) for each in self.subjects]
+        found = [explain_pod(engine, each).explanation for each in self.subjects]
         # The choice is made by shortcuts, and the table of scores without them.
         assert all(each.node == each.best[0] for each in found if each.node)
         return found

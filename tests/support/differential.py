@@ -15,8 +15,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kubenear.engine.queries.explain import explain_pod
-from kubenear.engine.scheduling.engine import Decision
-from kubenear.engine.scheduling.fit_error import NO_NODES
+from kubenear.engine.scheduling.decision import Decision
+from kubenear.engine.scheduling.failures import NoNodes
 from tests.support.control_plane import ControlPlane, RefusedError, address, until
 from tests.support.objects import make
 from tests.support.offline import engine_for
@@ -95,7 +95,7 @@ def _attempt(plane, log, subject):
             _let_volume_writes_settle(plane, log, subject["metadata"]["name"])
         chosen = _name(last["node"])
         return {"node": chosen, "feasible": sorted(scores) or [chosen], "scores": scores}
-    answer = {"feasible": [], "message": _SUFFIX.sub("", last.get("err", NO_NODES))}
+    answer = {"feasible": [], "message": _SUFFIX.sub("", last.get("err", NoNodes().reason))}
     status = until(lambda: (status := plane.get(subject)["status"]).get("conditions") and status, "the condition")
     if "nominatedNodeName" in status:
         entries = log.wait_for("Async Preemption finished", subject, key="preemptor")
@@ -126,7 +126,7 @@ def disagreement(objects, subjects, profile, answers):
     engine, pods = engine_for(objects + subjects, profile)
     for subject, answer in zip(subjects, answers, strict=False):
         pod = pods[f"{subject['metadata'].get('namespace', 'default')}/{subject['metadata']['name']}"]
-        ours = explain_pod(engine, pod)
+        ours = explain_pod(engine, pod).explanation
         nodes = {each.name: each for each in ours.nodes}
         found = {"feasible": [name for name, each in nodes.items() if each.feasible]}
         if ours.node:
@@ -152,7 +152,8 @@ def disagreement(objects, subjects, profile, answers):
             if answer.get(key) != found.get(key):
                 return f"{pod.key}: {key}: kube-scheduler {answer.get(key)}, kubenear {found.get(key)}"
         if ours.node:
-            engine.carry_out(replace(pod, nominated_node=""), Decision(answer["node"]))
+            reservations = engine.cycle(pod).reservations(engine.cluster.nodes.rows[answer["node"]])
+            engine.simulate(replace(pod, nominated_node=""), Decision(answer["node"], reservations=reservations))
     return None
 
 

@@ -31,10 +31,10 @@ def install_chart(plane):
 
 
 class Running:
-    def __init__(self, kubeconfig, log_path, *arguments):
+    def __init__(self, kubeconfig, log_path, *arguments, program=("-m", "kubenear")):
         """Whatever the arguments say, it listens on loopback."""
         self._log_path = log_path
-        command = [sys.executable, "-m", "kubenear", *arguments, f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
+        command = [sys.executable, *program, *arguments, f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 

@@ -6,6 +6,7 @@ from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.queries.plan import make_plan
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.registry import plugin_schemas
 from kubenear.engine.state.cluster import Cluster
 from kubenear.manifests.catalog import Catalog
 from kubenear.manifests.readers.scheduler_config import read_config
@@ -28,7 +29,7 @@ def inventory_of(source):
 
 
 def profiles_of(*profiles):
-    found, findings = read_config(json.dumps(scheduler_config(*profiles)).encode(), "config.json")
+    found, findings = read_config(json.dumps(scheduler_config(*profiles)).encode(), "config.json", plugin_schemas())
     assert not any(each.severity == "error" for each in findings), findings
     return found
 
@@ -42,7 +43,7 @@ def engine_for(objects, profile=None, levels=None):
 
 def explain(name, objects, **options):
     engine, pods = engine_for(objects, **options)
-    return explain_pod(engine, pods[name if "/" in name else f"default/{name}"], pods.values())
+    return explain_pod(engine, pods[name if "/" in name else f"default/{name}"], pods.values()).explanation
 
 
 def whole_plan(objects, **options):

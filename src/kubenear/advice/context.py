@@ -5,16 +5,18 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from kubenear.engine.groups.membership import Group, group_key_of, groups_among
-from kubenear.engine.queries.plan import make_plan
-from kubenear.engine.scheduling.engine import Decision, Engine
+from kubenear.engine.groups.membership import Group, groups_among
+from kubenear.engine.queries.plan import Scheduled, schedule_all
+from kubenear.engine.scheduling.decision import Decision
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.groups import group_key_of
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import dig, listed
 from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import DEFAULT_SCHEDULER, Pod
-from kubenear.results.placement import Plan, Progress
+from kubenear.results.placement import Progress
 
 OWN_SCHEDULER = "kubenear"
 
@@ -23,9 +25,9 @@ class AdviceContext:
     def __init__(self, engine: Engine, pods: Sequence[Pod], sources: Sources) -> None:
         self.engine, self.cluster, self.pods, self.sources = engine, engine.cluster, pods, sources
 
-    def settle(self, pods: Iterable[Pod] | None = None, progress: Progress | None = None) -> Plan:
+    def settle(self, pods: Iterable[Pod] | None = None, progress: Progress | None = None) -> Scheduled:
         """Place pending pods, by default all of them. The cluster keeps the result."""
-        return make_plan(self.engine, self.pods if pods is None else pods, progress)
+        return schedule_all(self.engine, self.pods if pods is None else pods, progress)
 
     def family(self, workload: Workload) -> list[Pod]:
         """Its pods that have not ended, each where it now is."""
@@ -56,7 +58,7 @@ class AdviceContext:
             return None
         placed = self.cluster.pods.by_key
         others = {each.key: each for each in self._peer_sets.get(peer_set, ()) if each.key not in placed}
-        return groups_among((others | {pod.key: pod}).values()).get(pod.key)
+        return groups_among(self.cluster, (others | {pod.key: pod}).values()).get(pod.key)
 
     def decide(self, pod: Pod, companions: Sequence[Pod] = (), preempt: bool = False) -> Decision:
         """Where a pod would go if it were made now, along with these members of its group. Nothing is changed."""
@@ -64,14 +66,14 @@ class AdviceContext:
             for each in (pod, *companions):
                 self.cluster.set_pod(each.key, None)
             members = [replace(each, node="", nominated_node="") for each in (pod, *companions)]
-            if (group := groups_among(members).get(pod.key)) is None:
+            if (group := groups_among(self.cluster, members).get(pod.key)) is None:
                 return self.engine.decide(members[0], preempt)
             from kubenear.engine.groups.commit import place_group  # Most explanations start sooner without it.
 
             # The order of the members decides who gets which node.
             order = {each.key: index for index, each in enumerate(self._peer_sets.get(group.peer_set, ()))}
             members = sorted(group.members, key=lambda each: (-each.priority, order.get(each.key, len(order))))
-            decisions, _ = place_group(self.engine, replace(group, members=tuple(members)))
+            decisions, _ = place_group(self.engine, replace(group, members=tuple(members)), preempt)
             return next(decision for member, decision in decisions if member.key == pod.key)
 
     def companions(self, pod: Pod) -> list[Pod]:

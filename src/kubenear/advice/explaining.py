@@ -1,12 +1,13 @@
 """The engine's explanation of a decision, with its cause in words and with what would change it."""
 
+from collections.abc import Hashable
 from itertools import takewhile
 
 from msgspec.structs import replace
 
 from kubenear.advice.causes.chosen_node import why_not, why_there
 from kubenear.advice.causes.closest_nodes import similar_nodes
-from kubenear.advice.causes.pending import cause_of, unserved
+from kubenear.advice.causes.pending import cause_key, cause_of, unserved
 from kubenear.advice.causes.pitfalls import pitfalls
 from kubenear.advice.context import AdviceContext
 from kubenear.engine.queries.explain import explain_pod
@@ -32,11 +33,11 @@ def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Ex
     only = None if node_name is None else find_node(context, node_name)
     cluster = context.cluster
     waiting = [each for each in context.pods if each.key not in cluster.pods.by_key or each is pod]
-    found = explain_pod(context.engine, pod, waiting)
+    found, decision = explain_pod(context.engine, pod, waiting)
     with cluster.trial():
         cluster.set_pod(pod.key, None)
-        new = replace(pod, node="", nominated_node="" if pod.node else pod.nominated_node)
-        cause = cause_of(context, new, found.message) if found.node is None else None
+        new = pod.as_pending()
+        cause = cause_of(context, new, decision.failure) if found.node is None else None
         if nobody := unserved(context, pod):
             cause = replace(nobody, facts=(*nobody.facts, f"besides, {cause.summary}")) if cause else nobody
         verdict = only and found.nodes[cluster.nodes.rows[only.name]]
@@ -66,14 +67,14 @@ def first_in_trouble(context: AdviceContext, pods: list[Pod]) -> tuple[Pod, int]
     """Of one workload's pods, the first that gets no node, or else the first. Those before it are left placed."""
     pending = [pod for pod in pods if pod.pending]
     with context.cluster.trial():
-        placements = context.settle(pending).pods
-    keys = [each.pod for each in placements]
-    stuck = next((index for index, each in enumerate(placements) if each.node is None), 0)
-    by_key = {pod.key: pod for pod in pending}
-    if not placements:
+        decisions = context.settle(pending).decisions
+    if not decisions:
         return pods[0], 0
-    context.settle(by_key[key] for key in keys[:stuck])
-    return by_key[keys[stuck]], stuck
+    by_key = {pod.key: pod for pod in pending}
+    ordered = [by_key[pod.key] for pod, _ in decisions]
+    stuck = next((index for index, (_, decision) in enumerate(decisions) if decision.node is None), 0)
+    context.settle(ordered[:stuck])
+    return ordered[stuck], stuck
 
 
 def crowded_out(context: AdviceContext, pod: Pod) -> int:
@@ -83,7 +84,10 @@ def crowded_out(context: AdviceContext, pod: Pod) -> int:
     earlier = takewhile(lambda each: each is not pod, context.pods)
     replicas = [each for each in earlier if each.pending and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
     with context.cluster.trial():
-        return len(replicas) if replicas and context.settle([*replicas, pod]).pods[-1].node is None else 0
+        if not replicas:
+            return 0
+        _, decision = context.settle([*replicas, pod]).decisions[-1]
+    return len(replicas) if decision.node is None else 0
 
 
 def illustrate(context: AdviceContext, explanation: Explanation) -> Illustrated:
@@ -98,26 +102,27 @@ def illustrate(context: AdviceContext, explanation: Explanation) -> Illustrated:
 
 def backlog(context: AdviceContext, progress: Progress | None) -> Backlog:
     """Each pending pod that a plan leaves without a node, under its cause. Replicas are asked about once."""
-    pending = {pod.key: pod for pod in context.pods if pod.pending}
-    strays = {key: cause for key, pod in pending.items() if (cause := unserved(context, pod))}
-    causes: dict[str, Cause] = {}
-    known: dict[object, Cause] = {}
-    placements = context.settle((pod for key, pod in pending.items() if key not in strays), progress).pods
-    for done, each in enumerate(placements):
-        pod = pending[each.pod]
-        if each.preemption:
-            causes[each.pod] = Cause("preemption", "it fits only by evicting pods of lower priority")
-        elif each.node is None:
-            if (
-                kind := (pod.namespace, pod.spec, pod.network, pod.owner or pod.labels, pod.nominated_node)
-            ) not in known:
+    pending = [pod for pod in context.pods if pod.pending]
+    causes = {pod.key: cause for pod in pending if (cause := unserved(context, pod))}
+    decisions = context.settle([pod for pod in pending if pod.key not in causes], progress).decisions
+    known: dict[Hashable, Cause] = {}
+    for done, (pod, decision) in enumerate(decisions):
+        if decision.eviction:
+            causes[pod.key] = Cause("preemption", "it fits only by evicting pods of lower priority")
+        elif decision.node is None:
+            key = cause_key(context, pod)
+            if key not in known:
                 if progress:
-                    progress("Finding causes", done, len(placements))
-                known[kind] = cause_of(context, pod, each.message)
-            causes[each.pod] = known[kind]
-    queues: dict[tuple[str, str], tuple[Cause, list[str]]] = {}
-    for key, cause in (strays | causes).items():
-        queues.setdefault((cause.kind, cause.summary), (cause, []))[1].append(key)
-    ordered = sorted(queues.values(), key=lambda each: -len(each[1]))
-    fitting = tuple(each.pod for each in placements if each.node)
-    return Backlog(causes=tuple(PodsWithCause(cause, tuple(keys)) for cause, keys in ordered), fitting=fitting)
+                    progress("Finding causes", done, len(decisions))
+                known[key] = cause_of(context, pod, decision.failure)
+            causes[pod.key] = known[key]
+    return Backlog(causes=_by_cause(causes), fitting=tuple(pod.key for pod, decision in decisions if decision.node))
+
+
+def _by_cause(causes: dict[str, Cause]) -> tuple[PodsWithCause, ...]:
+    """The commonest first. Causes that differ only in their facts count as one, with the facts of its first pod."""
+    alike: dict[tuple[str, str], tuple[Cause, list[str]]] = {}
+    for key, cause in causes.items():
+        alike.setdefault((cause.kind, cause.summary), (cause, []))[1].append(key)
+    ordered = sorted(alike.values(), key=lambda each: -len(each[1]))
+    return tuple(PodsWithCause(cause, tuple(keys)) for cause, keys in ordered)

@@ -16,6 +16,10 @@ def names(things: Iterable[Node | Pod], most: int = 2) -> str:
     return some((each.name for each in things), most)
 
 
+def nominated(pods: Sequence[Pod]) -> str:
+    return f"the nominated {agree(len(pods), 'pod', 'pods')} {names(pods)}"
+
+
 def either(items: Sequence[str], word: str = "or") -> str:
     return some(items, 4) if len(items) > 4 else f" {word} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 

@@ -43,7 +43,7 @@ def lint(has_extender: bool, files: Files = (), **keywords: Unpack[Keywords]) ->
 
 def _settled(gathered: Gathered, context: AdviceContext, progress: Progress | None) -> tuple[Diagnostic, ...]:
     """Pending pods are placed first. Returns the warnings, with a note of those that stay Pending."""
-    left = sum(not (each.node or each.preemption) for each in context.settle(progress=progress).pods)
+    left = sum(not (each.node or each.eviction) for _, each in context.settle(progress=progress).decisions)
     warnings = warnings_of(gathered, context.engine)
     if not left:
         return warnings

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from kubenear.engine.framework.reservation import Reservation
 from kubenear.model.pod import Pod
-from kubenear.model.storage import Claim, Volume
 
 UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 
@@ -12,8 +12,8 @@ class Bind(Struct, frozen=True, eq=False):
     pod: Pod
     node: str
     annotations: dict[str, str]
-    reserved: tuple[Claim | Volume, ...] = ()
-    """The claims and volumes as they must be written before the pod is bound."""
+    reservations: tuple[Reservation, ...] = ()
+    """They have to be written, and become ready, before the pod is bound."""
     attempts: int = 1
     since: float = 0.0
     """When the pod entered the queue."""
@@ -26,6 +26,8 @@ class Reject(Struct, frozen=True, eq=False):
     nomination: str
     news: bool
     """Whether the pod's status says something else so far."""
+    error: Exception | None = None
+    """The fault in kubenear that ended the attempt, for the log."""
 
 
 class Evict(Struct, frozen=True, eq=False):

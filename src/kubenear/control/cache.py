@@ -1,35 +1,36 @@
 """The cluster as the watches show it, with what the scheduler has decided laid over it until they catch up.
 
 A pod is *assumed* on its node from the moment that one is chosen. That ends when the watch shows the pod bound or
-gone, or when the binding is known to have failed. Reserved volumes, nominations and evictions count likewise.
+gone, or when the binding is known to have failed. Reservations, nominations and evictions count likewise.
 """
+
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from kubenear.control.actions import Bind
-from kubenear.control.cluster_events import ClusterEvent
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.reservation import READY, WAITING, PreBindStatus, Reservation
 from kubenear.engine.state.cluster import Cluster
 from kubenear.manifests.controllers.base import Workload
-from kubenear.model.identity import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD, Identity
+from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Namespace, SpreadSelector
-from kubenear.model.network import Matrix
+from kubenear.model.network import DeclaredGroup, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
-from kubenear.model.storage import Claim, Volume
 
 
 def pod_identity(pod: Pod) -> Identity:
     return Identity(POD, pod.namespace, pod.name)
 
 
-def _storage_identity(item: Claim | Volume) -> Identity:
-    if isinstance(item, Claim):
-        return Identity(PERSISTENT_VOLUME_CLAIM, item.namespace, item.name)
-    return Identity(PERSISTENT_VOLUME, "", item.name)
+@dataclass(slots=True)
+class _Reserved:
+    """An object for which a reservation stands in."""
 
-
-def _is_bound_or_reserved(item: object) -> bool:
-    return bool(item.volume or item.selected_node) if isinstance(item, Claim) else getattr(item, "claim", 1) is not None
+    reservation: Reservation
+    holders: set[str] = field(default_factory=set)
+    """The keys of the assumed pods that need it."""
 
 
 class SchedulerCache:
@@ -42,8 +43,7 @@ class SchedulerCache:
         self.nominations: dict[str, str] = {}
         """For the pods that wait for this scheduler, whatever their status says."""
         self._evicted: set[str] = set()
-        self._reserved: dict[Identity, set[str]] = {}
-        """The keys of the pods for which each object is reserved, until the watch shows it spoken for."""
+        self._reserved: dict[Identity, _Reserved] = {}
 
     def pod(self, like: Pod) -> Pod | None:
         """The latest state of this very pod."""
@@ -57,37 +57,50 @@ class SchedulerCache:
         old = self.served.pop(identity, None)
         if value is not None:
             self.served[identity] = value
-        if isinstance(latest := value or old, Pod):
-            key, pod = latest.key, latest if value else None
-            replaced = pod is None or (isinstance(old, Pod) and old.uid != pod.uid)
-            if replaced or not latest.pending:
-                self._end_assumption(key)
-                self.nominations.pop(key, None)
-            if replaced or latest.terminating:
-                self._evicted.discard(key)
-            self.cluster.completions.note(key, pod)
-            self._apply(key, pod)
-        elif isinstance(latest, Node) and self.cluster.set_node(latest.name, latest if value else None):
-            self.changes |= ClusterEvent.NODE
-        elif isinstance(latest, ClusterObject) and (identity not in self._reserved or _is_bound_or_reserved(value)):
-            self._reserved.pop(identity, None)
-            if self.cluster.change(latest, present=value is not None) and not isinstance(latest, DisruptionBudget):
-                self.changes |= (
-                    ClusterEvent.SELECTION if isinstance(latest, Namespace | SpreadSelector) else ClusterEvent.STORAGE
-                )
+        latest, present = value or old, value is not None
+        if isinstance(latest, Pod):
+            is_namesake = isinstance(old, Pod) and old.uid != latest.uid
+            self._observe_pod(latest, present, is_namesake)
+        elif isinstance(latest, Node):
+            if self.cluster.set_node(latest.name, latest if present else None):
+                self.changes |= ClusterEvent.NODE
+        elif isinstance(latest, ClusterObject):
+            self._observe_object(identity, latest, present)
         return old
+
+    def _observe_pod(self, pod: Pod, present: bool, is_namesake: bool) -> None:
+        """A namesake is a new pod under the name of an old one, and nothing decided for that one applies to it."""
+        old_one_is_gone = is_namesake or not present
+        if old_one_is_gone or not pod.pending:
+            self._end_assumption(pod.key)
+            self.nominations.pop(pod.key, None)
+        if old_one_is_gone or pod.terminating:
+            self._evicted.discard(pod.key)
+        self._apply(pod.key, pod if present else None)
+
+    def _observe_object(self, identity: Identity, item: ClusterObject, present: bool) -> None:
+        if reserved := self._reserved.get(identity):
+            if not reserved.reservation.is_superseded(item if present else None):
+                return
+            del self._reserved[identity]
+        if self.cluster.change(item, present):
+            self.changes |= _event_for(item)
 
     def set_matrix(self, matrix: Matrix | None) -> None:
         if self.cluster.set_matrix(matrix):
             self.changes |= ClusterEvent.MATRIX
 
+    def set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
+        if self.cluster.set_unreadable(kinds):
+            self.changes |= ClusterEvent.NODE
+
     def assume(self, binding: Bind) -> None:
         key = binding.pod.key
         self.assumed[key], self.nominations[key] = binding, ""
-        for item in binding.reserved:
-            if not _is_bound_or_reserved(self.served.get(identity := _storage_identity(item))):
-                self._reserved.setdefault(identity, set()).add(key)
-                self.cluster.change(item)
+        for reservation in binding.reservations:
+            if not reservation.is_superseded(self.served.get(reservation.identity)):
+                self._reserved.setdefault(reservation.identity, _Reserved(reservation)).holders.add(key)
+                self.cluster.change(reservation.reserved)
         self._apply(key, self.pod(binding.pod))
 
     def release(self, binding: Bind) -> None:
@@ -101,62 +114,70 @@ class SchedulerCache:
 
     def mark_evicted(self, victim: Pod, evicted: bool) -> None:
         """A victim counts as leaving at once, or its preemptor would look for others."""
-        if latest := self.pod(victim):
-            (self._evicted.add if evicted else self._evicted.discard)(victim.key)
-            self._apply(victim.key, latest)
+        latest = self.pod(victim)
+        if latest is None:
+            return
+        if evicted:
+            self._evicted.add(victim.key)
+        else:
+            self._evicted.discard(victim.key)
+        self._apply(victim.key, latest)
 
-    def volumes_are_ready(self, binding: Bind) -> bool | str:
-        """Whether the claims that waited for the pod are bound, or else why they never will be."""
-        for item in binding.reserved:
-            if (identity := _storage_identity(item)) in self._reserved:
-                return False
-            served, ref = self.served.get(identity), item.claim if isinstance(item, Volume) else item
-            assert ref is not None
-            claim = self.served.get(Identity(PERSISTENT_VOLUME_CLAIM, ref.namespace, ref.name))
-            if not isinstance(claim, Claim) or claim.deleting:
-                return f"claim {ref.name} was deleted"
-            if claim.bound:
-                if not isinstance(volume := self.served.get(Identity(PERSISTENT_VOLUME, "", claim.volume)), Volume):
-                    return False
-                nodes = self.cluster.nodes
-                if volume.affinity is not None and nodes.rows.get(binding.node) not in nodes.rows_matching(
-                    volume.affinity
-                ):
-                    return f"claim {ref.name} got volume {volume.name}, which the node cannot reach"
-            elif isinstance(item, Claim) and claim.selected_node != binding.node:
-                return f"no volume could be made there for claim {ref.name}"
-            elif isinstance(item, Volume) and not (
-                isinstance(served, Volume) and served.claim and served.claim.names(claim)
-            ):
-                return f"volume {item.name} is no longer reserved for claim {ref.name}"
-            else:
-                return False
-        return True
+    def pre_bind_status(self, binding: Bind) -> PreBindStatus:
+        """That of the first of its reservations that is not ready."""
+        for reservation in binding.reservations:
+            if reservation.identity in self._reserved:
+                return WAITING
+            status = reservation.status(self.served, self.cluster.nodes)
+            if not status.ready:
+                return status
+        return READY
 
     def _end_assumption(self, key: str) -> None:
+        """An object that no other pod has reserved goes back to what the watch shows."""
         binding = self.assumed.pop(key, None)
-        for identity in map(_storage_identity, binding.reserved if binding else ()):
-            if holders := self._reserved.get(identity):
-                holders.discard(key)
-                if not holders:
-                    del self._reserved[identity]
-                    self.observe(identity, self.served.get(identity))
+        if binding is None:
+            return
+        for reservation in binding.reservations:
+            if reserved := self._reserved.get(reservation.identity):
+                reserved.holders.discard(key)
+                if not reserved.holders:
+                    del self._reserved[reservation.identity]
+                    self.observe(reservation.identity, self.served.get(reservation.identity))
 
-    def _apply(self, key: str, pod: Pod | None) -> None:
-        if pod is not None and key in self.assumed:
+    def _apply(self, key: str, served: Pod | None) -> None:
+        """Give the cluster the pod as the watch shows it, with what has been decided laid over it."""
+        pod = served and self._as_decided(key, served)
+        counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
+        if not self.cluster.set_pod(key, pod):
+            return
+        if counted and pod and _without_progress(counted) == _without_progress(pod):
+            return
+        if counted:
+            self.changes |= ClusterEvent.POD_DEPARTURE
+        if pod:
+            self.changes |= ClusterEvent.POD_ARRIVAL
+
+    def _as_decided(self, key: str, pod: Pod) -> Pod:
+        if key in self.assumed:
             pod = replace(pod, node=self.assumed[key].node, nominated_node="", unscheduled=None)
-        elif pod is not None and key in self.nominations:
+        elif key in self.nominations:
             pod = replace(pod, nominated_node=self.nominations[key])
-        if pod is not None and key in self._evicted:
-            pod = replace(pod, terminating=True, preempted=True)
-        cluster = self.cluster
-        counted = cluster.pods.by_key.get(key) or cluster.nominees.get(key)
-        # A pod that merely starts running neither frees nor brings anything.
-        if cluster.set_pod(key, pod) and not (counted and pod and _essence(counted) == _essence(pod)):
-            self.changes |= (ClusterEvent.DEPARTURE if counted else ClusterEvent.NONE) | (
-                ClusterEvent.ARRIVAL if pod else ClusterEvent.NONE
-            )
+        return replace(pod, terminating=True, preempted=True) if key in self._evicted else pod
 
 
-def _essence(pod: Pod) -> Pod:
+def _without_progress(pod: Pod) -> Pod:
+    """Without the fields that change as a pod starts to run, which neither frees nor takes anything."""
     return replace(pod, started=0.0, unscheduled=None, nominated_node="" if pod.node else pod.nominated_node)
+
+
+def _event_for(item: ClusterObject) -> ClusterEvent:
+    match item:
+        case DisruptionBudget():
+            # A budget changes which victims are chosen, but never whether there are any.
+            return ClusterEvent.NONE
+        case Namespace() | SpreadSelector():
+            return ClusterEvent.SELECTOR
+        case DeclaredGroup():
+            return ClusterEvent.GROUP
+    return ClusterEvent.STORAGE

@@ -10,12 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.control.cache import SchedulerCache
-from kubenear.control.cluster_events import ClusterEvent
-from kubenear.engine.queries.topology_check import TOPOLOGY_ONLY
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.plugins.network import NO_KNOWN_DISTANCE, TOPOLOGY_ONLY, depends_on
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.pods import peer_sets_of
+from kubenear.engine.state.groups import peer_sets_of
 from kubenear.model.identity import Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import NO_ANNOTATIONS, PREFIX
@@ -26,7 +26,6 @@ WAIT_SECONDS = 2.0
 """How long a pod's flight may hold up kube-scheduler. After that its peers are told to come back."""
 _FLIGHT_SECONDS, _FLIGHT_WITH_VOLUMES_SECONDS = 30.0, 630.0
 _GROUPS = f"the extender cannot place a group whole ({PREFIX}group-size); set schedulerName to that of `kubenear run`"
-_NOT_SEEN = "node(s) had no known topology distance"
 _FARTHER = "node(s) were not among the nearest"
 
 
@@ -53,23 +52,22 @@ class ExtenderCore:
         elif isinstance(value, Pod):
             value = replace(value, spec=PodSpec(priority=value.spec.priority, gates=value.spec.gates))
         old = self.cache.observe(identity, value)
-        if not isinstance(pod := value or old, Pod):
+        pod = value or old
+        if not isinstance(pod, Pod):
             return
-        key, waits = pod.key, value is not None and pod.pending
+        self._track(pod, waits=value is not None and pod.pending)
+        leaves = value is None or pod.terminating or pod.finished
+        if leaves and isinstance(old, Pod) and old.node and not old.terminating:
+            self._due |= {key for key in self._refused if _share_a_peer_set(old, self._pending[key])}
+
+    def _track(self, pod: Pod, waits: bool) -> None:
         if waits and pod.network != NO_ANNOTATIONS and not (pod.spec.gates or pod.network.group_size):
-            self._pending[key] = pod
-        elif self._pending.pop(key, None):
-            self._refused.discard(key)
-        if not waits and (in_flight := self._in_flight.get(key)) and in_flight.pod.uid in ("", pod.uid):
-            del self._in_flight[key]
-        if (
-            isinstance(old, Pod)
-            and old.node
-            and not old.terminating
-            and (value is None or pod.terminating or pod.finished)
-        ):
-            peer_sets = set(peer_sets_of(old))
-            self._due |= {each for each in self._refused if peer_sets.intersection(peer_sets_of(self._pending[each]))}
+            self._pending[pod.key] = pod
+        elif self._pending.pop(pod.key, None):
+            self._refused.discard(pod.key)
+        in_flight = self._in_flight.get(pod.key)
+        if not waits and in_flight and in_flight.pod.uid in ("", pod.uid):
+            del self._in_flight[pod.key]
 
     def to_retry(self) -> list[Pod]:
         """The pods that kube-scheduler should try again. It knows of no matrix, and may have asked before we knew."""
@@ -92,7 +90,7 @@ class ExtenderCore:
             longest = _FLIGHT_WITH_VOLUMES_SECONDS if other.spec.volumes else _FLIGHT_SECONDS
             if age > longest or (age >= WAIT_SECONDS and key not in self._pending):
                 del self._in_flight[key]
-            elif _depends(pod, other):
+            elif depends_on(pod, other):
                 return in_flight
         return None
 
@@ -118,12 +116,10 @@ class ExtenderCore:
     def preempt(self, pod: Pod, victims: Mapping[str, Collection[str]]) -> list[str]:
         """Of nodes, each with the uids of its victims, the nearest that the rules allow once those are gone."""
         failed = self._forbidden(pod, list(victims))
-        peer_sets = set(peer_sets_of(pod))
         for name in list(failed):
-            residents = self.cluster.pods.by_node.get(name, {}).values()
-            if peers := [
-                each for each in residents if each.uid in victims[name] and peer_sets & set(peer_sets_of(each))
-            ]:
+            there = self.cluster.pods.by_node.get(name, {}).values()
+            peers = [each for each in there if each.uid in victims[name] and _share_a_peer_set(pod, each)]
+            if peers:
                 with self.cluster.trial():
                     for peer in peers:
                         self.cluster.set_pod(peer.key, None)
@@ -139,30 +135,24 @@ class ExtenderCore:
         cycle, rows = self._cycle(pod), self.cluster.nodes.rows
         if cycle.rejection or pod.network.group_size:
             return dict.fromkeys(names, cycle.rejection.message if cycle.rejection else _GROUPS)
-        failed = {name: _NOT_SEEN for name in names if name not in rows}
-        cycle.feasible(pod)
-        for outcome in cycle.outcomes(pod):
-            for row in (self.cluster.nodes.named(names) & ~outcome.passed).nonzero()[0].tolist():
-                failed.setdefault(self.cluster.nodes.names[row], outcome.check.message)
+        failed = {name: NO_KNOWN_DISTANCE for name in names if name not in rows}
+        for result in cycle.check_results(pod):
+            for row in (self.cluster.nodes.named(names) & ~result.passed).nonzero()[0].tolist():
+                failed.setdefault(self.cluster.nodes.names[row], result.check.message)
         return failed
 
     def _farther(self, pod: Pod, names: Sequence[str], failed: dict[str, str]) -> dict[str, str]:
         nodes, cycle = self.cluster.nodes, self._cycle(pod)
         if left := [name for name in names if name not in failed]:
-            cycle.feasible(pod)
-            nearest = {nodes.names[row] for row in cycle.contenders(nodes.named(left)).tolist()}
+            cycle.sync()
+            nearest = {nodes.names[row] for row in cycle.ranking.contenders(nodes.named(left)).tolist()}
             failed |= {name: _FARTHER for name in left if name not in nearest}
         return failed
 
 
+def _share_a_peer_set(pod: Pod, other: Pod) -> bool:
+    return not set(peer_sets_of(pod)).isdisjoint(peer_sets_of(other))
+
+
 def _labels_only(node: Node) -> Node:
     return Node(node.name, node.labels, (), False, None, {})
-
-
-def _depends(pod: Pod, other: Pod) -> bool:
-    peers = (
-        (peer_sets := peer_sets_of(pod))
-        and peer_sets[0] in peer_sets_of(other)
-        and not (pod.owner and pod.owner.is_other_revision(other.owner))
-    )
-    return bool(peers and (pod.network.near_peers or pod.network.apart or other.network.binds_peers))

@@ -1,35 +1,57 @@
 """The waiting pods that may have to be placed together."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from kubenear.engine.groups.membership import group_key_of
-from kubenear.engine.state.pods import PeerSetKey
+from kubenear.engine.state.groups import Groups, PeerSetKey, group_key_of
 from kubenear.model.pod import Pod
 
 
 @dataclass(slots=True)
 class PendingGroup:
-    keys: dict[str, bool] = field(default_factory=dict)
-    """In order of arrival, each with whether it states a group size."""
-    sized: int = 0
+    peer_set: PeerSetKey
+    keys: dict[str, None] = field(default_factory=dict)
+    """Those of its pods, in order of arrival."""
+    stating_a_size: set[str] = field(default_factory=set)
     last_arrival: float = 0.0
 
 
-class PendingGroups(dict[PeerSetKey, PendingGroup]):
+class PendingGroups:
+    def __init__(self, groups: Groups) -> None:
+        self._groups = groups
+        self._by_peer_set: dict[PeerSetKey, PendingGroup] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_peer_set)
+
+    def all(self) -> Iterable[PendingGroup]:
+        return self._by_peer_set.values()
+
     def add(self, pod: Pod, now: float) -> None:
-        if (peer_set := group_key_of(pod)) and pod.key not in (
-            pending_group := self.setdefault(peer_set, PendingGroup())
-        ).keys:
-            pending_group.keys[pod.key] = sized = pod.network.group_size is not None
-            pending_group.sized, pending_group.last_arrival = pending_group.sized + sized, now
+        peer_set = group_key_of(pod)
+        if peer_set is None:
+            return
+        pending = self._by_peer_set.setdefault(peer_set, PendingGroup(peer_set))
+        if pod.key not in pending.keys:
+            pending.keys[pod.key], pending.last_arrival = None, now
+            if pod.network.group_size:
+                pending.stating_a_size.add(pod.key)
 
     def remove(self, pod: Pod) -> None:
-        if (peer_set := group_key_of(pod)) and (pending_group := self.get(peer_set)):
-            pending_group.sized -= pending_group.keys.pop(pod.key, False)
-            if not pending_group.keys:
-                del self[peer_set]
+        if pending := self._of(pod):
+            pending.keys.pop(pod.key, None)
+            pending.stating_a_size.discard(pod.key)
+            if not pending.keys:
+                del self._by_peer_set[pending.peer_set]
 
-    def around(self, pod: Pod) -> PendingGroup | None:
-        """The pod's, if any pod in it states a group size."""
-        pending_group = self.get(peer_set) if self and (peer_set := group_key_of(pod)) else None
-        return pending_group if pending_group and pending_group.sized else None
+    def with_size(self, pod: Pod) -> PendingGroup | None:
+        """The pod's, if it has a size: declared, or stated by any waiting pod."""
+        pending = self._of(pod)
+        if pending is None:
+            return None
+        declared = self._groups.declared(pending.peer_set)
+        return pending if pending.stating_a_size or (declared and declared.size) else None
+
+    def _of(self, pod: Pod) -> PendingGroup | None:
+        peer_set = group_key_of(pod)
+        return self._by_peer_set.get(peer_set) if peer_set else None

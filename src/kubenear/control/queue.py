@@ -1,8 +1,16 @@
 """The pods that wait for a decision.
 
-A pod is ready, parked or cooling. A rejected pod is parked until a change that could help wakes it, and then
-cools for what is left of its backoff. A woken pod need not finish cooling if nothing is ready, or only pods of
-lower priority, which could take the room that woke it. A pod whose binding failed always must.
+As in kube-scheduler, a pod is active, in backoff or unschedulable. From the moment that it is taken for an attempt
+it is decided, and stays so until the attempt fails or the watch shows it bound.
+
+    active ─────── pop ──────────────────▶ decided
+    decided ────── mark_unschedulable ───▶ unschedulable
+    decided ────── retry, postpone ──────▶ backoff
+    unschedulable ─ wake ────────────────▶ backoff
+    backoff ────── its time is up ───────▶ active
+
+A woken pod may be popped before its backoff ends if no pod is active, or only pods of lower priority, which could take
+the room that woke it. A pod whose binding failed always has to wait.
 """
 
 import heapq
@@ -11,7 +19,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
-from kubenear.control.cluster_events import ClusterEvent
+from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.model.pod import Pod
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 10.0
@@ -29,7 +37,7 @@ class Waiting:
     not_before: float = 0.0
     resting_until: float = 0.0
     """No change makes it due before this."""
-    interests: ClusterEvent = ClusterEvent.NONE
+    requeue_on: ClusterEvent = ClusterEvent.NONE
     ticket: int = -1
     """That of its one valid place in a heap. Places with other tickets are stale."""
 
@@ -39,13 +47,13 @@ class PodQueue:
         self.waiting: dict[str, Waiting] = {}
         self.incoming: Counter[tuple[str, str]] = Counter()
         """How many pods have entered each state, and why."""
-        self._parked: dict[ClusterEvent, set[str]] = {}
+        self._unschedulable: dict[ClusterEvent, set[str]] = {}
         self._tickets = count()
         self._overtaking_since = math.inf
         # Heaps of (order, ticket, key).
-        self._ready: list[tuple[float, int, str]] = []
+        self._active: list[tuple[float, int, str]] = []
         self._woken: list[tuple[float, int, str]] = []
-        self._cooling: list[tuple[float, int, str]] = []
+        self._backoff: list[tuple[float, int, str]] = []
 
     def __len__(self) -> int:
         return len(self.waiting)
@@ -55,7 +63,7 @@ class PodQueue:
         waiting = self.waiting.get(pod.key)
         if waiting is None:
             self.waiting[pod.key] = waiting = Waiting(pod, next(self._tickets), now)
-            self._push(self._ready, -pod.priority, waiting, ACTIVE, "UnschedulablePodAdd")
+            self._push(self._active, -pod.priority, waiting, ACTIVE, "UnschedulablePodAdd")
         elif waiting.pod != pod:
             waiting.pod = pod
             self.wake_one(pod.key, "UnschedulablePodUpdate")
@@ -64,9 +72,9 @@ class PodQueue:
         return True
 
     def promote(self, key: str) -> None:
-        """Put a ready pod before all the others."""
+        """Put an active pod before all the others."""
         if (waiting := self.waiting[key]).state == ACTIVE:
-            self._push(self._ready, -math.inf, waiting, ACTIVE)
+            self._push(self._active, -math.inf, waiting, ACTIVE)
 
     def discard(self, key: str) -> None:
         if key in self.waiting:
@@ -77,57 +85,58 @@ class PodQueue:
         """Out of turn, wherever it is. It stays known until it is discarded."""
         waiting = self.waiting[key]
         if waiting.state == UNSCHEDULABLE:
-            self._parked[waiting.interests].remove(key)
+            self._unschedulable[waiting.requeue_on].remove(key)
         waiting.state, waiting.ticket = DECIDED, -1
         return waiting
 
     def pop(self, now: float) -> Pod | None:
         """Take the next pod to try."""
-        while (waiting := self._first(self._cooling)) and waiting.not_before <= now:
-            self._push(self._ready, -waiting.pod.priority, waiting, ACTIVE, "BackoffComplete")
-        ready, woken = self._first(self._ready), self._first(self._woken)
-        if ready and woken and self._woken[0][0] < self._ready[0][0]:
+        while (waiting := self._first(self._backoff)) and waiting.not_before <= now:
+            self._push(self._active, -waiting.pod.priority, waiting, ACTIVE, "BackoffComplete")
+        active, woken = self._first(self._active), self._first(self._woken)
+        if active and woken and self._woken[0][0] < self._active[0][0]:
             # Constant change wakes the same pods again and again, and they must not starve the rest.
             self._overtaking_since = min(self._overtaking_since, now)
-            ready = ready if now - self._overtaking_since >= _FIRST_BACKOFF_SECONDS else None
+            if now - self._overtaking_since < _FIRST_BACKOFF_SECONDS:
+                active = None
         else:
             self._overtaking_since = math.inf
-        chosen = ready or woken
+        chosen = active or woken
         return self.take(chosen.pod.key).pod if chosen else None
 
-    def park(self, key: str, now: float, interests: ClusterEvent) -> None:
+    def mark_unschedulable(self, key: str, now: float, requeue_on: ClusterEvent) -> None:
         waiting = self.waiting[key]
         self._back_off(waiting, now)
-        waiting.state, waiting.interests, waiting.resting_until = UNSCHEDULABLE, interests, 0.0
-        self._parked.setdefault(interests, set()).add(key)
+        waiting.state, waiting.requeue_on, waiting.resting_until = UNSCHEDULABLE, requeue_on, 0.0
+        self._unschedulable.setdefault(requeue_on, set()).add(key)
         self.incoming[UNSCHEDULABLE, "ScheduleAttemptFailure"] += 1
 
     def retry(self, key: str, now: float) -> None:
         waiting = self.take(key)
         self._back_off(waiting, now)
-        self._push(self._cooling, waiting.not_before, waiting, BACKOFF, "ScheduleAttemptFailure")
+        self._push(self._backoff, waiting.not_before, waiting, BACKOFF, "ScheduleAttemptFailure")
 
     def postpone(self, key: str, until: float) -> None:
         """It has not been tried, and this counts as no failure."""
         waiting = self.waiting[key]
         waiting.not_before = until
-        self._push(self._cooling, until, waiting, BACKOFF)
+        self._push(self._backoff, until, waiting, BACKOFF)
 
     def wake(self, changes: ClusterEvent, why: str) -> None:
-        keys = [key for interests, parked in self._parked.items() if interests & changes for key in parked]
-        for key in sorted(keys, key=lambda key: self.waiting[key].arrival):
+        woken = [key for events, keys in self._unschedulable.items() if events & changes for key in keys]
+        for key in sorted(woken, key=lambda key: self.waiting[key].arrival):
             self.wake_one(key, why)
 
     def wake_one(self, key: str, why: str) -> None:
         if (waiting := self.waiting.get(key)) and waiting.state == UNSCHEDULABLE:
             self.take(key)
             waiting.not_before = waiting.resting_until or waiting.not_before
-            self._push(self._cooling, waiting.not_before, waiting, BACKOFF, why)
+            self._push(self._backoff, waiting.not_before, waiting, BACKOFF, why)
             if not waiting.resting_until:
                 heapq.heappush(self._woken, (-waiting.pod.priority, waiting.ticket, key))
 
     def next_due(self) -> float | None:
-        return self._cooling[0][0] if self._first(self._cooling) else None
+        return self._backoff[0][0] if self._first(self._backoff) else None
 
     def _back_off(self, waiting: Waiting, now: float) -> None:
         waiting.not_before = now + min(_FIRST_BACKOFF_SECONDS * 2 ** min(waiting.failures, 8), _LONGEST_BACKOFF_SECONDS)

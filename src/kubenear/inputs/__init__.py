@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
+from kubenear.engine.scheduling.registry import default_profile, plugin_schemas
 from kubenear.inputs.files import FileReader, display_name, manifest_paths, read_bytes, remembering_reader
 from kubenear.manifests.catalog import Catalog
 from kubenear.manifests.from_server import ServedReader
@@ -179,11 +180,11 @@ def _raise_on_errors(findings: list[Diagnostic]) -> None:
 
 def _rules(options: InputOptions, read: FileReader) -> SchedulerConfig:
     findings: list[Diagnostic] = []
-    profiles, matrix = [Profile()], None
+    profiles, matrix = [default_profile()], None
     if options.config is not None and (data := read(options.config, findings)) is not None:
         from kubenear.manifests.readers.scheduler_config import read_config  # Most commands start sooner without it.
 
-        profiles, found = read_config(data, options.config)
+        profiles, found = read_config(data, options.config, plugin_schemas())
         findings += found
     if options.matrix is not None and (data := read(options.matrix, findings)) is not None:
         matrix, found = read_matrix_file(data, options.matrix)

@@ -4,18 +4,16 @@ import socket
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
 
 from msgspec import Struct, field
 
+from kubenear.engine.framework.reservation import Reservation, ReservationConflictError
 from kubenear.kube.client import Client, StatusError, path_of
 from kubenear.manifests.kinds import KINDS
-from kubenear.model.identity import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD, Identity
+from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import Pod
-from kubenear.model.storage import Claim, Volume
 
 _MOST_NOTE_BYTES = 1024
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _HOST = socket.gethostname()
 
 
@@ -84,27 +82,16 @@ async def evict(client: Client, victim: Pod, scheduler: str) -> None:
     await client.send("DELETE", _pod_path(victim), options)
 
 
-async def reserve(client: Client, item: Claim | Volume) -> None:
-    """Give a volume to a claim, or have one made for a node. The controllers do the rest."""
-    if isinstance(item, Claim):
-        path = path_of(Identity(PERSISTENT_VOLUME_CLAIM, item.namespace, item.name))
-        found = await client.call("GET", path)
-        held, wanted = found["metadata"].get("annotations", {}).get(_SELECTED_NODE), item.selected_node
-        patch: dict[str, Any] = {"metadata": {"annotations": {_SELECTED_NODE: wanted}}}
-    else:
-        assert item.claim is not None
-        found = await client.call("GET", path := path_of(Identity(PERSISTENT_VOLUME, "", item.name)))
-        ref, wanted = found["spec"].get("claimRef"), f"{item.claim.namespace}/{item.claim.name}"
-        held = ref and f"{ref.get('namespace')}/{ref.get('name')}"
-        claim = {"namespace": item.claim.namespace, "name": item.claim.name, "uid": item.claim.uid}
-        patch = {
-            "metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
-            "spec": {"claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim}},
-        }
-    if held and held != wanted:
-        raise StatusError(409, f"{item.name} has been taken for {held}")
-    if not held:
-        patch["metadata"]["resourceVersion"] = found["metadata"]["resourceVersion"]
+async def reserve(client: Client, reservation: Reservation) -> None:
+    """Write a reservation, unless it is there already. One that conflicts with the object's state fails with 409."""
+    path = path_of(reservation.identity)
+    current = await client.call("GET", path)
+    try:
+        patch = reservation.patch(current)
+    except ReservationConflictError as conflict:
+        raise StatusError(409, str(conflict)) from None
+    if patch is not None:
+        patch.setdefault("metadata", {})["resourceVersion"] = current["metadata"]["resourceVersion"]
         await client.send("PATCH", path, patch)
 
 

@@ -14,6 +14,8 @@ from kubenear.model.network import PREFIX, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
+_GROUP_ANNOTATIONS = frozenset((f"{PREFIX}group", f"{PREFIX}group-size"))
+
 
 class ServedReader:
     def __init__(self, keep: Keep | None = None) -> None:
@@ -62,7 +64,7 @@ def _is_spent(pod: dict[str, Any]) -> bool:
     """A pod that has succeeded is as good as gone, unless its group needs to know."""
     status, annotations = pod.get("status"), pod["metadata"].get("annotations")
     succeeded = isinstance(status, dict) and status.get("phase") == "Succeeded"
-    return succeeded and not (isinstance(annotations, dict) and f"{PREFIX}group-size" in annotations)
+    return succeeded and not (isinstance(annotations, dict) and not _GROUP_ANNOTATIONS.isdisjoint(annotations))
 
 
 def _made_unusable(entry: Entry, cause: str) -> Any:

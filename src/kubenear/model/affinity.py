@@ -39,6 +39,22 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
     match_label_keys: tuple[str, ...] = ()
     mismatch_label_keys: tuple[str, ...] = ()
 
+    @property
+    def is_required(self) -> bool:
+        return self.weight == 0
+
+    @property
+    def is_required_affinity(self) -> bool:
+        return self.weight == 0 and not self.anti
+
+    @property
+    def reads_namespace_labels(self) -> bool:
+        return self.namespace_selector is not None and bool(self.namespace_selector.requirements)
+
+    @property
+    def is_required_anti_affinity(self) -> bool:
+        return self.weight == 0 and self.anti
+
 
 class Spread(Struct, frozen=True, cache_hash=True):
     """One topology spread constraint."""

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from kubenear.model.labels import Labels, Selector
-from kubenear.model.network import Matrix
+from kubenear.model.network import DeclaredGroup, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
@@ -52,8 +52,8 @@ class DisruptionBudget(Struct, frozen=True, cache_hash=True):
     """Whether a pod that is not ready may always be evicted."""
 
 
-ClusterObject = Namespace | SpreadSelector | DisruptionBudget | StorageObject
-"""The objects around nodes and pods that rules consult."""
+ClusterObject = Namespace | SpreadSelector | DisruptionBudget | DeclaredGroup | StorageObject
+"""The objects around nodes and pods that a decision can depend on."""
 
 
 class Inventory(Struct):

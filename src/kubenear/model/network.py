@@ -1,6 +1,9 @@
 """The network as users describe it: the distance matrix, and what a pod's annotations ask for."""
 
+from enum import Enum, auto
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.model.labels import HOSTNAME, REGION, ZONE
 
@@ -11,7 +14,6 @@ RACK = "node.topology/rack"
 SWITCH = "node.topology/switch"
 DEFAULT_LEVELS = (REGION, ZONE, RACK, SWITCH, HOSTNAME)
 HOP_COUNT = "hop_count"
-NETWORK_TOPOLOGY = "NetworkTopology"
 
 
 class Link(Struct, frozen=True, gc=False):
@@ -31,42 +33,141 @@ class Matrix(Struct, frozen=True):
     """Set when there is a matrix that cannot be read. No distance is then known."""
 
 
-class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
-    """A pod's topology annotations. Whether they suit the levels and the matrix is judged when it is placed."""
+class NearAnchors(Struct, frozen=True, cache_hash=True):
+    """Be near the nearest of the domains that these labels name. The narrowest of their keys is the level."""
 
-    anchors: tuple[tuple[str, str], ...] = ()
-    """The KEY=VALUE items of `affinity`."""
-    peer_level: str | None = None
-    """The bare KEY of `affinity`."""
+    labels: tuple[tuple[str, str], ...]
     max_distance: float | None = None
-    avoid: tuple[tuple[str, str], ...] = ()
-    """The KEY=VALUE items of `anti-affinity`."""
-    apart: tuple[str, ...] = ()
-    """The bare KEY items of `anti-affinity`."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(key for key, _ in self.labels)
+
+
+class NearPeers(Struct, frozen=True, cache_hash=True):
+    """Be near every placed peer."""
+
+    level: str
+    max_distance: float | None = None
+    level_is_default: bool = False
+    """True if the pod gave only a max-distance."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.level,)
+
+
+NearTerm = NearAnchors | NearPeers
+
+
+class Nearness(Struct, frozen=True, cache_hash=True):
+    """What to be near. Every term's limit has to hold. The first term ranks the nodes, and later ones break ties."""
+
+    terms: tuple[NearTerm, ...] = ()
     metric: str | None = None
+
+    @property
+    def to_anchors(self) -> NearAnchors | None:
+        return next((term for term in self.terms if isinstance(term, NearAnchors)), None)
+
+    @property
+    def to_peers(self) -> NearPeers | None:
+        return next((term for term in self.terms if isinstance(term, NearPeers)), None)
+
+    @property
+    def max_distance(self) -> float | None:
+        """That of the first term."""
+        return self.terms[0].max_distance if self.terms else None
+
+    def with_peer_limit(self, max_distance: float | None) -> "Nearness":
+        """The same, but for the limit of `to_peers`."""
+        changed = self.to_peers
+        terms = (replace(term, max_distance=max_distance) if term is changed else term for term in self.terms)
+        return Nearness(tuple(terms), self.metric)
+
+    def without_peer_term(self) -> "Nearness":
+        """The same without `to_peers`. Any later term about peers stays."""
+        dropped = self.to_peers
+        return Nearness(tuple(term for term in self.terms if term is not dropped), self.metric)
+
+
+class TopologyAntiAffinity(Struct, frozen=True, cache_hash=True):
+    labels: tuple[tuple[str, str], ...] = ()
+    """The pod keeps off nodes with any of these."""
+    peer_keys: tuple[str, ...] = ()
+    """For each of these, the pod keeps out of the domains that hold a peer."""
+
+
+class FaultCode(Enum):
+    MALFORMED = auto()
+    MISSPELT_LEVEL = auto()
+    UNKNOWN_LEVEL = auto()
+    NO_PEERS = auto()
+    UNKNOWN_METRIC = auto()
+    BROKEN_MATRIX = auto()
+    """The annotations may be right, but the matrix that they need cannot be read."""
+
+
+class TopologyFault(Struct, frozen=True, cache_hash=True):
+    """Why a pod's topology annotations cannot be used."""
+
+    code: FaultCode
+    annotation: str
+    """Without its prefix. Empty for a broken matrix."""
+    problem: str
+    fix: str
+    continues_name: bool = False
+    """True if `problem` goes on from the annotation's name as one sentence."""
+
+    @property
+    def message(self) -> str:
+        if not self.annotation:
+            return self.problem
+        return f"{PREFIX}{self.annotation}{' ' if self.continues_name else ': '}{self.problem}; {self.fix}"
+
+
+class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
+    """What a pod's own annotations say. Whether that suits the levels and the matrix is judged when it is placed.
+
+    The engine asks `Cluster.groups` about a pod's group, since annotations are only one source of a group's spec.
+    """
+
+    nearness: Nearness = Nearness()
+    anti_affinity: TopologyAntiAffinity = TopologyAntiAffinity()
     group: str | None = None
     group_size: int | None = None
-    fault: str | None = None
-    """What is wrong with the annotations, and how to mend it."""
+    fault: TopologyFault | None = None
 
     @property
-    def near_peers(self) -> str | None:
-        """The level at which the distance to peers is measured, if it is."""
-        if self.peer_level is None and self.max_distance is not None and not self.anchors:
-            return RACK
-        return self.peer_level
-
-    @property
-    def measures(self) -> bool:
-        return bool(self.anchors or self.near_peers)
+    def refers_to_peers(self) -> bool:
+        return bool(self.nearness.to_peers or self.anti_affinity.peer_keys)
 
     @property
     def binds_peers(self) -> bool:
-        """Whether these rules, on a placed pod, restrict where its peers may go."""
-        return not self.fault and bool(self.apart or (self.near_peers and self.max_distance is not None))
+        """Whether these annotations, on a placed pod, restrict where its peers may go."""
+        if self.fault:
+            return False
+        limits = (term.max_distance for term in self.nearness.terms if isinstance(term, NearPeers))
+        return bool(self.anti_affinity.peer_keys) or any(limit is not None for limit in limits)
 
 
 NO_ANNOTATIONS = TopologyAnnotations()
+
+
+class GroupSpec(Struct, frozen=True, cache_hash=True):
+    """What a group asks for as a whole."""
+
+    size: int | None = None
+    """So many members are placed together, or none is. With None they are placed one by one."""
+    nearness: Nearness = Nearness()
+
+
+class DeclaredGroup(Struct, frozen=True):
+    """A group's spec that comes from an object of its own, and so may arrive after the members or change."""
+
+    namespace: str
+    name: str
+    spec: GroupSpec
 
 
 def plain_number(distance: float) -> int | float:

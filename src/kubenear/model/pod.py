@@ -1,8 +1,11 @@
 """Pods, reduced to what placement depends on."""
 
+from collections.abc import Collection, Hashable
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.model.affinity import NodeAffinity, PodTerm, Spread
 from kubenear.model.identity import DAEMON_SET, NODE
@@ -105,3 +108,30 @@ class Pod(Struct, frozen=True, gc=False):
         """The names of the claims that it mounts, in the order of `spec.volumes.mounts`."""
         mounts = self.spec.volumes.mounts if self.spec.volumes else ()
         return [f"{self.name}-{mount.name}" if mount.template else mount.name for mount in mounts]
+
+    @property
+    def signature(self) -> Hashable:
+        """Equal for pods that every plugin treats alike. Any cache of what is known about a pod is keyed by it."""
+        if self.spec.volumes is None:
+            return _signed_fields(self)
+        return _signed_fields(self), tuple(self.claims)
+
+    def as_pending(self) -> "Pod":
+        """The pod as it would be if it had yet to be scheduled. One that is pending already keeps its nomination."""
+        return replace(self, node="", nominated_node="" if self.node else self.nominated_node)
+
+    def signature_with_labels(self, keys: Collection[str]) -> Hashable:
+        """The signature of this pod if it had no labels but these. The caller has to know that no others matter."""
+        kept = Labels({key: self.labels[key] for key in keys if key in self.labels}) if keys else NO_LABELS
+        return replace(self, labels=kept).signature
+
+
+_UNSIGNED_FIELDS = (
+    # What tells it from its replicas. The names of its ephemeral claims follow from its name, and are signed.
+    *("name", "uid"),
+    # Where it is in its life. No plugin reads these of the pod being placed.
+    *("node", "nominated_node", "unscheduled", "started", "health"),
+    *("terminating", "preempted", "finished", "succeeded"),
+)
+_signed_fields = attrgetter(*(field for field in Pod.__struct_fields__ if field not in _UNSIGNED_FIELDS))
+"""A new field of Pod is in the signature unless it is listed above."""

@@ -1,81 +1,88 @@
 """Which plugins run, and with which weights and arguments."""
 
-from enum import StrEnum
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
 from kubenear.model.affinity import NodeAffinity, Spread
-from kubenear.model.network import NETWORK_TOPOLOGY
 from kubenear.model.pod import DEFAULT_SCHEDULER
-from kubenear.model.quantity import CPU, MEMORY, Amounts
+from kubenear.model.quantity import Amounts
 
-PREFILTERS = ("NodeAffinity", "VolumeRestrictions", "VolumeBinding", "VolumeZone")
-"""The plugins whose first phase decides something by itself."""
-
-FILTERS = (
-    "NodeUnschedulable",
-    "TaintToleration",
-    "NodeAffinity",
-    "NodePorts",
-    "NodeResourcesFit",
-    "VolumeRestrictions",
-    "NodeVolumeLimits",
-    "VolumeBinding",
-    "VolumeZone",
-    "PodTopologySpread",
-    "InterPodAffinity",
-    NETWORK_TOPOLOGY,
-)
-"""In kube-scheduler's order, which decides the reason that a node reports."""
-
-WEIGHTS = {
-    "TaintToleration": 3,
-    "NodeAffinity": 2,
-    "NodeResourcesFit": 1,
-    "PodTopologySpread": 2,
-    "InterPodAffinity": 2,
-    "NodeResourcesBalancedAllocation": 1,
-    "ImageLocality": 1,
-}
-
-SCORE_NAMES = {
-    "TaintToleration": "PreferNoSchedule taints",
-    "NodeAffinity": "preferred node affinity",
-    "NodeResourcesFit": "free resources",
-    "PodTopologySpread": "spread",
-    "InterPodAffinity": "preferred pod affinity",
-    "NodeResourcesBalancedAllocation": "balance",
-    "ImageLocality": "images",
-}
-"""What each score is about, for people."""
-
-CPU_AND_MEMORY: Amounts = ((CPU, 1), (MEMORY, 1))
+A = TypeVar("A")
+S = TypeVar("S", bound=str)
 
 
-class Strategy(StrEnum):
-    LEAST_ALLOCATED = "LeastAllocated"
-    MOST_ALLOCATED = "MostAllocated"
-    RATIO = "RequestedToCapacityRatio"
+class ArgumentReader(Protocol):
+    """One mapping of a plugin's `args`. A wrong value is reported with its line, and the default is returned."""
+
+    def integer(self, key: str, default: int, *, high: int) -> int: ...
+
+    def flag(self, key: str) -> bool: ...
+
+    def texts(self, key: str) -> tuple[str, ...]: ...
+
+    def choice(self, key: str, options: Collection[S], default: S) -> S: ...
+
+    def mapping(self, key: str, fields: str) -> "ArgumentReader":
+        """`fields` names those that it may have, with spaces between."""
+
+    def mappings(self, key: str, fields: str) -> Sequence["ArgumentReader"]: ...
+
+    def weighted_resources(self, key: str) -> Amounts: ...
+
+    def node_affinity(self, key: str) -> NodeAffinity: ...
+
+    def spread_constraints(self, key: str) -> tuple[Spread, ...]: ...
+
+    def error(self, message: str, key: str, /) -> None: ...
 
 
-class Profile(Struct, frozen=True, eq=False):
+class Arguments(Struct, Generic[A], frozen=True, eq=False):
+    """What a plugin's `args` may hold. The value that they are read into has to be hashable."""
+
+    fields: str
+    """With spaces between."""
+    read: Callable[[ArgumentReader], A]
+    default: A
+
+
+class PluginSchema(Struct, frozen=True, kw_only=True):
+    """What a KubeSchedulerConfiguration can say about one plugin. The engine's `Plugin` describes the fields."""
+
+    name: str
+    has_pre_filter: bool
+    has_filter: bool
+    weight: int | None
+    """None if it does not score."""
+    needs_pre_filter: bool
+    needs_pre_score: bool
+    is_upstream: bool
+    arguments: Arguments[Any] | None
+
+
+class Profile(Struct, frozen=True, kw_only=True, eq=False):
     """One profile of a KubeSchedulerConfiguration. Compared by identity, so that it is a cheap cache key."""
 
     scheduler_name: str = DEFAULT_SCHEDULER
-    prefilters: tuple[str, ...] = PREFILTERS
-    filters: tuple[str, ...] = FILTERS
-    weights: tuple[tuple[str, int], ...] = tuple(WEIGHTS.items())
+    pre_filters: tuple[str, ...] = ()
+    filters: tuple[str, ...] = ()
+    """In the order in which they run, which decides the reason that a node reports."""
+    weights: tuple[tuple[str, int], ...] = ()
     honor_gates: bool = True
     preempts: bool = True
-    strategy: Strategy = Strategy.LEAST_ALLOCATED
-    scored_resources: Amounts = CPU_AND_MEMORY
-    shape: tuple[tuple[int, int], ...] = ()
-    """RequestedToCapacityRatio's points: utilisation from 0 to 100, score from 0 to 10."""
-    ignored_resources: frozenset[str] = frozenset()
-    ignored_resource_groups: frozenset[str] = frozenset()
-    balanced_resources: tuple[str, ...] = (CPU, MEMORY)
-    added_affinity: NodeAffinity = NodeAffinity()
-    default_spread: tuple[Spread, ...] | None = None
-    """None means the system defaults."""
-    hard_pod_affinity_weight: int = 1
-    ignore_existing_preferences: bool = False
+    configured: Mapping[Arguments[Any], Any] = {}
+
+    def arguments(self, of: Arguments[A]) -> A:
+        found: A = self.configured.get(of, of.default)
+        return found
+
+
+def profile_with_all(plugins: Iterable[PluginSchema]) -> Profile:
+    """Every plugin at every phase that it has."""
+    ordered = sorted(plugins, key=lambda plugin: not plugin.is_upstream)
+    return Profile(
+        pre_filters=tuple(plugin.name for plugin in ordered if plugin.has_pre_filter),
+        filters=tuple(plugin.name for plugin in ordered if plugin.has_filter),
+        weights=tuple((plugin.name, plugin.weight) for plugin in ordered if plugin.weight is not None),
+    )

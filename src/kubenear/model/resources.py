@@ -1,6 +1,6 @@
 """What a pod's containers ask for, and the totals that the scheduler works with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -53,6 +53,17 @@ def container_totals(containers: Iterable[Container], assumed: Mapping[str, int]
             if container.sidecar or not container.init:
                 running[name] = total
     return peak
+
+
+def peak_containers(containers: Sequence[Container], resource: str) -> list[int]:
+    """The indexes of the containers whose requests add up to the pod's peak of a resource, when it is first reached."""
+
+    def total(some: Sequence[Container]) -> int:
+        return container_totals(some, {}).get(resource, 0)
+
+    peak = total(containers)
+    end = next(end for end in range(len(containers) + 1) if total(containers[:end]) == peak)
+    return [index for index in range(end) if total([*containers[:index], *containers[index + 1 : end]]) < peak]
 
 
 def is_pod_level(resource: str) -> bool:

@@ -23,4 +23,6 @@ def log_action(action: Action, done: bool = True) -> None:
     elif action.news:
         pod = action.pod
         extra = {"event": "FailedScheduling", "pod": pod.key, "node": action.nomination or None}
-        log.info("%s waits: %s", pod.key, action.message, extra=extra | {"group": pod.network.group})
+        extra["group"] = pod.network.group
+        level = logging.ERROR if action.error else logging.INFO
+        log.log(level, "%s waits: %s", pod.key, action.message, extra=extra, exc_info=action.error)

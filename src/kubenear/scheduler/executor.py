@@ -1,17 +1,16 @@
-"""Carrying decisions out, and telling the dispatcher of those that fail."""
+"""Carrying decisions out, and telling the SchedulerCore of those that fail."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count
 
 from kubenear.control.actions import Action, Bind, Evict, Reject
 from kubenear.control.cache import pod_identity
 from kubenear.control.scheduler import SchedulerCore
 from kubenear.kube import writes
 from kubenear.kube.writes import Event
-from kubenear.model.diagnostic import ClusterError
+from kubenear.model.diagnostic import ClusterError, plural
 from kubenear.model.pod import Pod
 from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.metrics import Metrics
@@ -19,7 +18,7 @@ from kubenear.scheduler.writer import ApiWriter, pause_after, status_of
 
 _PAUSES = (0.05, 0.2, 1.0, 3.0)
 _POLL_SECONDS = 0.1
-_VOLUME_SECONDS = 600
+_PRE_BIND_SECONDS = 600
 
 
 def _event(pod: Pod, reason: str, action: str, note: str, related: Pod | None = None) -> Event:
@@ -34,14 +33,14 @@ class Executor:
         self._writer, self._client, self._core = writer, writer.client, core
         self._name, self._metrics, self._is_fresh = name, metrics, is_fresh
         self.unsettled = 0
-        """Bindings that have their volumes, and are not known to have succeeded or failed."""
+        """Bindings that are past pre-bind, and are not known to have succeeded or failed."""
 
     def carry_out(self, actions: Sequence[Action], decided_at: float) -> None:
         """The actions of one decision."""
         bindings = [each for each in actions if isinstance(each, Bind)]
         rejections = [each for each in actions if isinstance(each, Reject) and each.news]
-        if any(each.reserved for each in bindings):
-            self._writer.start(self._bind_with_volumes(bindings, decided_at))
+        if any(each.reservations for each in bindings):
+            self._writer.start(self._bind_when_ready(bindings, decided_at))
         else:
             self._bind(bindings, decided_at)
         for rejection in rejections:
@@ -76,36 +75,40 @@ class Executor:
 
     async def _keep_trying(self, binding: Bind, decided_at: float, error: ClusterError | None) -> None:
         """While it is unknown whether a binding has arrived, the pod keeps its room."""
-        core, in_doubt = self._core, False
         try:
-            for tries in count():
-                refused = error is not None and not error.is_transient and status_of(error) != 409
-                if error and (in_doubt or not refused):
-                    in_doubt |= not 0 < status_of(error) < 500
-                    await pause_after(error, _PAUSES[min(tries, len(_PAUSES) - 1)])
-                await self._until_fresh()
-                if not core.is_assumed(binding):
-                    node = latest.node if (latest := core.cache.pod(binding.pod)) else None
-                    break
-                if cause := core.objection(binding) or (str(error) if refused or tries >= len(_PAUSES) else None):
-                    try:
-                        node = await writes.node_of(self._client, binding.pod) if in_doubt else ""
-                    except ClusterError as failure:
-                        error = failure
-                        continue
-                    if node == "":
-                        self._failed(binding, cause)
-                    break
-                try:
-                    await self._writer.in_turn(partial(self._send, binding))
-                    node = binding.node
-                    break
-                except ClusterError as failure:
-                    error = failure
-            if node == binding.node:
+            if await self._node_after_retries(binding, error) == binding.node:
                 self._succeeded(binding, decided_at)
         finally:
             self.unsettled -= 1
+
+    async def _node_after_retries(self, binding: Bind, error: ClusterError | None) -> str | None:
+        """The node that the pod ends up on, if any. `error` is that of the first try, if one was made."""
+        core, may_have_arrived = self._core, False
+        tries = 0
+        while True:
+            refused = error is not None and not error.is_transient and status_of(error) != 409
+            if error and (may_have_arrived or not refused):
+                may_have_arrived |= not 0 < status_of(error) < 500
+                await pause_after(error, _PAUSES[min(tries, len(_PAUSES) - 1)])
+            await self._until_fresh()
+            if not core.is_assumed(binding):
+                latest = core.cache.pod(binding.pod)
+                return latest.node if latest else None
+            cause = core.objection(binding) or (str(error) if refused or tries >= len(_PAUSES) else None)
+            try:
+                if cause:
+                    return await self._give_up(binding, cause, may_have_arrived)
+                await self._writer.in_turn(partial(self._send, binding))
+                return binding.node
+            except ClusterError as failure:
+                error, tries = failure, tries + 1
+
+    async def _give_up(self, binding: Bind, cause: str, may_have_arrived: bool) -> str | None:
+        """The binding counts as failed only once the API server is known not to have it."""
+        node = await writes.node_of(self._client, binding.pod) if may_have_arrived else ""
+        if node == "":
+            self._failed(binding, cause)
+        return node
 
     async def _until_fresh(self) -> None:
         while not self._is_fresh():
@@ -124,32 +127,35 @@ class Executor:
             log_action(rejection)
             self.carry_out([rejection], 0)
 
-    async def _bind_with_volumes(self, bindings: list[Bind], decided_at: float) -> None:
-        """No member of a group is bound until all have their volumes."""
-        if cause := await self._provide(bindings):
+    async def _bind_when_ready(self, bindings: list[Bind], decided_at: float) -> None:
+        """No member of a group is bound until the reservations of all are ready."""
+        if cause := await self._pre_bind(bindings):
             for binding in bindings:
                 self._failed(binding, cause)
         else:
             self._bind(bindings, decided_at)
 
-    async def _provide(self, bindings: list[Bind]) -> str | None:
-        core = self._core
+    async def _pre_bind(self, bindings: list[Bind]) -> str | None:
+        """Write the reservations and wait until they are ready. Returns why the bindings have to be given up, if so."""
         await self._until_fresh()
-        items = list({(type(each), each.name): each for binding in bindings for each in binding.reserved}.values())
-        sending = (self._writer.in_turn(partial(writes.reserve, self._client, item)) for item in items)
-        for outcome in await asyncio.gather(*sending, return_exceptions=True):
+        reservations = list({each.identity: each for binding in bindings for each in binding.reservations}.values())
+        sending = (self._writer.in_turn(partial(writes.reserve, self._client, each)) for each in reservations)
+        for reservation, outcome in zip(
+            reservations, await asyncio.gather(*sending, return_exceptions=True), strict=True
+        ):
             if isinstance(outcome, ClusterError):
-                return f"cannot reserve a volume: {outcome}"
+                return f"cannot reserve a {reservation.noun}: {outcome}"
             if outcome is not None:
                 raise outcome
-        for _ in range(round(_VOLUME_SECONDS / _POLL_SECONDS)):
-            if not all(map(core.is_assumed, bindings)):
-                return "a member of its group was deleted or bound meanwhile"
-            states = [core.objection(each) or core.cache.volumes_are_ready(each) for each in bindings]
-            if (cause := next((each for each in states if isinstance(each, str)), None)) or all(states):
-                return cause
+        for _ in range(round(_PRE_BIND_SECONDS / _POLL_SECONDS)):
+            statuses = [self._core.pre_bind_status(each) for each in bindings]
+            if failure := next((each.failure for each in statuses if each.failure), None):
+                return failure
+            if all(each.ready for each in statuses):
+                return None
             await asyncio.sleep(_POLL_SECONDS)
-        return f"its volumes were not ready after {_VOLUME_SECONDS} s"
+        nouns = " and ".join(sorted({plural(each.noun) for each in reservations}))
+        return f"its {nouns} were not ready after {_PRE_BIND_SECONDS} s"
 
     async def _report(self, rejection: Reject) -> None:
         pod, condition = rejection.pod, (rejection.reason, rejection.message)

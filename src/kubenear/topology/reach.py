@@ -1,46 +1,22 @@
-"""How far each domain is from what a pod wants to be near, and whether its annotations make sense here."""
+"""How far each domain is from what one near term asks a pod to be near."""
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from kubenear.model.diagnostic import did_you_mean, quoted, some
-from kubenear.model.network import PREFIX, TopologyAnnotations
+from kubenear.model.network import NearAnchors, Nearness, NearTerm
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN, Floats
 from kubenear.topology.network import Network, rounded
 
 
-def fault_in(rules: TopologyAnnotations, network: Network, has_peers: bool) -> str | None:
-    """What makes these annotations unusable with the cluster's levels and matrix, and how to mend it."""
-    if rules.fault:
-        return rules.fault
-    levels = network.domains.keys
-    for key in [key for key, _ in rules.anchors] or filter(None, [rules.near_peers]):
-        if key in levels:
-            continue
-        if not rules.anchors and rules.peer_level is None:
-            return f"{PREFIX}max-distance alone measures at {key}, which is not a level; name one in {PREFIX}affinity"
-        fix = did_you_mean(key, levels) or f"; use one of {some(levels, 8)}, or add it to the levels"
-        return f"{PREFIX}affinity: {quoted(key)} is not a level{fix}"
-    if (rules.near_peers or rules.apart) and not has_peers:
-        name = "anti-affinity" if not rules.near_peers else "affinity" if rules.peer_level else "max-distance"
-        return f"{PREFIX}{name} refers to peers, but the pod has no controller and no group; set {PREFIX}group"
-    if rules.group_size and not has_peers:
-        return f"{PREFIX}group-size needs a group, but the pod has no controller; set {PREFIX}group"
-    if network.matrix.fault:
-        return network.matrix.fault if rules.measures or rules.metric else None
-    if rules.metric is not None and rules.metric not in network.metrics:
-        if not network.metrics:
-            return f"{PREFIX}metric: there is no matrix with {quoted(rules.metric)}; add one, or drop the annotation"
-        return f"{PREFIX}metric: the matrix has no {quoted(rules.metric)}; use one of {some(network.metrics, 8)}"
-    if rules.measures and network.metrics and (rules.metric or network.default_metric) not in network.metrics:
-        return f"{PREFIX}metric is needed, as the matrix has no hop_count; set it to one of {some(network.metrics, 8)}"
-    return None
+def level_of(term: NearTerm, network: Network) -> str:
+    """The level at which a valid term measures: the narrowest of its keys."""
+    return max(term.keys, key=network.domains.keys.index)
 
 
-def level_of(rules: TopologyAnnotations, network: Network) -> str | None:
-    return max((key for key, _ in rules.anchors), key=network.domains.keys.index, default=rules.near_peers)
+def metric_of(nearness: Nearness, network: Network) -> str:
+    return nearness.metric or network.default_metric
 
 
 class Limit(Struct, frozen=True, cache_hash=True):
@@ -51,30 +27,29 @@ class Limit(Struct, frozen=True, cache_hash=True):
     most: float
 
     @staticmethod
-    def of(rules: TopologyAnnotations, network: Network) -> "Limit | None":
-        level = level_of(rules, network)
-        if level is None or rules.max_distance is None:
+    def of(term: NearTerm, metric: str, network: Network) -> "Limit | None":
+        if term.max_distance is None:
             return None
-        return Limit(level, rules.metric or network.default_metric, round(rules.max_distance, 9))
+        return Limit(level_of(term, network), metric, round(term.max_distance, 9))
 
 
 class Reach:
     """Each domain's distance, with the figures that break ties. All are float64, (domains + 1,)."""
 
     def __init__(self, network: Network, key: str, metric: str, target: str, start: float, ties: int) -> None:
-        self._network, self._metric, self.target = network, metric, target
+        self._network, self._metric = network, metric
+        self.target = target
+        """What messages call the thing that distances are measured from."""
         self.level = network.domains.level(key)
         self.farthest: Floats = np.full(len(self.level) + 1, start)
         self.farthest[NOWHERE] = UNKNOWN
         self._ties = [self.farthest.copy() for _ in range(ties)]
 
     @staticmethod
-    def of(rules: TopologyAnnotations, network: Network) -> "Reach | None":
-        metric = rules.metric or network.default_metric
-        if not rules.anchors:
-            return Reach.to_peers(network, rules.near_peers, metric) if rules.near_peers else None
-        key, anchors = network.anchors(rules.anchors)
-        target = " or ".join(value for each, value in rules.anchors if each == key)
+    def to_anchors(network: Network, term: NearAnchors, metric: str) -> "Reach":
+        """The distance to the nearest anchor. Ties go by label distance."""
+        key, anchors = network.anchors(term.labels)
+        target = " or ".join(value for each, value in term.labels if each == key)
         reach = Reach(network, key, metric, target, UNKNOWN, ties=1)
         best, best_label = reach.farthest, reach._ties[0]
         for anchor in anchors:
@@ -85,6 +60,7 @@ class Reach:
 
     @staticmethod
     def to_peers(network: Network, key: str, metric: str) -> "Reach":
+        """The distance to the farthest peer added. Ties go by the sum of distances, then of label distances."""
         return Reach(network, key, metric, "the farthest peer", 0.0, ties=2)
 
     def add_peers(self, row: int | None, count: int) -> None:

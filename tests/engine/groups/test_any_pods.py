@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from kubenear.engine.queries.plan import make_plan
+from kubenear.model.network import Nearness, NearPeers, TopologyAnnotations
 from tests.support.objects import HOST, ZONE
 from tests.support.offline import engine_for
 from tests.support.scenarios import Scenario
@@ -16,8 +17,9 @@ def outcome(seed):
     subjects = [replace(pod, namespace="default") for pod in pods.values() if pod.name in names]
     subjects = [pod for pod in subjects if engine.decide(pod).node or engine.decide(pod).eviction]
     subjects = [pod for pod in subjects if not engine.cycle(pod).scoring_fault]
-    rules = {"group": "g", "group_size": len(subjects), "peer_level": (ZONE, HOST, None)[seed % 3]}
-    members = [replace(pod, network=replace(pod.network, **rules)) for pod in subjects]
+    terms = ((NearPeers(ZONE),), (NearPeers(HOST),), ())[seed % 3]
+    annotations = TopologyAnnotations(Nearness(terms), group="g", group_size=len(subjects))
+    members = [replace(pod, network=annotations) for pod in subjects]
     with engine.cluster.trial():
         one_by_one = make_plan(engine, subjects).ok and each_passes(engine, subjects)
     before = dict(engine.cluster.pods.by_key)

@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 
 from kubenear.engine.groups.solver import candidate_domains, min_diameter
+from kubenear.engine.queries.plan import make_plan
 from tests.support.objects import HOST, RACK, REQUIRED, ZONE, config_map, make, matrix, node, owned, pod, workload
-from tests.support.offline import explain, nodes_of, plan, whole_plan
+from tests.support.offline import engine_for, explain, nodes_of, plan, whole_plan
 from tests.support.random_groups import instance
 
 
@@ -312,3 +313,17 @@ def test_the_json_has_the_groups(kubenear):
         1,
         [["default/g", True, 1, ["a", "b"], True], ["default/h", False, None, [], False]],
     )
+
+
+def test_a_group_with_a_max_distance_that_no_node_takes_is_told_why():
+    group = members(2, near={"max-distance": "1"}, nodeSelector={"no": "where"})
+    assert message([*racks(a=2), *group]) == (
+        "needs 2 within distance 1, and not one fits: 2 node(s) didn't match Pod's node affinity/selector."
+    )
+
+
+def test_a_plan_takes_every_nomination_from_a_group_that_loses_one_to_a_higher_priority():
+    group = [each | {"status": {"nominatedNodeName": f"a-{n}"}} for n, each in enumerate(members(2, priority=5))]
+    engine, pods = engine_for([*filled(racks(a=2)), *group, pod("urgent", cpu="1", priority=9)])
+    assert make_plan(engine, [pods["default/urgent"]]).pods[0].preemption
+    assert engine.cluster.nominees == {}

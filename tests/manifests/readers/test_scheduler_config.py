@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from kubenear.engine.scheduling.registry import plugin_schemas
 from kubenear.manifests.readers.scheduler_config import read_config
 from tests.support.objects import RACK, node, pod, scheduler_config
 from tests.support.offline import explain, feasible, profiles_of
@@ -80,6 +81,6 @@ def test_a_plugin_named_at_filter_runs_first():
     ],
 )
 def test_what_is_wrong_or_not_honoured_is_reported(document, severity, expected):
-    _, (finding,) = read_config(json.dumps(document).encode(), "c.json")
+    _, (finding,) = read_config(json.dumps(document).encode(), "c.json", plugin_schemas())
     assert finding.severity == severity
     assert expected in str(finding)

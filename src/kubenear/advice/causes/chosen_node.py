@@ -1,8 +1,8 @@
 """Why a pod goes to one node and not to another."""
 
 from kubenear.advice.words import either
+from kubenear.engine.scheduling.registry import score_phases
 from kubenear.model.diagnostic import some
-from kubenear.model.profile import SCORE_NAMES
 from kubenear.results.placement import Explanation, NodeVerdict
 
 
@@ -13,7 +13,8 @@ def _total(node: NodeVerdict) -> int:
 def trade(node: NodeVerdict, winner: NodeVerdict) -> str:
     """What a node gains and loses against the winner, score by score."""
     margins = [
-        (node.scores.get(plugin, 0) - winner.scores.get(plugin, 0), name) for plugin, name in SCORE_NAMES.items()
+        (node.scores.get(plugin, 0) - winner.scores.get(plugin, 0), phase.title)
+        for plugin, phase in score_phases().items()
     ]
     gains = [f"{margin} from {name}" for margin, name in sorted(margins, reverse=True) if margin > 0]
     losses = [f"{-margin} on {name}" for margin, name in sorted(margins) if margin < 0]

@@ -1,20 +1,23 @@
-"""One obstacle in words: a clause that names what blocks, and the facts behind it."""
+"""One failed stage in words: a clause that names what blocks, and the facts behind it."""
 
 from collections import Counter
 from collections.abc import Callable
 
 from msgspec import Struct
 
-from kubenear.advice.causes import inter_pod, resources
+from kubenear.advice.causes import inter_pod
 from kubenear.advice.causes.context import CauseContext, Clause
-from kubenear.advice.words import agree, asked, either, names, state, values_of, where
-from kubenear.engine.framework.plugin import Stage
+from kubenear.advice.words import agree, asked, either, names, nominated, state, values_of, where
+from kubenear.engine.plugins.ports import NodePortsFilter
+from kubenear.engine.plugins.volume_binding.filtering import VolumeBindingFilter
+from kubenear.engine.plugins.volume_zone import zone_requirements
 from kubenear.manifests.controllers.daemon_set import pinned_node
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import closest, counted, quoted, some
 from kubenear.model.labels import Operator, Requirement, Selector
 from kubenear.model.network import plain_number
 from kubenear.model.node import Node
+from kubenear.model.storage import Claim
 
 
 class _Miss(Struct):
@@ -54,7 +57,7 @@ def _unmet(who: str, requirements: tuple[Requirement, ...], context: CauseContex
     return f"{who} asks for {asked(wanted)}{both}, which {context.no_node} {verb}", facts
 
 
-def _selector(context: CauseContext) -> Clause:
+def node_selector(context: CauseContext) -> Clause:
     return _unmet("its nodeSelector", Selector.of(context.pod.spec.node_selector).requirements, context)
 
 
@@ -68,7 +71,7 @@ def _term(who: str, term: NodeTerm, context: CauseContext) -> Clause:
     return _unmet(who, term.labels, context)
 
 
-def _affinity(context: CauseContext) -> Clause:
+def node_affinity(context: CauseContext) -> Clause:
     terms = context.pod.spec.node_affinity.required or ()
     if context.left:
         return f"its required node affinity leaves {counted(len(context.left), 'node')} ({names(context.left)})", []
@@ -78,46 +81,50 @@ def _affinity(context: CauseContext) -> Clause:
     return f"{context.no_node} meets any of the {len(terms)} terms of its required node affinity", facts
 
 
-def _named(context: CauseContext) -> Clause:
+def node_names(context: CauseContext) -> Clause:
     if context.left:
         return f"it is tied to {names(context.left)}", []
     return f"it is tied to node {pinned_node(context.pod)}, which does not exist", []
 
 
-def _added(context: CauseContext) -> Clause:
+def added_affinity(context: CauseContext) -> Clause:
     leaves = counted(len(context.left), "node") if context.left else "none of the nodes"
     return f"the scheduler profile's addedAffinity leaves {leaves}", [] if context.left else [context.detail()]
 
 
-def _volumes(context: CauseContext) -> Clause:
+def volumes(context: CauseContext) -> Clause:
+    row = context.failures.row(context.failed[0])
+    return _pinned_by(
+        context, context.failures.filter(VolumeBindingFilter).unreachable_claim(context.failure.check, row)
+    )
+
+
+def volume_zones(context: CauseContext) -> Clause:
     storage, pod = context.advice.cluster.storage, context.pod
-    claims = filter(None, (storage.claims.get((pod.namespace, name)) for name in pod.claims))
-    detail = context.detail()
-    bound = [each for each in claims if each.bound and each.volume in storage.volumes]
-    if context.failure.stage is Stage.VOLUME_ZONES:
-        bound = [
-            each
-            for each in bound
-            if any(key.endswith(("/zone", "/region")) for key in storage.volumes[each.volume].labels)
-        ]
-    else:
-        bound = [each for each in bound if f"volume {each.volume} needs" in detail]
-    if not bound:
-        leaves = where(context.advice.cluster, context.left, context.failed) if context.left else "no node"
+    for name in pod.claims:
+        claim = storage.claims.get((pod.namespace, name))
+        if claim and claim.volume in storage.volumes and zone_requirements(storage.volumes[claim.volume]):
+            return _pinned_by(context, claim)
+    return _pinned_by(context, None)
+
+
+def _pinned_by(context: CauseContext, claim: Claim | None) -> Clause:
+    """`claim` is the bound one whose volume the failed nodes cannot reach, if that is why they fail."""
+    cluster, detail = context.advice.cluster, context.detail()
+    if claim is None:
+        leaves = where(cluster, context.left, context.failed) if context.left else "no node"
         return f"its claims leave {leaves}", [detail]
-    volume = f"volume {bound[0].volume} (claim {bound[0].name})"
+    volume = f"volume {claim.volume} (claim {claim.name})"
     if context.left:
-        return f"{volume} pins it to {where(context.advice.cluster, context.left, context.failed)}", []
+        return f"{volume} pins it to {where(cluster, context.left, context.failed)}", []
     if reaching := context.failures.passing(context.failure):
-        return f"{volume} can be reached only from {where(context.advice.cluster, reaching, context.failed)}", [detail]
+        return f"{volume} can be reached only from {where(cluster, reaching, context.failed)}", [detail]
     return f"{volume} can be reached from no node", [detail]
 
 
-def _distance(context: CauseContext) -> Clause:
-    rules = context.pod.network
-    limit = (
-        "its peers' max-distance" if rules.max_distance is None else f"max-distance {plain_number(rules.max_distance)}"
-    )
+def max_distance(context: CauseContext) -> Clause:
+    own = context.advice.cluster.groups.spec_for(context.pod).nearness.max_distance
+    limit = "its peers' max-distance" if own is None else f"max-distance {plain_number(own)}"
     if context.left:
         return f"{limit} keeps it to {where(context.advice.cluster, context.left, context.failed)}", []
     nearest = min(
@@ -126,67 +133,49 @@ def _distance(context: CauseContext) -> Clause:
     return f"{context.no_node} is within {limit}", [f"the nearest is {nearest.name}: {context.detail(nearest)}"]
 
 
-def _cordons(context: CauseContext) -> Clause:
+def cordons(context: CauseContext) -> Clause:
     return f"{context.these} {agree(len(context.failed), 'is', 'are')} cordoned", []
 
 
-def _taints(context: CauseContext) -> Clause:
+def taints(context: CauseContext) -> Clause:
     firsts = (
         max(context.failures.taints(node), key=lambda each: each.condition is not None) for node in context.failed
     )
-    taints = [taint for taint, _ in Counter(firsts).most_common()]
-    states = list(dict.fromkeys(map(state, taints)))
+    commonest = [taint for taint, _ in Counter(firsts).most_common()]
+    states = list(dict.fromkeys(map(state, commonest)))
     clause = f"{context.these} {agree(len(context.failed), 'is', 'are')} {either(states)}"
-    if all(taint.condition for taint in taints):
+    if all(taint.condition for taint in commonest):
         return clause, []
     facts = [
         f"its toleration of {each.key} is for "
         + (f"value {quoted(each.value)}" if each.value not in (None, taint.value) else f"effect {each.effect}")
         + f", but the taint is {taint}"
-        for taint in taints[:2]
+        for taint in commonest[:2]
         for each in context.pod.spec.tolerations
         if each.key == taint.key and not taint.condition
     ]
     return f"{clause}, which it does not tolerate", facts
 
 
-def _plainly(what: str) -> Callable[[CauseContext], Clause]:
+def saying(what: str) -> Callable[[CauseContext], Clause]:
+    """For a stage that needs only a few words, and the check's detail."""
     return lambda context: (f"{what} on {context.these}", [f"{context.failed[0].name}: {context.detail()}"])
 
 
-def _ports(context: CauseContext) -> Clause:
-    ports = some((f"{each.number}/{each.protocol}" for each in context.pod.spec.host_ports), 2)
-    holders = [
-        each
-        for each in context.residents()
-        if {port.number for port in each.spec.host_ports} & {port.number for port in context.pod.spec.host_ports}
-    ]
-    clause, facts = _plainly(f"its host port {ports} is taken")(context)
-    return clause, [*facts, *inter_pod.rollout_facts(context, holders)]
+def from_check(context: CauseContext) -> Clause:
+    """For a stage that has no words of its own here."""
+    return saying(f"it fails the check for {context.failure.check.title}")(context)
 
 
-_CLAUSES: dict[Stage, Callable[[CauseContext], Clause]] = {
-    Stage.NODE_NAMES: _named,
-    Stage.ADDED_AFFINITY: _added,
-    Stage.NODE_SELECTOR: _selector,
-    Stage.NODE_AFFINITY: _affinity,
-    Stage.VOLUMES: _volumes,
-    Stage.VOLUME_ZONES: _volumes,
-    Stage.POD_AFFINITY: inter_pod.affinity,
-    Stage.MAX_DISTANCE: _distance,
-    Stage.CORDONS: _cordons,
-    Stage.TAINTS: _taints,
-    Stage.SINGLE_POD_CLAIMS: inter_pod.single_pod_claims,
-    Stage.ANTI_AFFINITY: inter_pod.anti_affinity,
-    Stage.OTHERS_ANTI_AFFINITY: inter_pod.objections,
-    Stage.TOPOLOGY_ANTI_AFFINITY: _plainly("topology anti-affinity forbids it"),
-    Stage.HOST_PORTS: _ports,
-    Stage.INLINE_DISKS: _plainly("a disk that it mounts is in use"),
-    Stage.ATTACH_LIMITS: _plainly("no more volumes can be attached"),
-    Stage.RESOURCES: resources.resources,
-    Stage.SPREAD: inter_pod.spread,
-}
-
-
-def clause_of(context: CauseContext) -> Clause:
-    return _CLAUSES[context.failure.stage](context)
+def host_ports(context: CauseContext) -> Clause:
+    conflicts_with = context.failures.filter(NodePortsFilter).conflicts_with
+    holders = [pod for node in context.failed for pod in context.failures.occupants(node) if conflicts_with(pod)]
+    taken = {port for pod in holders for port in conflicts_with(pod)}
+    ports = list(
+        dict.fromkeys(f"{each.number}/{each.protocol}" for each in context.pod.spec.host_ports if each in taken)
+    )
+    clause, facts = saying(f"its host port {some(ports, 2)} is taken")(context)
+    if not context.detail():
+        nominees = [pod for pod in context.failures.nominees(context.failed[0]) if conflicts_with(pod)]
+        facts = [f"{context.failed[0].name}: it is held for {nominated(nominees)}"]
+    return clause, [*facts, *inter_pod.rollout_facts(context, (pod for pod in holders if pod.node))]

@@ -4,14 +4,17 @@ from functools import cache
 
 from msgspec import Struct
 
-from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.framework.checks import StageRole
+from kubenear.engine.plugins.network import MAX_DISTANCE
+from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
+from kubenear.engine.plugins.resources import RESOURCES
+from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures
 from kubenear.model.diagnostic import closest
 from kubenear.model.labels import Operator, Requirement, Selector
 from kubenear.model.node import Node
 from kubenear.model.quantity import is_extended
-
-_POOLS = (Stage.NODE_NAMES, Stage.ADDED_AFFINITY, Stage.NODE_SELECTOR, Stage.NODE_AFFINITY)
 
 
 class SimilarNodes(Struct):
@@ -33,10 +36,12 @@ def similar_nodes(failures: FilterFailures, nodes: list[Node]) -> list[SimilarNo
     for node in nodes:
         found = tuple(failures.at(node))
         if (similar := alike.get(key := (found, node.taints))) is None:
-            taints = failures.taints(node) if any(each.stage is Stage.TAINTS for each in found) else []
-            foreign = any(each.stage in _POOLS for each in found) or any(not each.condition for each in taints)
+            taints = failures.taints(node) if any(each.stage is TAINTS for each in found) else []
+            foreign = any(each.stage.role is StageRole.SELECTS for each in found) or any(
+                not each.condition for each in taints
+            )
             foreign |= any(
-                each.even_when_empty and is_extended(each.subject) and each.stage is Stage.RESOURCES for each in found
+                each.even_when_empty and is_extended(each.subject) and each.stage is RESOURCES for each in found
             )
             down = any(each.condition not in (None, "unschedulable") for each in taints)
             similar = alike[key] = SimilarNodes(
@@ -61,25 +66,25 @@ class _Gap:
     def __init__(self, failures: FilterFailures) -> None:
         self._failures, spec = failures, failures.pod.spec
         self._terms = {
-            Stage.NODE_SELECTOR: [Selector.of(spec.node_selector).requirements],
-            Stage.NODE_AFFINITY: [term.labels for term in spec.node_affinity.required or ()],
+            NODE_SELECTOR: [Selector.of(spec.node_selector).requirements],
+            NODE_AFFINITY: [term.labels for term in spec.node_affinity.required or ()],
         }
         self._miss = cache(miss)
-        self._spread = cache(failures.spread)
+        self._spread = cache(failures.spread_state)
 
     def __call__(self, failure: FilterFailure, node: Node) -> float:
         stage, subject = failure.stage, failure.subject
-        if stage is Stage.RESOURCES:
+        if stage is RESOURCES:
             return 2 + failure.even_when_empty - self._failures.free(subject, node) / self._failures.needs[subject]
         if stage in self._terms:
             sums = (sum(self._miss(each, node.labels.get(each.key)) for each in term) for term in self._terms[stage])
             return 1.5 + min(1.5, min(sums, default=0))
-        if stage is Stage.MAX_DISTANCE:
+        if stage is MAX_DISTANCE:
             distance = self._failures.distance(node)
             return 3 if distance is None else 2 - 1 / (1 + distance)
-        if stage is Stage.SPREAD and not failure.even_when_empty:
-            return 2 - 1 / (1 + self._spread(subject)[1].get(node.labels.get(subject, ""), 0))
-        return 3 if stage in _POOLS else 2
+        if stage is SPREAD and not failure.even_when_empty:
+            return 2 - 1 / (1 + self._spread(subject).counts.get(node.labels.get(subject, ""), 0))
+        return 3 if stage.role is StageRole.SELECTS else 2
 
 
 def miss(requirement: Requirement, value: str | None) -> float:

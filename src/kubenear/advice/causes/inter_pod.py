@@ -5,7 +5,12 @@ from collections.abc import Iterable
 
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.words import agree, domain_noun, either, matched, names, state
-from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
+from kubenear.engine.plugins.resources import RESOURCES
+from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.taints import TAINTS
+from kubenear.engine.plugins.unschedulable import CORDONS
+from kubenear.engine.plugins.volume_restrictions import VolumeRestrictionsFilter
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.manifests.readers.workloads import DEFAULT_ROLLING
 from kubenear.model.diagnostic import counted, plural, some
@@ -53,7 +58,7 @@ def rollout_facts(context: CauseContext, blockers: Iterable[Pod]) -> list[str]:
 def affinity(context: CauseContext) -> Clause:
     terms = [term for term in context.pod.spec.pod_terms if not (term.anti or term.weight)]
     wanted, key = either(list(dict.fromkeys(map(matched, terms))), "and"), terms[0].topology_key
-    each_term = [{pod.key: pod for pod in context.failures.sought(term)} for term in terms]
+    each_term = [{pod.key: pod for pod in context.failures.matched_by(term)} for term in terms]
     friends = [pod for name, pod in each_term[0].items() if all(name in found for found in each_term)]
     if context.left:
         domains = either(sorted({node.labels[key] for node in context.left}), "and")
@@ -99,7 +104,7 @@ def anti_affinity(context: CauseContext) -> Clause:
                     term,
                     [
                         pod
-                        for pod in context.failures.sought(term)
+                        for pod in context.failures.matched_by(term)
                         if _in_domains(context, pod, term.topology_key, domains)
                     ],
                 )
@@ -118,8 +123,8 @@ def anti_affinity(context: CauseContext) -> Clause:
     return f"its pod anti-affinity forbids a {noun} with a pod of {matched(term)}, and {holders}", facts
 
 
-def objections(context: CauseContext) -> Clause:
-    objectors = context.failures.objectors()
+def others_anti_affinity(context: CauseContext) -> Clause:
+    objectors = context.failures.anti_affinities_to_it()
     domains = {
         key: {node.labels.get(key) for node in context.failed} for key in {term.topology_key for _, term in objectors}
     }
@@ -138,14 +143,9 @@ def objections(context: CauseContext) -> Clause:
 
 
 def single_pod_claims(context: CauseContext) -> Clause:
-    pod, claims = context.pod, context.advice.cluster.storage.claims
-    sole = [
-        name
-        for name in pod.claims
-        if (pod.namespace, name) in claims and "ReadWriteOncePod" in claims[pod.namespace, name].access_modes
-    ]
-    placed = context.advice.cluster.pods.by_key.values()
-    users = [each for each in placed if each.namespace == pod.namespace and not set(each.claims).isdisjoint(sole)]
+    restrictions = context.failures.filter(VolumeRestrictionsFilter)
+    users = [each for each in context.advice.cluster.pods.by_key.values() if restrictions.is_user(each)]
+    sole = list(restrictions.in_use)
     return f"claim {either(sole)} is ReadWriteOncePod, and is used by {names(users)}", rollout_facts(context, users)
 
 
@@ -155,7 +155,7 @@ def spread(context: CauseContext) -> Clause:
     if context.failure.even_when_empty:
         lacking = f"{context.these} {agree(len(context.failed), 'lacks', 'lack')}"
         return f"its spread needs the label {key}, which {lacking}", []
-    constraint, counts = context.failures.spread(key)
+    constraint, counts = context.failures.spread_state(key)
     fewest = min(counts.values(), default=0)
     order = sorted(counts) if len(counts) <= 6 else sorted(counts, key=counts.__getitem__)
     facts = [f"matching pods: {some((f'{name} {counts[name]}' for name in order), 6)}; maxSkew {constraint.max_skew}"]
@@ -182,15 +182,13 @@ def _trouble(failures: FilterFailures, nodes: list[Node], key: str) -> tuple[str
     closed = True
     for step in failures.steps(nodes):
         stage = step.failure.stage
-        closed &= stage in (Stage.TAINTS, Stage.CORDONS, Stage.NODE_SELECTOR, Stage.NODE_AFFINITY)
-        if stage is Stage.TAINTS:
+        closed &= stage in (TAINTS, CORDONS, NODE_SELECTOR, NODE_AFFINITY)
+        if stage is TAINTS:
             found.update(
                 state(max(failures.taints(node), key=lambda each: bool(each.condition))) for node in step.failed
             )
-        elif stage is Stage.RESOURCES:
+        elif stage is RESOURCES:
             found[f"short of {step.failure.subject}"] += len(step.failed)
-        elif not (stage is Stage.SPREAD and step.failure.subject == key):
-            found["cordoned" if stage is Stage.CORDONS else f"ruled out by {step.failure.check.title}"] += len(
-                step.failed
-            )
+        elif not (stage is SPREAD and step.failure.subject == key):
+            found["cordoned" if stage is CORDONS else f"ruled out by {step.failure.check.title}"] += len(step.failed)
     return either([why for why, _ in found.most_common(3)]) or None, closed

@@ -1,67 +1,88 @@
 """Why a pod is Pending: each of the ways in which it can be, told apart."""
 
-from kubenear.advice.causes.clauses import clause_of
-from kubenear.advice.causes.context import CauseContext
+from collections.abc import Hashable
+
+from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
+from kubenear.advice.stages import advice_for
 from kubenear.advice.words import agree, either, names
-from kubenear.engine.framework.plugin import PreFilterRejection, Stage
-from kubenear.engine.queries.filter_failures import FilterFailures
-from kubenear.engine.scheduling.cycle import UNSUPPORTED
+from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode, StageRole
+from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MembersMissing
+from kubenear.engine.plugins.node_affinity import NODE_NAMES
+from kubenear.engine.plugins.resources import RESOURCES
+from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures, Step, awaited_pods
+from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.diagnostic import did_you_mean, quoted
-from kubenear.model.network import NETWORK_TOPOLOGY
+from kubenear.model.labels import TEMPLATE_HASH
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Claim
 from kubenear.results.placement import Cause
 
-_TIES = (Stage.NODE_NAMES, Stage.VOLUMES, Stage.VOLUME_ZONES, Stage.POD_AFFINITY, Stage.MAX_DISTANCE)
-"""These are part of the cause whenever they narrow the choice. Other obstacles are, only when they end it."""
 
-
-def cause_of(context: AdviceContext, pod: Pod, message: str | None) -> Cause:
-    """For a pod that has no node. `message` is that of its decision."""
+def cause_of(context: AdviceContext, pod: Pod, failure: Failure | None) -> Cause:
+    """For a pod that has no node, in the cluster as it is now. `failure` is that of its decision."""
     if not len(context.cluster.nodes):
         return Cause("no-nodes", "there are no nodes")
-    failures = FilterFailures(context.engine, pod)
-    if failures.rejection:
-        return _refused(context, pod, failures.rejection)
-    if leaving := victims_of(context, pod):
+    if leaving := awaited_pods(context.engine, pod):
         verb = agree(len(leaving), "has", "have")
         summary = f"it is nominated to {pod.nominated_node}, and waits until {names(leaving)} {verb} left"
         return Cause("victims", summary, ("nothing needs to change; it takes their grace period",))
-    group = (message or "").partition(" nodes are available: ")[2].partition(" preemption: ")[0].removesuffix(".")
-    if group.startswith("group ") and (failures.feasible() or "waits for" in group):
-        return Cause("group-members" if "waits for its members" in group else "group", group)
-    if failures.feasible():
-        fault = failures.scoring_fault
-        return Cause("invalid", f"it cannot be scored: {fault.detail}") if fault else Cause("group", message or "")
-    return blocked(context, failures)
+    failures = FilterFailures(context.engine, pod)
+    if failures.rejection:
+        return _rejected(context, pod, failures.rejection)
+    if isinstance(failure, MembersMissing):
+        return Cause("group-members", failure.reason)
+    if isinstance(failure, GroupFailure) and (failures.feasible() or isinstance(failure, AwaitsOldRevision)):
+        return Cause("group", failure.reason)
+    if not failures.feasible():
+        return blocked(context, failures)
+    if failures.scoring_fault:
+        return Cause("invalid", f"it cannot be scored: {failures.scoring_fault.detail}")
+    if context.group_of(pod):
+        # A group that has started goes by the reasons of its first member, which need not be this one's.
+        return Cause("group", failure.message(len(context.cluster.nodes)) if failure else "")
+    fact = "a scheduler tries it again then, so nothing needs to change"
+    return Cause("queue-order", "it fits only once pods that come later in the queue have had their turn", (fact,))
+
+
+def cause_key(context: AdviceContext, pod: Pod) -> Hashable:
+    """Pods with equal keys that fail in one state of the cluster have the same cause.
+
+    It is the signature, with the filters in place of the labels, so that pods that differ only in an index share it.
+    """
+    nomination = (pod.key, pod.nominated_node) if pod.nominated_node else None
+    return pod.signature_with_labels([TEMPLATE_HASH]), tuple(context.engine.filters(pod)), nomination
 
 
 def blocked(context: AdviceContext, failures: FilterFailures) -> Cause:
     """What rules out the last of the nodes, and what left only those."""
+
+    def clause_of(step: Step) -> Clause:
+        return advice_for(step.failure.stage).clause(
+            CauseContext(context, failures, step.failure, step.failed, step.left)
+        )
+
     *earlier, last = failures.steps()
-    clauses, facts, aside = [], [], []
+    clauses, facts, asides = [], [], []
     for step in earlier:
-        clause, more = clause_of(CauseContext(context, failures, step.failure, step.failed, step.left))
-        same = (step.failure.stage, step.failure.subject) == (Stage.RESOURCES, last.failure.subject)
-        told = last.failure.stage is Stage.SPREAD and step.failure.stage in (Stage.TAINTS, Stage.CORDONS)
-        if step.failure.stage in _TIES:
+        clause, more = clause_of(step)
+        if step.failure.stage.role is StageRole.PINS or step.failure.stage is NODE_NAMES:
+            # What ties the pod to some nodes is part of the cause. Other stages are, only when they end the choice.
             clauses.append(clause)
             facts += more
-        elif not (same or told):
-            aside.append(clause)
-    clause, more = clause_of(CauseContext(context, failures, last.failure, last.failed, last.left))
+        elif not _is_covered_by(step.failure, last.failure):
+            asides.append(clause)
+    clause, more = clause_of(last)
     summary = f"{'; '.join(clauses)}, but {clause}" if clauses else clause
-    return Cause(kind_of(last.failure.stage), summary, tuple(dict.fromkeys([*facts, *more, *aside])))
+    return Cause(last.failure.stage.kind, summary, tuple(dict.fromkeys([*facts, *more, *asides])))
 
 
-def kind_of(stage: Stage) -> str:
-    return stage.name.lower().replace("_", "-")
-
-
-def victims_of(context: AdviceContext, pod: Pod) -> list[Pod]:
-    there = context.cluster.pods.by_node.get(pod.nominated_node, {}).values()
-    return [each for each in there if each.terminating and each.priority < pod.priority]
+def _is_covered_by(earlier: FilterFailure, last: FilterFailure) -> bool:
+    """Whether the last clause says all that an earlier one would."""
+    if earlier.stage is RESOURCES:
+        return earlier.subject == last.subject
+    return last.stage is SPREAD and earlier.stage.role is StageRole.EXCLUDES
 
 
 def unserved(context: AdviceContext, pod: Pod) -> Cause | None:
@@ -78,27 +99,23 @@ def unserved(context: AdviceContext, pod: Pod) -> Cause | None:
     return Cause("scheduler", f"nothing in the input serves its schedulerName {quoted(name)}{fix}", (fact,))
 
 
-def _refused(context: AdviceContext, pod: Pod, rejection: PreFilterRejection) -> Cause:
-    if rejection.plugin == "SchedulingGates":
-        gates = f"{agree(len(pod.spec.gates), 'gate', 'gates')} {either(pod.spec.gates, 'and')}"
-        return Cause(
-            "gates",
-            f"it waits for the scheduling {gates}",
-            ("no scheduler tries it until whoever set a gate removes it",),
-        )
-    if rejection.plugin == UNSUPPORTED:
-        return Cause("unsupported", rejection.message)
-    if rejection.plugin == NETWORK_TOPOLOGY:
-        return Cause("annotation", rejection.message)
-    if not rejection.plugin.startswith("Volume"):
-        return Cause("invalid", f"{rejection.message}: {rejection.detail}")
-    storage = context.cluster.storage
-    for name in pod.claims:
-        if (claim := storage.claims.get((pod.namespace, name))) is None:
-            return _missing_claim(context, pod, name)
-        if "unbound immediate" in rejection.message and not (claim.bound or storage.is_delayed(claim)):
-            return _unbound_claim(context, claim)
-    return Cause("claim", rejection.message)
+def _rejected(context: AdviceContext, pod: Pod, rejection: PreFilterRejection) -> Cause:
+    match rejection.code:
+        case RejectionCode.GATED:
+            gates = f"{agree(len(pod.spec.gates), 'gate', 'gates')} {either(pod.spec.gates, 'and')}"
+            fact = "no scheduler tries it until whoever set a gate removes it"
+            return Cause("gates", f"it waits for the scheduling {gates}", (fact,))
+        case RejectionCode.UNSUPPORTED | RejectionCode.UNREADABLE_KIND:
+            return Cause("unsupported", rejection.message)
+        case RejectionCode.BAD_ANNOTATION:
+            return Cause("annotation", rejection.message)
+        case RejectionCode.CLAIM_MISSING:
+            return _missing_claim(context, pod, rejection.subject)
+        case RejectionCode.CLAIM_UNBOUND:
+            return _unbound_claim(context, context.cluster.storage.claims[pod.namespace, rejection.subject])
+        case RejectionCode.CLAIM_UNUSABLE:
+            return Cause("claim", rejection.message)
+    return Cause("invalid", ": ".join(filter(None, (rejection.message, rejection.detail))))
 
 
 def _missing_claim(context: AdviceContext, pod: Pod, name: str) -> Cause:

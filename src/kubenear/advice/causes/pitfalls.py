@@ -39,7 +39,7 @@ def _unlabelled(context: AdviceContext, failures: FilterFailures, node: Node) ->
         if not term.anti or term.weight:
             continue
         key = term.topology_key
-        hidden = [pod for pod in failures.sought(term) if key not in nodes.labels_of(pod.node)]
+        hidden = [pod for pod in failures.matched_by(term) if key not in nodes.labels_of(pod.node)]
         places = some(sorted({pod.node for pod in hidden}), 2)
         unseen = f"{names(hidden)} on {places} {agree(len(hidden), 'is', 'are')} invisible to it"
         fix = f"Label the node, and require the key with node affinity ({key} Exists)."
@@ -150,9 +150,9 @@ def _preemption_ignores_scores(context: AdviceContext, pod: Pod, chosen: str) ->
         if cheap and dear:
             low, high = (max(victim.priority for victim in each.victims) for each in (cheap, dear))
             picks = (
-                f"the lower-priority victim ({low} against {high} on {nodes.names[dear.row]})"
+                f"the lower-priority victim ({low} against {high} on {dear.node})"
                 if low < high
-                else f"the node where it does least harm, not {nodes.names[dear.row]}"
+                else f"the node where it does least harm, not {dear.node}"
             )
             swap = ", or swap the victims' priorities" if low < high else ""
             yield (

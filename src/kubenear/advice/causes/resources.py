@@ -2,14 +2,16 @@
 
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.causes.inter_pod import rollout_facts
-from kubenear.advice.words import amount, names, where
+from kubenear.advice.words import amount, names, nominated, where
+from kubenear.engine.plugins.resources import charge
 from kubenear.model.diagnostic import closest
+from kubenear.model.node import Node
 from kubenear.model.quantity import CPU, PODS, scheduler_units
-from kubenear.model.resources import demand_of
+from kubenear.model.resources import peak_containers
 
 
 def resources(context: CauseContext) -> Clause:
-    resource, cluster = context.failure.subject, context.advice.cluster
+    resource = context.failure.subject
     if resource == PODS:
         return f"the limit on pods is reached on {context.these}", [f"{context.failed[0].name} {context.detail()}"]
     need = context.failures.needs[resource]
@@ -22,17 +24,21 @@ def resources(context: CauseContext) -> Clause:
         facts.append(
             f"{best.name} has the most free, {amount(resource, free)}, and is {amount(resource, need - free)} short"
         )
-    users = [
-        pod
-        for pod in cluster.pods.by_node.get(best.name, {}).values()
-        if resource in dict(demand_of(pod.spec.resources).requests)
-    ]
-    users.sort(key=lambda pod: (-dict(demand_of(pod.spec.resources).requests)[resource], pod.key))
-    if users:
-        facts.append(f"on {best.name} it is taken by {names(users)}")
-    if "room is held" in context.detail(best) or len(users) == 0:
-        facts.append(f"on {best.name} it is held for a nominated pod")
+    facts += _who_has_it(context, best)
     return f"{needs}, more than is free on {context.any_of_these}", facts + rollout_facts(context, context.residents())
+
+
+def _who_has_it(context: CauseContext, node: Node) -> list[str]:
+    """The pods that use or hold the resource on a node, the largest first."""
+    resource, facts = context.failure.subject, []
+    occupants = [pod for pod in context.failures.occupants(node) if charge(pod, resource)]
+    occupants.sort(key=lambda pod: (-charge(pod, resource), pod.key))
+    if users := [pod for pod in occupants if pod.node]:
+        facts.append(f"on {node.name} it is taken by {names(users)}")
+    if nominees := [pod for pod in occupants if not pod.node]:
+        held = amount(resource, sum(charge(pod, resource) for pod in nominees))
+        facts.insert(0, f"on {node.name}, {held} {resource} is held for {nominated(nominees)}")
+    return facts
 
 
 def _too_small(context: CauseContext, needs: str) -> str:
@@ -66,17 +72,17 @@ def _sum(context: CauseContext, resource: str) -> list[str]:
     if resource in dict(own.pod_requests):
         return ["that is the request of the pod as a whole (spec.resources)"]
     labels = context.advice.container_names(context.pod)
-    running: list[tuple[str, int]] = []
     peak: list[tuple[str, int]] = []
-    for container, name in zip(own.containers, labels, strict=True):
-        if millis := dict(container.requests).get(resource, 0):
-            role = "sidecar" if container.sidecar else "init container" if container.init else "container"
-            now = [*running, (f"{role} {name}".strip(), millis)]
-            peak = max(peak, now, key=lambda parts: sum(each for _, each in parts))
-            running = now if container.sidecar or not container.init else running
+    has_init = False
+    for index in peak_containers(own.containers, resource):
+        container = own.containers[index]
+        is_init = container.init and not container.sidecar
+        role = "init container" if is_init else "sidecar" if container.sidecar else "container"
+        peak.append((f"{role} {labels[index]}".strip(), dict(container.requests)[resource]))
+        has_init |= is_init
     if overhead := dict(own.overhead).get(resource):
         peak = [*peak, ("RuntimeClass overhead", overhead)]
-    if len(peak) < 2 and not any(role.startswith("init") for role, _ in peak):
+    if len(peak) < 2 and not has_init:
         return []
 
     def told(millis: int) -> str:

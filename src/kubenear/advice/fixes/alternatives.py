@@ -11,7 +11,10 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.other_objects import after_one_leaves
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.words import agree, amount, domain_noun, either, names, where
-from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.plugins.resources import RESOURCES
+from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.volume_binding.filtering import VOLUMES
+from kubenear.engine.plugins.volume_zone import VOLUME_ZONES
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.manifests.sources import recreated
 from kubenear.model.labels import HOSTNAME, ZONE, Labels
@@ -22,7 +25,7 @@ from kubenear.results.placement import Alternative
 
 _HIGHEST_PRIORITY = 10**9
 _MOST_MODELS = 8
-_VOLUME_STAGES = (Stage.VOLUMES, Stage.VOLUME_ZONES)
+_VOLUME_STAGES = (VOLUMES, VOLUME_ZONES)
 
 
 def _is_sibling(other: Pod, pod: Pod) -> bool:
@@ -77,7 +80,7 @@ class Alternatives:
             return
         started = [
             each
-            for each in FilterFailures(self._context.engine, pod).sought(term)
+            for each in FilterFailures(self._context.engine, pod).matched_by(term)
             if term in each.spec.pod_terms and not each.terminating
         ]
         waiting = [
@@ -121,16 +124,14 @@ class Alternatives:
             for each in (*members, *spare)
         ]
         with self._cluster.trial():
-            nodes = {each.pod: each.node for each in self._context.settle(pinned).pods}
+            nodes = {each.key: decision.node for each, decision in self._context.settle(pinned).decisions}
         node, holds = nodes[self._pod.key], sum(map(bool, nodes.values()))
         if not (node and all(nodes[each.key] for each in members)):
             return None
         return domain, f"{holds:,}{' or more' if holds == len(nodes) else ''}", node
 
     def _more_nodes(self) -> Iterator[Alternative]:
-        spread = (
-            each.subject for similar in self._similar_nodes for each in similar.failures if each.stage is Stage.SPREAD
-        )
+        spread = (each.subject for similar in self._similar_nodes for each in similar.failures if each.stage is SPREAD)
         beside = (each.topology_key for each in self._pod.spec.pod_terms if not (each.anti or each.weight))
         key = next((each for each in (*spread, *beside) if each != HOSTNAME), ZONE)
         models: dict[object, Node] = {}
@@ -158,7 +159,7 @@ class Alternatives:
         """One that is like the nodes that are large enough, and stands where the pod has to be."""
 
         def only(similar: SimilarNodes, small: bool) -> bool:
-            return all((each.stage is Stage.RESOURCES and each.even_when_empty) == small for each in similar.failures)
+            return all((each.stage is RESOURCES and each.even_when_empty) == small for each in similar.failures)
 
         place = next((each.nodes[0] for each in self._similar_nodes if only(each, small=True)), None)
         model = next((each.nodes[0] for each in self._similar_nodes if only(each, small=False) and each.failures), None)
@@ -208,7 +209,7 @@ class Alternatives:
         ]
         decision = self._context.decide(pods[0], pods[1:], preempt=True)
         if eviction := decision.eviction:
-            return self._cluster.nodes.names[eviction.row], eviction.victims
+            return eviction.node, eviction.victims
         return decision.node, ()
 
     def _priority(self) -> Iterator[Alternative]:

@@ -52,7 +52,7 @@ def removing(path: FieldPath) -> tuple[FieldChange]:
 
 
 def _pointer(path: FieldPath) -> str:
-    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+    return str(jsonpatch.JsonPointer.from_parts(path).path)
 
 
 def _operation(document: Any, change: FieldChange, root: FieldPath) -> dict[str, Any]:

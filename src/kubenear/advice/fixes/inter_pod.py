@@ -7,6 +7,7 @@ from kubenear.advice.causes.inter_pod import is_older
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, removing, setting
 from kubenear.advice.words import domain_noun, either, matched
+from kubenear.engine.plugins.spread import PodTopologySpreadFilter
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
 from kubenear.manifests.syntax.document import FieldPath, dig
 from kubenear.model.affinity import PodTerm
@@ -45,11 +46,13 @@ def _softened(context: FixContext, paths: list[FieldPath], summary: str, gives_u
 def affinity(context: FixContext) -> EditOptions:
     terms, levels = _required(context, anti=False), context.target.advice.cluster.network.domains
     unmet = [
-        (path, term) for path, term in terms if not _beside(context, context.failures.sought(term), term.topology_key)
+        (path, term)
+        for path, term in terms
+        if not _beside(context, context.failures.matched_by(term), term.topology_key)
     ]
     edits = []
     for path, term in unmet:
-        friends, key = context.failures.sought(term), term.topology_key
+        friends, key = context.failures.matched_by(term), term.topology_key
         alike = [
             pod
             for pod in context.target.advice.cluster.pods.by_key.values()
@@ -89,7 +92,7 @@ def affinity(context: FixContext) -> EditOptions:
 def anti_affinity(context: FixContext) -> EditOptions:
     carried = context.target.advice.cluster.network.domains.carried
     found = [
-        (path, term, _beside(context, context.failures.sought(term), term.topology_key))
+        (path, term, _beside(context, context.failures.matched_by(term), term.topology_key))
         for path, term in _required(context, anti=True)
     ]
     if not (blocking := [each for each in found if each[2]] or found):
@@ -126,9 +129,10 @@ def anti_affinity(context: FixContext) -> EditOptions:
     yield from _relabelled(context, [term for _, term, _ in blocking])
 
 
-def objections(context: FixContext) -> EditOptions:
+def others_anti_affinity(context: FixContext) -> EditOptions:
     yield from _relabelled(
-        context, [term for pod, term in context.failures.objectors() if _beside(context, [pod], term.topology_key)]
+        context,
+        [term for pod, term in context.failures.anti_affinities_to_it() if _beside(context, [pod], term.topology_key)],
     )
 
 
@@ -153,7 +157,7 @@ def _relabelled(context: FixContext, terms: list[PodTerm]) -> EditOptions:
 def _mentions(context: FixContext, key: str, value: str) -> Iterator[FieldPath]:
     """In those of its own terms that hold it back."""
     for path, term in _required(context, anti=True):
-        if _beside(context, context.failures.sought(term), term.topology_key):
+        if _beside(context, context.failures.matched_by(term), term.topology_key):
             if context.target.at(*path, "labelSelector", "matchLabels", key) == value:
                 yield *path, "labelSelector", "matchLabels", key
             for inner, raw in context.target.items(*path, "labelSelector", "matchExpressions"):
@@ -172,8 +176,8 @@ def spread(context: FixContext) -> EditOptions:
         return
     path, raw = same[True]
     if not context.failure.even_when_empty:
-        constraint, counts = context.failures.spread(key)
-        there, nodes = counts.get(context.node.labels[key], 0) + 1, context.target.advice.cluster.nodes
+        constraint, counts = context.failures.spread_state(key)
+        nodes = context.target.advice.cluster.nodes
 
         def shares(node: str) -> str:
             domain = nodes.labels_of(node).get(key, "")
@@ -199,8 +203,7 @@ def spread(context: FixContext) -> EditOptions:
                     setting((*path, "minDomains"), len(counts)),
                 )
             ]
-        own = constraint.selector is not None and constraint.selector.matches(context.failures.pod.labels)
-        skew = there - (not own) - (min(counts.values()) if len(counts) >= constraint.min_domains else 0)
+        skew = context.failures.filter(PodTopologySpreadFilter).skew_with_pod(key, context.failures.row(context.node))
         if skew > constraint.max_skew:
             gives_up = f"{noun}s may then always differ by {skew}"
             yield [

@@ -6,10 +6,13 @@ from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, removing, setting
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.words import domain_noun
+from kubenear.engine.groups.failures import MembersMissing, Shortfall
+from kubenear.engine.scheduling.failures import Failure
 from kubenear.manifests.readers.annotations import NAMES, rule_names
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import closest
-from kubenear.model.network import PREFIX
+from kubenear.model.network import PREFIX, plain_number
+from kubenear.topology.graph import UNKNOWN
 
 _GIVEN_UP = {
     "max-distance": "nearness is then only a preference",
@@ -57,7 +60,7 @@ def distance(context: FixContext) -> EditOptions:
     yield from _dropped(context.target, "max-distance")
 
 
-def apart(context: FixContext) -> EditOptions:
+def anti_affinity(context: FixContext) -> EditOptions:
     yield from _fewer_apart(context.target)
 
 
@@ -124,18 +127,21 @@ def faults(target: PatchTarget) -> EditOptions:
         yield [edit for name in names for edits in _dropped(target, name) for edit in edits]
 
 
-def group(target: PatchTarget, message: str) -> EditOptions:
-    """The numbers come from the group's own account of why it does not fit."""
-    if found := re.search(r"; distance ([0-9.e+-]+) would do", message):
-        yield from _raised(target, found[1])
-    sizes = re.findall(r"(?:holds|room for|waits for its members:) (?:at least )?([0-9,]+)", message)
-    if sizes and (size := sizes[0].replace(",", "")) != "0":
+def group(target: PatchTarget, failure: Failure | None) -> EditOptions:
+    size = None
+    if isinstance(failure, MembersMissing):
+        size = failure.existing
+    elif isinstance(failure, Shortfall):
+        size = failure.holds
+        if failure.distance_needed is not None and failure.distance_needed != UNKNOWN:
+            yield from _raised(target, str(plain_number(failure.distance_needed)))
+    if size:
         yield [
             Edit(
                 f"lower group-size to {size}",
                 f"it starts with only {size} members",
                 Cost.SOFTEN,
-                setting(_path("group-size"), size),
+                setting(_path("group-size"), str(size)),
             )
         ]
     yield from _fewer_apart(target)

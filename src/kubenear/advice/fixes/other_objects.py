@@ -11,7 +11,9 @@ from kubenear.advice.fixes.edits import Cost, Edit, apply, removing, setting
 from kubenear.advice.fixes.ranking import Offer
 from kubenear.advice.whatif.rollout import leaving_order
 from kubenear.advice.words import shown
-from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.plugins.node_affinity import NODE_SELECTOR
+from kubenear.engine.plugins.taints import TAINTS
+from kubenear.engine.plugins.unschedulable import CORDONS
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.manifests.sources import read_again
 from kubenear.model.identity import NODE, Identity
@@ -19,7 +21,7 @@ from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import CORDON, Node
 from kubenear.model.pod import Pod
 
-_NODE_STAGES = {Stage.CORDONS, Stage.TAINTS, Stage.NODE_SELECTOR}
+_NODE_STAGES = {CORDONS, TAINTS, NODE_SELECTOR}
 
 
 def node_offers(
@@ -51,7 +53,7 @@ def _node_edits(failures: FilterFailures, node: Node) -> list[Edit] | None:
         if taint == CORDON and taint in taints
         for change in removing(("spec", "taints", index))
     ]
-    changes += setting(("spec", "unschedulable"), False) if Stage.CORDONS in stages else ()
+    changes += setting(("spec", "unschedulable"), False) if CORDONS in stages else ()
     if changes:
         edits.append(Edit(f"uncordon {node.name}", "only if its maintenance is over", Cost.SLIP + 5, tuple(changes)))
     for index, taint in enumerate(node.taints):

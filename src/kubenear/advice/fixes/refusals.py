@@ -6,22 +6,23 @@ from kubenear.advice.fixes.context import EditOptions
 from kubenear.advice.fixes.edits import Cost, Edit, removing, setting
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.fixes.resources import without_volumes
-from kubenear.engine.framework.plugin import PreFilterRejection
+from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
 from kubenear.model.diagnostic import closest
-from kubenear.model.network import NETWORK_TOPOLOGY, NO_ANNOTATIONS
+from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.pod import DEFAULT_SCHEDULER
 
 _AFFINITY = "spec", "affinity", "nodeAffinity"
+_ABOUT_CLAIMS = RejectionCode.CLAIM_MISSING, RejectionCode.CLAIM_UNBOUND, RejectionCode.CLAIM_UNUSABLE
 
 
 def refused(target: PatchTarget, rejection: PreFilterRejection) -> EditOptions:
-    if rejection.plugin == "SchedulingGates":
+    if rejection.code is RejectionCode.GATED:
         gives_up = "whatever set the gate, such as a quota, is bypassed"
         yield [Edit("remove the scheduling gates", gives_up, Cost.SOFTEN, removing(("spec", "schedulingGates")))]
-    elif rejection.plugin == NETWORK_TOPOLOGY:
+    elif rejection.code is RejectionCode.BAD_ANNOTATION:
         yield from network.faults(target)
-    elif rejection.plugin == "NodeAffinity":
+    elif rejection.code is RejectionCode.CONFLICTING_NODE_NAMES:
         yield [
             Edit(
                 "remove the required block of the node affinity",
@@ -30,7 +31,7 @@ def refused(target: PatchTarget, rejection: PreFilterRejection) -> EditOptions:
                 removing((*_AFFINITY, REQUIRED)),
             )
         ]
-    elif rejection.plugin.startswith("Volume"):
+    elif rejection.code in _ABOUT_CLAIMS:
         yield _respelt_claims(target)
         yield without_volumes(target)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, removing, setting
 from kubenear.advice.fixes.patch_target import PatchTarget
+from kubenear.engine.plugins.ports import NodePortsFilter
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import closest
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, scheduler_units, written
@@ -131,9 +132,10 @@ def _reordered(target: PatchTarget, containers: list[Container], resource: str, 
 
 
 def ports(context: FixContext) -> EditOptions:
-    target, residents = context.target, context.target.advice.cluster.pods.by_node.get(context.node.name, {}).values()
-    held = {(port.number, port.protocol) for pod in residents for port in pod.spec.host_ports}
-    taken = {number for number, _ in held} | {port.number for port in target.before.spec.host_ports}
+    target, occupants = context.target, context.failures.occupants(context.node)
+    conflicts_with = context.failures.filter(NodePortsFilter).conflicts_with
+    held = {(port.number, port.protocol) for pod in occupants for port in conflicts_with(pod)}
+    taken = {port.number for pod in (*occupants, target.before) for port in pod.spec.host_ports}
     moved, dropped = [], []
     for path, port in (each for container, _ in target.containers() for each in target.items(*container, "ports")):
         if ((number := port.get("hostPort")), port.get("protocol") or "TCP") in held:

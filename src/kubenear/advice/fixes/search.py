@@ -4,39 +4,30 @@ It aims at one close node after another, and clears that node's obstacles in tur
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from kubenear.advice.causes.closest_nodes import SimilarNodes
 from kubenear.advice.causes.pending import unserved
-from kubenear.advice.fixes import inter_pod, network, node_selection, refusals, resources
-from kubenear.advice.fixes.context import EditOptions, FixContext
+from kubenear.advice.fixes import network, refusals
+from kubenear.advice.fixes.context import FixContext
 from kubenear.advice.fixes.edits import Edit, Patch
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.fixes.ranking import Offer
-from kubenear.engine.framework.plugin import Stage
+from kubenear.advice.stages import advice_for
 from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
+from kubenear.model.quantity import PODS
 
-_FIXES: dict[Stage, Callable[[FixContext], EditOptions]] = {
-    Stage.NODE_NAMES: node_selection.affinity,
-    Stage.NODE_SELECTOR: node_selection.selector,
-    Stage.NODE_AFFINITY: node_selection.affinity,
-    Stage.TAINTS: node_selection.taints,
-    Stage.VOLUMES: resources.volumes,
-    Stage.VOLUME_ZONES: resources.volumes,
-    Stage.SINGLE_POD_CLAIMS: resources.volumes,
-    Stage.INLINE_DISKS: resources.volumes,
-    Stage.ATTACH_LIMITS: resources.volumes,
-    Stage.HOST_PORTS: resources.ports,
-    Stage.RESOURCES: resources.resources,
-    Stage.POD_AFFINITY: inter_pod.affinity,
-    Stage.ANTI_AFFINITY: inter_pod.anti_affinity,
-    Stage.OTHERS_ANTI_AFFINITY: inter_pod.objections,
-    Stage.SPREAD: inter_pod.spread,
-    Stage.MAX_DISTANCE: network.distance,
-    Stage.TOPOLOGY_ANTI_AFFINITY: network.apart,
-}
 _MOST_SIMILAR_NODES, _TRIALS_FOR_A_NODE, _MOST_GROUP_TRIALS = 12, 40, 16
+
+
+class _Outcome(NamedTuple):
+    node: str | None
+    """The one that the edited pod gets, if the goal is met."""
+    failure: Failure | None
+    patch: Patch
 
 
 class Search:
@@ -51,7 +42,7 @@ class Search:
             each for each in others if target.workload is not None and workload_of(each) is not target.workload
         ]
         self._trials, self._group_trials = 0, _MOST_GROUP_TRIALS
-        self._outcomes: dict[str, tuple[str | None, str, Patch]] = {}
+        self._outcomes: dict[str, _Outcome] = {}
 
     def offers(self, similar_nodes_of: Callable[[FilterFailures], list[SimilarNodes]]) -> Iterator[Offer]:
         self._trials = _TRIALS_FOR_A_NODE
@@ -97,16 +88,20 @@ class Search:
         if failures.passes(node):
             yield from self._admissible(edits, set()) if failures.scoring_fault else [edits]
         elif (found := failures.at(node)) and (topic := (found[0].stage, found[0].subject)) not in tried:
-            fix = _FIXES.get(found[0].stage)
+            fix = advice_for(found[0].stage).fix
             for option in list(filter(None, fix(FixContext(self._target, failures, found[0], node)))) if fix else ():
                 yield from self._clearing(node, _joined(edits, option), tried | {topic})
 
     def _finished(self, edits: list[Edit]) -> Iterator[Offer]:
         """A member that fits alone may still need its group to change."""
-        node, message, _ = self._outcome(edits)
-        more = [[]] if node or not self._target.pod.network.group_size else list(network.group(self._target, message))
+        node, failure, _ = self._outcome(edits)
+        more = (
+            [[]]
+            if node or not self._context.cluster.groups.size_for(self._target.pod)
+            else list(network.group(self._target, failure))
+        )
         for whole in (_joined(edits, option) for option in more):
-            if self._outcome(whole)[0] and (needed := self._pruned(whole)):
+            if self._outcome(whole).node and (needed := self._pruned(whole)):
                 node, _, patch = self._outcome(needed)
                 assert node is not None
                 members = len(self._alike) + 1 if self._target.workload is None else 1
@@ -115,31 +110,29 @@ class Search:
     def _pruned(self, edits: list[Edit]) -> list[Edit] | None:
         """Until no edit can be left out. None if that could not be shown."""
         for edit in sorted(edits, key=lambda each: -each.cost):
-            if self._outcome(rest := [each for each in edits if each is not edit])[0]:
+            if self._outcome(rest := [each for each in edits if each is not edit]).node:
                 return self._pruned(rest)
         return edits if self._group_trials >= 0 else None
 
-    def _outcome(self, edits: list[Edit]) -> tuple[str | None, str, Patch]:
-        """The node that the pod gets if the goal is met, or else why it gets none; and the patch."""
+    def _outcome(self, edits: list[Edit]) -> _Outcome:
         if (key := repr([each.changes for each in edits])) not in self._outcomes:
             self._outcomes[key] = self._simulate(edits)
         return self._outcomes[key]
 
-    def _simulate(self, edits: list[Edit]) -> tuple[str | None, str, Patch]:
+    def _simulate(self, edits: list[Edit]) -> _Outcome:
         self._group_trials -= bool(self._alike or self._unlike)
         if self._group_trials < 0 or (result := self._target.edited(edits, [self._target.pod, *self._alike])) is None:
-            return None, "", []
+            return _Outcome(None, None, [])
         (pod, *alike), patch = result
         if self._only and not FilterFailures(self._context.engine, pod).passes(self._only):
-            return None, "", patch
+            return _Outcome(None, None, patch)
         decision = self._context.decide(pod, [*alike, *self._unlike])
         served = self._only or not unserved(self._context, pod)
-        return decision.node if served else None, decision.message or "", patch
+        return _Outcome(decision.node if served else None, decision.failure, patch)
 
 
 def _can_be_fixed(similar: SimilarNodes) -> bool:
-    stages = {each.stage for each in similar.failures}
-    return not similar.down and stages <= _FIXES.keys() and all(each.subject != "pods" for each in similar.failures)
+    return not similar.down and all(advice_for(each.stage).fix and each.subject != PODS for each in similar.failures)
 
 
 def _joined(edits: list[Edit], more: list[Edit]) -> list[Edit]:

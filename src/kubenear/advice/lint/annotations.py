@@ -1,6 +1,5 @@
 """Rules about topology annotations that would do nothing, or stop the pod."""
 
-import re
 from collections.abc import Iterable
 
 from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
@@ -8,9 +7,9 @@ from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.readers.annotations import NAMES, rule_names
 from kubenear.manifests.syntax.document import FieldPath, dig, listed
 from kubenear.model.diagnostic import closest, counted, did_you_mean, quoted, some
-from kubenear.model.network import NO_ANNOTATIONS, PREFIX
+from kubenear.model.network import NO_ANNOTATIONS, PREFIX, FaultCode, TopologyFault
 from kubenear.model.pod import DEFAULT_SCHEDULER
-from kubenear.topology.reach import fault_in
+from kubenear.topology.faults import fault_in
 
 
 def _place(subject: Subject, name: str) -> FieldPath:
@@ -29,25 +28,33 @@ def unusable(context: AdviceContext, subject: Subject, knows_levels: bool) -> Re
         yield Remark(
             "misspelt-annotation", _place(subject, name), "no such annotation, so the pod is never placed", fix
         )
-    rules = subject.pod.network
-    has_peers = bool(subject.workload or subject.pod.owner or rules.group is not None)
-    if unknown or not (fault := fault_in(rules, context.cluster.network, has_peers)) or not fault.startswith(PREFIX):
-        return
-    name = re.split(r"[: ]", fault.removeprefix(PREFIX))[0]
-    certain = rules.fault or "no controller" in fault or "did you mean" in fault
-    if certain or (context.cluster.matrix or context.sources.has_cluster if name == "metric" else knows_levels):
-        message, _, fix = fault.removeprefix(PREFIX + name).lstrip(": ").rpartition("; ")
-        yield Remark("invalid-annotation", _place(subject, name), message, fix)
+    annotations = subject.pod.network
+    has_peers = bool(subject.workload or subject.pod.owner or annotations.group is not None)
+    fault = None if unknown else fault_in(annotations, context.cluster.network, has_peers)
+    if fault and _holds_on_real_cluster(fault, context, knows_levels):
+        yield Remark("invalid-annotation", _place(subject, fault.annotation), fault.problem, fault.fix)
+
+
+def _holds_on_real_cluster(fault: TopologyFault, context: AdviceContext, knows_levels: bool) -> bool:
+    match fault.code:
+        case FaultCode.BROKEN_MATRIX:
+            return False
+        case FaultCode.UNKNOWN_METRIC:
+            return context.cluster.matrix is not None or context.sources.has_cluster
+        case FaultCode.UNKNOWN_LEVEL:
+            return knows_levels
+    return True
 
 
 def unknown_domains(context: AdviceContext, subject: Subject) -> Remarks:
-    rules, nodes, network = subject.pod.network, context.cluster.nodes, context.cluster.network
-    if fault_in(rules, network, has_peers=True):
+    annotations, nodes, network = subject.pod.network, context.cluster.nodes, context.cluster.network
+    if fault_in(annotations, network, has_peers=True):
         return
+    anchors = annotations.nearness.to_anchors.labels if annotations.nearness.to_anchors else ()
     named = {part for name in network.fits for part in name.split("/")}
     strays = [
         (name, key, value)
-        for name, items in (("affinity", rules.anchors), ("anti-affinity", rules.avoid))
+        for name, items in (("affinity", anchors), ("anti-affinity", annotations.anti_affinity.labels))
         for key, value in items
         if value not in nodes.label(key).values and not (name == "affinity" and value in named)
     ]
@@ -57,7 +64,7 @@ def unknown_domains(context: AdviceContext, subject: Subject) -> Remarks:
             f"use one of {some(known, 6)}" if known else "label the nodes"
         )
         yield Remark("unknown-domain", _place(subject, name), f"no node has {key}={value}", fix)
-    if rules.anchors and not strays and not network.anchors(rules.anchors)[1]:
+    if anchors and not strays and not network.anchors(anchors)[1]:
         yield Remark(
             "unknown-domain",
             _place(subject, "affinity"),

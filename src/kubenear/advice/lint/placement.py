@@ -6,28 +6,24 @@ from kubenear.advice.causes.pending import blocked
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.words import agree, domain_noun, either, names
-from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.plugins import spread as spread_plugin
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.state.cluster import Cluster
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import counted, did_you_mean
 from kubenear.model.inventory import Inventory
-from kubenear.model.network import NO_ANNOTATIONS, PREFIX, TopologyAnnotations
+from kubenear.model.network import (
+    NO_ANNOTATIONS,
+    PREFIX,
+    NearAnchors,
+    Nearness,
+    TopologyAnnotations,
+    TopologyAntiAffinity,
+)
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Volumes
-from kubenear.topology.reach import fault_in
-
-_FIELDS: dict[Stage, FieldPath] = {
-    Stage.NODE_NAMES: ("affinity", "nodeAffinity"),
-    Stage.NODE_SELECTOR: ("nodeSelector",),
-    Stage.NODE_AFFINITY: ("affinity", "nodeAffinity"),
-    Stage.TAINTS: ("tolerations",),
-    Stage.VOLUMES: ("volumes",),
-    Stage.VOLUME_ZONES: ("volumes",),
-    Stage.SPREAD: ("topologySpreadConstraints",),
-    Stage.RESOURCES: ("containers",),
-}
+from kubenear.topology.faults import fault_in
 
 
 def emptied(context: AdviceContext) -> AdviceContext:
@@ -44,7 +40,7 @@ def emptied(context: AdviceContext) -> AdviceContext:
 
 def _alone(context: AdviceContext, pod: Pod) -> Pod:
     """Without what depends on other pods, or may yet be made."""
-    storage, rules, spec = context.cluster.storage, pod.network, pod.spec
+    storage, annotations, spec = context.cluster.storage, pod.network, pod.spec
     claims = [
         (mount, storage.claims.get((pod.namespace, mount.name)))
         for mount in (spec.volumes.mounts if spec.volumes else ())
@@ -55,13 +51,11 @@ def _alone(context: AdviceContext, pod: Pod) -> Pod:
         for mount, claim in claims
         if claim and claim.bound and claim.volume in storage.volumes and not (claim.lost or claim.deleting)
     )
+    to_anchors = tuple(term for term in annotations.nearness.terms if isinstance(term, NearAnchors))
     network = TopologyAnnotations(
-        anchors=rules.anchors,
-        max_distance=rules.max_distance if rules.anchors else None,
-        avoid=rules.avoid,
-        metric=rules.metric,
+        Nearness(to_anchors, annotations.nearness.metric), TopologyAntiAffinity(annotations.anti_affinity.labels)
     )
-    if rules.fault or fault_in(network, context.cluster.network, has_peers=True):
+    if annotations.fault or fault_in(network, context.cluster.network, has_peers=True):
         network = NO_ANNOTATIONS
     spec = replace(spec, volumes=Volumes(bound) if bound else None, pod_terms=(), gates=(), unsupported=())
     return replace(pod, spec=spec, network=network, node="", nominated_node="")
@@ -78,7 +72,7 @@ def on_nodes(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
     if not (failures.feasible() or idle):
         last = list(failures.steps())[-1].failure
         cause = blocked(empty, failures)
-        path = (*subject.spec, *_FIELDS[last.stage]) if last.stage in _FIELDS else subject.annotations
+        path = (*subject.spec[:-1], *last.stage.field)
         yield Remark(
             "no-node-fits",
             path,
@@ -93,7 +87,7 @@ def on_nodes(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
 
 def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...]) -> Remarks:
     """A soft rule is reported only if it can do nothing at all."""
-    rules, uses = subject.pod.network, list[tuple[FieldPath, str, bool, str]]()
+    annotations, uses = subject.pod.network, list[tuple[FieldPath, str, bool, str]]()
     for path, term in subject.pod_terms():
         uses.append(
             (
@@ -115,15 +109,16 @@ def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...
         )
     uses += [
         ((*subject.annotations, f"{PREFIX}anti-affinity"), key, True, "the pod can never go there")
-        for key in rules.apart
+        for key in annotations.anti_affinity.peer_keys
     ]
-    if rules.near_peers and rules.near_peers in levels:
-        name = "affinity" if rules.peer_level else "max-distance"
+    to_peers = annotations.nearness.to_peers
+    if to_peers and to_peers.level in levels:
+        name = "max-distance" if to_peers.level_is_default else "affinity"
         uses.append(
             (
                 (*subject.annotations, PREFIX + name),
-                rules.near_peers,
-                rules.max_distance is not None,
+                to_peers.level,
+                to_peers.max_distance is not None,
                 "their distance is unknown",
             )
         )
@@ -147,13 +142,13 @@ def _missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...
 
 def _tainted_domains(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
     for index, each in enumerate(pod.spec.spread):
-        if not each.hard or each.honor_taints or "PodTopologySpread" not in empty.engine.profile(pod).filters:
+        if not each.hard or each.honor_taints or spread_plugin.PLUGIN.name not in empty.engine.profile(pod).filters:
             continue
         honouring = tuple(replace(one, honor_taints=True) if one is each else one for one in pod.spec.spread)
         counted_now, counted_then = (
-            FilterFailures(empty.engine, replace(pod, spec=replace(pod.spec, spread=spread))).spread(each.topology_key)[
-                1
-            ]
+            FilterFailures(empty.engine, replace(pod, spec=replace(pod.spec, spread=spread)))
+            .spread_state(each.topology_key)
+            .counts
             for spread in (pod.spec.spread, honouring)
         )
         if counted_then and (closed := sorted(counted_now.keys() - counted_then.keys())):

@@ -98,14 +98,11 @@ class _Linter:
         plain = replace(subject.pod, spec=replace(subject.pod.spec, priority_class="", priority=0))
         if (pod := plain if plain.uid else context.sources.admitted(plain)) is None:
             return
-        # Pods that differ only in name get the same remarks.
-        if (
-            kind := id(subject)
-            if subject.workload
-            else replace(pod, name="", uid="", node=pod.node and "any", started=0)
-        ) not in self._known:
-            self._known[kind] = list(placement.on_nodes(self._empty, subject, pod))
-        found = self._known[kind]
+        # Bare pods with one signature get the same remarks, unless only one of them is bound by its nodeName.
+        key = id(subject) if subject.workload else (pod.signature, bool(pod.node))
+        if key not in self._known:
+            self._known[key] = list(placement.on_nodes(self._empty, subject, pod))
+        found = self._known[key]
         yield from (each for each in found if each.rule != "no-node-fits" or not (impossible or unknown))
         if not unreachable:
             yield from rollouts.deadlock(context, subject)

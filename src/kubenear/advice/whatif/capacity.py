@@ -7,10 +7,11 @@ from itertools import count, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.advice.causes.pending import cause_of, kind_of
+from kubenear.advice.causes.pending import cause_of
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
-from kubenear.engine.framework.plugin import Stage
+from kubenear.engine.framework.checks import StageRole
+from kubenear.engine.plugins.resources import RESOURCES
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import ephemeral_claims
@@ -28,14 +29,6 @@ from kubenear.results.whatif import CapacityForecast, Growth
 _MOST_TRIED, _MOST_TRIED_ON_SKETCHES = 100_000, 2_000
 _BOUNDLESS = 10**7
 """No real cluster has room for so many. A node with no status has."""
-_FOREIGN = (
-    Stage.NODE_NAMES,
-    Stage.ADDED_AFFINITY,
-    Stage.NODE_SELECTOR,
-    Stage.NODE_AFFINITY,
-    Stage.TAINTS,
-    Stage.CORDONS,
-)
 
 
 class _Filling(Struct):
@@ -79,27 +72,25 @@ class _Replicas:
         """Place them until one does not fit, or there are `most`. Nobody is evicted."""
         engine = self._context.engine
         for done, pod in enumerate(islice(self, most)):
-            if (
-                not done
-                and len(engine.cluster.nodes)
-                and (quick := FilterFailures(engine, pod).headroom())
-                and quick[0]
-            ):
-                return _Filling(most) if quick[0] >= _BOUNDLESS else _Filling(quick[0], dict(quick[1].most_common()))
+            headroom = FilterFailures(engine, pod).headroom() if done == 0 and len(engine.cluster.nodes) else None
+            if headroom and headroom.replicas >= _BOUNDLESS:
+                return _Filling(most)
+            if headroom and headroom.replicas:
+                return _Filling(headroom.replicas, dict(headroom.runs_out.most_common()))
             if progress and done % 512 == 0:
                 progress("Adding replicas", done, 0)
             decision = engine.decide(pod, preempt=False)
             if decision.node is None:
-                return _Filling(done, self._limits(pod), cause_of(self._context, pod, decision.message))
-            engine.carry_out(pod, decision)
+                return _Filling(done, self._limits(pod), cause_of(self._context, pod, decision.failure))
+            engine.simulate(pod, decision)
         return _Filling(most)
 
     def _limits(self, pod: Pod) -> dict[str, int]:
         found: Counter[str] = Counter()
         for step in FilterFailures(self._context.engine, pod).steps():
             check = step.failure.check
-            if check.stage not in _FOREIGN:
-                found[check.subject if check.stage is Stage.RESOURCES else check.title] += len(step.failed)
+            if check.stage.role not in (StageRole.SELECTS, StageRole.EXCLUDES):
+                found[check.subject if check.stage is RESOURCES else check.title] += len(step.failed)
         return dict(found.most_common())
 
 
@@ -171,6 +162,6 @@ def _why_not(context: AdviceContext, replicas: _Replicas, model: Node, daemons: 
         nodes = add_nodes(context, model, 1, daemons)
         failures = FilterFailures(context.engine, next(iter(replicas)))
         for each in [] if failures.rejection else failures.at(nodes[0]):
-            what = each.subject if each.stage is Stage.RESOURCES else each.check.title
-            return Cause(kind_of(each.stage), f"a new one fails on {what} ({failures.detail(each, nodes[0])})")
+            what = each.subject if each.stage is RESOURCES else each.check.title
+            return Cause(each.stage.kind, f"a new one fails on {what} ({failures.detail(each, nodes[0])})")
     return None

@@ -136,12 +136,12 @@ def _if_forced(context: AdviceContext, replacer: Replacer, pod: Pod) -> None:
     """Its controller waits for the old pod to go, which takes a person. This is what would follow."""
     new = recreated(pod, pod.name)
     decision = context.engine.decide(new)
-    context.engine.carry_out(new, decision)
+    context.engine.simulate(new, decision)
     waits = "its controller waits until it is force-deleted, or its Node is"
     if decision.node or decision.eviction:
         replacer.note(pod, PodOutcome.STUCK, context.cluster.pods.by_key[new.key].node, waits)
         return
-    fate, _, why = replacer.failure(new, decision.message)
+    fate, _, why = replacer.failure(new, decision)
     replacer.note(
         pod,
         fate if fate is PodOutcome.STRANDED else PodOutcome.STUCK,

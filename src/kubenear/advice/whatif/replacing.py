@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from kubenear.advice.causes.pending import cause_of
+from kubenear.advice.causes.pending import cause_key, cause_of
 from kubenear.advice.context import AdviceContext
+from kubenear.engine.scheduling.decision import Decision
 from kubenear.manifests.controllers.expansion import ephemeral_claims
 from kubenear.manifests.sources import recreated
 from kubenear.model.node import CORDON
@@ -34,20 +35,21 @@ class Replacer:
         while pods:
             new = {each.key: (each, pod) for pod in pods if (each := self._successor(pod))}
             victims = []
-            for placement in self._context.settle(each for each, _ in new.values()).pods:
-                each, pod = new[placement.pod]
-                node = placement.preemption.node if placement.preemption else placement.node
+            for each, decision in self._context.settle(each for each, _ in new.values()).decisions:
+                pod, eviction = new[each.key][1], decision.eviction
+                node = eviction.node if eviction else decision.node
                 if node is None:
-                    self.note(pod, *self.failure(each, placement.message))
+                    self.note(pod, *self.failure(each, decision))
                     continue
                 self._note_arrival(pod, node)
-                if placement.preemption:
-                    evicted = [self._before[key] for key in placement.preemption.victims if key in self._before]
+                if eviction:
+                    keys = sorted(victim.key for victim in eviction.victims)
+                    evicted = [self._before[key] for key in keys if key in self._before]
                     self.moves[pod.key] = replace(self.moves[pod.key], victims=tuple(one.key for one in evicted))
                     victims += evicted
             pods = [pod for pod in victims if not pod.terminating]
 
-    def failure(self, pod: Pod, message: str | None) -> tuple[PodOutcome, None, str | None]:
+    def failure(self, pod: Pod, decision: Decision) -> tuple[PodOutcome, None, str | None]:
         """For a new pod that gets no node. It is stranded if it would get one but for its volumes."""
         unburdened = replace(pod, spec=replace(pod.spec, volumes=None))
         stranded = (
@@ -55,10 +57,10 @@ class Replacer:
             and self._cluster.nodes
             and self._context.engine.cycle(unburdened).feasible(unburdened).any()
         )
-        kind = pod.namespace, pod.spec, pod.network, pod.owner, tuple(pod.claims)
-        if kind not in self._causes and len(self._causes) < self._most_causes:
-            self._causes[kind] = cause_of(self._context, pod, message).summary
-        return PodOutcome.STRANDED if stranded else PodOutcome.PENDING, None, self._causes.get(kind, message)
+        key = cause_key(self._context, pod)
+        if key not in self._causes and len(self._causes) < self._most_causes:
+            self._causes[key] = cause_of(self._context, pod, decision.failure).summary
+        return PodOutcome.STRANDED if stranded else PodOutcome.PENDING, None, self._causes.get(key, decision.message)
 
     def _note_arrival(self, pod: Pod, node: str) -> None:
         if node in self._closed:

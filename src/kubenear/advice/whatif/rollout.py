@@ -73,7 +73,7 @@ def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling
         while True:
             allowed = max(0, replicas + surge - len(old) - updated - len(waiting))
             waiting, not_created = waiting + not_created[:allowed], not_created[allowed:]
-            messages = {each.pod: each.message for each in context.settle(waiting).pods}
+            failures = {pod.key: decision.failure for pod, decision in context.settle(waiting).decisions}
             stuck = [pod for pod in waiting if pod.key not in cluster.pods.by_key]
             updated += len(waiting) - len(stuck)
             waiting = stuck
@@ -86,7 +86,7 @@ def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling
             old = leaving_order(old[going:])
         if not waiting:
             return None
-        return Stall(updated, len(old), cause_of(context, waiting[0], messages[waiting[0].key]))
+        return Stall(updated, len(old), cause_of(context, waiting[0], failures[waiting[0].key]))
 
 
 def roll_at_once(context: AdviceContext, workload: Workload, old: list[Pod]) -> Stall | None:
@@ -126,5 +126,5 @@ def roll_daemons(context: AdviceContext, workload: Workload, old: list[Pod], sur
                 cluster.change(context.sources.admission.claim(claim))
             decision = context.engine.decide(new)
             if not (decision.node or decision.eviction):
-                return cause_of(context, new, decision.message)
+                return cause_of(context, new, decision.failure)
     return None

@@ -17,12 +17,16 @@ Measure = Callable[..., int]
 
 
 class View:
-    """Every node, as it is."""
+    """Every node, as it is. A formula reads nodes only through a view, so that one text of it serves all of them."""
+
+    moves_pods = False
+    """Whether the view may differ from the cluster. If not, `change` and `movable` are 0."""
 
     larger: Callable[[Values, Values], Values] = staticmethod(np.maximum)
     smaller: Callable[[Values, Values], Values] = staticmethod(np.minimum)
 
     def pick(self, array: NDArray[Any]) -> Values:
+        """From an array over all the nodes, the items of the view's."""
         return array
 
     def change(self, measure: Measure, *arguments: Hashable) -> Values:
@@ -38,6 +42,7 @@ class View:
         return iter(())
 
     def added(self) -> Sequence[Pod]:
+        """The pods that the view adds to any node."""
         return ()
 
 
@@ -58,6 +63,8 @@ one_node = lru_cache(maxsize=64)(OneNode)
 
 class WithNominees(View):
     """Another view of every node, with nominees in place. Each comes with its row."""
+
+    moves_pods = True
 
     def __init__(self, base: View, nominees: Sequence[tuple[int, Pod]], node_count: int) -> None:
         self._base, self._nominees, self._node_count = base, nominees, node_count
@@ -88,7 +95,7 @@ class PotentialVictims(Struct, frozen=True):
 
 
 class _Count(Struct):
-    """One measure in a trial. `amounts` has an item for each resident, and the others for each node."""
+    """One measure in a NodeSubset. `amounts` has an item for each potential victim, and the others for each node."""
 
     amounts: Ints
     movable: Ints
@@ -99,6 +106,8 @@ class _Count(Struct):
 class NodeSubset(View):
     """Some nodes, each imagined on its own without some of its pods, and with or without its nominees."""
 
+    moves_pods = True
+
     def __init__(
         self, rows: Rows, nominees: Sequence[tuple[int, Pod]], victims: PotentialVictims | None = None
     ) -> None:
@@ -108,7 +117,7 @@ class NodeSubset(View):
         self.with_nominees = False
         self._victims = victims
         self.gone: Mask = np.ones(len(victims.members) if victims else 0, dtype=np.bool_)
-        """For each resident, whether it is off its node. All start so."""
+        """For each potential victim, whether it is off its node. All start so."""
         self._counts: dict[Hashable, _Count] = {}
 
     def pick(self, array: NDArray[Any]) -> Values:
@@ -134,7 +143,7 @@ class NodeSubset(View):
         return self._counts[measure, arguments]
 
     def move(self, members: Rows, gone: bool) -> None:
-        """Take residents off their nodes or put them back, at most one on each node."""
+        """Take potential victims off their nodes or put them back, at most one on each node."""
         assert self._victims is not None
         self.gone[members] = gone
         positions = self._victims.positions[members]

@@ -1,127 +1,138 @@
-"""Giving members their nodes with the engine's own filters and scores. Call it all inside a trial."""
+"""Giving members their nodes with the engine's own filters and scores. The cluster is left as it is."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kubenear.engine.arrays import Mask
-from kubenear.engine.framework.plugin import Filter
+from kubenear.engine.framework.extensions import DistanceFilter, Filter
+from kubenear.engine.framework.reservation import Reservation
 from kubenear.engine.framework.view import NodeSubset
-from kubenear.engine.scheduling.cycle import Cycle, passes
-from kubenear.engine.scheduling.engine import Decision, Engine
-from kubenear.engine.scheduling.preemption import Eviction
+from kubenear.engine.scheduling.cycle import Cycle
+from kubenear.engine.scheduling.decision import Decision, Eviction
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.nominees import Requester, nominees_before, passes
 from kubenear.model.pod import Pod
 
 
 class Assignment(Struct, gc=False):
     pod: Pod
     row: int
+    reservations: tuple[Reservation, ...]
     victims: tuple[Pod, ...] = ()
+
+    def decision(self, node_names: Sequence[str], evicting: bool) -> Decision:
+        """If any member of a group is `evicting`, then all of them are nominated, and none is bound."""
+        node = node_names[self.row]
+        if evicting:
+            return Decision(None, reservations=self.reservations, eviction=Eviction(node, self.victims))
+        return Decision(node, reservations=self.reservations)
 
 
 class Assigner:
-    """`priority_pod` has the priority at which the group meets nominees, and below which it evicts if it may."""
+    def __init__(self, engine: Engine, requester: Requester, evicts: bool) -> None:
+        """With `evicts`, a member that finds no room may evict pods below the requester's priority."""
+        self._engine, self._cluster, self._requester, self._evicts = engine, engine.cluster, requester, evicts
 
-    def __init__(self, engine: Engine, priority_pod: Pod, evicts: bool) -> None:
-        self._engine, self._cluster, self._priority_pod, self._evicts = engine, engine.cluster, priority_pod, evicts
-
-    def by_score(self, wishes: Iterable[tuple[Pod, Mask]]) -> list[Assignment] | None:
-        """Each pod in turn takes the best node of its mask. None if that leaves one out, or breaks a rule."""
+    def by_score(self, choices: Iterable[tuple[Pod, Mask]]) -> list[Assignment] | None:
+        """Each pod in turn takes the best node of its mask. None if that leaves one out, or fails a filter."""
         assignments = []
         with self._cluster.trial():
-            for pod, nodes in wishes:
+            for pod, nodes in choices:
                 cycle = self._engine.cycle(pod)
-                row = cycle.best(cycle.feasible(self._priority_pod) & nodes)
-                if (assignment := self._evict(pod, cycle, nodes) if row is None else Assignment(pod, row)) is None:
+                row = cycle.ranking.best(cycle.feasible(self._requester) & nodes)
+                if row is not None:
+                    assignments.append(Assignment(pod, row, cycle.reservations(row)))
+                elif evicting := self._by_eviction(pod, cycle, nodes):
+                    assignments.append(evicting)
+                else:
                     return None
-                assignments.append(self.take(assignment))
-            return self._checked(assignments)
+                self.simulate(assignments[-1])
+            return self._verified(assignments)
 
     def as_laid_out(self, places: Iterable[tuple[Pod, int]]) -> list[Assignment] | None:
-        """Each pod takes its row. None if that breaks a rule."""
+        """Each pod takes its row. None if that fails a filter."""
         assignments = []
         with self._cluster.trial():
             for pod, row in places:
-                cycle, assignment = self._engine.cycle(pod), Assignment(pod, row)
-                if not (
-                    cycle.static[row]
-                    and self._passes(cycle, row, [r for r in cycle.dynamic if not r.helped_by_arrivals])
-                ):
-                    if (evicting := self._evict(pod, cycle, np.arange(len(cycle.static)) == row)) is None:
-                        return None
-                    assignment = evicting
-                assignments.append(self.take(assignment))
-            return self._checked(assignments)
+                cycle = self._engine.cycle(pod)
+                # A filter that later members can satisfy is asked once they are all in place.
+                filters = [each for each in cycle.dynamic if not each.helped_by_arrivals]
+                if cycle.static[row] and self._passes(row, filters):
+                    assignments.append(Assignment(pod, row, cycle.reservations(row)))
+                elif evicting := self._by_eviction(pod, cycle, np.arange(len(cycle.static)) == row):
+                    assignments.append(evicting)
+                else:
+                    return None
+                self.simulate(assignments[-1])
+            return self._verified(assignments)
 
-    def take(self, assignment: Assignment) -> Assignment:
-        self._engine.carry_out(
-            assignment.pod, decision_of(assignment, self._cluster.nodes.names, bool(assignment.victims))
-        )
-        return assignment
+    def simulate(self, assignment: Assignment) -> None:
+        """Change the cluster as the assignment would. Call it inside a trial."""
+        decision = assignment.decision(self._cluster.nodes.names, evicting=bool(assignment.victims))
+        self._engine.simulate(assignment.pod, decision)
 
-    def _evict(self, pod: Pod, cycle: Cycle, nodes: Mask) -> Assignment | None:
-        eviction = self._engine.preemptor(cycle).choose(self._priority_pod, nodes) if self._evicts else None
-        return Assignment(pod, eviction.row, eviction.victims) if eviction else None
+    def _by_eviction(self, pod: Pod, cycle: Cycle, nodes: Mask) -> Assignment | None:
+        eviction = self._engine.preemptor(cycle).choose(self._requester, nodes) if self._evicts else None
+        if eviction is None:
+            return None
+        row = self._cluster.nodes.rows[eviction.node]
+        return Assignment(pod, row, cycle.reservations(row), eviction.victims)
 
-    def _passes(self, cycle: Cycle, row: int, rules: list[Filter]) -> bool:
-        for rule in rules:
-            rule.sync()
-            if rule.passed is not None and not rule.passed[row]:
+    def _passes(self, row: int, filters: list[Filter]) -> bool:
+        for each in filters:
+            each.sync()
+            if each.passed is not None and not each.passed[row]:
                 return False
-        nominees = cycle.nominees(self._priority_pod, rows := np.array([row])) if self._cluster.nominees else ()
-        return not nominees or bool(passes(rules, NodeSubset(rows, nominees))[0])
+        if not self._cluster.nominees:
+            return True
+        rows = np.array([row])
+        nominees = nominees_before(self._cluster, self._requester, rows)
+        return not nominees or bool(passes(filters, NodeSubset(rows, nominees))[0])
 
-    def _holds(self, assignments: Iterable[Assignment], everything: bool) -> bool:
-        """Whether each passes with the others in place. Only some filters can fail a pod for one that came later."""
+    def _all_pass_together(self, assignments: Iterable[Assignment], with_evictions: bool) -> bool:
+        """Whether each member passes with all the others in place.
+
+        Without evictions, only the filters that arrivals can help have not had their last word. With them, any filter
+        may have changed its answer, except the one for distances: peers are never victims.
+        """
         tried = set()
         for assignment in assignments:
             cycle = self._engine.cycle(assignment.pod)
             if not cycle.static[assignment.row]:  # A claim that it shares has since been settled elsewhere.
                 return False
-            rules = [
-                rule for rule in cycle.dynamic if rule.helped_by_arrivals or (everything and rule is not cycle.network)
-            ]
-            if rules and (assignment.row, *rules) not in tried:
-                tried.add((assignment.row, *rules))
+            if with_evictions:
+                filters = [each for each in cycle.dynamic if not isinstance(each, DistanceFilter)]
+            else:
+                filters = [each for each in cycle.dynamic if each.helped_by_arrivals]
+            if filters and (assignment.row, *filters) not in tried:
+                tried.add((assignment.row, *filters))
                 with self._cluster.trial():
                     self._cluster.set_pod(assignment.pod.key, None)
-                    if not self._passes(cycle, assignment.row, rules):
+                    if not self._passes(assignment.row, filters):
                         return False
         return True
 
-    def _checked(self, assignments: list[Assignment]) -> list[Assignment] | None:
-        if not self._holds(assignments, everything=any(assignment.victims for assignment in assignments)):
+    def _verified(self, assignments: list[Assignment]) -> list[Assignment] | None:
+        with_evictions = any(assignment.victims for assignment in assignments)
+        if not self._all_pass_together(assignments, with_evictions):
             return None
-        by_row: dict[int, list[Assignment]] = {}
+        if with_evictions:
+            self._spare_needless_victims(assignments)
+        return assignments
+
+    def _spare_needless_victims(self, assignments: list[Assignment]) -> None:
+        """An eviction for a later member can make one for an earlier member of the same node needless."""
+        by_row: defaultdict[int, list[Assignment]] = defaultdict(list)
         for assignment in assignments:
-            by_row.setdefault(assignment.row, []).append(assignment)
-        # An eviction for a later member can make one for an earlier member needless.
-        evictions = [
-            (victim, assignment)
-            for assignment in assignments
-            if len(by_row[assignment.row]) > 1
-            for victim in assignment.victims
-        ]
+            by_row[assignment.row].append(assignment)
+        evictions = [(victim, each) for each in assignments if len(by_row[each.row]) > 1 for victim in each.victims]
         for victim, assignment in sorted(evictions, key=lambda each: (-each[0].priority, each[0].started)):
             self._cluster.set_pod(victim.key, victim)
-            if self._holds(by_row[assignment.row], everything=True) and self._holds(assignments, everything=True):
+            # The members of its own node come first only because they are the likeliest to fail.
+            if self._all_pass_together([*by_row[assignment.row], *assignments], with_evictions=True):
                 assignment.victims = tuple(each for each in assignment.victims if each is not victim)
             else:
                 self._cluster.set_pod(victim.key, None)
-        return assignments
-
-
-def decision_of(assignment: Assignment, names: Sequence[str], evicting: bool) -> Decision:
-    return (
-        Decision(None, eviction=Eviction(assignment.row, assignment.victims))
-        if evicting
-        else Decision(names[assignment.row])
-    )
-
-
-def unmeasured(pod: Pod) -> Pod:
-    """Within the domains chosen for a group, the distance to peers has had its say, and only scores decide."""
-    rules = pod.network
-    return replace(pod, network=replace(rules, peer_level=None, max_distance=None)) if rules.near_peers else pod

@@ -1,15 +1,17 @@
 """One try at placing some members: on the nodes as they are, or as they would be after evictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.arrays import Mask, Rows
 from kubenear.engine.framework.view import EVERY_NODE
-from kubenear.engine.groups.assignment import Assigner, Assignment, unmeasured
+from kubenear.engine.groups.assignment import Assigner, Assignment
+from kubenear.engine.groups.preferences import Preferences
 from kubenear.engine.groups.solver.candidate_domains import CandidateDomains, DistanceSpec
 from kubenear.engine.groups.solver.min_diameter import STEPS, Selection, select, select_one, within
 from kubenear.engine.groups.solver.packing import Layout, LayoutCheck, pack
@@ -17,9 +19,13 @@ from kubenear.engine.groups.solver.problem import Problem
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
 from kubenear.engine.groups.solver.tie_break import refine
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.groups import JointPlacement
+from kubenear.model.network import Nearness
 from kubenear.model.pod import Pod
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
+from kubenear.topology.reach import Limit, metric_of
 
 
 class Proof(Struct, frozen=True):
@@ -33,181 +39,198 @@ class Proof(Struct, frozen=True):
 class Choice(Struct, frozen=True):
     """What the search found, before the engine has checked it."""
 
+    problem: Problem
     layout: Layout
     nodes: Mask
     """All the nodes of the chosen domains."""
     proof: Proof | None = None
 
 
-Found = tuple[Problem, Choice]
-"""A choice, with the puzzle that it solves."""
+class Solution(NamedTuple):
+    """What the engine's own filters have accepted."""
+
+    assignments: list[Assignment]
+    proof: Proof | None = None
+
+
+class _GroupRequester(NamedTuple):
+    key: str
+    priority: int
 
 
 class Attempt:
-    """`distance_spec` is None for a group that need not be close together."""
-
     def __init__(
-        self,
-        engine: Engine,
-        members: Sequence[Pod],
-        distance_spec: DistanceSpec | None,
-        priority_pod: Pod,
-        evicts: bool,
+        self, engine: Engine, members: Sequence[Pod], placed: Sequence[Pod], nearness: Nearness, evicts: bool
     ) -> None:
-        self._engine, self.members, self.distance_spec = engine, members, distance_spec
-        self._priority_pod, self._evicts = priority_pod, evicts
-        self.assigner = Assigner(engine, priority_pod, evicts)
+        """`nearness` is the group's, and binds every member. It has no terms if they need not be near each other."""
+        self.engine, self.members, self._evicts = engine, members, evicts
+        self.distance_spec = distance_spec_of(engine.cluster, nearness, placed)
+        self._joint = self._joint_in_domains = None
+        if self.distance_spec:
+            keys = frozenset(pod.key for pod in members)
+            self._joint = JointPlacement(keys, nearness)
+            # Inside the chosen domains the distance between members is settled, and only scores decide.
+            self._joint_in_domains = JointPlacement(keys, nearness.without_peer_term())
+        # A group waits at its highest priority, and evicts below its lowest.
+        priority = min(pod.priority for pod in (*members, *placed)) if evicts else members[0].priority
+        self._requester = _GroupRequester(members[0].key, priority)
+        self._assigner = Assigner(engine, self._requester, evicts)
         self.gave_up = False
         """Whether any "no" so far was for lack of steps."""
 
+    def as_group(self) -> AbstractContextManager[None]:
+        """While it lasts, the engine holds each member to the group's nearness in place of its own."""
+        return self.engine.cluster.groups.placing_jointly(self._joint)
+
+    def _in_domains(self) -> AbstractContextManager[None]:
+        return self.engine.cluster.groups.placing_jointly(self._joint_in_domains)
+
     @cached_property
     def problem(self) -> Problem:
-        self._engine.cycle(self._priority_pod)
-        view = self._engine.without_lower_priority(self._priority_pod.priority) if self._evicts else EVERY_NODE
-        return Problem(self._engine, self.members, self._priority_pod, view)
+        view = self.engine.without_lower_priority(self._requester.priority) if self._evicts else EVERY_NODE
+        with self.as_group():
+            return Problem(self.engine, self.members, self._requester, view)
 
-    def choose_most(self, problem: Problem, least: int) -> Found | None:
+    @cached_property
+    def _preferences(self) -> Preferences:
+        return Preferences(self.engine, self.problem, self._requester, self._evicts, self._joint_in_domains)
+
+    def choose_most(self, problem: Problem, least: int) -> Choice | None:
         """For all the members, or else for as many as fit, if that is at least `least`."""
         choice = self.choose(problem)
         if choice is None and least < len(self.members) and (layout := self.most(problem, least)):
-            choice = self.choose(problem := problem.asking(sum(map(len, layout))))
-        return (problem, choice) if choice else None
+            return self.choose(problem.asking(size_of(layout)))
+        return choice
 
     def most(self, problem: Problem, least: int) -> Layout | None:
         """A layout of as many members as fit, if that is at least `least`."""
         best, low, high = None, least, len(self.members)
         count = high
         while low <= high:
-            if (layout := self._any_layout(problem.asking(count))) is None:
+            layout = self._any_layout(problem.asking(count))
+            if layout is None:
                 high = count - 1
             else:
-                best, low = layout, sum(map(len, layout)) + 1
+                best, low = layout, size_of(layout) + 1
             count = (low + high) // 2 if best else low
         return best
+
+    def choose(self, problem: Problem, check: LayoutCheck | None = None) -> Choice | None:
+        """The best domains for the problem, with a layout in them that passes `check`."""
+        distance_spec = self.distance_spec
+        if distance_spec is None:
+            layout = self._anywhere(problem, check, 5 * STEPS)
+            return None if layout is None else Choice(problem, layout, problem.usable)
+        # A node in no domain is farther than any other, so is used only if nothing else will do.
+        in_a_domain = distance_spec.of_node != NOWHERE
+        tries = [problem.within(in_a_domain), problem] if (problem.allowed & ~in_a_domain).any() else [problem]
+        for each in tries:
+            candidates, selection = self._select(each, distance_spec, check)
+            if selection:
+                proof = Proof(selection.reach, selection.least_reach, selection.least_count)
+                return Choice(problem, selection.layout, candidates.nodes(selection.chosen), proof)
+            self.gave_up |= candidates.undecided_count > 0
+        return None
+
+    def one_by_one(self) -> Solution | None:
+        """Each member in turn takes its best node in the whole cluster."""
+        everywhere = self.engine.cluster.nodes.constant(True)
+        assignments = self._assigner.by_score((pod, everywhere) for pod in self.members)
+        return Solution(assignments) if assignments else None
+
+    def as_nominated(self, least: int) -> Solution | None:
+        """The members take their nominated nodes, if at least so many have one."""
+        rows = self.engine.cluster.nodes.rows
+        places = [(pod, rows[pod.nominated_node]) for pod in self.members if pod.nominated_node in rows]
+        if len(places) < least:
+            return None
+        with self.as_group():
+            assignments = self._assigner.as_laid_out(places)
+        return Solution(assignments) if assignments else None
+
+    def assign(self, choice: Choice) -> Solution | None:
+        """Nodes for the members in the chosen domains. If the filters refuse, a second search asks them."""
+        assignments = self._assignments(choice)
+        if assignments is None:
+            # What the problem leaves out can fail a layout, so what such a search cannot find proves nothing.
+            self.gave_up = True
+            checked = self.choose(choice.problem, lambda layout: self.as_laid_out(layout) is not None)
+            assignments = self._assignments(checked) if checked else None
+        return Solution(assignments, choice.proof) if assignments else None
+
+    def as_laid_out(self, layout: Layout) -> list[Assignment] | None:
+        places = [
+            place
+            for member_class, rows in zip(self.problem.classes, layout, strict=True)
+            for place in zip(member_class.members, rows.tolist(), strict=False)
+        ]
+        with self._in_domains():
+            return self._assigner.as_laid_out(places)
+
+    def simulate(self, assignments: Sequence[Assignment]) -> None:
+        """Put these members in place. Call it inside a trial."""
+        for assignment in assignments:
+            self._assigner.simulate(assignment)
+
+    def _assignments(self, choice: Choice) -> list[Assignment] | None:
+        """By score if that works, and otherwise where the search had the members."""
+        choices = []
+        for member_class, rows in zip(self.problem.classes, choice.layout, strict=True):
+            nodes = member_class.allowed & choice.nodes
+            choices += [(pod, nodes) for pod in member_class.members[: len(rows)]]
+        with self._in_domains():
+            by_score = self._assigner.by_score(choices)
+        return by_score or self.as_laid_out(choice.layout)
 
     def _any_layout(self, problem: Problem) -> Layout | None:
         if self.distance_spec is None or self.distance_spec.limit == UNKNOWN:
             return self._anywhere(problem, None, STEPS // 4)
-        candidates = CandidateDomains(problem, self.distance_spec, self._order)
+        candidates = CandidateDomains(problem, self.distance_spec, self._preferences.order)
         layout = within(candidates, self.distance_spec.limit)
         self.gave_up |= layout is None and candidates.undecided_count > 0
         return layout
 
-    def choose(self, problem: Problem, audit: LayoutCheck | None = None) -> Choice | None:
-        if (distance_spec := self.distance_spec) is None:
-            layout = self._anywhere(problem, audit, 5 * STEPS)
-            return None if layout is None else Choice(layout, problem.usable)
-        # A node in no domain is farther than any other, so is used only if nothing else will do.
-        homed = distance_spec.of_node != NOWHERE
-        for each in [problem.within(homed), problem] if (problem.allowed & ~homed).any() else [problem]:
-            candidates, selection = self._select(each, distance_spec, audit)
-            if selection:
-                proof = Proof(selection.reach, selection.least_reach, selection.least_count)
-                return Choice(selection.layout, candidates.nodes(selection.chosen), proof)
-            self.gave_up |= candidates.undecided_count > 0
-        return None
-
-    def assignment(self, problem: Problem, choice: Choice) -> tuple[list[Assignment], Proof | None] | None:
-        """By score if that works. Otherwise as the search had them, or as one that asks the engine has them."""
-        assignments = self.assigner.by_score(self._wishes(choice)) or self.as_laid_out(choice.layout)
-        if assignments is None:
-            # What the puzzle leaves out can fail a layout, so what such a search cannot find proves nothing.
-            self.gave_up = True
-            if (checked := self.choose(problem, lambda layout: self.as_laid_out(layout) is not None)) is None:
-                return None
-            assignments = self.assigner.by_score(self._wishes(checked)) or self.as_laid_out(checked.layout)
-        return (assignments, choice.proof) if assignments else None
-
-    def as_laid_out(self, layout: Layout) -> list[Assignment] | None:
-        return self.assigner.as_laid_out(
-            (unmeasured(pod), row)
-            for member_class, rows in zip(self.problem.classes, layout, strict=True)
-            for pod, row in zip(member_class.members, rows.tolist(), strict=False)
-        )
-
-    def _wishes(self, choice: Choice) -> Iterator[tuple[Pod, Mask]]:
-        for member_class, rows in zip(self.problem.classes, choice.layout, strict=True):
-            nodes, rules = member_class.allowed & choice.nodes, unmeasured(member_class.members[0]).network
-            yield from ((replace(pod, network=rules), nodes) for pod in member_class.members[: len(rows)])
-
-    def _anywhere(self, problem: Problem, audit: LayoutCheck | None, steps: int) -> Layout | None:
+    def _anywhere(self, problem: Problem, check: LayoutCheck | None, steps: int) -> Layout | None:
+        order = self._preferences.order
+        rows = order[problem.usable.take(order)]
         try:
-            rows = self._order[problem.usable.take(self._order)]
-            return pack(problem, rows, Steps(steps), audit) if len(rows) else None
+            return pack(problem, rows, Steps(steps), check) if len(rows) else None
         except OutOfStepsError:
             self.gave_up = True
             return None
 
     def _select(
-        self, problem: Problem, distance_spec: DistanceSpec, audit: LayoutCheck | None
+        self, problem: Problem, distance_spec: DistanceSpec, check: LayoutCheck | None
     ) -> tuple[CandidateDomains, Selection | None]:
-        candidates = CandidateDomains(problem, distance_spec, self._order, audit, uses_distances=False)
-        prices, scores = self._prices_and_scores(candidates)
-        if alone := select_one(candidates, np.lexsort((-scores, prices))):
+        """One domain if any is enough, which takes no distances to find. Otherwise the best set of them."""
+        preferences = self._preferences
+        candidates = CandidateDomains(problem, distance_spec, preferences.order, check, uses_distances=False)
+        costs, scores = preferences.of_domains(candidates)
+        if alone := select_one(candidates, np.lexsort((-scores, costs))):
             return candidates, alone
-        selection = select(candidates := CandidateDomains(problem, distance_spec, self._order, audit))
-        return candidates, selection and refine(
-            candidates, selection, *self._prices_and_scores(candidates), not self._evicts
-        )
+        candidates = CandidateDomains(problem, distance_spec, preferences.order, check)
+        selection = select(candidates)
+        if selection:
+            selection = refine(candidates, selection, *preferences.of_domains(candidates), not self._evicts)
+        return candidates, selection
 
-    def _prices_and_scores(self, candidates: CandidateDomains) -> tuple[Ints, Ints]:
-        scores = np.zeros(len(candidates.domains), dtype=np.int64)
-        np.maximum.at(scores, candidates.split.parts, self._scores.take(candidates.rows))
-        return self._harm(candidates) if self._evicts else candidates.capacity(), scores
 
-    @cached_property
-    def _commonest(self) -> Pod:
-        return unmeasured(max(self.problem.classes, key=lambda member_class: len(member_class.members)).members[0])
+def size_of(layout: Layout) -> int:
+    return sum(map(len, layout))
 
-    @cached_property
-    def _scores(self) -> Ints:
-        rows, totals = self.problem.usable.nonzero()[0], np.zeros(self.problem.node_count, dtype=np.int64)
-        if len(rows):
-            totals[rows] = sum(self._engine.cycle(self._commonest).scores(rows).values())
-        return totals
 
-    @cached_property
-    def _prices(self) -> Ints:
-        """The harm of making room on each node for one more member than fits now."""
-        cycle, prices = self._engine.cycle(self._commonest), np.zeros(self.problem.node_count, dtype=np.int64)
-        if self._evicts:
-            full = ~cycle.feasible(self._priority_pod)
-            rows, harm = self._engine.preemptor(cycle).prices(self._priority_pod, full)
-            prices[full], prices[rows] = 1, harm
-        return prices
-
-    @cached_property
-    def _order(self) -> Rows:
-        """All the rows: the least harm first, then the nearest to an anchor, and then the highest score."""
-        near = self._engine.cycle(self._commonest).near
-        if near:
-            near.sync()
-        return np.lexsort((-self._scores, *([near.distances()] if near else []), self._prices))
-
-    def _harm(self, candidates: CandidateDomains) -> Ints:
-        """For each domain, about how much harm it would do to fill it, or to put the whole group there."""
-        partial, member_class = candidates.partial, int(candidates.problem.counts.argmax())
-        now = Problem(self._engine, [self._commonest], self._priority_pod)
-        free = CandidateDomains(
-            now.asking(candidates.problem.wanted),
-            replace(candidates.distance_spec, held=()),
-            self._order,
-            uses_distances=False,
-        )
-        at_hand = dict(zip(free.domains.tolist(), free.capacity().tolist(), strict=True))
-        short = candidates.covers[0].amounts - [at_hand.get(domain, 0) for domain in candidates.domains.tolist()]
-        harm = np.zeros(len(short), dtype=np.int64)
-        slots, prices = (
-            np.minimum(partial.own_slots(member_class), partial.ceiling[member_class]),
-            self._prices.take(candidates.rows),
-        )
-        for node in np.lexsort((prices, prices == 0)).tolist():
-            if (count := min(slots[node], short[part := candidates.split.parts[node]])) > 0:
-                harm[part] += count * max(1, prices[node])
-                short[part] -= count
-        return harm
+def distance_spec_of(cluster: Cluster, nearness: Nearness, placed: Sequence[Pod]) -> DistanceSpec | None:
+    """None if the members need not be near each other."""
+    term = nearness.to_peers
+    if term is None:
+        return None
+    network, rows = cluster.network, cluster.nodes.rows
+    metric, of_node = metric_of(nearness, network), network.domains.level(term.level).of_node
+    limit = Limit.of(term, metric, network)
+    held = {of_node.item(rows[pod.node]) if pod.node in rows else NOWHERE for pod in placed}
+    return DistanceSpec(network, term.level, metric, limit.most if limit else UNKNOWN, tuple(sorted(held)))
 
 
 def domains_of(distance_spec: DistanceSpec, rows: Rows) -> Rows:
-    """Those of the held members and of these nodes."""
+    """Those of the placed members and of these nodes."""
     return np.unique(np.concatenate([distance_spec.of_node.take(rows), np.array(distance_spec.held, dtype=np.intp)]))

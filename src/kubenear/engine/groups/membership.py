@@ -1,14 +1,15 @@
-"""Which pending pods are placed together, what they have agreed on, and whether they still have to wait."""
+"""Which pending pods are placed together, what they ask for as one, and whether they still have to wait."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from kubenear.engine.groups.failures import Disagreement
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.pods import PeerSetKey, peer_sets_of
-from kubenear.model.diagnostic import quoted, some
-from kubenear.model.network import PREFIX, TopologyAnnotations, plain_number
+from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.model.network import GroupSpec, Nearness, NearPeers, plain_number
 from kubenear.model.pod import Owner, Pod
 
 
@@ -19,57 +20,44 @@ class Group(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        namespace, member_class, name = self.peer_set
+        """`NAMESPACE/NAME`. A ReplicaSet's pods go by the name of its Deployment."""
         owner = self.members[0].owner
-        return f"{namespace}/{owner.deployment if member_class != 'group' and owner and owner.deployment else name}"
+        if self.peer_set.controller_kind and owner and owner.deployment:
+            return f"{self.peer_set.namespace}/{owner.deployment}"
+        return f"{self.peer_set.namespace}/{self.peer_set.name}"
 
     @property
     def owners(self) -> set[Owner]:
         return {pod.owner for pod in self.members if pod.owner}
 
 
-def group_key_of(pod: Pod) -> PeerSetKey | None:
-    """The circle in which a pending pod may have to be placed together with others."""
-    rules = pod.network
-    if rules.group is None and rules.group_size is None:
-        return None
-    return next(iter(peer_sets_of(pod)), None)
-
-
-def groups_of(peer_set: PeerSetKey, pending: Sequence[Pod]) -> list[Group]:
-    """The groups among a circle's pending pods. Revisions of one Deployment never share a group."""
-    if not any(pod.network.group_size for pod in pending):
-        return []
-    sizes = Counter(pod.owner for pod in pending if pod.owner and pod.owner.deployment)
-    ranks: dict[Owner | None, int] = {}
-    for owner in sorted(sizes, key=lambda each: (-sizes[each], each.name)):
-        ranks[owner] = sum(owner.is_other_revision(other) for other in ranks)
+def groups_of(cluster: Cluster, peer_set: PeerSetKey, pending: Sequence[Pod]) -> list[Group]:
+    """The groups with a size among the pending pods of a peer set. Revisions of one Deployment never share a group."""
+    counts = Counter(pod.owner for pod in pending if pod.owner and pod.owner.deployment)
+    # The largest revision of each Deployment goes in the first group, the next largest in the second, and so on.
+    numbers: dict[Owner | None, int] = {}
+    for owner in sorted(counts, key=lambda each: (-counts[each], each.name)):
+        numbers[owner] = sum(owner.is_other_revision(other) for other in numbers)
     parts: dict[int, list[Pod]] = {}
     for pod in sorted(pending, key=lambda pod: -pod.priority):
-        parts.setdefault(ranks.get(pod.owner, 0), []).append(pod)
-    return [Group(peer_set, tuple(pods)) for pods in parts.values() if any(pod.network.group_size for pod in pods)]
+        parts.setdefault(numbers.get(pod.owner, 0), []).append(pod)
+    return [Group(peer_set, tuple(pods)) for pods in parts.values() if any(map(cluster.groups.size_for, pods))]
 
 
-def groups_among(pending: Iterable[Pod]) -> dict[str, Group]:
+def groups_among(cluster: Cluster, pending: Iterable[Pod]) -> dict[str, Group]:
     """Each member's group, by the member's key."""
     peer_sets: dict[PeerSetKey, list[Pod]] = {}
     for pod in pending:
         if peer_set := group_key_of(pod):
             peer_sets.setdefault(peer_set, []).append(pod)
-    groups = (group for peer_set, pods in peer_sets.items() for group in groups_of(peer_set, pods))
+    groups = (group for peer_set, pods in peer_sets.items() for group in groups_of(cluster, peer_set, pods))
     return {pod.key: group for group in groups for pod in group.members}
 
 
 def placed_members(group: Group, cluster: Cluster) -> list[Pod]:
-    nodes, owners = dict.fromkeys(node for node, _, _ in cluster.pods.peers.get(group.peer_set, ())), group.owners
-    return [
-        pod
-        for node in nodes
-        for pod in cluster.pods.by_node[node].values()
-        if not pod.terminating
-        and group.peer_set in peer_sets_of(pod)
-        and not any(own.is_other_revision(pod.owner) for own in owners)
-    ]
+    owners = group.owners
+    peers = cluster.pods.peers.get(group.peer_set, {}).values()
+    return [pod for pod in peers if not any(own.is_other_revision(pod.owner) for own in owners)]
 
 
 def is_replacing(group: Group, cluster: Cluster) -> bool:
@@ -77,51 +65,74 @@ def is_replacing(group: Group, cluster: Cluster) -> bool:
     return any(
         name != owner.name
         for owner in group.owners
-        for name in cluster.pods.revisions.get((group.peer_set[0], owner.deployment), ())
+        for name in cluster.pods.revisions.get((group.peer_set.namespace, owner.deployment), ())
     )
 
 
 def has_started(group: Group, cluster: Cluster) -> bool:
-    """Once it has, nobody waits."""
+    """Whether any member, of any revision, is placed or has succeeded. From then on no member waits for others."""
     return (
         group.peer_set in cluster.pods.peers
         or is_replacing(group, cluster)
-        or any(map(cluster.completions.precede, group.members))
+        or any(map(cluster.groups.follows_a_completion, group.members))
     )
 
 
-def _affinity(rules: TopologyAnnotations) -> str | None:
-    return rules.near_peers or ",".join(map("=".join, rules.anchors)) or None
+def _stated_specs(members: Sequence[Pod], cluster: Cluster) -> list[GroupSpec]:
+    """One for each set of annotations among the members, in their order."""
+    return [cluster.groups.spec_for(pod) for pod in {pod.network: pod for pod in members}.values()]
 
 
-def _limit(rules: TopologyAnnotations) -> str | None:
-    return None if rules.max_distance is None else str(plain_number(rules.max_distance))
+def _limit_of(nearness: Nearness) -> float | None:
+    return nearness.to_peers.max_distance if nearness.to_peers else nearness.max_distance
 
 
-def disagreement(members: Sequence[Pod], started: bool) -> str | None:
-    """A member that leaves a rule out takes the others'. One that leaves the size out would not wait, so must say."""
-    topics: dict[str, Callable[[TopologyAnnotations], str | None]] = {}
+def _affinity_text(spec: GroupSpec) -> str | None:
+    items: list[str] = []
+    for term in spec.nearness.terms:
+        items += [term.level] if isinstance(term, NearPeers) else map("=".join, term.labels)
+    return ",".join(items) or None
+
+
+def _limit_text(spec: GroupSpec) -> str | None:
+    limit = _limit_of(spec.nearness)
+    return None if limit is None else str(plain_number(limit))
+
+
+def disagreement(group: str, members: Sequence[Pod], started: bool, cluster: Cluster) -> Disagreement | None:
+    """The first annotation to which members give different values.
+
+    A member that leaves one out takes the others' value. The size is the exception until the group has started,
+    since a member without one would not have waited.
+    """
+    specs = _stated_specs(members, cluster)
+    value_of: dict[str, Callable[[GroupSpec], str | None]] = {}
     if not started:
-        topics["group-size"] = lambda rules: str(rules.group_size or "")
-    if any(rules.near_peers for rules in {pod.network for pod in members}):
-        topics |= {"affinity": _affinity, "max-distance": _limit, "metric": lambda rules: rules.metric}
-    for name, read in topics.items():
-        if len({read(rules) for rules in {pod.network for pod in members}} - {None}) > 1:
-            camps: dict[str, list[str]] = {}
+        value_of["group-size"] = lambda spec: str(spec.size or "")
+    if any(spec.nearness.to_peers for spec in specs):
+        value_of |= {
+            "affinity": _affinity_text,
+            "max-distance": _limit_text,
+            "metric": lambda spec: spec.nearness.metric,
+        }
+    for annotation, read in value_of.items():
+        if len(set(map(read, specs)) - {None}) > 1:
+            members_by_value: dict[str, list[str]] = {}
             for pod in members:
-                if (value := read(pod.network)) is not None:
-                    camps.setdefault(value, []).append(pod.name)
-            told = [f"{quoted(value) if value else 'none'} on {some(names, 1)}" for value, names in camps.items()]
-            return f"has members that disagree on {PREFIX}{name} ({'; '.join(told[:3])}); give them all one value"
+                if (value := read(cluster.groups.spec_for(pod))) is not None:
+                    members_by_value.setdefault(value, []).append(pod.name)
+            return Disagreement(group, annotation, members_by_value)
     return None
 
 
-def common_rules(members: Sequence[Pod]) -> TopologyAnnotations:
-    """The size, and what the members say about their distance from each other. They must not disagree."""
-    stated = list(dict.fromkeys(pod.network for pod in members))
-    size = max((rules.group_size or 1 for rules in stated), default=1)
-    if (level := next((rules.near_peers for rules in stated if rules.near_peers), None)) is None:
-        return TopologyAnnotations(group_size=size)
-    limit = next((rules.max_distance for rules in stated if rules.max_distance is not None), None)
-    metric = next((rules.metric for rules in stated if rules.metric), None)
-    return TopologyAnnotations(peer_level=level, max_distance=limit, metric=metric, group_size=size)
+def common_spec(members: Sequence[Pod], cluster: Cluster) -> GroupSpec:
+    """What members that do not disagree ask for as one. It has no terms unless they want to be near each other."""
+    specs = _stated_specs(members, cluster)
+    size = max((spec.size or 1 for spec in specs), default=1)
+    stated = [spec.nearness for spec in specs]
+    first = next((each for each in stated if each.to_peers), None)
+    if first is None:
+        return GroupSpec(size)
+    limit = next((limit for limit in map(_limit_of, stated) if limit is not None), None)
+    metric = next((each.metric for each in stated if each.metric), None)
+    return GroupSpec(size, replace(first.with_peer_limit(limit), metric=metric))

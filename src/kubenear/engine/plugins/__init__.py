@@ -1,1 +1,1 @@
-"""One kube-scheduler plugin per module: its filter, its score, or both."""
+"""One plugin to a module. Each module ends with its descriptor, `PLUGIN`, which `scheduling/registry.py` lists."""

@@ -2,38 +2,49 @@
 
 import numpy as np
 
-from kubenear.engine.arrays import Values
-from kubenear.engine.framework.plugin import Key, NodeScorer
+from kubenear.engine.arrays import Mask, Values
+from kubenear.engine.framework.extensions import Key, NodeScorer
+from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
-from kubenear.model.profile import Profile
+from kubenear.model.profile import ArgumentReader, Arguments, Profile
 from kubenear.model.quantity import CPU, MEMORY, STORAGE, Amounts
 from kubenear.model.resources import demand_of
 
 
-class BalancedAllocationScore(NodeScorer):
-    name = "NodeResourcesBalancedAllocation"
+def _read_arguments(args: ArgumentReader) -> tuple[str, ...]:
+    return tuple(resource for resource, _ in args.weighted_resources("resources")) or _DEFAULT_RESOURCES
 
+
+_DEFAULT_RESOURCES: tuple[str, ...] = CPU, MEMORY
+ARGUMENTS = Arguments("resources", _read_arguments, _DEFAULT_RESOURCES)
+
+
+class BalancedAllocationScore(NodeScorer):
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        requests = dict(demand_of(pod.spec.resources).requests)
-        if requests.keys().isdisjoint(profile.balanced_resources):
+        requests, balanced = dict(demand_of(pod.spec.resources).requests), profile.arguments(ARGUMENTS)
+        if requests.keys().isdisjoint(balanced):
             return None
-        counted = [name for name in profile.balanced_resources if name in requests or name in (CPU, MEMORY, STORAGE)]
+        counted = [name for name in balanced if name in requests or name in (CPU, MEMORY, STORAGE)]
         return (tuple([(name, requests.get(name, 0)) for name in counted]),)
 
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
         super().__init__(cluster)
-        nodes = self.nodes
-        self._parts = [(amount, nodes.divisor(name), cluster.pods.used(name)) for name, amount in requests]
-        self._present = None
-        """bool, (nodes,) for each resource; None if every node has them all."""
-        if len(requests) != 2 or any(nodes.divisor(name) is not nodes.offered(name) for name, _ in requests):
-            self._present = [nodes.offered(name) > 0 for name, _ in requests]
+        allocatable = [self.nodes.allocatable(name) for name, _ in requests]
+        self._parts = [
+            (amount, each.divisor, cluster.pods.used(name))
+            for (name, amount), each in zip(requests, allocatable, strict=True)
+        ]
+        self._present: list[Mask] = []
+        """For each resource, the nodes that have it. Left empty for two resources that every node has."""
+        if len(requests) != 2 or not (allocatable[0].on_every_node and allocatable[1].on_every_node):
+            self._present = [each.amounts > 0 for each in allocatable]
 
     def formula(self, view: View) -> Values:
-        pick, fractions = view.pick, []
+        pick = view.pick
+        fractions = []
         for wanted, divisor, used in self._parts:
             fractions.append(view.smaller((pick(used) + wanted) / pick(divisor), 1.0))
         if len(fractions) == 2:
@@ -41,7 +52,7 @@ class BalancedAllocationScore(NodeScorer):
             if self._present:
                 deviation *= pick(self._present[0]) & pick(self._present[1])
         else:
-            present = np.array([pick(each) for each in self._present or ()])
+            present = np.array([pick(each) for each in self._present])
             deviation = _deviation(np.array(fractions) * present, present)
         score = (1 - deviation) * 100
         return int(score) if isinstance(score, float) else score.astype(np.int64)
@@ -54,3 +65,10 @@ def _deviation(fractions: Values, present: Values) -> Values:
     squares = np.square(fractions - sum(fractions) / divisor) * present
     span = fractions.max(axis=0) - np.where(present, fractions, 1).min(axis=0)
     return np.where(count == 2, span / 2, np.sqrt(sum(squares) / divisor))
+
+
+PLUGIN = Plugin(
+    name="NodeResourcesBalancedAllocation",
+    scoring=Scoring(scorer=BalancedAllocationScore, weight=1, title="balance", heading="BALANCE"),
+    arguments=ARGUMENTS,
+)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Rows
-from kubenear.engine.framework.plugin import Key, Scorer
+from kubenear.engine.framework.extensions import Key, Scorer
+from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
@@ -13,7 +14,6 @@ _MOST_BYTES_PER_CONTAINER = 1000 << 20
 
 
 class ImageLocalityScore(Scorer):
-    name = "ImageLocality"
     static = True
 
     @staticmethod
@@ -34,3 +34,8 @@ class ImageLocalityScore(Scorer):
 
     def score(self, rows: Rows) -> Ints:
         return self._scores.take(rows)
+
+
+PLUGIN = Plugin(
+    name="ImageLocality", scoring=Scoring(scorer=ImageLocalityScore, weight=1, title="images", heading="IMAGES")
+)

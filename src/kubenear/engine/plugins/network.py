@@ -1,187 +1,245 @@
-"""NetworkTopology: anti-affinity, the limit on distance, and which nodes are nearest."""
+"""NetworkTopology: anti-affinity, the limits on distance, and which nodes are nearest."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.arrays import Floats, Ints, Rows, Values
+from kubenear.engine.framework.checks import Check, PreFilterRejection, RejectionCode, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import DistanceFilter, Key
 from kubenear.engine.framework.group_constraints import AntiAffinity, Shared
-from kubenear.engine.framework.plugin import Check, Filter, Key, PreFilterRejection, Stage
+from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.groups import JointPlacement, PeerSetKey, is_peer, own_peer_set
 from kubenear.engine.state.journal import PodChange
-from kubenear.engine.state.pods import Peer, PeerSetKey, peer_sets_of
 from kubenear.model.diagnostic import counted
 from kubenear.model.labels import Operator, Requirement
-from kubenear.model.network import NETWORK_TOPOLOGY, NO_ANNOTATIONS, TopologyAnnotations, plain_number
+from kubenear.model.network import NO_ANNOTATIONS, NearAnchors, NearPeers, TopologyAnnotations, plain_number
 from kubenear.model.pod import Owner, Pod
 from kubenear.model.profile import Profile
 from kubenear.topology.domains import NOWHERE
-from kubenear.topology.graph import UNKNOWN, Floats
-from kubenear.topology.reach import Limit, Reach, fault_in
+from kubenear.topology.faults import fault_in
+from kubenear.topology.graph import UNKNOWN
+from kubenear.topology.reach import Limit, Reach, metric_of
+
+NO_KNOWN_DISTANCE = "node(s) had no known topology distance"
+_FIELD = "metadata", "annotations"
+MAX_DISTANCE = Stage("max-distance", "max-distance", StageRole.PINS, rank=4, field=_FIELD)
+TOPOLOGY_ANTI_AFFINITY = Stage(
+    "topology-anti-affinity", "topology anti-affinity", StageRole.OCCUPIED, rank=4, field=_FIELD
+)
 
 
-class NetworkTopologyFilter(Filter):
-    name = NETWORK_TOPOLOGY
+def depends_on(pod: Pod, other: Pod) -> bool:
+    """Whether the node of `other` can make a difference to where `pod` may go."""
+    if not is_peer(other, own_peer_set(pod), pod.owner):
+        return False
+    return pod.network.refers_to_peers or other.network.binds_peers
 
+
+class NetworkTopologyFilter(DistanceFilter):
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        # A pod without annotations is still bound by the rules of its controller's other pods.
+        # A pod without annotations is still bound by those of its controller's other pods.
         if pod.network == NO_ANNOTATIONS and not (pod.owner and cluster.pods.had_peer_rules):
             return None
-        peer_sets = peer_sets_of(pod)
-        return pod.network, peer_sets[0] if peer_sets else None, pod.owner
+        return cluster.groups.annotations_for(pod), own_peer_set(pod), pod.owner, cluster.groups.joint_for(pod)
 
     def __init__(
-        self, cluster: Cluster, rules: TopologyAnnotations, peer_set: PeerSetKey | None, owner: Owner | None
+        self,
+        cluster: Cluster,
+        stated: TopologyAnnotations,
+        peer_set: PeerSetKey | None,
+        owner: Owner | None,
+        joint: JointPlacement | None,
     ) -> None:
         super().__init__(cluster)
-        self._rules, self._peer_set, self._owner = rules, peer_set, owner
         self._network = cluster.network
+        self._peer_set, self._owner = peer_set, owner
+        self._is_annotated = stated != NO_ANNOTATIONS
+        self._anti_affinity = stated.anti_affinity
+        self._nearness = joint.nearness if joint else stated.nearness
+        self._metric = metric_of(self._nearness, self._network)
+        self._placed_jointly = joint.members if joint else frozenset()
         self._binding: dict[TopologyAnnotations, bool] = {}
-        self._reach: Reach | None = None
-        if fault := fault_in(rules, self._network, has_peers=peer_set is not None):
-            self.rejection = PreFilterRejection(self.name, fault)
+        self._reaches: list[Reach] = []
+        """One for each of the pod's terms."""
+        self.measures = bool(self._nearness.terms)
+        if fault := fault_in(stated, self._network, has_peers=peer_set is not None):
+            self.rejection = PreFilterRejection(RejectionCode.BAD_ANNOTATION, fault.message)
             return
         self._avoided = self.nodes.constant(False)
-        for key, value in rules.avoid:
+        for key, value in self._anti_affinity.labels:
             self._avoided |= self.nodes.meeting(Requirement(key, Operator.IN, (value,)))
-        self._own = Limit.of(rules, self._network)
 
     def rebuild(self) -> None:
         if self.rejection:
             return
-        self._crowds: dict[str, Ints] = {}
+        self._peer_counts: dict[str, Ints] = {}
         """For each key to keep apart on, the peers that close each domain: int64, (domains + 1,)."""
-        for key in self._rules.apart:
-            self._counts(key)[NOWHERE] = 1
-        self._bounds: dict[Limit, Reach] = {}
-        """The limits of peers that differ from the pod's own, with the distances to those peers."""
-        self._reach = Reach.of(self._rules, self._network)
+        for key in self._anti_affinity.peer_keys:
+            self._counts_for(key)[NOWHERE] = 1
+        self._build_reaches()
         peers = self.cluster.pods.peers.get(self._peer_set, {}) if self._peer_set else {}
-        self._add(peers.items())
-        self.rebuild_after = 32 + len(peers)
+        self.rebuild_after = 32 + self._add(pod for pod in peers.values() if self._is_peer(pod))
         self.retest()
 
+    def _build_reaches(self) -> None:
+        self._reaches = []
+        self._limits: list[tuple[Limit, Reach]] = []
+        """The pod's own, and then those that only its peers have."""
+        self._to_all_peers: list[Reach] = []
+        self._own_peer_limits: set[Limit] = set()
+        self._peers_limits: dict[Limit, Reach] = {}
+        """The distances to the peers that have each limit."""
+        for term in self._nearness.terms:
+            limit = Limit.of(term, self._metric, self._network)
+            if isinstance(term, NearAnchors):
+                reach = Reach.to_anchors(self._network, term, self._metric)
+            else:
+                reach = Reach.to_peers(self._network, term.level, self._metric)
+                self._to_all_peers.append(reach)
+                if limit:
+                    self._own_peer_limits.add(limit)
+            self._reaches.append(reach)
+            if limit:
+                self._limits.append((limit, reach))
+
     def follow(self, changes: list[PodChange]) -> None:
-        peers = [((pod.node, pod.network, pod.owner), sign) for pod, _, sign in changes if self._is_peer(pod)]
+        if self.rejection:
+            return
+        peers = [(pod, sign) for pod, _, sign in changes if self._is_peer(pod)]
         if any(sign < 0 for _, sign in peers):
             self.rebuild()
-        elif peers and not self.rejection:
-            self._add(peers)
+        elif peers:
+            self._add(pod for pod, _ in peers)
             self.retest()
 
     def _is_peer(self, pod: Pod) -> bool:
-        return not pod.terminating and self._peer_set in peer_sets_of(pod) and not self._is_other_revision(pod.owner)
+        return is_peer(pod, self._peer_set, self._owner)
 
-    def _is_other_revision(self, owner: Owner | None) -> bool:
-        return self._owner is not None and self._owner.is_other_revision(owner)
+    def _binds(self, annotations: TopologyAnnotations) -> bool:
+        """A peer's annotations are ignored if they are not valid."""
+        if annotations not in self._binding:
+            is_valid = not fault_in(annotations, self._network, has_peers=True)
+            self._binding[annotations] = is_valid and annotations.binds_peers
+        return self._binding[annotations]
 
-    def _binds(self, rules: TopologyAnnotations) -> bool:
-        """A peer's rules are ignored if they are not valid."""
-        if rules not in self._binding:
-            self._binding[rules] = rules.binds_peers and not fault_in(rules, self._network, has_peers=True)
-        return self._binding[rules]
+    def _keys_apart_from(self, peer: TopologyAnnotations) -> set[str]:
+        keys = set(self._anti_affinity.peer_keys)
+        if self._binds(peer):
+            keys.update(peer.anti_affinity.peer_keys)
+        return keys
 
-    def _apart_from(self, rules: TopologyAnnotations) -> set[str]:
-        return {*self._rules.apart, *(rules.apart if self._binds(rules) else ())}
+    def _counts_for(self, key: str) -> Ints:
+        if key not in self._peer_counts:
+            self._peer_counts[key] = np.zeros(len(self._network.domains.level(key)) + 1, dtype=np.int64)
+        return self._peer_counts[key]
 
-    def _counts(self, key: str) -> Ints:
-        if key not in self._crowds:
-            self._crowds[key] = np.zeros(len(self._network.domains.level(key)) + 1, dtype=np.int64)
-        return self._crowds[key]
-
-    def _add(self, peers: Iterable[tuple[Peer, int]]) -> None:
-        for (node, rules, owner), count in peers:
-            if self._is_other_revision(owner):
-                continue
+    def _add(self, peers: Iterable[Pod]) -> int:
+        """Take in placed peers. Returns the work that it took."""
+        jointly = self._placed_jointly
+        alike = Counter((pod.node, pod.network, bool(jointly) and pod.key in jointly) for pod in peers)
+        for (node, annotations, is_joint), count in alike.items():
             row = self.nodes.rows.get(node)
-            for key in self._apart_from(rules):
+            for key in self._keys_apart_from(annotations):
                 domain = NOWHERE if row is None else self._network.domains.level(key).of_node[row]
                 # A node in no domain cannot show that it is apart.
-                self._counts(key)[[domain, NOWHERE]] += count
-            if self._reach and self._rules.near_peers:
-                self._reach.add_peers(row, count)
-            limit = Limit.of(rules, self._network) if self._binds(rules) and rules.near_peers else None
-            if limit and not (limit == self._own and self._rules.near_peers):
-                if limit not in self._bounds:
-                    self._bounds[limit] = Reach.to_peers(self._network, limit.level, limit.metric)
-                self._bounds[limit].add_peers(row, count)
+                self._counts_for(key)[[domain, NOWHERE]] += count
+            for reach in self._to_all_peers:
+                reach.add_peers(row, count)
+            if not is_joint and self._binds(annotations):
+                self._add_limits_of_peer(annotations, row, count)
+        return len(alike)
 
-    def _limits(self) -> list[tuple[Limit, Reach]]:
-        own = [(self._own, self._reach)] if self._own and self._reach else []
-        return [*own, *self._bounds.items()]
+    def _add_limits_of_peer(self, annotations: TopologyAnnotations, row: int | None, count: int) -> None:
+        metric = metric_of(annotations.nearness, self._network)
+        for term in annotations.nearness.terms:
+            limit = Limit.of(term, metric, self._network) if isinstance(term, NearPeers) else None
+            if limit is None or limit in self._own_peer_limits:
+                continue
+            if limit not in self._peers_limits:
+                self._peers_limits[limit] = Reach.to_peers(self._network, limit.level, limit.metric)
+                self._limits.append((limit, self._peers_limits[limit]))
+            self._peers_limits[limit].add_peers(row, count)
 
-    def _closings(self, pod: Pod) -> int:
-        return len(self._apart_from(pod.network)) if self._is_peer(pod) else 0
+    def _domains_closed_by(self, pod: Pod) -> int:
+        return len(self._keys_apart_from(pod.network)) if self._is_peer(pod) else 0
 
     def tests(self, view: View) -> list[Values]:
         tests = []
-        if self._rules.avoid or self._crowds:
-            closed = view.change(self._closings)
-            for key, counts in self._crowds.items():
+        if self._anti_affinity.labels or self._peer_counts:
+            closed = view.change(self._domains_closed_by)
+            for key, counts in self._peer_counts.items():
                 closed = closed + counts.take(view.pick(self._network.domains.level(key).of_node))
             tests.append(~view.pick(self._avoided) & (closed <= 0))
-        if limits := self._limits():
+        if self._limits:
             known: Values = True
             within: Values = True
-            for limit, reach in limits:
+            for limit, reach in self._limits:
                 distances = reach.farthest.take(view.pick(reach.level.of_node))
-                known, within = known & (distances != UNKNOWN), within & (distances <= limit.most)
+                known = known & (distances != UNKNOWN)
+                within = within & (distances <= limit.most)
             tests += [known, within]
         return tests
 
-    def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[AntiAffinity]:
-        """The limit on distance is not among them: it is kept by the choice of the group's domains."""
-        for key in self._rules.apart:
-            cells = self._network.domains.level(key).of_node
-            yield AntiAffinity(("level", key), cells, frozenset(range(len(roles))), labelled=True)
-
     def checks(self) -> list[Check]:
         checks = []
-        if self._rules.avoid or self._crowds:
+        if self._anti_affinity.labels or self._peer_counts:
             message = "node(s) didn't match the pod's topology anti-affinity"
-            checks.append(Check(Stage.TOPOLOGY_ANTI_AFFINITY, message, self._crowded, resolvable=~self._avoided))
-        if self._limits():
-            unknown, far = partial(self._beyond, unknown=True), partial(self._beyond, unknown=False)
-            checks.append(Check(Stage.MAX_DISTANCE, "node(s) had no known topology distance", unknown))
-            checks.append(Check(Stage.MAX_DISTANCE, "node(s) exceeded the pod's max topology distance", far))
+            checks.append(Check(TOPOLOGY_ANTI_AFFINITY, message, self._anti_affinity_detail, resolvable=~self._avoided))
+        if self._limits:
+            unknown, far = partial(self._limit_detail, unknown=True), partial(self._limit_detail, unknown=False)
+            checks.append(Check(MAX_DISTANCE, NO_KNOWN_DISTANCE, unknown))
+            checks.append(Check(MAX_DISTANCE, "node(s) exceeded the pod's max topology distance", far))
         return checks
 
-    @property
-    def measures(self) -> bool:
-        return self._rules.measures
+    def replica_limits(self) -> dict[str, Ints] | None:
+        return None if self._is_annotated else {}
+
+    def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[AntiAffinity]:
+        """The limit on distance is not among them: it is kept by the choice of the group's domains."""
+        for key in self._anti_affinity.peer_keys:
+            domain_of_node = self._network.domains.level(key).of_node
+            yield AntiAffinity(("level", key), domain_of_node, frozenset(range(len(roles))), needs_domain=True)
 
     def distance(self, row: int) -> float | None:
-        found = self._reach.at(row) if self._reach else UNKNOWN
+        found = self._reaches[0].at(row) if self._reaches else UNKNOWN
         return None if found == UNKNOWN else plain_number(found)
 
     def distances(self) -> Floats:
-        assert self._reach is not None
-        return self._reach.farthest.take(self._reach.level.of_node)
+        first = self._reaches[0]
+        return first.farthest.take(first.level.of_node)
 
     def nearest(self, rows: Rows) -> Rows:
-        return self._reach.nearest(rows) if self._reach else rows
+        for reach in self._reaches:
+            rows = reach.nearest(rows)
+        return rows
 
-    def _crowded(self, row: int) -> str:
+    def _anti_affinity_detail(self, row: int) -> str:
         labels = self.nodes.nodes[row].labels
-        details = [f"has {key}={value}" for key, value in self._rules.avoid if labels.get(key) == value]
-        for key, counts in sorted(self._crowds.items()):
+        details = [f"has {key}={value}" for key, value in self._anti_affinity.labels if labels.get(key) == value]
+        for key, counts in sorted(self._peer_counts.items()):
             level = self._network.domains.level(key)
-            if (domain := int(level.of_node[row])) == NOWHERE:
+            domain = int(level.of_node[row])
+            if domain == NOWHERE:
                 details.append(f"is in no domain of {key}")
             elif counts[domain]:
                 details.append(f"{level.name(domain)} holds {counted(int(counts[domain]), 'peer')}")
         return "; ".join(details)
 
-    def _beyond(self, row: int, unknown: bool) -> str:
+    def _limit_detail(self, row: int, unknown: bool) -> str:
+        """About the limits that the node fails for an unknown distance, or else about those that it exceeds."""
         details = []
-        for limit, reach in self._limits():
+        for limit, reach in self._limits:
             distance, domain = reach.at(row), int(reach.level.of_node[row])
             if distance <= limit.most or (distance == UNKNOWN) != unknown:
                 continue
-            whose = "the limit" if reach is self._reach else "a peer's limit"
+            whose = "the limit" if reach in self._reaches else "a peer's limit"
             if domain == NOWHERE:
                 details.append(f"is in no domain of {limit.level}")
             elif unknown:
@@ -190,3 +248,14 @@ class NetworkTopologyFilter(Filter):
                 far, most = plain_number(distance), plain_number(limit.most)
                 details.append(f"{reach.level.name(domain)} is {far} from {reach.target}, {whose} is {most}")
         return "; ".join(sorted(set(details)))
+
+
+PLUGIN = Plugin(
+    name="NetworkTopology",
+    filter=NetworkTopologyFilter,
+    stages=(TOPOLOGY_ANTI_AFFINITY, MAX_DISTANCE),
+    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.MATRIX | ClusterEvent.GROUP,
+    is_upstream=False,
+)
+TOPOLOGY_ONLY = Profile(filters=(PLUGIN.name,))
+"""For judging the topology annotations alone."""

@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
-from kubenear.engine.framework.plugin import Check, Filter, Key, PreFilterRejection, Scorer, Stage
+from kubenear.engine.framework.checks import Check, PreFilterRejection, RejectionCode, Stage, StageRole
+from kubenear.engine.framework.extensions import Filter, Key, Scorer
+from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
-from kubenear.model.affinity import NodeTerm, Preferences
+from kubenear.model.affinity import NodeAffinity, NodeTerm, Preferences
 from kubenear.model.diagnostic import some
 from kubenear.model.labels import Labels, Operator, Requirement, Selector, as_int64, is_label_value
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
-from kubenear.model.profile import Profile
+from kubenear.model.profile import Arguments, Profile
 
 Terms = tuple[NodeTerm, ...]
 
@@ -26,29 +28,39 @@ _NOT_A_LABEL = (
     "for validation is '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')"
 )
 
+_FIELD = "spec", "affinity", "nodeAffinity"
+NODE_NAMES = Stage("node-names", "node names", StageRole.SELECTS, rank=1, field=_FIELD)
+ADDED_AFFINITY = Stage("added-affinity", "the profile's added affinity", StageRole.SELECTS, rank=2)
+NODE_SELECTOR = Stage("node-selector", "the node selector", StageRole.SELECTS, rank=3, field=("spec", "nodeSelector"))
+NODE_AFFINITY = Stage("node-affinity", "required node affinity", StageRole.SELECTS, rank=4, field=_FIELD)
+
+ADDED = Arguments("addedAffinity", lambda args: args.node_affinity("addedAffinity"), NodeAffinity())
+
 
 class NodeAffinityPreFilter(Filter):
     """If every required term names its nodes, kube-scheduler drops the others before any filter runs."""
 
-    name = "NodeAffinity"
     static = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        terms = pod.spec.node_affinity.required
+        if not terms:
+            return None
         names: frozenset[str] = frozenset()
-        for term in (terms := pod.spec.node_affinity.required) or ():
+        for term in terms:
             listed = [frozenset(each.values) for each in term.names if each.operator is Operator.IN]
             if not listed:
                 return None
             names |= frozenset.intersection(*listed)
-        return (names,) if terms else None
+        return (names,)
 
     def __init__(self, cluster: Cluster, names: frozenset[str]) -> None:
         super().__init__(cluster)
         self._names = names
         if not names:
             self.rejection = PreFilterRejection(
-                self.name, "pod affinity terms conflict", "no name meets the matchFields"
+                RejectionCode.CONFLICTING_NODE_NAMES, "pod affinity terms conflict", "no name meets the matchFields"
             )
 
     def tests(self, view: View) -> list[Values]:
@@ -56,16 +68,16 @@ class NodeAffinityPreFilter(Filter):
 
     def checks(self) -> list[Check]:
         detail = f"needs {some(sorted(self._names))}"
-        return [Check(Stage.NODE_NAMES, "node(s) didn't satisfy plugin(s) [NodeAffinity]", lambda _: detail)]
+        return [Check(NODE_NAMES, "node(s) didn't satisfy plugin(s) [NodeAffinity]", lambda _: detail)]
 
 
 class NodeAffinityFilter(Filter):
-    name = "NodeAffinity"
     static = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        selector, terms, added = pod.spec.node_selector, pod.spec.node_affinity.required, profile.added_affinity
+        selector, terms = pod.spec.node_selector, pod.spec.node_affinity.required
+        added = profile.arguments(ADDED)
         if selector or terms is not None or added.required is not None:
             return selector, terms, added.required
         return None
@@ -75,14 +87,14 @@ class NodeAffinityFilter(Filter):
         self._parts: list[tuple[Mask, Check]] = []
         if added is not None:
             message = "node(s) didn't match scheduler-enforced node affinity"
-            check = Check(Stage.ADDED_AFFINITY, message, partial(self._detail, added))
+            check = Check(ADDED_AFFINITY, message, partial(self._detail, added))
             self._parts.append((self.nodes.matching(added), check))
         if selector:
             wanted = Selector.of(selector)
-            check = Check(Stage.NODE_SELECTOR, _MISMATCH, lambda row: _unmet(wanted.requirements, self._at(row)))
+            check = Check(NODE_SELECTOR, _MISMATCH, lambda row: _unmet(wanted.requirements, self._at(row)))
             self._parts.append((self.nodes.selected(wanted), check))
         if terms is not None:
-            check = Check(Stage.NODE_AFFINITY, _MISMATCH, partial(self._detail, terms))
+            check = Check(NODE_AFFINITY, _MISMATCH, partial(self._detail, terms))
             self._parts.append((self.nodes.matching(terms), check))
 
     def tests(self, view: View) -> list[Values]:
@@ -115,12 +127,11 @@ def _unmet(requirements: Iterable[Requirement], node: Node) -> str:
 
 
 class NodeAffinityScore(Scorer):
-    name = "NodeAffinity"
     static = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        preferences = pod.spec.node_affinity.preferred + profile.added_affinity.preferred
+        preferences = pod.spec.node_affinity.preferred + profile.arguments(ADDED).preferred
         return (preferences,) if preferences else None
 
     def __init__(self, cluster: Cluster, preferences: Preferences) -> None:
@@ -129,7 +140,9 @@ class NodeAffinityScore(Scorer):
         for weight, term in preferences:
             self._sums += self.nodes.in_term(term) * weight
         if fault := next(filter(None, (term.fault for _, term in preferences)), None):
-            self.rejection = PreFilterRejection(self.name, _scoring_error(preferences), f"in a preferred term, {fault}")
+            self.rejection = PreFilterRejection(
+                RejectionCode.INVALID, _scoring_error(preferences), f"in a preferred term, {fault}"
+            )
 
     def score(self, rows: Rows) -> Ints | int:
         sums = self._sums.take(rows)
@@ -150,3 +163,19 @@ def _scoring_error(preferences: Preferences) -> str:
                     errors.append(f'{place}[{each.key}]: Invalid value: "{value}": {_NOT_A_LABEL}')
     listed = errors[0] if len(errors) == 1 else f"[{', '.join(errors)}]"
     return f'running PreScore plugin "NodeAffinity": {listed}'
+
+
+PLUGIN = Plugin(
+    name="NodeAffinity",
+    pre_filter=NodeAffinityPreFilter,
+    filter=NodeAffinityFilter,
+    scoring=Scoring(
+        scorer=NodeAffinityScore,
+        weight=2,
+        title="preferred node affinity",
+        heading="AFFINITY",
+        preference="preferred node affinity",
+    ),
+    stages=(NODE_NAMES, ADDED_AFFINITY, NODE_SELECTOR, NODE_AFFINITY),
+    arguments=ADDED,
+)

@@ -1,22 +1,48 @@
-"""InterPodAffinity: the newcomer's terms against placed pods, and theirs against the newcomer."""
+"""InterPodAffinity: the incoming pod's terms against placed pods, and theirs against it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter, Key, Scorer
 from kubenear.engine.framework.group_constraints import Affinity, AntiAffinity, GroupConstraint, Shared
-from kubenear.engine.framework.plugin import Check, Filter, Key, Scorer, Stage
-from kubenear.engine.framework.view import View
+from kubenear.engine.framework.plugin import Plugin, Scoring
+from kubenear.engine.framework.view import Measure, View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
 from kubenear.engine.state.nodes import ABSENT, NodeTable
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import counted
-from kubenear.model.labels import NO_LABELS, Labels
+from kubenear.model.identity import (
+    NAMESPACE,
+    GroupKind,
+)
+from kubenear.model.labels import NO_LABELS, Labels, Selector
 from kubenear.model.pod import Pod
-from kubenear.model.profile import Profile
+from kubenear.model.profile import ArgumentReader, Arguments, Profile
+
+POD_AFFINITY = Stage("pod-affinity", "pod affinity", StageRole.PINS, rank=3)
+ANTI_AFFINITY = Stage("anti-affinity", "pod anti-affinity", StageRole.OCCUPIED, rank=2)
+OTHERS_ANTI_AFFINITY = Stage("others-anti-affinity", "other pods' anti-affinity", StageRole.OCCUPIED, rank=3)
+
+
+class AffinityArguments(Struct, frozen=True):
+    hard_weight: int = 1
+    """What a placed pod's required affinity to the incoming one adds to a score."""
+    ignores_existing_preferences: bool = False
+
+
+def _read_arguments(args: ArgumentReader) -> AffinityArguments:
+    weight = args.integer("hardPodAffinityWeight", 1, high=100)
+    return AffinityArguments(weight, args.flag("ignorePreferredTermsOfExistingPods"))
+
+
+ARGUMENTS = Arguments("hardPodAffinityWeight ignorePreferredTermsOfExistingPods", _read_arguments, AffinityArguments())
 
 
 class IncomingPod:
@@ -25,27 +51,27 @@ class IncomingPod:
     def __init__(self, cluster: Cluster, namespace: str, labels: Labels) -> None:
         self._cluster, self.namespace, self.labels = cluster, namespace, labels
 
-    def seeks(self, term: PodTerm, namespace: str, labels: Labels) -> bool:
+    def term_matches(self, term: PodTerm, namespace: str, labels: Labels) -> bool:
         """Whether one of its terms matches a pod."""
         if term.selector is None or not term.selector.matches(labels):
             return False
-        # kube-scheduler 1.34 also tries the newcomer's namespaceSelector on an empty label set.
+        # kube-scheduler 1.34 also tries the incoming pod's namespaceSelector on an empty label set.
         anywhere = term.namespace_selector is not None and term.namespace_selector.matches(NO_LABELS)
         return anywhere or self._reaches(term, self.namespace, namespace)
 
-    def is_sought_by(self, term: PodTerm, home: str) -> bool:
+    def is_matched_by(self, term: PodTerm, home: str) -> bool:
         """Whether a term of a pod in namespace `home` matches it."""
         selected = term.selector is not None and term.selector.matches(self.labels)
         return selected and self._reaches(term, home, self.namespace)
 
-    def sought(self, terms: list[PodTerm]) -> Iterator[dict[str, int]]:
+    def matching_pods(self, terms: list[PodTerm]) -> Iterator[dict[str, int]]:
         """The placed pods that all of these terms match, as counts by node."""
         if terms and terms[0].selector is not None:
-            for (namespace, labels, _), by_node in self._cluster.pods.label_sets.selected(terms[0].selector):
-                if all(self.seeks(term, namespace, labels) for term in terms):
+            for (namespace, labels, _), by_node in self._cluster.pods.by_labels.selected(terms[0].selector):
+                if all(self.term_matches(term, namespace, labels) for term in terms):
                     yield by_node
 
-    def seekers(self) -> Iterator[tuple[PodTerm, dict[str, int]]]:
+    def matching_terms(self) -> Iterator[tuple[PodTerm, dict[str, int]]]:
         """The terms of placed pods that match it, each with its count by node."""
         pods = self._cluster.pods
         for term, home in pods.terms_by_selector.matching(self.labels):
@@ -60,12 +86,19 @@ class IncomingPod:
         )
 
 
-def _identity(pod: Pod, cluster: Cluster, terms: tuple[PodTerm, ...]) -> tuple[str, Labels, int]:
-    """The pod without the labels that no term reads, so that the members of a StatefulSet share a rule."""
+class _PodAsSeen(Struct, frozen=True, gc=False):
+    namespace: str
+    labels: Labels
+    term_generation: int
+    """It keeps an extension from being used once a placed pod's term reads a label that was left out."""
+
+
+def _as_terms_see_it(pod: Pod, cluster: Cluster, terms: tuple[PodTerm, ...]) -> _PodAsSeen:
+    """The pod without the labels that no term reads, so that the members of a StatefulSet share an extension."""
     own = {each.key for term in terms if term.selector for each in term.selector.requirements}
     others = cluster.pods.term_label_keys
     labels = Labels({key: value for key, value in pod.labels.items() if key in own or key in others})
-    return pod.namespace, labels, cluster.pods.term_generation
+    return _PodAsSeen(pod.namespace, labels, cluster.pods.term_generation)
 
 
 class DomainSums(dict[str, Ints]):
@@ -91,7 +124,8 @@ class DomainSums(dict[str, Ints]):
         # Indexing an array's buffer is several times quicker than indexing the array.
         cells, codes = sums.data, column.codes.data
         for name, count in by_node.items():
-            if name in rows and (code := codes[rows[name]]) != ABSENT:
+            code = codes[rows[name]] if name in rows else ABSENT
+            if code != ABSENT:
                 cells[code] += count * amount
                 total += count
         if total:
@@ -104,33 +138,36 @@ class DomainSums(dict[str, Ints]):
 
 
 class InterPodAffinityFilter(Filter):
-    name = "InterPodAffinity"
-
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        terms = tuple([term for term in pod.spec.pod_terms if not term.weight])
-        return (_identity(pod, cluster, terms), terms) if terms or cluster.pods.had_terms else None
+        terms = tuple([term for term in pod.spec.pod_terms if term.is_required])
+        return (_as_terms_see_it(pod, cluster, terms), terms) if terms or cluster.pods.had_terms else None
 
-    def __init__(self, cluster: Cluster, identity: tuple[str, Labels, int], terms: tuple[PodTerm, ...]) -> None:
+    def __init__(self, cluster: Cluster, pod: _PodAsSeen, terms: tuple[PodTerm, ...]) -> None:
         super().__init__(cluster)
-        self._me = IncomingPod(cluster, *identity[:2])
-        self._wanted = [term for term in terms if not term.anti]
-        self._shunned = [term for term in terms if term.anti]
-        self._may_be_first = self._is_wanted_as(*identity[:2])
-        self.helped_by_arrivals = bool(self._wanted)
+        self._pod = IncomingPod(cluster, pod.namespace, pod.labels)
+        self._affinity = [term for term in terms if not term.anti]
+        self._anti_affinity = [term for term in terms if term.anti]
+        self._may_be_first = self._all_terms_match(pod.namespace, pod.labels)
+        """A pod that matches its own terms needs no other, as long as no matching pod is placed."""
+        self.helped_by_arrivals = bool(self._affinity)
 
     def rebuild(self) -> None:
-        self._friends = DomainSums(self.nodes, [term.topology_key for term in self._wanted])
-        self._foes = DomainSums(self.nodes, [term.topology_key for term in self._shunned])
-        self._objectors = DomainSums(self.nodes)
+        self._affinity_counts = DomainSums(self.nodes, [term.topology_key for term in self._affinity])
+        self._anti_affinity_counts = DomainSums(self.nodes, [term.topology_key for term in self._anti_affinity])
+        self._existing_counts = DomainSums(self.nodes)
+        """The required anti-affinity terms of placed pods that match this one."""
         work = 0
-        for by_node in self._me.sought(self._wanted):
-            work += sum(self._friends.add_all(key, by_node, 1) for key in self._friends)
-        for term in self._shunned:
-            work += sum(self._foes.add_all(term.topology_key, by_node, 1) for by_node in self._me.sought([term]))
-        for term, by_node in self._me.seekers():
-            if term.anti and not term.weight:
-                work += self._objectors.add_all(term.topology_key, by_node, 1)
+        for by_node in self._pod.matching_pods(self._affinity):
+            work += sum(self._affinity_counts.add_all(key, by_node, 1) for key in self._affinity_counts)
+        for term in self._anti_affinity:
+            work += sum(
+                self._anti_affinity_counts.add_all(term.topology_key, by_node, 1)
+                for by_node in self._pod.matching_pods([term])
+            )
+        for term, by_node in self._pod.matching_terms():
+            if term.is_required_anti_affinity:
+                work += self._existing_counts.add_all(term.topology_key, by_node, 1)
         self.rebuild_after = 32 + work
         self.retest()
 
@@ -139,12 +176,12 @@ class InterPodAffinityFilter(Filter):
         for pod, row, sign in changes:
             if row is None:
                 continue
-            found = [(self._friends, key) for key in self._friends if self._is_wanted(pod)]
-            for term in self._shunned:
-                if self._me.seeks(term, pod.namespace, pod.labels):
-                    found.append((self._foes, term.topology_key))
-            for term in self._objections(pod):
-                found.append((self._objectors, term.topology_key))
+            found = [(self._affinity_counts, key) for key in self._affinity_counts if self._matches_affinity(pod)]
+            for term in self._anti_affinity:
+                if self._pod.term_matches(term, pod.namespace, pod.labels):
+                    found.append((self._anti_affinity_counts, term.topology_key))
+            for term in self._terms_against_it(pod):
+                found.append((self._existing_counts, term.topology_key))
             for sums, key in found:
                 sums.add(key, row, sign)
                 changed = True
@@ -152,143 +189,189 @@ class InterPodAffinityFilter(Filter):
             self.retest()
 
     def tests(self, view: View) -> list[Values]:
-        if not (self._wanted or self._shunned or self._objectors.total):
+        if not self._has_anything_to_test():
             return []
-        tests = [self._has_friends(view)] if self._wanted else []
-        if self._shunned:
-            tests.append(self._is_clear(view, self._foes, self._foes, self._count_shunned))
-        nominated = [term.topology_key for pod in view.added() for term in self._objections(pod)]
-        tests.append(self._is_clear(view, self._objectors, {*self._objectors, *nominated}, self._count_objections))
+        if self._affinity:
+            return [self._affinity_holds(view), *self._anti_affinity_tests(view)]
+        return self._anti_affinity_tests(view)
+
+    def _anti_affinity_tests(self, view: View) -> list[Values]:
+        """Its own terms against other pods, if it has any; and then theirs against it."""
+        own, existing = self._anti_affinity_counts, self._existing_counts
+        tests = [self._none_match(view, own, own, self._count_own_terms)] if self._anti_affinity else []
+        nominated = [term.topology_key for pod in view.added() for term in self._terms_against_it(pod)]
+        tests.append(self._none_match(view, existing, {*existing, *nominated}, self._count_terms_against_it))
         return tests
 
     def monotone_tests(self, view: View) -> list[Values]:
-        labelled = [view.pick(self.nodes.label(key).codes) != ABSENT for key in self._friends]
-        return [*labelled, *self.tests(view)[bool(self._wanted) :]]
+        labelled = [view.pick(self.nodes.label(key).codes) != ABSENT for key in self._affinity_counts]
+        return [*labelled, *self._anti_affinity_tests(view)] if self._has_anything_to_test() else []
+
+    def _has_anything_to_test(self) -> bool:
+        return bool(self._affinity or self._anti_affinity or self._existing_counts.total)
+
+    def replica_limits(self) -> dict[str, Ints] | None:
+        return None if self._affinity or self._anti_affinity else {}
+
+    def selectors(self) -> list[Selector]:
+        return [term.selector for term in (*self._affinity, *self._anti_affinity) if term.selector]
 
     def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[GroupConstraint]:
-        for key in self._foes:
-            rivals = frozenset(role for role, pod in enumerate(roles) if self._count_shunned(pod, key))
-            yield AntiAffinity(("label", key), self.nodes.label(key).codes, rivals)
-        if self._wanted:
-            divisions = tuple((self.nodes.label(key).codes, counts > 0) for key, counts in self._friends.items())
-            wanted = frozenset(role for role, pod in enumerate(roles) if self._is_wanted(pod))
-            yield Affinity(frozenset(self._wanted), divisions, wanted, unfounded=not self._friends.total)
+        for key in self._anti_affinity_counts:
+            conflicting = frozenset(role for role, pod in enumerate(roles) if self._count_own_terms(pod, key))
+            yield AntiAffinity(("label", key), self.nodes.label(key).codes, conflicting)
+        if self._affinity:
+            divisions = tuple(
+                (self.nodes.label(key).codes, counts > 0) for key, counts in self._affinity_counts.items()
+            )
+            wanted = frozenset(role for role, pod in enumerate(roles) if self._matches_affinity(pod))
+            yield Affinity(frozenset(self._affinity), divisions, wanted, none_placed=not self._affinity_counts.total)
 
-    def _has_friends(self, view: View) -> Values:
+    def _affinity_holds(self, view: View) -> Values:
         labelled: Values = True
         near: Values = True
-        total = self._friends.total
-        for key, counts in self._friends.items():
+        total = self._affinity_counts.total
+        for key, counts in self._affinity_counts.items():
             codes = view.pick(self.nodes.label(key).codes)
-            change = view.change(self._is_wanted)
+            change = view.change(self._matches_affinity)
             labelled &= codes != ABSENT
             near &= counts.take(codes) > -change
             total = total + change
         return labelled & (near | ((total == 0) & self._may_be_first))
 
-    def _is_clear(self, view: View, sums: DomainSums, keys: Iterable[str], measure: Values) -> Values:
+    def _none_match(self, view: View, sums: DomainSums, keys: Iterable[str], measure: Measure) -> Values:
         clear = None
         for key in keys:
             codes, change = view.pick(self.nodes.label(key).codes), view.change(measure, key)
-            if isinstance(change, int):
+            if not view.moves_pods:
                 passing = (sums[key] == 0).take(codes)
             else:
                 passing = (codes == ABSENT) | ((sums[key].take(codes) if key in sums else 0) + change <= 0)
             clear = passing if clear is None else clear & passing
         return view.pick(self.nodes.constant(True)) if clear is None else clear
 
-    def _is_wanted_as(self, namespace: str, labels: Labels) -> bool:
-        return all(self._me.seeks(term, namespace, labels) for term in self._wanted)
+    def _all_terms_match(self, namespace: str, labels: Labels) -> bool:
+        return all(self._pod.term_matches(term, namespace, labels) for term in self._affinity)
 
-    def _is_wanted(self, pod: Pod) -> bool:
-        return self._is_wanted_as(pod.namespace, pod.labels)
+    def _matches_affinity(self, pod: Pod) -> bool:
+        return self._all_terms_match(pod.namespace, pod.labels)
 
-    def _count_shunned(self, pod: Pod, key: str) -> int:
+    def _count_own_terms(self, pod: Pod, key: str) -> int:
         return sum(
-            term.topology_key == key and self._me.seeks(term, pod.namespace, pod.labels) for term in self._shunned
+            term.topology_key == key and self._pod.term_matches(term, pod.namespace, pod.labels)
+            for term in self._anti_affinity
         )
 
-    def _objections(self, pod: Pod) -> list[PodTerm]:
+    def _terms_against_it(self, pod: Pod) -> list[PodTerm]:
         return [
             term
             for term in pod.spec.pod_terms
-            if term.anti and not term.weight and self._me.is_sought_by(term, pod.namespace)
+            if term.is_required_anti_affinity and self._pod.is_matched_by(term, pod.namespace)
         ]
 
-    def _count_objections(self, pod: Pod, key: str) -> int:
-        return sum(term.topology_key == key for term in self._objections(pod))
+    def _count_terms_against_it(self, pod: Pod, key: str) -> int:
+        return sum(term.topology_key == key for term in self._terms_against_it(pod))
 
     def checks(self) -> list[Check]:
         checks = []
-        if self._wanted:
-            checks.append(Check(Stage.POD_AFFINITY, "node(s) didn't match pod affinity rules", self._friendless))
-        if self._shunned:
-            detail = partial(self._crowded, self._foes, "that its anti-affinity matches")
-            checks.append(Check(Stage.ANTI_AFFINITY, "node(s) didn't match pod anti-affinity rules", detail, True))
-        if checks or self._objectors.total:
+        if self._affinity:
+            checks.append(Check(POD_AFFINITY, "node(s) didn't match pod affinity rules", self._affinity_detail))
+        if self._anti_affinity:
+            detail = partial(self._anti_affinity_detail, self._anti_affinity_counts, "that its anti-affinity matches")
+            checks.append(Check(ANTI_AFFINITY, "node(s) didn't match pod anti-affinity rules", detail, resolvable=True))
+        if checks or self._existing_counts.total:
             message = "node(s) didn't satisfy existing pods anti-affinity rules"
-            detail = partial(self._crowded, self._objectors, "with anti-affinity to it")
-            checks.append(Check(Stage.OTHERS_ANTI_AFFINITY, message, detail, True))
+            detail = partial(self._anti_affinity_detail, self._existing_counts, "with anti-affinity to it")
+            checks.append(Check(OTHERS_ANTI_AFFINITY, message, detail, resolvable=True))
         return checks
 
-    def _friendless(self, row: int) -> str:
+    def _affinity_detail(self, row: int) -> str:
         labels = self.nodes.nodes[row].labels
-        wanted = " and ".join(dict.fromkeys(str(term.selector or "nothing") or "any labels" for term in self._wanted))
-        missing = [f"has no label {key}" for key in self._friends if key not in labels]
-        empty = [key for key in self._friends if key in labels and not self._friends.at(key, row)]
+        wanted = " and ".join(dict.fromkeys(str(term.selector or "nothing") or "any labels" for term in self._affinity))
+        missing = [f"has no label {key}" for key in self._affinity_counts if key not in labels]
+        empty = [key for key in self._affinity_counts if key in labels and not self._affinity_counts.at(key, row)]
         return "; ".join(missing or [f"no pod with {wanted} in {key}={labels[key]}" for key in empty])
 
-    def _crowded(self, sums: DomainSums, which: str, row: int) -> str:
+    def _anti_affinity_detail(self, sums: DomainSums, which: str, row: int) -> str:
         labels = self.nodes.nodes[row].labels
         held = [(key, count) for key in sorted(sums) if (count := sums.at(key, row))]
         return "; ".join(f"{key}={labels[key]} has {counted(count, 'pod')} {which}" for key, count in held)
 
 
 class InterPodAffinityScore(Scorer):
-    name = "InterPodAffinity"
-
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        terms = tuple([term for term in pod.spec.pod_terms if term.weight])
-        if not terms and (profile.ignore_existing_preferences or not cluster.pods.had_terms):
+        terms = tuple([term for term in pod.spec.pod_terms if not term.is_required])
+        arguments = profile.arguments(ARGUMENTS)
+        if not terms and (arguments.ignores_existing_preferences or not cluster.pods.had_terms):
             return None
-        return _identity(pod, cluster, terms), terms, profile.hard_pod_affinity_weight
+        return _as_terms_see_it(pod, cluster, terms), terms, arguments.hard_weight
 
-    def __init__(
-        self, cluster: Cluster, identity: tuple[str, Labels, int], terms: tuple[PodTerm, ...], hard_weight: int
-    ) -> None:
+    def __init__(self, cluster: Cluster, pod: _PodAsSeen, terms: tuple[PodTerm, ...], hard_weight: int) -> None:
         super().__init__(cluster)
-        self._me, self._terms, self._hard_weight = IncomingPod(cluster, *identity[:2]), terms, hard_weight
+        self._pod, self._terms, self._hard_weight = IncomingPod(cluster, pod.namespace, pod.labels), terms, hard_weight
 
-    def _pull(self, term: PodTerm) -> int:
-        return -term.weight if term.anti else term.weight or self._hard_weight
+    def _weight_of(self, term: PodTerm) -> int:
+        if term.is_required:
+            return 0 if term.anti else self._hard_weight
+        return -term.weight if term.anti else term.weight
 
     def rebuild(self) -> None:
         self._sums = DomainSums(self.nodes)
-        found = [(term, by_node) for term in self._terms for by_node in self._me.sought([term])]
+        found = [(term, by_node) for term in self._terms for by_node in self._pod.matching_pods([term])]
         self.rebuild_after = 32
-        for term, by_node in (*found, *self._me.seekers()):
-            if pull := self._pull(term):
-                self.rebuild_after += self._sums.add_all(term.topology_key, by_node, pull)
+        for term, by_node in (*found, *self._pod.matching_terms()):
+            if weight := self._weight_of(term):
+                self.rebuild_after += self._sums.add_all(term.topology_key, by_node, weight)
 
     def follow(self, changes: list[PodChange]) -> None:
         for pod, row, sign in changes:
             if row is None:
                 continue
             for term in self._terms:
-                if self._me.seeks(term, pod.namespace, pod.labels):
-                    self._sums.add(term.topology_key, row, sign * self._pull(term))
+                if self._pod.term_matches(term, pod.namespace, pod.labels):
+                    self._sums.add(term.topology_key, row, sign * self._weight_of(term))
             for term in pod.spec.pod_terms:
-                if (pull := self._pull(term)) and self._me.is_sought_by(term, pod.namespace):
-                    self._sums.add(term.topology_key, row, sign * pull)
+                weight = self._weight_of(term)
+                if weight and self._pod.is_matched_by(term, pod.namespace):
+                    self._sums.add(term.topology_key, row, sign * weight)
 
     def score(self, rows: Rows) -> Ints | int:
         raw: Values = None
         for key, sums in self._sums.items():
             term = sums.take(self.nodes.label(key).codes.take(rows))
             raw = term if raw is None else raw + term
-        if raw is None or (least := int(raw.min())) == (most := int(raw.max())):
+        if raw is None:
+            return 0
+        least, most = int(raw.min()), int(raw.max())
+        if least == most:
             return 0
         # kube-scheduler divides first, in floating point, so 29 of 100 scores 28.
         scores: Ints = (100 * ((raw - least) / (most - least))).astype(np.int64)
         return scores
+
+
+def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:
+    own = any(term.is_required and term.reads_namespace_labels for term in pod.spec.pod_terms)
+    others = any(selector.matches(pod.labels) for selector in cluster.pods.anti_affinity_across_namespaces)
+    return (NAMESPACE,) if own or others else ()
+
+
+PLUGIN = Plugin(
+    name="InterPodAffinity",
+    filter=InterPodAffinityFilter,
+    scoring=Scoring(
+        scorer=InterPodAffinityScore,
+        weight=2,
+        title="preferred pod affinity",
+        heading="POD-AFF",
+        preference="preferred pod affinity",
+        shown_when_zero=False,
+        needs_pre_score=True,
+    ),
+    stages=(POD_AFFINITY, ANTI_AFFINITY, OTHERS_ANTI_AFFINITY),
+    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.POD_ARRIVAL | ClusterEvent.SELECTOR,
+    reads=_kinds_read,
+    arguments=ARGUMENTS,
+    needs_pre_filter=True,
+)

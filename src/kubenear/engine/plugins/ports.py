@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter, Key
 from kubenear.engine.framework.group_constraints import AntiAffinity, Shared
-from kubenear.engine.framework.plugin import Check, Filter, Key, Stage
+from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
@@ -14,18 +17,21 @@ from kubenear.model.diagnostic import some
 from kubenear.model.pod import ANY_ADDRESS, HostPort, Pod
 from kubenear.model.profile import Profile
 
+HOST_PORTS = Stage("host-ports", "host ports", StageRole.OCCUPIED, rank=5)
+
 
 def _overlap(address: str, other: str) -> bool:
     return address == other or ANY_ADDRESS in (address, other)
 
 
+def conflict(one: HostPort, other: HostPort) -> bool:
+    """Whether two pods of one node cannot have these two."""
+    return (one.number, one.protocol) == (other.number, other.protocol) and _overlap(one.address, other.address)
+
+
 def _clashes(pod: Pod, wanted: tuple[HostPort, ...]) -> list[HostPort]:
-    return [
-        held
-        for held in pod.spec.host_ports
-        for port in wanted
-        if (held.number, held.protocol) == (port.number, port.protocol) and _overlap(held.address, port.address)
-    ]
+    """The ports of this pod that conflict with a wanted one."""
+    return [held for held in pod.spec.host_ports for port in wanted if conflict(held, port)]
 
 
 def _holds(pod: Pod, port: HostPort) -> bool:
@@ -33,7 +39,6 @@ def _holds(pod: Pod, port: HostPort) -> bool:
 
 
 class NodePortsFilter(Filter):
-    name = "NodePorts"
     local = True
     rebuild_after = 256
 
@@ -56,7 +61,9 @@ class NodePortsFilter(Filter):
 
     def follow(self, changes: list[PodChange]) -> None:
         for pod, row, sign in changes:
-            for port in set(_clashes(pod, self._wanted)) if row is not None else ():
+            if row is None:
+                continue
+            for port in set(_clashes(pod, self._wanted)):
                 self._count_of(port)[row] += sign
         self.retest()
 
@@ -69,19 +76,22 @@ class NodePortsFilter(Filter):
         free = view.pick(self.nodes.constant(True))
         for port in {*self._holders, *(held for pod in view.added() for held in _clashes(pod, self._wanted))}:
             holders, movable = view.pick(self._count_of(port)), view.movable(_holds, port)
-            if not isinstance(movable, int):
-                # kube-scheduler keeps a node's ports as a set, so any one holder's eviction frees a port.
-                holders = np.where(movable > 0, movable, holders)
+            # kube-scheduler keeps a node's ports as a set, so any one holder's eviction frees a port.
+            holders = np.where(movable > 0, movable, holders) if view.moves_pods else holders
             free &= holders <= -view.change(_holds, port)
         return [free]
 
     def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[AntiAffinity]:
-        rivals = frozenset(role for role, pod in enumerate(roles) if _clashes(pod, self._wanted))
-        yield AntiAffinity("node", np.arange(len(self.nodes)), rivals)
+        conflicting = frozenset(role for role, pod in enumerate(roles) if _clashes(pod, self._wanted))
+        yield AntiAffinity("node", np.arange(len(self.nodes)), conflicting)
 
     def checks(self) -> list[Check]:
         message = "node(s) didn't have free ports for the requested pod ports"
-        return [Check(Stage.HOST_PORTS, message, self._detail, resolvable=True)]
+        return [Check(HOST_PORTS, message, self._detail, resolvable=True)]
+
+    def conflicts_with(self, pod: Pod) -> list[HostPort]:
+        """The pod's ports that conflict with one of this other pod."""
+        return [port for port in self._wanted if any(conflict(port, other) for other in pod.spec.host_ports)]
 
     def _detail(self, row: int) -> str:
         pods = self.cluster.pods.by_node.get(self.nodes.names[row], {})
@@ -90,3 +100,12 @@ class NodePortsFilter(Filter):
             for key, pod in sorted(pods.items())
             for port in _clashes(pod, self._wanted)
         )
+
+
+PLUGIN = Plugin(
+    name="NodePorts",
+    filter=NodePortsFilter,
+    stages=(HOST_PORTS,),
+    requeue_on=ClusterEvent.POD_DEPARTURE,
+    needs_pre_filter=True,
+)

@@ -1,42 +1,91 @@
 """NodeResourcesFit: whether the requests fit, and how full that leaves the node."""
 
 from collections.abc import Iterator
+from enum import StrEnum
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Values
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter, Key, NodeScorer
 from kubenear.engine.framework.group_constraints import Capacity, Shared
-from kubenear.engine.framework.plugin import Check, Filter, Key, NodeScorer, Stage
+from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.framework.view import View, one_node
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
 from kubenear.model.pod import Pod
-from kubenear.model.profile import Profile, Strategy
+from kubenear.model.profile import ArgumentReader, Arguments, Profile
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, Amounts, is_extended, show
 from kubenear.model.resources import SCORED, demand_of
 
+RESOURCES = Stage("resources", "resources", StageRole.OCCUPIED, rank=8, field=("spec", "containers"))
+
 _BASIC = (CPU, MEMORY, STORAGE)
+_CPU_AND_MEMORY: Amounts = ((CPU, 1), (MEMORY, 1))
 
 
-def _charge(pod: Pod, resource: str) -> int:
+class Strategy(StrEnum):
+    LEAST_ALLOCATED = "LeastAllocated"
+    MOST_ALLOCATED = "MostAllocated"
+    RATIO = "RequestedToCapacityRatio"
+
+
+class FitArguments(Struct, frozen=True, cache_hash=True):
+    strategy: Strategy = Strategy.LEAST_ALLOCATED
+    scored_resources: Amounts = _CPU_AND_MEMORY
+    shape: tuple[tuple[int, int], ...] = ()
+    """RequestedToCapacityRatio's points: utilisation from 0 to 100, score from 0 to 10."""
+    ignored_resources: frozenset[str] = frozenset()
+    ignored_resource_groups: frozenset[str] = frozenset()
+
+    def ignores(self, resource: str) -> bool:
+        if not is_extended(resource):
+            return False
+        return resource in self.ignored_resources or resource.partition("/")[0] in self.ignored_resource_groups
+
+
+def _read_arguments(args: ArgumentReader) -> FitArguments:
+    scoring = args.mapping("scoringStrategy", "type resources requestedToCapacityRatio")
+    strategy = scoring.choice("type", tuple(Strategy), Strategy.LEAST_ALLOCATED)
+    return FitArguments(
+        strategy,
+        scoring.weighted_resources("resources") or _CPU_AND_MEMORY,
+        _read_shape(scoring.mapping("requestedToCapacityRatio", "shape")) if strategy is Strategy.RATIO else (),
+        frozenset(args.texts("ignoredResources")),
+        frozenset(args.texts("ignoredResourceGroups")),
+    )
+
+
+def _read_shape(ratio: ArgumentReader) -> tuple[tuple[int, int], ...]:
+    points = [
+        (each.integer("utilization", 0, high=100), each.integer("score", 0, high=10))
+        for each in ratio.mappings("shape", "utilization score")
+    ]
+    if not points or [x for x, _ in points] != sorted({x for x, _ in points}):
+        ratio.error("needs at least one point, in rising order of utilization", "shape")
+    return tuple(points)
+
+
+ARGUMENTS = Arguments("ignoredResources ignoredResourceGroups scoringStrategy", _read_arguments, FitArguments())
+
+
+def charge(pod: Pod, resource: str) -> int:
+    """How much of a resource the pod takes of its node."""
     return dict(demand_of(pod.spec.resources).charges).get(resource, 0)
 
 
-def _is_ignored(resource: str, profile: Profile) -> bool:
-    group = resource.partition("/")[0]
-    return is_extended(resource) and (resource in profile.ignored_resources or group in profile.ignored_resource_groups)
-
-
 class NodeResourcesFitFilter(Filter):
-    name = "NodeResourcesFit"
-    reports_all = local = True
+    reports_all = True
+    local = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        requests = demand_of(pod.spec.resources).requests
-        if profile.ignored_resources or profile.ignored_resource_groups:
-            requests = tuple(item for item in requests if not _is_ignored(item[0], profile))
+        requests, arguments = demand_of(pod.spec.resources).requests, profile.arguments(ARGUMENTS)
+        if arguments.ignored_resources or arguments.ignored_resource_groups:
+            requests = tuple((resource, amount) for resource, amount in requests if not arguments.ignores(resource))
         return (requests,)
 
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
@@ -55,93 +104,97 @@ class NodeResourcesFitFilter(Filter):
     def tests(self, view: View) -> list[Values]:
         pick, change = view.pick, view.change
         return [
-            pick(offered) - pick(used) >= amount + change(_charge, resource)
+            pick(offered) - pick(used) >= amount + change(charge, resource)
             for resource, amount, offered, used in self._needs
         ]
 
     def capacities(self, shared: Shared, view: View) -> Iterator[Capacity]:
         def free(resource: str, offered: Ints, used: Ints) -> tuple[None, Ints]:
-            return None, offered - used - view.change(_charge, resource)
+            return None, offered - used - view.change(charge, resource)
 
         for resource, amount, offered, used in self._needs:
             yield Capacity((self.name, resource), amount, partial(free, resource, offered, used))
 
-    def counts(self) -> dict[str, Ints]:
-        """For how many more such pods each node has each resource."""
+    def replica_limits(self) -> dict[str, Ints]:
         return {resource: (offered - used) // amount for resource, amount, offered, used in self._needs}
 
-    def large_enough(self) -> Mask:
-        """The nodes that would do if they were empty. No eviction helps the others."""
+    def could_pass(self) -> Mask:
+        """The nodes whose allocatable amounts cover the requests. As in kube-scheduler, the pod limit is left out."""
         mask = self.nodes.constant(True)
-        for _, amount, offered, _ in self._needs[1:]:
-            mask &= offered >= amount
+        for resource, amount, offered, _ in self._needs:
+            if resource != PODS:
+                mask &= offered >= amount
         return mask
 
     def checks(self) -> list[Check]:
-        large_enough = self.large_enough()
-        messages = ["Too many pods", *(f"Insufficient {need[0]}" for need in self._needs[1:])]
+        large_enough = self.could_pass()
         return [
-            Check(Stage.RESOURCES, message, partial(self._detail, index), large_enough, self._needs[index][0])
-            for index, message in enumerate(messages)
+            Check(
+                RESOURCES,
+                "Too many pods" if resource == PODS else f"Insufficient {resource}",
+                partial(_shortage, resource, amount, offered, used),
+                resolvable=large_enough,
+                subject=resource,
+                even_when_empty=offered < amount,
+            )
+            for resource, amount, offered, used in self._needs
         ]
 
-    def _detail(self, index: int, row: int) -> str:
-        resource, amount, offered, used = self._needs[index]
-        total, taken = offered.item(row), used.item(row)
-        if resource == PODS:
-            return f"has {taken} of {total} pods" if total else "the node's allocatable allows no pods"
-        needed, free = show(resource, amount), show(resource, max(0, total - taken))
-        if needed == free:
-            needed, free = str(amount), str(total - taken)
-        return f"needs {needed}, {free} free of {show(resource, total)}" if total else f"needs {needed}, has none"
+
+def _shortage(resource: str, amount: int, offered: Ints, used: Ints, row: int) -> str:
+    total, taken = offered.item(row), used.item(row)
+    if resource == PODS:
+        return f"has {taken} of {total} pods" if total else "the node's allocatable allows no pods"
+    needed, free = show(resource, amount), show(resource, max(0, total - taken))
+    if needed == free:
+        needed, free = str(amount), str(total - taken)
+    return f"needs {needed}, {free} free of {show(resource, total)}" if total else f"needs {needed}, has none"
 
 
 class NodeResourcesFitScore(NodeScorer):
-    name = "NodeResourcesFit"
-
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        return demand_of(pod.spec.resources).scored_incoming, profile
+        return demand_of(pod.spec.resources).scored_incoming, profile.arguments(ARGUMENTS)
 
-    def __init__(self, cluster: Cluster, incoming: Amounts, profile: Profile) -> None:
+    def __init__(self, cluster: Cluster, incoming: Amounts, arguments: FitArguments) -> None:
         super().__init__(cluster)
-        wanted, nodes = dict(incoming), self.nodes
-        self._strategy = profile.strategy
-        self._parts = [
-            (
-                weight,
-                wanted.get(name, 0),
-                nodes.offered(name),
-                nodes.divisor(name),
-                cluster.pods.used(SCORED.get(name, name)),
-            )
-            for name, weight in profile.scored_resources
-            if name in _BASIC or wanted.get(name)
-        ]
-        # A resource that a node lacks counts for nothing there, weight included.
-        weights: Values = sum(
-            weight if divisor is offered else weight * (offered > 0) for weight, _, offered, divisor, _ in self._parts
-        )
-        self._weights = weights + (weights == 0)
-        if profile.strategy is Strategy.RATIO:
-            self._curve = np.array([_on_curve(profile.shape, percent) for percent in range(101)])
+        wanted = dict(incoming)
+        self._scores_free = arguments.strategy is Strategy.LEAST_ALLOCATED
+        self._curve = None
+        if arguments.strategy is Strategy.RATIO:
+            self._curve = np.array([_on_curve(arguments.shape, percent) for percent in range(101)])
+        self._parts = []
+        self._on_every_node = True
+        """Whether every node has every scored resource. The sum of the weights is then one number for all."""
+        weights: Values = 0
+        for name, weight in arguments.scored_resources:
+            if name in _BASIC or wanted.get(name):
+                offered, divisor, on_every_node = self.nodes.allocatable(name)
+                used = cluster.pods.used(SCORED.get(name, name))
+                self._parts.append((weight, wanted.get(name, 0), offered, divisor, used))
+                self._on_every_node &= on_every_node
+                # A resource that a node lacks counts for nothing there, weight included.
+                weights = weights + (weight if on_every_node else weight * (offered > 0))
+        self._weights: Values = max(weights, 1) if self._on_every_node else np.maximum(weights, 1)
 
     def formula(self, view: View) -> Values:
         if not self._parts:
             return view.pick(np.zeros(len(self.nodes), dtype=np.int64))
-        pick, least = view.pick, self._strategy is Strategy.LEAST_ALLOCATED
-        total = weights = 0
+        pick, curve, on_every_node = view.pick, self._curve, self._on_every_node
+        total = curve_weights = 0
         for weight, wanted, offered, divisor, used in self._parts:
             size = pick(offered)
             free = view.larger(size - pick(used) - wanted, 0)
-            score = (free if least else size - free) * 100 // (size if divisor is offered else pick(divisor))
-            if not least and self._strategy is Strategy.RATIO:
-                score = self._curve[score] * (size > 0)
-                weights += (score > 0) * weight
+            share = free if self._scores_free else size - free
+            score = share * 100 // (size if on_every_node else pick(divisor))
+            if curve is not None:
+                score = curve[score] * (size > 0)
+                curve_weights += (score > 0) * weight
             total += score if weight == 1 else score * weight
-        if not least and self._strategy is Strategy.RATIO:
-            return (2 * total + weights) // (2 * weights + (weights == 0))
-        return total // (self._weights if type(self._weights) is int else pick(self._weights))
+        if curve is not None:
+            # This mean is rounded to the nearest, and leaves out the resources that score 0.
+            return (2 * total + curve_weights) // view.larger(2 * curve_weights, 1)
+        return total // (self._weights if on_every_node else pick(self._weights))
 
 
 def _on_curve(shape: tuple[tuple[int, int], ...], percent: int) -> int:
@@ -152,3 +205,14 @@ def _on_curve(shape: tuple[tuple[int, int], ...], percent: int) -> int:
             x0, y0 = shape[index - 1]
             return 10 * y0 + int(10 * (y1 - y0) * (percent - x0) / (x1 - x0))
     return 10 * shape[-1][1]
+
+
+PLUGIN = Plugin(
+    name="NodeResourcesFit",
+    filter=NodeResourcesFitFilter,
+    scoring=Scoring(scorer=NodeResourcesFitScore, weight=1, title="free resources", heading="FIT"),
+    stages=(RESOURCES,),
+    requeue_on=ClusterEvent.POD_DEPARTURE,
+    arguments=ARGUMENTS,
+    needs_pre_filter=True,
+)

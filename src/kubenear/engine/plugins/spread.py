@@ -3,27 +3,62 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter, Key, Scorer
 from kubenear.engine.framework.group_constraints import Shared, Skew
-from kubenear.engine.framework.plugin import Check, Filter, Key, Scorer, Stage
-from kubenear.engine.framework.view import EVERY_NODE, View
+from kubenear.engine.framework.plugin import Plugin, Scoring
+from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
 from kubenear.engine.state.nodes import ABSENT
 from kubenear.model.affinity import NodeTerm, Spread
+from kubenear.model.identity import (
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    SERVICE,
+    STATEFUL_SET,
+    GroupKind,
+)
 from kubenear.model.labels import HOSTNAME, NO_LABELS, ZONE, Labels, Operator, Selector
 from kubenear.model.node import Toleration
 from kubenear.model.pod import Pod
-from kubenear.model.profile import Profile
+from kubenear.model.profile import ArgumentReader, Arguments, Profile
 
-_SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, hard=False), Spread(ZONE, 5, hard=False))
 _MISMATCH = "node(s) didn't match pod topology spread constraints"
 _NO_DOMAIN = 1 << 31
+
+SPREAD = Stage("spread", "spread", StageRole.OCCUPIED, rank=9, field=("spec", "topologySpreadConstraints"))
+
+
+class SpreadArguments(Struct, frozen=True):
+    """The constraints of a pod that has none of its own."""
+
+    defaults: tuple[Spread, ...]
+    are_system_defaults: bool
+
+
+_SYSTEM_DEFAULTS = SpreadArguments((Spread(HOSTNAME, 3, hard=False), Spread(ZONE, 5, hard=False)), True)
+
+
+def _read_arguments(args: ArgumentReader) -> SpreadArguments:
+    constraints = args.spread_constraints("defaultConstraints")
+    listed = args.choice("defaultingType", ("System", "List"), "System") == "List"
+    if constraints and not listed:
+        args.error("must be List when there are defaultConstraints", "defaultingType")
+    if any(each.selector for each in constraints):
+        args.error("must have no labelSelector; it comes from each pod's Services and controller", "defaultConstraints")
+    return SpreadArguments(constraints, False) if listed else _SYSTEM_DEFAULTS
+
+
+ARGUMENTS = Arguments("defaultConstraints defaultingType", _read_arguments, _SYSTEM_DEFAULTS)
 
 
 class Scope(Struct, frozen=True):
@@ -39,10 +74,9 @@ def _constraints(pod: Pod, cluster: Cluster, profile: Profile, hard: bool) -> tu
     if pod.spec.spread:
         own = [each for each in pod.spec.spread if each.hard == hard]
         return tuple([_narrowed(each, pod.labels) if each.match_label_keys else each for each in own])
-    defaults = _SYSTEM_DEFAULTS if profile.default_spread is None else profile.default_spread
-    wanted = [each for each in defaults if each.hard == hard]
-    siblings = cluster.siblings(pod) if wanted else None
-    return tuple([replace(each, selector=siblings) for each in wanted]) if siblings else ()
+    wanted = [each for each in profile.arguments(ARGUMENTS).defaults if each.hard == hard]
+    selector = cluster.default_spread_selector(pod) if wanted else None
+    return tuple([replace(each, selector=selector) for each in wanted]) if selector else ()
 
 
 def _narrowed(constraint: Spread, labels: Labels) -> Spread:
@@ -84,13 +118,14 @@ class DomainCounts:
         self.counts: Ints = np.zeros(self.size + 1, dtype=np.int64)
         """int64, (domains + 1,)."""
         rows, work = self._cluster.nodes.rows, 0
-        label_sets = self._cluster.pods.label_sets.selected(self._selector) if self._selector else ()
+        label_sets = self._cluster.pods.by_labels.selected(self._selector) if self._selector else ()
         counts, codes, eligible = self.counts.data, self.codes.data, self.eligible.data
         for (namespace, _, terminating), by_node in label_sets:
             if namespace == self._namespace and not terminating:
                 work += len(by_node)
                 for name, count in by_node.items():
-                    if name in rows and eligible[row := rows[name]]:
+                    row = rows.get(name)
+                    if row is not None and eligible[row]:
                         counts[codes[row]] += count
         return work
 
@@ -98,6 +133,7 @@ class DomainCounts:
         return _is_selected(pod, self._namespace, self._selector)
 
     def follow(self, changes: list[PodChange]) -> bool:
+        """True if any count has changed."""
         changed = False
         for pod, row, sign in changes:
             if row is None or pod.terminating or not self.eligible[row]:
@@ -115,8 +151,13 @@ def _having_all_keys(cluster: Cluster, constraints: tuple[Spread, ...]) -> Mask:
     return mask
 
 
+class SpreadState(NamedTuple):
+    constraint: Spread
+    counts: dict[str, int]
+    """The matching pods in each domain that the constraint counts."""
+
+
 class PodTopologySpreadFilter(Filter):
-    name = "PodTopologySpread"
     helped_by_arrivals = True
 
     @staticmethod
@@ -128,80 +169,103 @@ class PodTopologySpreadFilter(Filter):
 
     def __init__(self, cluster: Cluster, scope: Scope, constraints: tuple[Spread, ...], own: tuple[bool, ...]) -> None:
         super().__init__(cluster)
-        self._namespace, self._own = scope.namespace, own
+        self._namespace = scope.namespace
+        self._own = own
+        """For each constraint, whether it selects the pod itself."""
         labelled = _having_all_keys(cluster, constraints)
-        self._tallies = [DomainCounts(cluster, scope, each, labelled) for each in constraints]
-        self._labelled = [tally.codes != ABSENT for tally in self._tallies]
+        self._counters = [DomainCounts(cluster, scope, each, labelled) for each in constraints]
+        self._labelled = [counter.codes != ABSENT for counter in self._counters]
         self._domains = [
-            np.bincount(tally.codes[tally.eligible], minlength=tally.size).nonzero()[0] for tally in self._tallies
+            np.bincount(counter.codes[counter.eligible], minlength=counter.size).nonzero()[0]
+            for counter in self._counters
         ]
 
     def rebuild(self) -> None:
-        self.rebuild_after = 32 + sum(tally.rebuild() for tally in self._tallies)
+        self.rebuild_after = 32 + sum(counter.rebuild() for counter in self._counters)
         self.retest()
 
     def follow(self, changes: list[PodChange]) -> None:
-        if sum([tally.follow(changes) for tally in self._tallies]):
+        changed = [counter.follow(changes) for counter in self._counters]
+        if any(changed):
             self.retest()
 
     def tests(self, view: View) -> list[Values]:
         tests = []
-        for index, tally in enumerate(self._tallies):
-            codes, fewest = view.pick(tally.codes), self._fewest(index)
-            counts = tally.counts.take(codes)
-            if view is not EVERY_NODE:
-                selected = view.change(_is_selected, self._namespace, tally.constraint.selector)
-                counts = counts + selected * view.pick(tally.eligible)
+        for index, counter in enumerate(self._counters):
+            codes, fewest = view.pick(counter.codes), self._fewest(index)
+            counts = counter.counts.take(codes)
+            if view.moves_pods:
+                selected = view.change(_is_selected, self._namespace, counter.constraint.selector)
+                counts = counts + selected * view.pick(counter.eligible)
                 fewest = self._fewest_after(index, codes, counts)
             tests.append(view.pick(self._labelled[index]))
-            tests.append(counts <= fewest + tally.constraint.max_skew - self._own[index])
+            tests.append(counts <= fewest + counter.constraint.max_skew - self._own[index])
         return tests
 
     def monotone_tests(self, view: View) -> list[Values]:
         return [view.pick(labelled) for labelled in self._labelled]
 
+    def selectors(self) -> list[Selector]:
+        return [counter.constraint.selector for counter in self._counters if counter.constraint.selector]
+
     def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Skew]:
-        for tally, domains in zip(self._tallies, self._domains, strict=True):
-            constraint, cells = tally.constraint, np.where(tally.eligible, tally.codes, ABSENT)
+        for counter, domains in zip(self._counters, self._domains, strict=True):
+            constraint, cells = counter.constraint, np.where(counter.eligible, counter.codes, ABSENT)
             floors = domains if len(domains) >= constraint.min_domains else domains[:0]
-            counted = frozenset(role for role, pod in enumerate(roles) if tally.selects(pod))
-            yield Skew((constraint, cells.tobytes()), cells, tally.counts.copy(), floors, constraint.max_skew, counted)
+            counted = frozenset(role for role, pod in enumerate(roles) if counter.selects(pod))
+            yield Skew(
+                (constraint, cells.tobytes()), cells, counter.counts.copy(), floors, constraint.max_skew, counted
+            )
 
     def _fewest(self, index: int) -> int:
-        tally, domains = self._tallies[index], self._domains[index]
-        return int(tally.counts.take(domains).min()) if len(domains) >= tally.constraint.min_domains else 0
+        counter, domains = self._counters[index], self._domains[index]
+        return int(counter.counts.take(domains).min()) if len(domains) >= counter.constraint.min_domains else 0
 
     def _fewest_after(self, index: int, codes: Rows, counts: Ints) -> Values:
         """The smallest count of any domain, for each node whose own domain has come to hold `counts`."""
-        tally, domains = self._tallies[index], self._domains[index]
-        if len(domains) < tally.constraint.min_domains:
+        counter, domains = self._counters[index], self._domains[index]
+        if len(domains) < counter.constraint.min_domains:
             return 0
-        order = domains[tally.counts.take(domains).argsort()[:2]]
-        second = tally.counts[order[1]] if len(order) > 1 else _NO_DOMAIN
-        elsewhere = np.where(codes == order[0], second, tally.counts[order[0]])
+        order = domains[counter.counts.take(domains).argsort()[:2]]
+        second = counter.counts[order[1]] if len(order) > 1 else _NO_DOMAIN
+        elsewhere = np.where(codes == order[0], second, counter.counts[order[0]])
         return np.where(np.isin(codes, domains), np.minimum(elsewhere, counts), elsewhere)
 
     def checks(self) -> list[Check]:
         checks = []
-        for index, tally in enumerate(self._tallies):
-            key, unlabelled = tally.constraint.topology_key, partial(self._unlabelled, index)
-            checks.append(Check(Stage.SPREAD, f"{_MISMATCH} (missing required label)", unlabelled, False, key))
-            checks.append(Check(Stage.SPREAD, _MISMATCH, partial(self._skewed, index, self._fewest(index)), True, key))
+        for index, counter in enumerate(self._counters):
+            key = counter.constraint.topology_key
+            check = partial(Check, SPREAD, subject=key, own_title=f"spread over {key}")
+            unlabelled = partial(self._unlabelled, index)
+            checks.append(check(f"{_MISMATCH} (missing required label)", unlabelled, even_when_empty=True))
+            checks.append(check(_MISMATCH, partial(self._skewed, index, self._fewest(index)), resolvable=True))
         return checks
 
-    def census(self, key: str) -> tuple[Spread, dict[str, int]]:
-        """The constraint on that key, and the matching pods in each domain that counts."""
-        index = next(index for index, each in enumerate(self._tallies) if each.constraint.topology_key == key)
-        tally = self._tallies[index]
-        names, domains = list(tally.column.values), self._domains[index].tolist()
-        return tally.constraint, dict(sorted((names[code], tally.counts.item(code)) for code in domains))
+    def state_of(self, key: str) -> SpreadState:
+        """That of the constraint with this topology key."""
+        index = self._index_of(key)
+        counter = self._counters[index]
+        names = list(counter.column.values)
+        counts = {names[code]: counter.counts.item(code) for code in self._domains[index].tolist()}
+        return SpreadState(counter.constraint, dict(sorted(counts.items())))
+
+    def skew_with_pod(self, key: str, row: int) -> int:
+        """The least maxSkew with which a node passes the constraint with this topology key."""
+        index = self._index_of(key)
+        return self._count_with_pod(index, row) - self._fewest(index)
+
+    def _index_of(self, key: str) -> int:
+        return next(index for index, each in enumerate(self._counters) if each.constraint.topology_key == key)
+
+    def _count_with_pod(self, index: int, row: int) -> int:
+        counter = self._counters[index]
+        return counter.counts.item(counter.codes[row]) + self._own[index]
 
     def _unlabelled(self, index: int, row: int) -> str:
-        return f"has no label {self._tallies[index].constraint.topology_key}"
+        return f"has no label {self._counters[index].constraint.topology_key}"
 
     def _skewed(self, index: int, fewest: int, row: int) -> str:
-        tally = self._tallies[index]
-        constraint, count = tally.constraint, tally.counts[tally.codes[row]] + self._own[index]
+        constraint, count = self._counters[index].constraint, self._count_with_pod(index, row)
         domain = self.nodes.nodes[row].labels.get(constraint.topology_key)
         floor = f"the emptiest domain holds {fewest}"
         if len(self._domains[index]) < constraint.min_domains:
@@ -210,13 +274,15 @@ class PodTopologySpreadFilter(Filter):
 
 
 class PodTopologySpreadScore(Scorer):
-    name = "PodTopologySpread"
-
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
         if not (constraints := _constraints(pod, cluster, profile, hard=False)):
             return None
-        return _scope(pod, constraints), constraints, not pod.spec.spread and profile.default_spread is None
+        return (
+            _scope(pod, constraints),
+            constraints,
+            not pod.spec.spread and profile.arguments(ARGUMENTS).are_system_defaults,
+        )
 
     def __init__(self, cluster: Cluster, scope: Scope, constraints: tuple[Spread, ...], system: bool) -> None:
         super().__init__(cluster)
@@ -224,24 +290,26 @@ class PodTopologySpreadScore(Scorer):
         self._complete = bool(labelled.all())
         self._ranked = None if system or self._complete else labelled
         """Nodes that lack a key score 0, except under the system defaults."""
-        self._tallies = []
+        self._counters = []
         for constraint in constraints:
-            tally = DomainCounts(cluster, scope, constraint, self.nodes.constant(True) if system else labelled)
+            counter = DomainCounts(cluster, scope, constraint, self.nodes.constant(True) if system else labelled)
             if constraint.topology_key == HOSTNAME:
                 # Each node is counted alone, whatever its label and the policies say.
-                tally.codes, tally.size = np.arange(len(self.nodes)), len(self.nodes)
-                tally.eligible = self.nodes.constant(True)
+                counter.codes, counter.size = np.arange(len(self.nodes)), len(self.nodes)
+                counter.eligible = self.nodes.constant(True)
             elif not self._complete:
                 # The nodes without the key form one domain with those where it is empty.
-                tally.codes = np.where(tally.codes == ABSENT, tally.column.values.get("", tally.size), tally.codes)
-            self._tallies.append(tally)
+                counter.codes = np.where(
+                    counter.codes == ABSENT, counter.column.values.get("", counter.size), counter.codes
+                )
+            self._counters.append(counter)
 
     def rebuild(self) -> None:
-        self.rebuild_after = 32 + sum(tally.rebuild() for tally in self._tallies)
+        self.rebuild_after = 32 + sum(counter.rebuild() for counter in self._counters)
 
     def follow(self, changes: list[PodChange]) -> None:
-        for tally in self._tallies:
-            tally.follow(changes)
+        for counter in self._counters:
+            counter.follow(changes)
 
     def score(self, rows: Rows) -> Ints | int:
         if self._ranked is None:
@@ -253,17 +321,44 @@ class PodTopologySpreadScore(Scorer):
 
     def _normalised(self, rows: Rows) -> Ints | int:
         crowding: Values = None
-        for tally in self._tallies:
-            slack = tally.constraint.max_skew - 1
-            if tally.constraint.topology_key == HOSTNAME:
-                term = tally.counts.take(rows) * math.log(len(rows) + 2) + slack
+        for counter in self._counters:
+            slack = counter.constraint.max_skew - 1
+            if counter.constraint.topology_key == HOSTNAME:
+                term = counter.counts.take(rows) * math.log(len(rows) + 2) + slack
             else:
-                codes = tally.codes.take(rows)
+                codes = counter.codes.take(rows)
                 domains = np.count_nonzero(np.bincount(codes))
-                term = (tally.counts * math.log(domains + 2) + slack).take(codes)
+                term = (counter.counts * math.log(domains + 2) + slack).take(codes)
             if not self._complete:
-                term *= tally.column.codes.take(rows) != ABSENT
+                term *= counter.column.codes.take(rows) != ABSENT
             crowding = term if crowding is None else crowding + term
         raw: Ints = (crowding + 0.5).astype(np.int64)
         least, most = int(raw.min()), int(raw.max())
         return 100 * (most + least - raw) // most if most > least else 100
+
+
+def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:
+    """A hard default constraint takes its selector from the pod's Services and its controller."""
+    if pod.spec.spread or not any(each.hard for each in profile.arguments(ARGUMENTS).defaults):
+        return ()
+    controllers = REPLICATION_CONTROLLER, REPLICA_SET, STATEFUL_SET
+    return SERVICE, *(kind for kind in controllers if pod.owner and pod.owner.kind == kind.kind)
+
+
+PLUGIN = Plugin(
+    name="PodTopologySpread",
+    filter=PodTopologySpreadFilter,
+    scoring=Scoring(
+        scorer=PodTopologySpreadScore,
+        weight=2,
+        title="spread",
+        heading="SPREAD",
+        preference="soft spread",
+        needs_pre_score=True,
+    ),
+    stages=(SPREAD,),
+    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.POD_ARRIVAL | ClusterEvent.SELECTOR,
+    reads=_kinds_read,
+    arguments=ARGUMENTS,
+    needs_pre_filter=True,
+)

@@ -1,7 +1,9 @@
 """TaintToleration."""
 
 from kubenear.engine.arrays import Ints, Rows, Values
-from kubenear.engine.framework.plugin import Check, Filter, Key, Scorer, Stage
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.extensions import Filter, Key, Scorer
+from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.nodes import untolerated
@@ -10,9 +12,10 @@ from kubenear.model.node import Toleration
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
+TAINTS = Stage("taints", "taints", StageRole.EXCLUDES, rank=2, field=("spec", "tolerations"))
+
 
 class TaintTolerationFilter(Filter):
-    name = "TaintToleration"
     static = True
 
     @staticmethod
@@ -28,7 +31,7 @@ class TaintTolerationFilter(Filter):
         return [view.pick(self._clear)]
 
     def checks(self) -> list[Check]:
-        return [Check(Stage.TAINTS, "node(s) had untolerated taint(s)", self._detail)]
+        return [Check(TAINTS, "node(s) had untolerated taint(s)", self._detail)]
 
     def _detail(self, row: int) -> str:
         taints = untolerated(self.nodes.nodes[row].taints, self._tolerations, hard=True)
@@ -36,7 +39,6 @@ class TaintTolerationFilter(Filter):
 
 
 class TaintTolerationScore(Scorer):
-    name = "TaintToleration"
     static = True
     key = staticmethod(TaintTolerationFilter.key)
 
@@ -51,3 +53,18 @@ class TaintTolerationScore(Scorer):
         counts = self._counts.take(rows)
         most = int(counts.max())
         return 100 - 100 * counts // most if most else 100
+
+
+PLUGIN = Plugin(
+    name="TaintToleration",
+    filter=TaintTolerationFilter,
+    scoring=Scoring(
+        scorer=TaintTolerationScore,
+        weight=3,
+        title="PreferNoSchedule taints",
+        heading="TAINTS",
+        preference="PreferNoSchedule taints",
+        needs_pre_score=True,
+    ),
+    stages=(TAINTS,),
+)

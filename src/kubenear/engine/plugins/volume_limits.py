@@ -7,18 +7,30 @@ from functools import partial
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Values
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter, Key
 from kubenear.engine.framework.group_constraints import Capacity, Shared
-from kubenear.engine.framework.plugin import Check, Filter, Key, Stage
+from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.storage import UNLIMITED
+from kubenear.model.identity import (
+    CSI_NODE,
+    PERSISTENT_VOLUME,
+    PERSISTENT_VOLUME_CLAIM,
+    STORAGE_CLASS,
+    VOLUME_ATTACHMENT,
+    GroupKind,
+)
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 from kubenear.model.storage import VolumeHandle
 
+ATTACH_LIMITS = Stage("attach-limits", "attach limits", StageRole.OCCUPIED, rank=7)
+
 
 class NodeVolumeLimitsFilter(Filter):
-    name = "NodeVolumeLimits"
     local = True
 
     @staticmethod
@@ -56,12 +68,15 @@ class NodeVolumeLimitsFilter(Filter):
                 moves[position, handle] += sign
         rows = view.pick(np.arange(len(self.nodes)))
         for (position, handle), change in moves.items():
-            if handle.driver in counts:
-                row = int(rows[position])
-                users = attached.users.get(handle, {}).get(row, 0)
-                gained = (users + change > 0) - (users > 0)
-                counts[handle.driver][position] += gained * ((handle, row) not in attached.pinned)
-                new[handle.driver][position] -= gained * (handle in self._handles)
+            if handle.driver not in counts:
+                continue
+            row = int(rows[position])
+            users = attached.users.get(handle, {}).get(row, 0)
+            gained = int(users + change > 0) - int(users > 0)
+            if (handle, row) not in attached.pinned:
+                counts[handle.driver][position] += gained
+            if handle in self._handles:
+                new[handle.driver][position] -= gained
         fits = [
             (new[driver] == 0) | (counts[driver] + new[driver] <= view.pick(attached.limits[driver])) for driver in new
         ]
@@ -82,7 +97,7 @@ class NodeVolumeLimitsFilter(Filter):
             yield Capacity((self.name, driver), count, partial(free, driver))
 
     def checks(self) -> list[Check]:
-        return [Check(Stage.ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, resolvable=True)]
+        return [Check(ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, resolvable=True)]
 
     def _detail(self, row: int) -> str:
         counts, limits = self._attached.counts, self._attached.limits
@@ -91,3 +106,20 @@ class NodeVolumeLimitsFilter(Filter):
             for driver, new in self._new.items()
             if new[row] and counts[driver][row] + new[row] > limits[driver][row]
         )
+
+
+def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:
+    """Even for an inline volume it takes them all, to count what other pods have attached."""
+    volumes = pod.spec.volumes
+    if volumes and (volumes.mounts or volumes.handles):
+        return CSI_NODE, VOLUME_ATTACHMENT, PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS
+    return ()
+
+
+PLUGIN = Plugin(
+    name="NodeVolumeLimits",
+    filter=NodeVolumeLimitsFilter,
+    stages=(ATTACH_LIMITS,),
+    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.STORAGE,
+    reads=_kinds_read,
+)

@@ -1,13 +1,21 @@
 """VolumeZone: the zone and region labels of bound volumes."""
 
 from kubenear.engine.arrays import Values
-from kubenear.engine.framework.plugin import Check, Filter, Key, PreFilterRejection, Stage
+from kubenear.engine.framework.checks import Check, PreFilterRejection, RejectionCode, Stage, StageRole
+from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter, Key
+from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.nodes import ABSENT
+from kubenear.model.identity import (
+    PERSISTENT_VOLUME,
+    PERSISTENT_VOLUME_CLAIM,
+)
 from kubenear.model.labels import REGION, ZONE, Operator, Requirement
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
+from kubenear.model.storage import Volume
 
 _FALLBACKS = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
@@ -17,31 +25,45 @@ _FALLBACKS = {
 }
 
 
+VOLUME_ZONES = Stage("volume-zones", "volume zones", StageRole.PINS, rank=2, field=("spec", "volumes"))
+
+
+def zone_requirements(volume: Volume) -> list[Requirement]:
+    """What the volume's own labels ask of a node."""
+    requirements = []
+    for key in _FALLBACKS:
+        values = tuple(volume.labels.get(key, "").split("__"))
+        if all(values):
+            requirements.append(Requirement(key, Operator.IN, values))
+    return requirements
+
+
 class VolumeZoneFilter(Filter):
-    name = "VolumeZone"
     static = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
+        if pod.spec.volumes is None:
+            return None
         needs = []
-        for mount in pod.spec.volumes.mounts if pod.spec.volumes else ():
+        for mount in pod.spec.volumes.mounts:
             claim = None if mount.template else cluster.storage.claims.get((pod.namespace, mount.name))
             if claim is None or not claim.volume:
                 continue
-            if (volume := cluster.storage.volumes.get(claim.volume)) is None:
+            volume = cluster.storage.volumes.get(claim.volume)
+            if volume is None:
                 return (), claim.volume
-            for key in _FALLBACKS:
-                if all(values := tuple(volume.labels.get(key, "").split("__"))):
-                    needs.append(Requirement(key, Operator.IN, values))
+            needs += zone_requirements(volume)
         return (tuple(needs), None) if needs else None
 
     def __init__(self, cluster: Cluster, needs: tuple[Requirement, ...], missing: str | None) -> None:
         super().__init__(cluster)
         if missing:
             self.rejection = PreFilterRejection(
-                self.name, f'persistentvolume "{missing}" not found', "a claim is bound to it"
+                RejectionCode.CLAIM_UNUSABLE, f'persistentvolume "{missing}" not found', "a claim is bound to it"
             )
-        nodes, self._needs = self.nodes, needs
+        self._needs = needs
+        nodes = self.nodes
         inside, unzoned = nodes.constant(True), nodes.constant(True)
         for key in _FALLBACKS:
             unzoned &= nodes.label(key).codes == ABSENT
@@ -55,4 +77,14 @@ class VolumeZoneFilter(Filter):
 
     def checks(self) -> list[Check]:
         detail = f"its volumes need {' and '.join(map(str, dict.fromkeys(self._needs)))}"
-        return [Check(Stage.VOLUME_ZONES, "node(s) had no available volume zone", lambda _: detail)]
+        return [Check(VOLUME_ZONES, "node(s) had no available volume zone", lambda _: detail)]
+
+
+PLUGIN = Plugin(
+    name="VolumeZone",
+    pre_filter=VolumeZoneFilter,
+    filter=VolumeZoneFilter,
+    stages=(VOLUME_ZONES,),
+    requeue_on=ClusterEvent.STORAGE,
+    reads=lambda pod, cluster, profile: (PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME) if pod.claims else (),
+)

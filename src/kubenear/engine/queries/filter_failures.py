@@ -1,34 +1,38 @@
-"""What stands between one pod and each node, in a form that advice can reason about. It is all read off the rules."""
+"""What stands between one pod and each node, in a form that advice can reason about. It is all read off the filters."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from kubenear.engine.arrays import Mask
-from kubenear.engine.framework.plugin import Check, Stage
+from kubenear.engine.arrays import Ints, Mask
+from kubenear.engine.framework.checks import Check, Stage, StageRole
+from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.plugins.pod_affinity import IncomingPod
-from kubenear.engine.plugins.resources import NodeResourcesFitFilter
-from kubenear.engine.plugins.spread import PodTopologySpreadFilter
+from kubenear.engine.plugins.resources import charge
+from kubenear.engine.plugins.spread import PodTopologySpreadFilter, SpreadState
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.nominees import nominees_before
 from kubenear.engine.state.nodes import untolerated
-from kubenear.model.affinity import PodTerm, Spread
-from kubenear.model.network import NO_ANNOTATIONS
+from kubenear.model.affinity import PodTerm
 from kubenear.model.node import Node, Taint
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import PODS
 from kubenear.model.resources import demand_of
 
-_ORDER = list(Stage)
+F = TypeVar("F", bound=Filter)
 
 
 class FilterFailure(Struct, frozen=True, eq=False):
+    """One check, and nodes that fail it."""
+
     check: Check
     failed: Mask
     even_when_empty: bool
-    """For a resource, that the node is too small even when empty. For spread, that it lacks the label."""
+    """For a stage whose role is OCCUPIED, whether these nodes would fail with no pod on them."""
 
     @property
     def stage(self) -> Stage:
@@ -40,11 +44,22 @@ class FilterFailure(Struct, frozen=True, eq=False):
 
 
 class Step(Struct, frozen=True):
-    """What one obstacle does to the nodes that those before it have left."""
+    """What one failure does to the nodes that those before it have left."""
 
     failure: FilterFailure
     failed: list[Node]
     left: list[Node]
+
+
+class Headroom(NamedTuple):
+    replicas: int
+    runs_out: Counter[str]
+    """On how many nodes each thing is the first to run out."""
+
+
+def _place_in_cause(failure: FilterFailure) -> tuple[int, int]:
+    """A node that could never take the pod comes before one that is only tainted or cordoned."""
+    return (StageRole.EXCLUDES, -1) if failure.even_when_empty else (failure.stage.role, failure.stage.rank)
 
 
 class FilterFailures:
@@ -60,36 +75,40 @@ class FilterFailures:
 
     @cached_property
     def all(self) -> list[FilterFailure]:
-        """Those that some node fails, in the order in which a cause is told."""
+        """Those that some node has, in the order in which a cause goes through them."""
         found = []
-        for outcome in self._cycle.outcomes(self.pod):
-            check, failed = outcome.check, ~outcome.passed
-            if check.stage is Stage.RESOURCES:
-                small = self._nodes.offered(check.subject) < self.needs[check.subject]
-                found += [FilterFailure(check, failed & small, True), FilterFailure(check, failed & ~small, False)]
-            else:
-                found.append(FilterFailure(check, failed, check.stage is Stage.SPREAD and not check.resolvable))
-        early = _ORDER.index(Stage.CORDONS) - 0.5
-        ordered = sorted(found, key=lambda each: early if each.even_when_empty else _ORDER.index(each.stage))
-        return [each for each in ordered if each.failed.any()]
+        for result in self._cycle.check_results(self.pod):
+            failed = ~result.passed
+            even_when_empty = failed & result.check.even_when_empty
+            found.append(FilterFailure(result.check, even_when_empty, True))
+            found.append(FilterFailure(result.check, failed & ~even_when_empty, False))
+        return sorted((each for each in found if each.failed.any()), key=_place_in_cause)
+
+    def filter(self, of_class: type[F]) -> F:
+        """The pod's filter of that class, for what only it knows. There is one if any node fails its stages."""
+        return next(each for each in self._cycle.filters if isinstance(each, of_class))
+
+    def row(self, node: Node) -> int:
+        return self._nodes.rows[node.name]
 
     def passes(self, node: Node) -> bool:
-        return bool(self._feasible[self._nodes.rows[node.name]])
+        return bool(self._feasible[self.row(node)])
 
     def feasible(self) -> list[Node]:
         return self._picked(self._feasible)
 
     def at(self, node: Node) -> list[FilterFailure]:
-        row = self._nodes.rows[node.name]
+        row = self.row(node)
         return [each for each in self.all if each.failed[row]]
 
     def passing(self, failure: FilterFailure) -> list[Node]:
         return self._picked(~failure.failed)
 
     def detail(self, failure: FilterFailure, node: Node) -> str:
-        return failure.check.detail(self._nodes.rows[node.name])
+        return failure.check.detail(self.row(node))
 
     def steps(self, among: list[Node] | None = None) -> Iterator[Step]:
+        """One for each failure that rules out a further node."""
         left = self._nodes.constant(True) if among is None else self._nodes.named(node.name for node in among)
         for each in self.all:
             if (failed := left & each.failed).any():
@@ -99,58 +118,81 @@ class FilterFailures:
     def taints(self, node: Node) -> list[Taint]:
         return untolerated(node.taints, self.pod.spec.tolerations, hard=True)
 
+    def nominees(self, node: Node) -> list[Pod]:
+        """Those whose room on the node the pod has to leave free."""
+        return self._nominees_by_row.get(self.row(node), [])
+
+    def occupants(self, node: Node) -> list[Pod]:
+        """The pods that are placed on the node, and then its nominees."""
+        return [*self._pods_on({node.name} & self._cluster.pods.by_node.keys()), *self.nominees(node)]
+
     def free(self, resource: str, node: Node) -> int:
-        """Less the room that is held for nominated pods."""
-        row = self._nodes.rows[node.name]
-        held = sum(dict(demand_of(each.spec.resources).charges).get(resource, 0) for each in self._held.get(row, ()))
+        """Less the room that is held for nominees."""
+        row, held = self.row(node), sum(charge(each, resource) for each in self.nominees(node))
         return max(0, int(self._nodes.offered(resource)[row] - self._cluster.pods.used(resource)[row]) - held)
 
     def distance(self, node: Node) -> float | None:
-        return self._cycle.near.distance(self._nodes.rows[node.name]) if self._cycle.near else None
+        return self._cycle.near.distance(self.row(node)) if self._cycle.near else None
 
-    def spread(self, key: str) -> tuple[Spread, dict[str, int]]:
-        """The hard constraint on that key, and the matching pods in each domain that it counts."""
-        return next(rule for rule in self._cycle.dynamic if isinstance(rule, PodTopologySpreadFilter)).census(key)
+    def spread_state(self, topology_key: str) -> SpreadState:
+        return self.filter(PodTopologySpreadFilter).state_of(topology_key)
 
-    def sought(self, term: PodTerm) -> list[Pod]:
+    def matched_by(self, term: PodTerm) -> list[Pod]:
         """The placed pods that one of the pod's terms matches."""
         incoming = IncomingPod(self._cluster, self.pod.namespace, self.pod.labels)
-        near = self._on({name for by_node in incoming.sought([term]) for name in by_node})
-        return [each for each in near if incoming.seeks(term, each.namespace, each.labels)]
+        candidates = self._pods_on({name for by_node in incoming.matching_pods([term]) for name in by_node})
+        return [each for each in candidates if incoming.term_matches(term, each.namespace, each.labels)]
 
-    def objectors(self) -> list[tuple[Pod, PodTerm]]:
-        """The placed pods whose required anti-affinity matches the pod."""
+    def anti_affinities_to_it(self) -> list[tuple[Pod, PodTerm]]:
+        """The placed pods whose required anti-affinity matches the pod, each with that term."""
         incoming = IncomingPod(self._cluster, self.pod.namespace, self.pod.labels)
         return [
             (each, term)
-            for each in self._on({name for _, by_node in incoming.seekers() for name in by_node})
+            for each in self._pods_on({name for _, by_node in incoming.matching_terms() for name in by_node})
             for term in each.spec.pod_terms
-            if term.anti and not term.weight and incoming.is_sought_by(term, each.namespace)
+            if term.is_required_anti_affinity and incoming.is_matched_by(term, each.namespace)
         ]
 
-    def headroom(self) -> tuple[int, Counter[str]] | None:
-        """How many such pods fit, and on how many nodes each resource runs out. None if their order would matter."""
-        spec, moving = self.pod.spec, self._cycle.dynamic
-        entangled = spec.volumes or spec.host_ports or self.pod.network != NO_ANNOTATIONS or self._cluster.nominees
-        if entangled or self.scoring_fault or any(not term.weight for term in spec.pod_terms):
+    def headroom(self) -> Headroom | None:
+        """How many such pods fit. None if they have to be placed one by one to tell."""
+        if self._cluster.nominees or self.scoring_fault:
             return None
-        fits = next((rule for rule in moving if isinstance(rule, NodeResourcesFitFilter)), None)
-        if fits is None or any(rule.helped_by_arrivals for rule in moving):
+        limits: dict[str, Ints] = {}
+        for each in self._cycle.filters:
+            own = each.replica_limits()
+            if own is None:
+                return None
+            limits |= {name: counts[self._feasible] for name, counts in own.items()}
+        if not limits:
             return None
-        counts = {name: count[self._feasible] for name, count in fits.counts().items()}
-        least = np.minimum.reduce(list(counts.values()))
-        return sum(least.tolist()), +Counter({name: int((count == least).sum()) for name, count in counts.items()})
+        least = np.minimum.reduce(list(limits.values()))
+        runs_out = Counter({name: int((counts == least).sum()) for name, counts in limits.items()})
+        return Headroom(sum(least.tolist()), +runs_out)
 
     @cached_property
-    def _held(self) -> dict[int, list[Pod]]:
-        held: dict[int, list[Pod]] = {}
-        for row, other in self._cycle.nominees(self.pod):
-            held.setdefault(row, []).append(other)
-        return held
+    def _nominees_by_row(self) -> dict[int, list[Pod]]:
+        found = defaultdict(list)
+        for row, other in nominees_before(self._cluster, self.pod):
+            found[row].append(other)
+        return found
 
-    def _on(self, names: set[str]) -> list[Pod]:
+    def _pods_on(self, names: set[str]) -> list[Pod]:
         by_node = self._cluster.pods.by_node
         return [pod for name in sorted(names) if name in self._nodes.rows for _, pod in sorted(by_node[name].items())]
 
     def _picked(self, mask: Mask) -> list[Node]:
         return list(map(self._nodes.nodes.__getitem__, mask.nonzero()[0].tolist()))
+
+
+def awaited_pods(engine: Engine, pod: Pod) -> list[Pod]:
+    """The terminating pods of lower priority on the pod's nominated node, if it fits there once they have left."""
+    cluster = engine.cluster
+    there = cluster.pods.by_node.get(pod.nominated_node, {}).values()
+    leaving = [each for each in there if each.terminating and each.priority < pod.priority]
+    if not leaving or pod.nominated_node not in cluster.nodes.rows:
+        return []
+    with cluster.trial():
+        for each in leaving:
+            cluster.set_pod(each.key, None)
+        fits = engine.cycle(pod).feasible(pod)[cluster.nodes.rows[pod.nominated_node]]
+    return leaving if fits else []

@@ -1,42 +1,70 @@
-"""A plan for all the pending pods: one decision after another, each carried out before the next."""
+"""A plan for all the pending pods: one decision after another, each applied before the next."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kubenear.engine.groups.membership import groups_among
-from kubenear.engine.scheduling.engine import Decision, Engine
+from kubenear.engine.scheduling.decision import Decision
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
-from kubenear.results.placement import Placement, Plan, Preemption, Progress
+from kubenear.results.placement import GroupPlacement, Placement, Plan, Preemption, Progress
 
 _PROGRESS_EVERY = 512
 
 
-def preemption_of(engine: Engine, decision: Decision) -> Preemption | None:
-    if (eviction := decision.eviction) is None:
-        return None
-    return Preemption(engine.cluster.nodes.names[eviction.row], tuple(sorted(pod.key for pod in eviction.victims)))
+class Scheduled(NamedTuple):
+    decisions: list[tuple[Pod, Decision]]
+    """In the order in which they were applied."""
+    groups: list[GroupPlacement]
 
 
-def make_plan(engine: Engine, pods: Iterable[Pod], progress: Progress | None = None) -> Plan:
-    """Plan the pending ones among `pods`, by priority and then in their order. The cluster keeps the result."""
+def schedule_all(engine: Engine, pods: Iterable[Pod], progress: Progress | None = None) -> Scheduled:
+    """Decide for the pending ones among `pods`, by priority and then in their order. The cluster keeps the result."""
     cluster = engine.cluster
     pending = sorted((pod for pod in pods if pod.pending), key=lambda pod: -pod.priority)
-    groups, summaries, placements = groups_among(pending), [], []
+    groups, scheduled = groups_among(cluster, pending), Scheduled([], [])
     for done, pod in enumerate(pending):
         if progress and done % _PROGRESS_EVERY == 0:
             progress("Placing pods", done, len(pending))
-        if not groups or (group := groups.get(pod.key)) is None:
-            decision = engine.decide(pod)
-            engine.carry_out(pod, decision)
-            placements.append(_placement(engine, pod, decision))
+        group = groups.get(pod.key) if groups else None
+        if group is None:
+            current = _as_now_nominated(cluster, pod)
+            decision = engine.decide(current)
+            engine.simulate(current, decision)
+            scheduled.decisions.append((current, decision))
         elif pod is group.members[0]:
             from kubenear.engine.groups.commit import place_group  # Most plans start sooner without it.
 
-            decisions, summary = place_group(engine, group)
-            placements += [_placement(engine, *each) for each in decisions]
-            summaries.append(summary)
-    version = cluster.matrix.version if cluster.matrix else None
-    return Plan(matrix_version=version, pods=tuple(placements), groups=tuple(summaries), node_count=len(cluster.nodes))
+            members = tuple(_as_now_nominated(cluster, member) for member in group.members)
+            placed = place_group(engine, replace(group, members=members))
+            scheduled.decisions.extend(placed.decisions)
+            scheduled.groups.append(placed.summary)
+    return scheduled
 
 
-def _placement(engine: Engine, pod: Pod, decision: Decision) -> Placement:
-    return Placement(pod.key, decision.node, decision.distance, decision.message, preemption_of(engine, decision))
+def _as_now_nominated(cluster: Cluster, pod: Pod) -> Pod:
+    """An earlier decision may have taken the pod's nomination away."""
+    return replace(pod, nominated_node="") if pod.nominated_node and pod.key not in cluster.nominees else pod
+
+
+def make_plan(engine: Engine, pods: Iterable[Pod], progress: Progress | None = None) -> Plan:
+    """`schedule_all`, as users see it."""
+    cluster, scheduled = engine.cluster, schedule_all(engine, pods, progress)
+    placements = [
+        Placement(pod.key, decision.node, decision.distance, decision.message, preemption_of(decision))
+        for pod, decision in scheduled.decisions
+    ]
+    return Plan(
+        matrix_version=cluster.matrix.version if cluster.matrix else None,
+        pods=tuple(placements),
+        groups=tuple(scheduled.groups),
+        node_count=len(cluster.nodes),
+    )
+
+
+def preemption_of(decision: Decision) -> Preemption | None:
+    eviction = decision.eviction
+    return Preemption(eviction.node, tuple(sorted(pod.key for pod in eviction.victims))) if eviction else None

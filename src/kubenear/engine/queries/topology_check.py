@@ -8,17 +8,17 @@ from msgspec.structs import replace
 
 from kubenear.engine.arrays import Values
 from kubenear.engine.framework.view import Measure, NodeSubset
+from kubenear.engine.plugins.network import TOPOLOGY_ONLY
+from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.diagnostic import counted, some
-from kubenear.model.network import NETWORK_TOPOLOGY, NO_ANNOTATIONS, Matrix
+from kubenear.model.network import NO_ANNOTATIONS, Matrix
 from kubenear.model.pod import Pod, PodSpec
-from kubenear.model.profile import Profile
 from kubenear.results.topology import DistanceChange, Finding, TopologyCheck
 from kubenear.topology.audit import audit
-from kubenear.topology.reach import fault_in, level_of
-
-TOPOLOGY_ONLY = Profile(prefilters=(), filters=(NETWORK_TOPOLOGY,), weights=())
+from kubenear.topology.faults import fault_in
+from kubenear.topology.reach import level_of, metric_of
 
 
 class Compliance(Struct, frozen=True, gc=False):
@@ -37,34 +37,39 @@ class _Without(NodeSubset):
         return -measure(self._pod, *arguments)
 
 
-def standings(cluster: Cluster) -> dict[str, Compliance]:
+def compliance(cluster: Cluster) -> dict[str, Compliance]:
     """For each running pod with topology annotations, by its key."""
-    engine, rows, found = Engine(cluster, [TOPOLOGY_ONLY]), cluster.nodes.rows, dict[str, Compliance]()
-    alike: dict[object, list[Pod]] = {}
+    engine, found = Engine(cluster, [TOPOLOGY_ONLY]), {}
+    alike: dict[Hashable, list[Pod]] = {}
     for pod in cluster.pods.by_key.values():
-        if pod.network != NO_ANNOTATIONS and pod.node in rows and not pod.terminating:
-            alike.setdefault((pod.namespace, pod.network, pod.owner), []).append(pod)
+        if pod.network != NO_ANNOTATIONS and pod.node in cluster.nodes.rows and not pod.terminating:
+            alike.setdefault(pod.signature_with_labels(()), []).append(pod)
     for pods in alike.values():
         cycle = engine.cycle(replace(pods[0], spec=PodSpec()))
-        if cycle.rejection or (rule := cycle.network) is None:
-            found |= dict.fromkeys(
-                (pod.key for pod in pods), Compliance(None, cycle.rejection.message if cycle.rejection else None)
-            )
-            continue
-        rule.sync()
+        cycle.sync()
         for pod in pods:
-            tests = zip(rule.checks(), rule.tests(_Without(row := rows[pod.node], pod)), strict=True)
-            breach = next((check.detail(row) for check, passed in tests if not passed[0]), None)
-            found[pod.key] = Compliance(rule.distance(row), breach)
+            found[pod.key] = _compliance_of(pod, cycle)
     return dict(sorted(found.items()))
+
+
+def _compliance_of(pod: Pod, cycle: Cycle) -> Compliance:
+    if cycle.rejection:
+        return Compliance(None, cycle.rejection.message)
+    row = cycle.cluster.nodes.rows[pod.node]
+    distance = cycle.near.distance(row) if cycle.near else None
+    for each in cycle.filters:
+        for check, passed in zip(each.checks(), each.tests(_Without(row, pod)), strict=True):
+            if not passed[0]:
+                return Compliance(distance, check.detail(row))
+    return Compliance(distance, None)
 
 
 def check(cluster: Cluster, pods: list[Pod], old: Matrix | None) -> TopologyCheck:
     """`pods` are all of the input's, for the levels that they measure at."""
-    network, now, matrix = cluster.network, standings(cluster), cluster.matrix
-    sound = [rules for rules in {pod.network for pod in pods} if not fault_in(rules, network, has_peers=True)]
+    network, now, matrix = cluster.network, compliance(cluster), cluster.matrix
+    valid = [each for each in {pod.network for pod in pods} if not fault_in(each, network, has_peers=True)]
     measured = {
-        (level, rules.metric or network.default_metric) for rules in sound if (level := level_of(rules, network))
+        (level_of(term, network), metric_of(each.nearness, network)) for each in valid for term in each.nearness.terms
     }
     findings = [Finding("broken-matrix", "error", matrix.fault, ())] if matrix and matrix.fault else []
     findings += [*audit(network, cluster.nodes.names, measured), *_breaches(cluster, now)]
@@ -75,15 +80,14 @@ def check(cluster: Cluster, pods: list[Pod], old: Matrix | None) -> TopologyChec
         return result
     with cluster.trial():
         cluster.set_matrix(old)
-        before = standings(cluster)
-    shifts = (
-        DistanceChange(
-            key, cluster.pods.by_key[key].node, before[key].distance, each.distance, before[key].breach, each.breach
-        )
-        for key, each in now.items()
-        if (each.distance, each.breach is None) != (before[key].distance, before[key].breach is None)
-    )
-    changes = sorted(shifts, key=lambda each: (each.new_breach is None, each.old_breach is not None))
+        before = compliance(cluster)
+    changes = []
+    for key, new in now.items():
+        was = before[key]
+        if (new.distance, new.breach is None) != (was.distance, was.breach is None):
+            node = cluster.pods.by_key[key].node
+            changes.append(DistanceChange(key, node, was.distance, new.distance, was.breach, new.breach))
+    changes.sort(key=lambda each: (each.new_breach is None, each.old_breach is not None))
     return replace(result, old_version=old.version, changes=tuple(changes))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from kubenear.engine.arrays import Rows
 from kubenear.engine.groups.membership import Group
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.pods import peer_sets_of
+from kubenear.engine.state.groups import own_peer_set
 from kubenear.model.diagnostic import Diagnostic, level_noun, plural
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.network import RACK, plain_number
@@ -17,8 +17,10 @@ from kubenear.model.pod import Pod
 from kubenear.model.quantity import CPU, MEMORY, PODS, is_extended
 from kubenear.results.topology import Branch, HeatMap, Overview, PlacedGroup
 from kubenear.topology.domains import NOWHERE
+from kubenear.topology.faults import fault_in
 from kubenear.topology.graph import UNKNOWN
-from kubenear.topology.reach import fault_in
+from kubenear.topology.network import Network
+from kubenear.topology.reach import metric_of
 from kubenear.topology.table import Table
 
 _MOST_FAMILIES = 600
@@ -52,10 +54,10 @@ def _groups(cluster: Cluster) -> dict[str, list[Pod]]:
     """Pods that name a group, or have a size or a rule about their peers."""
     found: dict[str, list[Pod]] = {}
     for pod in cluster.pods.by_key.values():
-        rules, peer_sets = pod.network, peer_sets_of(pod)
-        social = rules.group or rules.group_size or rules.near_peers or rules.apart
-        if social and peer_sets and not pod.terminating and pod.node in cluster.nodes.rows:
-            found.setdefault(Group(peer_sets[0], (pod,)).name, []).append(pod)
+        annotations, peer_set = pod.network, own_peer_set(pod)
+        in_group = annotations.group or annotations.group_size or annotations.refers_to_peers
+        if in_group and peer_set and not pod.terminating and pod.node in cluster.nodes.rows:
+            found.setdefault(Group(peer_set, (pod,)).name, []).append(pod)
     return dict(sorted(found.items()))
 
 
@@ -108,33 +110,42 @@ def _natural(name: str) -> list[tuple[int, str]]:
 
 def _placed_group(cluster: Cluster, name: str, pods: list[Pod], levels: tuple[str, ...]) -> PlacedGroup:
     network = cluster.network
-    rules = next((pod.network for pod in pods if pod.network.near_peers), pods[0].network)
-    key = rules.near_peers or (RACK if RACK in levels else levels[-1] if levels else HOSTNAME)
+    stated = [cluster.groups.annotations_for(pod) for pod in pods]
+    annotations = next((each for each in stated if each.nearness.to_peers), stated[0])
+    narrowest = levels[-1] if levels else HOSTNAME
+    key = RACK if RACK in levels else narrowest
+    if term := annotations.nearness.to_peers:
+        key = term.level
     level = network.domains.level(key)
     used = np.unique(level.of_node.take([cluster.nodes.rows[pod.node] for pod in pods]))
-    diameter = Table(network, key, rules.metric or network.default_metric, used).diameter(np.arange(len(used)))
+    diameter = Table(network, key, metric_of(annotations.nearness, network), used).diameter(np.arange(len(used)))
     names = sorted((level.name(domain) for domain in used.tolist() if domain != NOWHERE), key=_natural)
-    unknown = diameter == UNKNOWN or network.matrix.fault or fault_in(rules, network, has_peers=True)
+    unknown = diameter == UNKNOWN or network.matrix.fault or fault_in(annotations, network, has_peers=True)
     return PlacedGroup(name, len(pods), key, tuple(names), None if unknown else plain_number(diameter))
 
 
 def _heat_maps(cluster: Cluster, levels: tuple[str, ...], warnings: list[Diagnostic]) -> Iterator[HeatMap]:
+    """One for each metric at each level with several domains. Nodes count as a level if the matrix names any."""
     network = cluster.network
     named = {found[0][0] for found in network.fits.values() if len(found) == 1}
-    for key in (*levels, *[HOSTNAME] * (HOSTNAME in named)):
-        level = network.domains.level(key)
-        order = np.array(sorted(range(len(level)), key=lambda each: _natural(level.full_name(each))), dtype=np.intp)
-        for metric in network.metrics or [None] if len(level) > 1 else ():
-            step = 1
-            while len(np.unique(network.families(key, metric or "").take(order[::step]))) > _MOST_FAMILIES:
-                step += 1
-            if step > 1:
-                message = f"the heat map of {len(level):,} {plural(level_noun(key))} shows one in {step}"
-                warnings.append(Diagnostic("note", message))
-            table = Table(network, key, metric or "", order[::step])
-            rows = (
-                tuple(None if each == UNKNOWN else plain_number(each) for each in row) for row in table.between.tolist()
-            )
-            yield HeatMap(
-                key, metric, tuple(map(level.name, order[::step].tolist())), tuple(table.family.tolist()), tuple(rows)
-            )
+    keys = (*levels, HOSTNAME) if HOSTNAME in named else levels
+    for key in keys:
+        if len(network.domains.level(key)) > 1:
+            for metric in network.metrics or [None]:
+                yield _heat_map(network, key, metric, warnings)
+
+
+def _heat_map(network: Network, key: str, metric: str | None, warnings: list[Diagnostic]) -> HeatMap:
+    level = network.domains.level(key)
+    order = np.array(sorted(range(len(level)), key=lambda each: _natural(level.full_name(each))), dtype=np.intp)
+    step = 1
+    while len(np.unique(network.families(key, metric or "").take(order[::step]))) > _MOST_FAMILIES:
+        step += 1
+    if step > 1:
+        message = f"the heat map of {len(level):,} {plural(level_noun(key))} shows one in {step}"
+        warnings.append(Diagnostic("note", message))
+    table = Table(network, key, metric or "", order[::step])
+    rows = (tuple(None if each == UNKNOWN else plain_number(each) for each in row) for row in table.between.tolist())
+    return HeatMap(
+        key, metric, tuple(map(level.name, order[::step].tolist())), tuple(table.family.tolist()), tuple(rows)
+    )

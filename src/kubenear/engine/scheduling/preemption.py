@@ -1,4 +1,4 @@
-"""DefaultPreemption: the node where evicting pods of lower priority does the least harm.
+"""DefaultPreemption: the node where evicting pods of lower priority costs the least.
 
 Every candidate node is tried at once. All of its lower pods are taken off, and then put back in rounds,
 one per node in each, the most important first. A pod whose return breaks the fit is a victim.
@@ -11,15 +11,17 @@ import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Mask, Rows
-from kubenear.engine.framework.plugin import Filter
+from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.framework.view import NodeSubset, PotentialVictims
-from kubenear.engine.scheduling.cycle import Cycle, passes
+from kubenear.engine.scheduling.cycle import Cycle
+from kubenear.engine.scheduling.decision import Eviction
+from kubenear.engine.scheduling.nominees import Requester, nominees_before, passes
 from kubenear.engine.scheduling.victims import VictimTable, WithoutLowerPriority
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import IncrementalState, PodChange
 from kubenear.model.pod import Pod
 
-_HARM = np.dtype(
+_COST = np.dtype(
     [
         ("violations", np.int64),
         ("top_priority", np.int64),
@@ -29,11 +31,6 @@ _HARM = np.dtype(
     ]
 )
 """What preempting on a node costs, in the order in which nodes are compared. Less is better."""
-
-
-class Eviction(Struct, frozen=True):
-    row: int
-    victims: tuple[Pod, ...]
 
 
 class _Victims(Struct, frozen=True):
@@ -60,7 +57,7 @@ class PreemptionCosts(IncrementalState):
 
     def rebuild(self) -> None:
         self.known = self._nodes.constant(False)
-        self.of_node = np.zeros(len(self.known), dtype=_HARM)
+        self.of_node = np.zeros(len(self.known), dtype=_COST)
         """No victims means that preemption does not help there."""
         self.victims = np.empty(len(self.known), dtype=object)
         """For each node, the `_Victims` of the search that last tried it."""
@@ -70,60 +67,63 @@ class PreemptionCosts(IncrementalState):
 
 
 class Preemptor:
-    """The search for one kind of pod."""
+    """The search for the pods of one cycle."""
 
-    def __init__(self, cycle: Cycle, victim_table: VictimTable, kept: Callable[..., PreemptionCosts]) -> None:
-        """`kept` gives the harms that were worked out under the same arguments, for this kind of pod or another."""
-        self._cycle, self._cluster, self._victim_table, self._kept = cycle, cycle.cluster, victim_table, kept
+    def __init__(self, cycle: Cycle, victim_table: VictimTable, kept_costs: Callable[..., PreemptionCosts]) -> None:
+        """`kept_costs` gives those that were worked out under the same arguments, for this cycle or another."""
+        self._cycle, self._cluster = cycle, cycle.cluster
+        self._victim_table, self._kept_costs = victim_table, kept_costs
 
-    def choose(self, pod: Pod, resolvable: Mask) -> Eviction | None:
-        rows, costs = self._candidates(pod, resolvable)
+    def choose(self, requester: Requester, among: Mask) -> Eviction | None:
+        """The cheapest eviction on the nearest of these nodes on which there is any."""
+        rows, costs = self._candidates(requester, among)
         if not len(rows):
             return None
         if self._cycle.near:
             rows = self._cycle.near.nearest(rows)
-        for name in _HARM.names or ():
-            harm = costs.of_node[name][rows]
-            rows = rows[harm == harm.min()]
-        return Eviction(rows.item(0), costs.victims[rows[0]].on(rows.item(0)))
+        for name in _COST.names or ():
+            cost = costs.of_node[name][rows]
+            rows = rows[cost == cost.min()]
+        row = rows.item(0)
+        return Eviction(self._cluster.nodes.names[row], costs.victims[row].on(row))
 
-    def prices(self, pod: Pod, resolvable: Mask) -> tuple[Rows, Ints]:
-        """The nodes where evictions would let the pod in, and their harm as a number that can be added up."""
-        rows, costs = self._candidates(pod, resolvable)
-        harm = costs.of_node.take(rows)
-        ranks = np.unique(harm["top_priority"], return_inverse=True)[1]
-        return rows, (harm["violations"] << 32) + (ranks << 16) + harm["victims"]
+    def additive_costs(self, requester: Requester, among: Mask) -> tuple[Rows, Ints]:
+        """The nodes where evictions would let the pod in, and the cost on each as one number that can be summed."""
+        rows, costs = self._candidates(requester, among)
+        cost = costs.of_node.take(rows)
+        priority_ranks = np.unique(cost["top_priority"], return_inverse=True)[1]
+        return rows, (cost["violations"] << 32) + (priority_ranks << 16) + cost["victims"]
 
-    def _candidates(self, pod: Pod, resolvable: Mask) -> tuple[Rows, PreemptionCosts]:
-        """The nodes where evictions help, and harms that are current for them."""
-        self._victim_table.sync()
-        hopeful, rules = resolvable & self._cycle.static, []
-        for rule in self._cycle.dynamic:
-            without_lower_priority = WithoutLowerPriority(self._victim_table, pod.priority)
-            for test in rule.tests(without_lower_priority):
+    def _candidates(self, requester: Requester, among: Mask) -> tuple[Rows, PreemptionCosts]:
+        """The nodes where evictions help, and costs that are current for them."""
+        cluster, victim_table = self._cluster, self._victim_table
+        victim_table.sync()
+        self._cycle.sync()
+        hopeful, filters = among & self._cycle.static, []
+        for each in self._cycle.dynamic:
+            emptied = WithoutLowerPriority(victim_table, requester.priority)
+            for test in each.tests(emptied):
                 hopeful &= test
-            # A rule that no eviction touches has now had its whole say.
-            if without_lower_priority.mattered or self._cluster.nominees:
-                rules.append(rule)
-        local = all(rule.local for rule in rules) and not self._cluster.nominees
-        costs = (
-            self._kept(pod.priority, self._cluster.settings_version, *rules)
-            if local
-            else PreemptionCosts(self._cluster)
-        )
+            # A filter on which no potential victim bears need not be asked again.
+            if emptied.mattered or cluster.nominees:
+                filters.append(each)
+        if all(each.local for each in filters) and not cluster.nominees:
+            costs = self._kept_costs(requester.priority, cluster.budgets_and_nominees_version, *filters)
+        else:
+            costs = PreemptionCosts(cluster)
         costs.sync()
-        stale, victim_table = (hopeful & ~costs.known).nonzero()[0], self._victim_table
-        costs.of_node[stale], slots = self._try(pod, rules, stale)
+        stale = (hopeful & ~costs.known).nonzero()[0]
+        costs.of_node[stale], slots = self._select_victims(requester, filters, stale)
         costs.victims[stale] = _Victims(victim_table.pods, slots, victim_table.records["row"][slots])
         costs.known[stale] = True
         return (hopeful & (costs.of_node["victims"] > 0)).nonzero()[0], costs
 
-    def _try(self, pod: Pod, rules: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:
-        """The harm on each of these nodes, and the slots of all their victims."""
-        harm, victim_table = np.zeros(len(rows), dtype=_HARM), self._victim_table
-        slots = victim_table.below(pod.priority, rows)
+    def _select_victims(self, requester: Requester, filters: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:
+        """The cost on each of these nodes, and the slots of all their victims."""
+        cost, victim_table = np.zeros(len(rows), dtype=_COST), self._victim_table
+        slots = victim_table.below(requester.priority, rows)
         if not len(slots):
-            return harm, slots
+            return cost, slots
         positions = np.searchsorted(rows, victim_table.records["row"][slots])
         violating = self._violating(slots, positions)
         if violating.any():
@@ -131,27 +131,27 @@ class Preemptor:
             slots, violating = slots.take(order), violating.take(order)
 
         potential = PotentialVictims(victim_table.pods, slots, positions, partial(victim_table.measured, slots))
-        trial = NodeSubset(rows, self._cycle.nominees(pod, rows), potential)
-        hopeful = passes(rules, trial)
+        subset = NodeSubset(rows, nominees_before(self._cluster, requester, rows), potential)
+        hopeful = passes(filters, subset)
         counts = np.bincount(positions, minlength=len(rows))
         starts, counts = counts.cumsum() - counts, counts * hopeful
         for rank in range(counts.max()):
             at = (counts > rank).nonzero()[0]
             members = starts.take(at) + rank
-            trial.move(members, gone=False)
-            trial.move(members[~passes(rules, trial).take(at)], gone=True)
+            subset.move(members, gone=False)
+            subset.move(members[~passes(filters, subset).take(at)], gone=True)
 
-        chosen = (trial.gone & hopeful.take(positions)).nonzero()[0]
+        chosen = (subset.gone & hopeful.take(positions)).nonzero()[0]
         victims = victim_table.records.take(slots.take(chosen))
         at, priorities = positions.take(chosen), victims["priority"]
-        np.add.at(harm["violations"], at, violating[chosen])
-        np.add.at(harm["priority_sum"], at, priorities + (1 << 31))
-        np.add.at(harm["victims"], at, 1)
-        harm["top_priority"], harm["top_age"] = np.iinfo(np.int64).min, -np.inf
-        np.maximum.at(harm["top_priority"], at, priorities)
-        top = priorities == harm["top_priority"][at]
-        np.maximum.at(harm["top_age"], at[top], -victims["started"][top])
-        return harm, slots[chosen]
+        np.add.at(cost["violations"], at, violating[chosen])
+        np.add.at(cost["priority_sum"], at, priorities + (1 << 31))
+        np.add.at(cost["victims"], at, 1)
+        cost["top_priority"], cost["top_age"] = np.iinfo(np.int64).min, -np.inf
+        np.maximum.at(cost["top_priority"], at, priorities)
+        top = priorities == cost["top_priority"][at]
+        np.maximum.at(cost["top_age"], at[top], -victims["started"][top])
+        return cost, slots[chosen]
 
     def _violating(self, slots: Rows, positions: Rows) -> Mask:
         """Whether each pod, evicted after the ones before it on its node, overdraws a budget."""
@@ -159,7 +159,7 @@ class Preemptor:
         if not self._cluster.budgets:
             return violating
         _, first, kinds = np.unique(self._victim_table.records["kind"][slots], return_index=True, return_inverse=True)
-        covering = [self._cluster.protecting(pods[slot]) for slot in slots.take(first).tolist()]
+        covering = [self._cluster.budgets_covering(pods[slot]) for slot in slots.take(first).tolist()]
         budgets = list({budget for found in covering for budget in found})
         numbers = {budget: number for number, budget in enumerate(budgets)}
         table = np.full((len(covering), max(map(len, covering))), -1)

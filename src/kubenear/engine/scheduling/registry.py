@@ -1,10 +1,14 @@
-"""Every rule, and the cache that lets pods share them."""
+"""Every plugin, and the cache that lets pods share their filters and scorers."""
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from kubenear.engine.framework.plugin import Extension, Filter, Scorer
+from msgspec.structs import replace
+
+from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
+from kubenear.engine.framework.extensions import Extension, Filter, Scorer
+from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.plugins import (
     balance,
     images,
@@ -23,42 +27,41 @@ from kubenear.engine.plugins import (
 )
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
-from kubenear.model.profile import Profile
+from kubenear.model.profile import PluginSchema, Profile, profile_with_all
 
-R = TypeVar("R", bound=Extension)
+E = TypeVar("E", bound=Extension)
 
-_PREFILTERS: tuple[type[Filter], ...] = (
-    node_affinity.NodeAffinityPreFilter,
-    volume_restrictions.VolumeRestrictionsFilter,
-    volume_binding.VolumeBindingFilter,
-    volume_zone.VolumeZoneFilter,
-)
-_FILTERS: tuple[type[Filter], ...] = (
-    unschedulable.NodeUnschedulableFilter,
-    taints.TaintTolerationFilter,
-    node_affinity.NodeAffinityFilter,
-    ports.NodePortsFilter,
-    resources.NodeResourcesFitFilter,
-    volume_restrictions.VolumeRestrictionsFilter,
-    volume_limits.NodeVolumeLimitsFilter,
-    volume_binding.VolumeBindingFilter,
-    volume_zone.VolumeZoneFilter,
-    spread.PodTopologySpreadFilter,
-    pod_affinity.InterPodAffinityFilter,
-    network.NetworkTopologyFilter,
-)
-_SCORERS: tuple[type[Scorer], ...] = (
-    taints.TaintTolerationScore,
-    node_affinity.NodeAffinityScore,
-    resources.NodeResourcesFitScore,
-    spread.PodTopologySpreadScore,
-    pod_affinity.InterPodAffinityScore,
-    balance.BalancedAllocationScore,
-    images.ImageLocalityScore,
-)
-PREFILTERS = {rule.name: rule for rule in _PREFILTERS}
-FILTERS = {rule.name: rule for rule in _FILTERS}
-SCORERS = {rule.name: rule for rule in _SCORERS}
+PLUGINS: list[Plugin] = [
+    unschedulable.PLUGIN,
+    taints.PLUGIN,
+    node_affinity.PLUGIN,
+    ports.PLUGIN,
+    resources.PLUGIN,
+    volume_restrictions.PLUGIN,
+    volume_limits.PLUGIN,
+    volume_binding.PLUGIN,
+    volume_zone.PLUGIN,
+    spread.PLUGIN,
+    pod_affinity.PLUGIN,
+    balance.PLUGIN,
+    images.PLUGIN,
+    network.PLUGIN,
+]
+"""In kube-scheduler's order, which decides the reason that a node reports."""
+
+
+def plugin_schemas() -> list[PluginSchema]:
+    return [plugin.schema for plugin in PLUGINS]
+
+
+def default_profile() -> Profile:
+    """The profile of a scheduler that has no KubeSchedulerConfiguration."""
+    return profile_with_all(plugin_schemas())
+
+
+def score_phases() -> dict[str, Scoring]:
+    """By the name of each plugin that scores."""
+    return {plugin.name: plugin.scoring for plugin in PLUGINS if plugin.scoring}
 
 
 def cache_size(cluster: Cluster) -> int:
@@ -67,32 +70,61 @@ def cache_size(cluster: Cluster) -> int:
 
 
 class Registry:
-    """Valid for one epoch of the cluster."""
+    """Gives each pod its extensions. It is valid for one epoch of the cluster."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        # Static rules have a cache of their own, or a run of pods of ever new sizes would push them out.
-        self._shared: list[Callable[..., Any]] = [lru_cache(cache_size(cluster))(self._build) for _ in range(2)]
+        self.plugins = {plugin.name: plugin for plugin in PLUGINS}
+        # Static extensions have a cache of their own, or a run of pods of ever new sizes would push them out.
+        self._static: Callable[..., Any] = lru_cache(cache_size(cluster))(self._build)
+        self._dynamic: Callable[..., Any] = lru_cache(cache_size(cluster))(self._build)
 
-    def prefilters(self, pod: Pod, profile: Profile) -> list[Filter]:
-        """The rules that can refuse the pod outright, even where their filters are switched off."""
-        return [rule for name in profile.prefilters if (rule := self._rule(PREFILTERS[name], pod, profile))]
-
-    def filters(self, pod: Pod, profile: Profile) -> list[Filter]:
-        """In the profile's order."""
-        return [rule for name in profile.filters if (rule := self._rule(FILTERS[name], pod, profile))]
+    def filters(self, pod: Pod, profile: Profile) -> tuple[list[Filter], PreFilterRejection | None]:
+        """The filters that test nodes for this pod, in their order, and the first outright rejection."""
+        if self._cluster.unreadable and (unreadable := self._unreadable_kind(pod, profile)):
+            return [], unreadable
+        filters, rejection = [], None
+        for name in profile.pre_filters:
+            plugin = self.plugins[name]
+            if early := self._extension(name, plugin.pre_filter, pod, profile):
+                rejection = rejection or early.rejection
+                if plugin.pre_filter is not plugin.filter and not early.rejection:
+                    filters.append(early)
+        for name in profile.filters:
+            if found := self._extension(name, self.plugins[name].filter, pod, profile):
+                rejection = rejection or found.rejection
+                if not found.rejection:
+                    filters.append(found)
+        return filters, rejection
 
     def scorers(self, pod: Pod, profile: Profile) -> list[tuple[Scorer, int]]:
         """Each with its weight."""
-        return [(rule, weight) for name, weight in profile.weights if (rule := self._rule(SCORERS[name], pod, profile))]
+        scorers = []
+        for name, weight in profile.weights:
+            scoring = self.plugins[name].scoring
+            if scoring and (scorer := self._extension(name, scoring.scorer, pod, profile)):
+                scorers.append((scorer, weight))
+        return scorers
 
-    def _rule(self, kind: type[R], pod: Pod, profile: Profile) -> R | None:
-        key = kind.key(pod, self._cluster, profile)
-        rule: R | None = None if key is None else self._shared[kind.static](kind, key)
-        return rule
+    def _unreadable_kind(self, pod: Pod, profile: Profile) -> PreFilterRejection | None:
+        for name in (*profile.pre_filters, *profile.filters):
+            for kind in self.plugins[name].reads(pod, self._cluster, profile):
+                if kind in self._cluster.unreadable:
+                    message = f"kubenear may not list {kind} objects, which {name} needs for this pod"
+                    return PreFilterRejection(RejectionCode.UNREADABLE_KIND, message, plugin=name)
+        return None
 
-    def _build(self, kind: Any, key: tuple[Hashable, ...]) -> Any:
-        rule = kind(self._cluster, *key)
-        if rule.static:
-            rule.sync()
-        return rule
+    def _extension(self, name: str, extension: type[E] | None, pod: Pod, profile: Profile) -> E | None:
+        if extension is None or (key := extension.key(pod, self._cluster, profile)) is None:
+            return None
+        found: E = (self._static if extension.static else self._dynamic)(name, extension, key)
+        return found
+
+    def _build(self, name: str, extension: type[Extension], key: tuple[Hashable, ...]) -> Extension:
+        built = extension(self._cluster, *key)
+        built.name = name
+        if built.rejection:
+            built.rejection = replace(built.rejection, plugin=name)
+        if built.static:
+            built.sync()
+        return built

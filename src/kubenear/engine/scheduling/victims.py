@@ -16,6 +16,20 @@ _LEFT = np.iinfo(np.int64).max
 """The priority of a slot whose pod has left, so that it is below nobody."""
 
 
+class _AmountsByKind:
+    """One measure of each kind of pod."""
+
+    def __init__(self, measure: Measure, arguments: tuple[Hashable, ...]) -> None:
+        self._measure, self._arguments = measure, arguments
+        self._amounts: Ints = np.zeros(0, dtype=np.int64)
+
+    def of(self, exemplars: list[Pod]) -> Ints:
+        """int64, (kinds,). The list only ever grows, so only its new pods are measured."""
+        if newer := exemplars[len(self._amounts) :]:
+            self._amounts = np.append(self._amounts, [self._measure(pod, *self._arguments) for pod in newer])
+        return self._amounts
+
+
 class VictimTable(IncrementalState):
     """Each pod on a known node has a slot. A slot is not used again until the next rebuild."""
 
@@ -31,11 +45,11 @@ class VictimTable(IncrementalState):
         """One for each slot, and then some spare. Index a field with [], since its `take` first copies all of it."""
         self._kinds: dict[Hashable, int] = {}
         self._exemplars: list[Pod] = []
-        """One pod of each kind. Pods of one kind measure alike."""
+        """One pod of each kind. Pods are of one kind, and measure alike, if they have one signature and state."""
         self._slots: list[dict[str, int]] = [{} for _ in self.cluster.nodes.names]
         self._ordered: dict[int, Rows] = {}
-        self._tables = lru_cache(maxsize=64)(lambda measure, arguments: [np.zeros(0, dtype=np.int64)])
-        self.load = lru_cache(maxsize=64)(lambda *key: LowerPriorityTotals(self, *key))
+        self._amounts = lru_cache(maxsize=64)(_AmountsByKind)
+        self.totals_below = lru_cache(maxsize=64)(lambda *key: LowerPriorityTotals(self, *key))
         rows = self.cluster.nodes.rows
         self._apply([(pod, rows.get(pod.node), 1) for pod in self.cluster.pods.by_key.values()])
 
@@ -56,11 +70,7 @@ class VictimTable(IncrementalState):
 
     def measured(self, slots: Rows, measure: Measure, *arguments: Hashable) -> Ints:
         """int64, (slots,)."""
-        table = self._tables(measure, arguments)
-        if newer := self._exemplars[len(table[0]) :]:
-            table[0] = np.append(table[0], [measure(pod, *arguments) for pod in newer])
-        amounts: Ints = table[0].take(self.records["kind"][slots])
-        return amounts
+        return self._amounts(measure, arguments).of(self._exemplars).take(self.records["kind"][slots])
 
     def _by_importance(self, row: int) -> Rows:
         by_name = [slot for _, slot in sorted(self._slots[row].items())]
@@ -81,8 +91,8 @@ class VictimTable(IncrementalState):
             if sign < 0:
                 left.append(self._slots[row].pop(pod.key))
                 continue
-            kind = pod.spec, pod.labels, pod.namespace, pod.network, pod.owner, pod.terminating
-            if (number := self._kinds.setdefault(kind, len(self._kinds))) == len(self._exemplars):
+            number = self._kinds.setdefault((pod.signature, pod.terminating), len(self._kinds))
+            if number == len(self._exemplars):
                 self._exemplars.append(pod)
             records.append((row, number, pod.priority, pod.started))
             self._slots[row][pod.key] = len(self.pods)
@@ -121,6 +131,8 @@ class LowerPriorityTotals(IncrementalState):
 class WithoutLowerPriority(View):
     """Every node, each imagined on its own without any pod below a priority."""
 
+    moves_pods = True
+
     def __init__(self, victim_table: VictimTable, priority: int) -> None:
         self._victim_table, self._priority = victim_table, priority
         self.mattered = False
@@ -130,10 +142,10 @@ class WithoutLowerPriority(View):
         return -self.movable(measure, *arguments)
 
     def movable(self, measure: Measure, *arguments: Hashable) -> Values:
-        load = self._victim_table.load(self._priority, measure, arguments)
-        load.sync()
-        self.mattered |= bool(load.sums.any())
-        return load.sums
+        totals = self._victim_table.totals_below(self._priority, measure, arguments)
+        totals.sync()
+        self.mattered |= bool(totals.sums.any())
+        return totals.sums
 
     def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
         self.mattered = True

@@ -7,7 +7,16 @@ from kubenear.model.labels import Labels, Operator, Selector
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V", bound=Hashable)
+T = TypeVar("T")
 _Label = tuple[str, str]
+
+
+def swap(table: dict[K, T], key: K, item: T, present: bool) -> T | None:
+    """Store or remove an item, and return the one that had its key."""
+    old = table.pop(key, None)
+    if present:
+        table[key] = item
+    return old
 
 
 class CountIndex(dict[K, dict[V, int]]):
@@ -32,6 +41,7 @@ class Postings(dict[K, set[V]]):
     """Sets under keys, with no empty set left behind."""
 
     def file(self, keys: Iterable[K], item: V, sign: int) -> None:
+        """Add the item under each key (sign 1), or take it out (sign -1)."""
         for key in keys:
             if sign > 0:
                 self.setdefault(key, set()).add(item)
@@ -49,17 +59,22 @@ class SelectorIndex(Generic[V]):
         self._filed: dict[tuple[Selector, V], Sequence[_Label | None]] = {}
 
     def file(self, selector: Selector, item: V, sign: int) -> None:
+        """Add the item (sign 1), or take it out (sign -1)."""
         if sign > 0:
-            # Each In requirement must hold for a match, so any one will find the selector. The rarest is quickest.
-            choices = [
-                [(each.key, value) for value in each.values]
-                for each in selector.requirements
-                if each.operator is Operator.IN
-            ]
-            rarest = min(choices, key=lambda keys: sum(len(self._postings.get(key, ())) for key in keys), default=None)
-            self._filed[selector, item] = rarest or [None]
-        keys = self._filed[selector, item] if sign > 0 else self._filed.pop((selector, item))
+            keys = self._filed[selector, item] = self._rarest_keys(selector)
+        else:
+            keys = self._filed.pop((selector, item))
         self._postings.file(keys, (selector, item), sign)
+
+    def _rarest_keys(self, selector: Selector) -> Sequence[_Label | None]:
+        """Each In requirement must hold for a match, so any one will find the selector. With none, it is under None."""
+        choices = [
+            [(each.key, value) for value in each.values]
+            for each in selector.requirements
+            if each.operator is Operator.IN
+        ]
+        rarest = min(choices, key=lambda keys: sum(len(self._postings.get(key, ())) for key in keys), default=None)
+        return rarest or [None]
 
     def matching(self, labels: Mapping[str, str]) -> list[V]:
         return [
@@ -75,7 +90,7 @@ LabelSet = tuple[str, Labels, bool]
 
 
 class PodsByLabels:
-    """Where the pods of each cohort are."""
+    """How many pods of each label set are on each node."""
 
     def __init__(self) -> None:
         self._nodes: CountIndex[LabelSet, str] = CountIndex()
@@ -86,7 +101,7 @@ class PodsByLabels:
             self._by_label.file(label_set[1].items(), label_set, sign)
 
     def selected(self, selector: Selector) -> Iterator[tuple[LabelSet, dict[str, int]]]:
-        """The cohorts of any namespace that match, each with its count by node."""
+        """The label sets of any namespace that match, each with its count by node."""
         choices = [
             [self._by_label.get((each.key, value), set()) for value in set(each.values)]
             for each in selector.requirements

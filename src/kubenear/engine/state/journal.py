@@ -24,7 +24,7 @@ class Journal:
 class IncrementalState:
     """State derived from the placed pods. It is brought up to date only when it is needed.
 
-    Rows must not move under it: the cluster's epoch says when followers have to be thrown away.
+    It holds nodes' rows, so it has to be thrown away when the cluster's epoch changes.
     """
 
     rebuild_after = 16
@@ -44,7 +44,9 @@ class IncrementalState:
                 self.follow(journal.changes[-behind:])
 
     def rebuild(self) -> None:
+        """Work the state out from the pods that are placed now."""
         raise NotImplementedError
 
     def follow(self, changes: list[PodChange]) -> None:
+        """Take in the changes since the last `sync`, oldest first."""
         self.rebuild()

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from kubenear.model.affinity import NodeTerm
 from kubenear.model.labels import Labels, Operator, Requirement, Selector
 from kubenear.model.node import Effect, Node, Taint, Toleration
 from kubenear.model.quantity import LARGEST
+from kubenear.topology.arrays import read_only
 
 T = TypeVar("T", bound=Hashable)
 
@@ -26,9 +27,17 @@ class Column(Generic[T]):
         self._read = read
         self.values: dict[T, int] = {}
         """Each value with its code, in the order of the codes. A value outlives its last node."""
-        self.codes: Rows = np.array([self.code_of(node) for node in nodes], dtype=np.intp)
+        self._codes: Rows = np.array([self._code_of(node) for node in nodes], dtype=np.intp)
+        self.codes = read_only(self._codes)
 
-    def code_of(self, node: Node) -> int:
+    def put(self, row: int, node: Node) -> None:
+        self._codes[row] = self._code_of(node)
+
+    def resize(self, resized: Callable[..., Rows]) -> None:
+        self._codes = resized(self._codes)
+        self.codes = read_only(self._codes)
+
+    def _code_of(self, node: Node) -> int:
         value = self._read(node)
         return ABSENT if value is None else self.values.setdefault(value, len(self.values))
 
@@ -37,8 +46,17 @@ class Column(Generic[T]):
         return np.zeros(len(self.values) + 1, dtype=np.int64)
 
 
+class Allocatable(NamedTuple):
+    """What each node has of one resource, in the forms that scores divide by."""
+
+    amounts: Ints
+    divisor: Ints
+    """The amounts, with 1 in place of 0."""
+    on_every_node: bool
+
+
 class NodeTable:
-    """Columns are built when first read and kept current after that. Nothing returned may be written to."""
+    """Columns are built when first read and kept current after that. Arrays that are shared are read-only."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
@@ -47,7 +65,7 @@ class NodeTable:
         self._labels: dict[str, Column[str]] = {}
         self._offered: dict[str, Ints] = {}
         self.taints: Column[tuple[Taint, ...]] = Column(lambda node: node.taints, self.nodes)
-        self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=np.bool_)
+        self._cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=np.bool_)
         self.image_holders: dict[str, set[str]] = {}
         for node in self.nodes:
             self._index_images(node)
@@ -55,6 +73,10 @@ class NodeTable:
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    @property
+    def cordoned(self) -> Mask:
+        return read_only(self._cordoned)
 
     def get(self, name: str) -> Node | None:
         return self.nodes[self.rows[name]] if name in self.rows else None
@@ -74,10 +96,10 @@ class NodeTable:
             self.names.insert(row, node.name)
             self._resize(row, lambda array: np.insert(array, row, 0))
         for column in self._columns():
-            column.codes[row] = column.code_of(node)
+            column.put(row, node)
         for resource, offered in self._offered.items():
             offered[row] = _offered_by(node, resource)
-        self.cordoned[row] = node.cordoned
+        self._cordoned[row] = node.cordoned
         self._index_images(node)
         self._forget_masks()
 
@@ -98,7 +120,7 @@ class NodeTable:
         if resource not in self._offered:
             amounts = [_offered_by(node, resource) for node in self.nodes]
             self._offered[resource] = np.array(amounts, dtype=np.int64)
-        return self._offered[resource]
+        return read_only(self._offered[resource])
 
     def constant(self, value: bool) -> Mask:
         return np.full(len(self.nodes), value)
@@ -136,7 +158,7 @@ class NodeTable:
         return mask if terms is None else mask & self.matching(terms)
 
     def untolerated(self, tolerations: tuple[Toleration, ...], hard: bool) -> Ints:
-        """How many taints of each node none of the tolerations answers."""
+        """How many taints of each node are not tolerated."""
         per_set = [len(untolerated(taints, tolerations, hard)) for taints in self.taints.values]
         return np.array(per_set, dtype=np.int64).take(self.taints.codes)
 
@@ -151,32 +173,36 @@ class NodeTable:
         for value in column.values if numeric else requirement.values:
             if value in column.values:
                 accepted[column.values[value]] = requirement.accepts(value)
-        return accepted.take(column.codes)
+        return read_only(accepted.take(column.codes))
 
     def _in_term(self, term: NodeTerm) -> Mask:
         if term.fault or not (term.labels or term.names):
-            return self.constant(False)
+            return read_only(self.constant(False))
         mask = self.selected(Selector(term.labels))
         for requirement in term.names:
             mask &= self.named(requirement.values) == (requirement.operator is Operator.IN)
-        return mask
+        return read_only(mask)
 
     def _rows_matching(self, terms: tuple[NodeTerm, ...] | None) -> Rows:
-        return np.arange(len(self.nodes)) if terms is None else self.matching(terms).nonzero()[0]
+        return read_only(np.arange(len(self.nodes)) if terms is None else self.matching(terms).nonzero()[0])
 
-    def _divisor(self, resource: str) -> Ints:
-        """Each node's allocatable amount, or 1 in place of 0. If no node lacks it, the very array of `offered`."""
+    def _rows_selected(self, selector: Selector) -> Rows:
+        return read_only(self.selected(selector).nonzero()[0])
+
+    def _allocatable(self, resource: str) -> Allocatable:
         offered = self.offered(resource)
-        return offered if offered.all() else np.maximum(offered, 1)
+        if offered.all():
+            return Allocatable(offered, offered, on_every_node=True)
+        return Allocatable(offered, read_only(np.maximum(offered, 1)), on_every_node=False)
 
     def _forget_masks(self) -> None:
-        self.divisor = lru_cache(maxsize=None)(self._divisor)
+        self.allocatable = lru_cache(maxsize=None)(self._allocatable)
         cache = lru_cache(maxsize=max(64, 8_000_000 // (len(self.nodes) + 1)))
         self.meeting = cache(self._meeting)
         self.in_term = cache(self._in_term)
         # Storage objects come by the thousand, and most reach a single node.
         self.rows_matching = lru_cache(maxsize=4 * len(self.nodes) + 64)(self._rows_matching)
-        self.rows_selected = lru_cache(maxsize=4 * len(self.nodes) + 64)(lambda each: self.selected(each).nonzero()[0])
+        self.rows_selected = lru_cache(maxsize=4 * len(self.nodes) + 64)(self._rows_selected)
         # Nodes that come and go would leave their values behind for ever.
         most = 2 * len(self.nodes) + 64
         self._labels = {key: column for key, column in self._labels.items() if len(column.values) <= most}
@@ -186,9 +212,9 @@ class NodeTable:
     def _resize(self, row: int, resized: Callable[..., Rows]) -> None:
         self.rows.update(zip(self.names[row:], range(row, len(self.names)), strict=True))
         for column in self._columns():
-            column.codes = resized(column.codes)
+            column.resize(resized)
         self._offered = {resource: resized(array) for resource, array in self._offered.items()}
-        self.cordoned = resized(self.cordoned).astype(np.bool_)
+        self._cordoned = resized(self._cordoned).astype(np.bool_)
 
     def _index_images(self, node: Node) -> None:
         for image in node.image_bytes:

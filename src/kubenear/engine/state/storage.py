@@ -1,12 +1,11 @@
 """The storage objects of the cluster, and the volumes that each node has attached."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 import numpy as np
 
 from kubenear.engine.arrays import Ints
-from kubenear.engine.state.indexes import CountIndex
+from kubenear.engine.state.indexes import CountIndex, swap
 from kubenear.engine.state.journal import IncrementalState, PodChange
 from kubenear.engine.state.nodes import NodeTable
 from kubenear.engine.state.pods import PlacedPods
@@ -22,9 +21,6 @@ from kubenear.model.storage import (
     Volume,
     VolumeHandle,
 )
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 UNLIMITED = 1 << 40
 
@@ -46,32 +42,36 @@ class Storage:
 
     def change(self, item: StorageObject, present: bool) -> StorageObject | None:
         """Store or remove an object, and return the one that had its name."""
-        old: StorageObject | None
-        reserving = False
+        old, new = self._swap(item, present), item if present else None
+        if old != new:
+            self.version += 1
+            if _bears_on_attachments(old, new):
+                self.attach_version += 1
+        return old
+
+    def _swap(self, item: StorageObject, present: bool) -> StorageObject | None:
         match item:
             case Claim():
-                old = _swap(self.claims, (item.namespace, item.name), item, present)
-                reserving = old is not None and (old.volume, old.storage_class) == (item.volume, item.storage_class)
+                return swap(self.claims, (item.namespace, item.name), item, present)
             case Volume():
-                old = _swap(self.volumes, item.name, item, present)
-                if old:
-                    del self.volumes_by_class[old.storage_class][old.name]
-                if present:
-                    self.volumes_by_class.setdefault(item.storage_class, {})[item.name] = item
-                reserving = old is not None and old.handle == item.handle
+                return self._swap_volume(item, present)
             case StorageClass():
-                old = _swap(self.classes, item.name, item, present)
+                return swap(self.classes, item.name, item, present)
             case CsiNode():
-                old = _swap(self.csi_nodes, item.name, item, present)
+                return swap(self.csi_nodes, item.name, item, present)
             case CsiDriver():
-                old = _swap(self.drivers, item.name, item, present)
+                return swap(self.drivers, item.name, item, present)
             case StorageCapacity():
-                old, reserving = _swap(self.capacities, (item.namespace, item.name), item, present), True
+                return swap(self.capacities, (item.namespace, item.name), item, present)
             case Attachment():
-                old = _swap(self.attachments, item.name, item, present)
-        if old != (item if present else None):
-            self.version += 1
-            self.attach_version += not (reserving and present)
+                return swap(self.attachments, item.name, item, present)
+
+    def _swap_volume(self, volume: Volume, present: bool) -> Volume | None:
+        old = swap(self.volumes, volume.name, volume, present)
+        if old:
+            del self.volumes_by_class[old.storage_class][old.name]
+        if present:
+            self.volumes_by_class.setdefault(volume.storage_class, {})[volume.name] = volume
         return old
 
     def is_delayed(self, claim: Claim) -> bool:
@@ -93,11 +93,13 @@ class Storage:
         return found
 
 
-def _swap(table: dict[K, V], key: K, item: V, present: bool) -> V | None:
-    old = table.pop(key, None)
-    if present:
-        table[key] = item
-    return old
+def _bears_on_attachments(old: StorageObject | None, new: StorageObject | None) -> bool:
+    """Reserving a claim or a volume does not, and that is by far the commonest change."""
+    if isinstance(old, Claim) and isinstance(new, Claim):
+        return (old.volume, old.storage_class) != (new.volume, new.storage_class)
+    if isinstance(old, Volume) and isinstance(new, Volume):
+        return old.handle != new.handle
+    return not isinstance(new, StorageCapacity)
 
 
 class Attached(IncrementalState):
@@ -110,7 +112,9 @@ class Attached(IncrementalState):
         self._nodes, self._pods, self._storage = nodes, pods, storage
         self.limits: dict[str, Ints] = {}
         for csi_node in storage.csi_nodes.values():
-            for driver, limit in csi_node.limits.items() if csi_node.name in nodes.rows else ():
+            if csi_node.name not in nodes.rows:
+                continue
+            for driver, limit in csi_node.limits.items():
                 if driver not in self.limits:
                     self.limits[driver] = np.full(len(nodes), UNLIMITED, dtype=np.int64)
                 self.limits[driver][nodes.rows[csi_node.name]] = limit
@@ -139,7 +143,8 @@ class Attached(IncrementalState):
             if row is None or not pod.spec.volumes:
                 continue
             for handle in self._storage.handles(pod):
-                before = row in self.users.get(handle, ())
+                was_used = row in self.users.get(handle, ())
                 self.users.add(handle, row, sign)
-                if handle.driver in self.counts and (handle, row) not in self.pinned:
-                    self.counts[handle.driver][row] += (row in self.users.get(handle, ())) - before
+                is_used = row in self.users.get(handle, ())
+                if is_used != was_used and handle.driver in self.counts and (handle, row) not in self.pinned:
+                    self.counts[handle.driver][row] += sign

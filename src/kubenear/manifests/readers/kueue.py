@@ -41,7 +41,7 @@ class KueueTopologies:
             return None
         (levels, name), *others = self._found.items()
         stated = {pod.network for pod in pods}
-        used = {key for rules in stated for key in (rules.near_peers, *(key for key, _ in rules.anchors))}
+        used = {key for annotations in stated for term in annotations.nearness.terms for key in term.keys}
         if others:
             cause = f"{some(self._found.values())} have different levels"
         elif missing := [key for key in DEFAULT_LEVELS if key in used and key not in levels]:

@@ -46,6 +46,10 @@ class DistanceSpec(Struct, frozen=True):
     def table(self, domains: Rows) -> Table:
         return Table(self.network, self.level, self.metric, domains)
 
+    def diameter(self, domains: Rows) -> float:
+        """The largest distance between any two of them."""
+        return self.table(domains).diameter(np.arange(len(domains)))
+
 
 class CandidateDomains:
     """The domains that have a usable node or a member. Each is known by its position in `domains`."""

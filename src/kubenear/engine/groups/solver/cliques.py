@@ -22,11 +22,6 @@ def allowance(candidates: CandidateDomains, steps: int) -> Steps:
     return Steps(steps + len(candidates.domains) * 2 * candidates.cost)
 
 
-def cliques(candidates: CandidateDomains, reach: float, steps: Steps, most: list[int]) -> Iterator[DomainSet]:
-    """The cliques of a CliqueSearch whose `max_added` is `most[0]`."""
-    return iter(CliqueSearch(candidates, reach, steps, most[0]))
-
-
 class CliqueSearch:
     """Iterating yields cliques, and raises OutOfStepsError if the steps run out.
 
@@ -44,6 +39,8 @@ class CliqueSearch:
 
     def __iter__(self) -> Iterator[DomainSet]:
         candidates = self._candidates
+        if not len(candidates.domains):
+            return
         available = candidates.available
         for position in positions_in(candidates.occupied).tolist():
             available &= ~self._too_far[position]

@@ -41,7 +41,7 @@ class SkewState:
         self.max_skew = skew.most
         self.eligible = skew.floors
         """The cells among which the emptiest gives the global minimum. With none, that minimum is 0."""
-        self.cells = skew.cells.take(rows)
+        self.cells = skew.domain_of_node.take(rows)
         self.counts = skew.counts.copy()
         """int64, (cells + 1,): the matching pods, both those of the cluster and the members placed so far."""
         self.subject = classes_with(problem, subject_roles)
@@ -85,7 +85,7 @@ class AffinityState:
     def __init__(self, problem: Problem, rows: Rows, affinity: Affinity, subject_roles: Set[int]) -> None:
         self.partitions = [cells.take(rows) for cells, _ in affinity.divisions]
         self._has_matching_pod = [matched.take(cells.take(rows)) for cells, matched in affinity.divisions]
-        self._no_match_in_cluster = affinity.unfounded
+        self._no_match_in_cluster = affinity.none_placed
         self._subject = classes_with(problem, subject_roles)
         self._matching = classes_with(problem, affinity.roles)
 

@@ -1,6 +1,9 @@
-"""A group's members as counts of a few kinds, with what the filters say about them as arrays."""
+"""A group's members as counts of a few classes, with what the filters say about them as arrays.
 
-from collections import Counter, defaultdict
+The domains of a constraint are called *cells* here, to tell them from the domains at the group's own level.
+"""
+
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from copy import copy
 from math import gcd
@@ -8,30 +11,21 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.framework.group_constraints import Affinity, AntiAffinity, Capacity, Shared, Skew
-from kubenear.engine.framework.plugin import Filter
 from kubenear.engine.framework.view import EVERY_NODE, View, WithNominees
+from kubenear.engine.groups.solver.member_classes import MemberClass, Role, SortedMembers
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.nominees import Requester, nominees_before
 from kubenear.model.pod import Pod
-from kubenear.model.storage import VolumeHandle
 
 PLENTY = 1 << 24
 """More members than a group can have."""
 
 
-class MemberClass(Struct):
-    """Members that could trade places."""
-
-    role: int
-    allowed: Mask
-    members: list[Pod]
-
-
 class Quota(Struct):
-    """A supply that several nodes share."""
+    """A capacity that the nodes of each cell share."""
 
     cells: Rows
     stock: Ints
@@ -41,9 +35,9 @@ class Quota(Struct):
 
 
 class Problem:
-    """It allows all that the filters do, and rarely more. `priority_pod` is the pod whose priority meets nominees'."""
+    """It allows all that the filters do, and rarely more."""
 
-    def __init__(self, engine: Engine, members: Sequence[Pod], priority_pod: Pod, view: View = EVERY_NODE) -> None:
+    def __init__(self, engine: Engine, members: Sequence[Pod], requester: Requester, view: View = EVERY_NODE) -> None:
         self.node_count = len(engine.cluster.nodes)
         self.spare = 0
         """How many members may be left out."""
@@ -54,21 +48,22 @@ class Problem:
         self.affinities: list[tuple[Affinity, set[int]]] = []
         """These two with the roles that they bind."""
         self._by_node: list[tuple[Ints, Ints]] = []
-        nominees = engine.cycle(priority_pod).nominees(priority_pod)
+        """For each capacity that is a node's own, what each node has and what each role takes."""
+        nominees = nominees_before(engine.cluster, requester)
         views = [view, WithNominees(view, nominees, self.node_count)] if nominees else [view]
-        shared = _shared_by(members, engine)
-        roles, capacities = self._sort(engine, members, shared, views)
-        self._add_supplies(capacities)
-        self._add_bonds(engine, roles, shared)
+        sorted_members = SortedMembers(engine, members, views)
+        self.classes, roles = sorted_members.classes, sorted_members.roles
+        self._add_capacities(roles)
+        self._add_constraints(roles, sorted_members.shared)
         self.free = np.array([stock for stock, _ in self._by_node], dtype=np.int64).reshape(-1, self.node_count)
-        """int64, (supplies, nodes): what each node has for itself."""
+        """int64, (capacities, nodes): what each node has for itself."""
         self.amounts = np.array([each for _, each in self._by_node], dtype=np.int64).reshape(-1, len(roles)).T
-        """int64, (roles, supplies)."""
+        """int64, (roles, capacities)."""
         self.classes.sort(key=self._urgency)
         self.counts: Ints = np.array([len(member_class.members) for member_class in self.classes], dtype=np.int64)
         self.roles: Rows = np.array([member_class.role for member_class in self.classes], dtype=np.intp)
         self.allowed: Mask = np.array([member_class.allowed for member_class in self.classes])
-        """bool, (kinds, nodes)."""
+        """bool, (classes, nodes)."""
 
     @property
     def wanted(self) -> int:
@@ -80,7 +75,7 @@ class Problem:
         return np.asarray(self.allowed.any(axis=0))
 
     def asking(self, count: int) -> Self:
-        """The puzzle of placing any `count` of the members. If they are of one kind, there can be more."""
+        """The problem of placing any `count` of the members. If they are of one class, there can be more."""
         other = copy(self)
         if len(self.classes) == 1:
             other.counts = np.array([count], dtype=np.int64)
@@ -99,43 +94,12 @@ class Problem:
         other.allowed = self.allowed & nodes
         return other
 
-    def _sort(
-        self, engine: Engine, members: Sequence[Pod], shared: Shared, views: list[View]
-    ) -> tuple[list[Pod], list[list[Capacity]]]:
-        """Make the kinds. Returns one member of each role, and what it takes."""
-        read, roles, capacities = _label_keys_read(members, engine), list[Pod](), list[list[Capacity]]()
-        numbers: dict[Hashable, int] = {}
-        classes: dict[Hashable, MemberClass] = {}
-        known: dict[Hashable, MemberClass] = {}
-        for pod in members:
-            siblings = engine.cluster.siblings(pod) if engine.profile(pod).default_spread else None
-            looks = tuple(map(pod.labels.get, read)), pod.network, siblings
-            quick = pod.spec, looks, tuple(pod.claims) if pod.spec.volumes else ()
-            if quick not in known:
-                rules = _current(engine, pod)
-                allowed = engine.cycle(pod).static.copy()
-                for test in (
-                    test for rule in rules if not rule.static for each in views for test in rule.monotone_tests(each)
-                ):
-                    allowed &= test
-                takes = [capacity for rule in rules for capacity in rule.capacities(shared, views[-1])]
-                disks = pod.spec.volumes.disks if pod.spec.volumes else ()
-                storage = disks, shared.intersection(pod.claims), frozenset((each.name, each.amount) for each in takes)
-                role = numbers.setdefault((replace(pod.spec, volumes=None), looks, storage), len(numbers))
-                if role == len(roles):
-                    roles.append(pod)
-                    capacities.append(takes)
-                known[quick] = classes.setdefault((role, allowed.tobytes()), MemberClass(role, allowed, []))
-            known[quick].members.append(pod)
-        self.classes = list(classes.values())
-        return roles, capacities
-
-    def _add_supplies(self, by_role: list[list[Capacity]]) -> None:
+    def _add_capacities(self, roles: list[Role]) -> None:
         found: dict[Hashable, tuple[Capacity, Ints]] = {}
-        for role, capacities in enumerate(by_role):
-            for capacity in capacities:
-                _, amounts = found.setdefault(capacity.name, (capacity, np.zeros(len(by_role), dtype=np.int64)))
-                amounts[role] = capacity.amount
+        for number, role in enumerate(roles):
+            for capacity in role.capacities:
+                _, amounts = found.setdefault(capacity.name, (capacity, np.zeros(len(roles), dtype=np.int64)))
+                amounts[number] = capacity.amount
         for capacity, amounts in found.values():
             (cells, stock), unit = capacity.stock(), gcd(*amounts.tolist())
             self._add_quota(cells, np.maximum(stock, 0) // unit, amounts // unit)
@@ -150,79 +114,61 @@ class Problem:
         else:
             self.quotas.append(Quota(cells, stock, amounts))
 
-    def _add_bonds(self, engine: Engine, roles: list[Pod], shared: Shared) -> None:
-        clashes: dict[Hashable, tuple[Rows, defaultdict[int, set[int]]]] = {}
+    def _add_constraints(self, roles: list[Role], shared: Shared) -> None:
+        members = [role.member for role in roles]
+        anti_affinities: defaultdict[Hashable, list[tuple[int, AntiAffinity]]] = defaultdict(list)
         skews: dict[Hashable, tuple[Skew, set[int]]] = {}
         affinities: dict[Hashable, tuple[Affinity, set[int]]] = {}
-        for role, pod in enumerate(roles):
-            for constraint in (
-                constraint for rule in _current(engine, pod) for constraint in rule.group_constraints(roles, shared)
-            ):
+        for number, role in enumerate(roles):
+            constraints = [found for each in role.filters for found in each.group_constraints(members, shared)]
+            for constraint in constraints:
                 match constraint:
                     case Skew():
-                        skews.setdefault(constraint.name, (constraint, set()))[1].add(role)
+                        skews.setdefault(constraint.name, (constraint, set()))[1].add(number)
                     case Affinity():
-                        affinities.setdefault(constraint.name, (constraint, set()))[1].add(role)
+                        affinities.setdefault(constraint.name, (constraint, set()))[1].add(number)
                     case AntiAffinity():
-                        _, rivals = clashes.setdefault(constraint.name, (constraint.cells, defaultdict(set)))
-                        rivals[role] |= constraint.roles
-                        for other in constraint.roles:
-                            rivals[other].add(role)
-                        for member_class in self.classes if constraint.labelled else ():
-                            member_class.allowed &= constraint.cells >= 0
+                        anti_affinities[constraint.name].append((number, constraint))
         self.skews, self.affinities = list(skews.values()), list(affinities.values())
-        for cells, rivals in clashes.values():
-            cliques = list(_cliques(rivals))
-            for clique in cliques:
-                amounts = np.array([role in clique for role in range(len(roles))], dtype=np.int64)
-                self._add_quota(cells, np.ones(cells.max(initial=0) + 2, dtype=np.int64), amounts)
-            for role, others in sorted(rivals.items()):
-                left = others.difference(*(clique for clique in cliques if role in clique))
-                self.clashes += [(cells, role, other) for other in sorted(left)]
+        for of_one_name in anti_affinities.values():
+            self._add_anti_affinities(of_one_name, len(roles))
+
+    def _add_anti_affinities(self, constraints: list[tuple[int, AntiAffinity]], role_count: int) -> None:
+        """Those of one name, each with its role. They become quotas of one to a cell where they can, else clashes."""
+        cells = constraints[0][1].domain_of_node
+        conflicts: defaultdict[int, set[int]] = defaultdict(set)
+        for role, constraint in constraints:
+            conflicts[role] |= constraint.roles
+            for other in constraint.roles:
+                conflicts[other].add(role)
+        if any(constraint.needs_domain for _, constraint in constraints):
+            for member_class in self.classes:
+                member_class.allowed &= cells >= 0
+        cliques = list(_cliques(conflicts))
+        for clique in cliques:
+            amounts = np.array([role in clique for role in range(role_count)], dtype=np.int64)
+            self._add_quota(cells, np.ones(cells.max(initial=0) + 2, dtype=np.int64), amounts)
+        for role, others in sorted(conflicts.items()):
+            left = others.difference(*(clique for clique in cliques if role in clique))
+            self.clashes += [(cells, role, other) for other in sorted(left)]
 
     def _urgency(self, member_class: MemberClass) -> tuple[bool, float]:
-        """A kind that follows another comes after it. Otherwise the one with the least room to spare is first."""
+        """A class with affinity to another comes after it. Otherwise the one with the least room to spare is first."""
         follows = any(member_class.role in bound and affinity.roles - bound for affinity, bound in self.affinities)
         amounts = self.amounts[member_class.role]
         slots = (self.free[amounts > 0] // amounts[amounts > 0, None]).min(axis=0, initial=PLENTY)
         return follows, float(slots[member_class.allowed].sum())
 
 
-def _current(engine: Engine, pod: Pod) -> list[Filter]:
-    cycle = engine.cycle(pod)
-    for rule in cycle.dynamic:
-        rule.sync()
-    return list(dict.fromkeys(cycle.filters))
-
-
-def _cliques(rivals: dict[int, set[int]]) -> Iterator[set[int]]:
-    """Sets of roles of which a cell holds one member at most. Each role that clashes with itself is in one."""
-    loners, covered = sorted(role for role in rivals if role in rivals[role]), set[int]()
-    for role in loners:
+def _cliques(conflicts: dict[int, set[int]]) -> Iterator[set[int]]:
+    """Sets of roles of which a cell holds one member at most. Each role that conflicts with itself is in one."""
+    exclusive = sorted(role for role in conflicts if role in conflicts[role])
+    covered: set[int] = set()
+    for role in exclusive:
         if role not in covered:
             clique = {role}
-            for other in loners:
-                if clique <= rivals[other]:
+            for other in exclusive:
+                if clique <= conflicts[other]:
                     clique.add(other)
             covered |= clique
             yield clique
-
-
-def _shared_by(members: Sequence[Pod], engine: Engine) -> Shared:
-    uses: Counter[str | VolumeHandle] = Counter()
-    for pod in members:
-        if pod.spec.volumes:
-            uses.update({*pod.claims, *engine.cluster.storage.handles(pod)})
-    return frozenset(name for name, count in uses.items() if count > 1)
-
-
-def _label_keys_read(members: Sequence[Pod], engine: Engine) -> list[str]:
-    """Members that differ only in other labels, such as their index, are alike."""
-    keys, specs = set(engine.cluster.pods.term_label_keys), {pod.spec for pod in members}
-    selectors = [term.selector for spec in specs for term in spec.pod_terms if not term.weight]
-    for constraint in (each for spec in specs for each in spec.spread if each.hard):
-        selectors.append(constraint.selector)
-        keys.update(constraint.match_label_keys)
-    selectors += [engine.cluster.siblings(pod) for pod in members if engine.profile(pod).default_spread]
-    keys.update(each.key for selector in selectors if selector for each in selector.requirements)
-    return sorted(keys)

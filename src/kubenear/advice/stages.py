@@ -1,0 +1,59 @@
+"""What advice has for each stage of the filters. One that is not listed is worded from its check, and has no fix."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from kubenear.advice.causes import clauses
+from kubenear.advice.causes import inter_pod as inter_pod_causes
+from kubenear.advice.causes import resources as resource_causes
+from kubenear.advice.causes.context import CauseContext, Clause
+from kubenear.advice.fixes import inter_pod, network, node_selection, resources
+from kubenear.advice.fixes.context import EditOptions, FixContext
+from kubenear.engine.framework.checks import Stage
+from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY
+from kubenear.engine.plugins.node_affinity import ADDED_AFFINITY, NODE_AFFINITY, NODE_NAMES, NODE_SELECTOR
+from kubenear.engine.plugins.pod_affinity import ANTI_AFFINITY, OTHERS_ANTI_AFFINITY, POD_AFFINITY
+from kubenear.engine.plugins.ports import HOST_PORTS
+from kubenear.engine.plugins.resources import RESOURCES
+from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.taints import TAINTS
+from kubenear.engine.plugins.unschedulable import CORDONS
+from kubenear.engine.plugins.volume_binding.filtering import VOLUMES
+from kubenear.engine.plugins.volume_limits import ATTACH_LIMITS
+from kubenear.engine.plugins.volume_restrictions import INLINE_DISKS, SINGLE_POD_CLAIMS
+from kubenear.engine.plugins.volume_zone import VOLUME_ZONES
+
+
+class StageAdvice(Struct, frozen=True):
+    clause: Callable[[CauseContext], Clause]
+    fix: Callable[[FixContext], EditOptions] | None = None
+    """Edits to the pod that may clear the stage on one node. None if only another object can be changed."""
+
+
+STAGE_ADVICE = {
+    NODE_NAMES: StageAdvice(clauses.node_names, node_selection.affinity),
+    ADDED_AFFINITY: StageAdvice(clauses.added_affinity),
+    NODE_SELECTOR: StageAdvice(clauses.node_selector, node_selection.selector),
+    NODE_AFFINITY: StageAdvice(clauses.node_affinity, node_selection.affinity),
+    VOLUMES: StageAdvice(clauses.volumes, resources.volumes),
+    VOLUME_ZONES: StageAdvice(clauses.volume_zones, resources.volumes),
+    POD_AFFINITY: StageAdvice(inter_pod_causes.affinity, inter_pod.affinity),
+    MAX_DISTANCE: StageAdvice(clauses.max_distance, network.distance),
+    CORDONS: StageAdvice(clauses.cordons),
+    TAINTS: StageAdvice(clauses.taints, node_selection.taints),
+    SINGLE_POD_CLAIMS: StageAdvice(inter_pod_causes.single_pod_claims, resources.volumes),
+    ANTI_AFFINITY: StageAdvice(inter_pod_causes.anti_affinity, inter_pod.anti_affinity),
+    OTHERS_ANTI_AFFINITY: StageAdvice(inter_pod_causes.others_anti_affinity, inter_pod.others_anti_affinity),
+    TOPOLOGY_ANTI_AFFINITY: StageAdvice(clauses.saying("topology anti-affinity forbids it"), network.anti_affinity),
+    HOST_PORTS: StageAdvice(clauses.host_ports, resources.ports),
+    INLINE_DISKS: StageAdvice(clauses.saying("a disk that it mounts is in use"), resources.volumes),
+    ATTACH_LIMITS: StageAdvice(clauses.saying("no more volumes can be attached"), resources.volumes),
+    RESOURCES: StageAdvice(resource_causes.resources, resources.resources),
+    SPREAD: StageAdvice(inter_pod_causes.spread, inter_pod.spread),
+}
+_PLAIN = StageAdvice(clauses.from_check)
+
+
+def advice_for(stage: Stage) -> StageAdvice:
+    return STAGE_ADVICE.get(stage, _PLAIN)

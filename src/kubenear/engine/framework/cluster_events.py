@@ -1,0 +1,19 @@
+"""The kinds of change after which a pod that got no node is worth trying again."""
+
+from enum import IntFlag
+
+
+class ClusterEvent(IntFlag):
+    NONE = 0
+    NODE = 1
+    """A node has come, gone or changed. Every pod is tried again, so no plugin need list this."""
+    MATRIX = 2
+    STORAGE = 4
+    POD_DEPARTURE = 8
+    """A pod has left a node or given up a nomination."""
+    POD_ARRIVAL = 16
+    """A pod has got a node or a nomination."""
+    SELECTOR = 32
+    """A namespace, a Service or a controller has changed, and so perhaps which pods a term or a constraint selects."""
+    GROUP = 64
+    """A group's spec has come, gone or changed."""

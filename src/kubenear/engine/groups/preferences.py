@@ -1,0 +1,72 @@
+"""Which nodes and domains a group prefers among those that would do: by cost of eviction, anchors and score."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from kubenear.engine.arrays import Ints, Rows
+from kubenear.engine.groups.solver.candidate_domains import CandidateDomains
+from kubenear.engine.groups.solver.problem import Problem
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.nominees import Requester
+from kubenear.engine.state.groups import JointPlacement
+
+
+class Preferences:
+    """They are those of a member of the largest class, judged under `joint`."""
+
+    def __init__(
+        self, engine: Engine, problem: Problem, requester: Requester, evicts: bool, joint: JointPlacement | None
+    ) -> None:
+        self._engine, self._requester, self._evicts, self._joint = engine, requester, evicts, joint
+        self._member = max(problem.classes, key=lambda member_class: len(member_class.members)).members[0]
+        with engine.cluster.groups.placing_jointly(joint):
+            cycle = engine.cycle(self._member)
+        cycle.sync()
+
+        self._scores: Ints = np.zeros(problem.node_count, dtype=np.int64)
+        if len(rows := problem.usable.nonzero()[0]):
+            self._scores[rows] = sum(cycle.ranking.scores(rows).values())
+
+        self._costs: Ints = np.zeros(problem.node_count, dtype=np.int64)
+        """Of making room on each node for one more member than fits now."""
+        if evicts:
+            full = ~cycle.feasible(requester)
+            rows, costs = engine.preemptor(cycle).additive_costs(requester, full)
+            self._costs[full] = 1
+            self._costs[rows] = costs
+
+        distances = [cycle.near.distances()] if cycle.near else []
+        self.order: Rows = np.lexsort((-self._scores, *distances, self._costs))
+        """All the rows: the cheapest first, then the nearest to an anchor, and then the highest score."""
+
+    def of_domains(self, candidates: CandidateDomains) -> tuple[Ints, Ints]:
+        """Each domain's cost and its best node's score. Without evictions, the cost is the room that it takes up."""
+        scores = np.zeros(len(candidates.domains), dtype=np.int64)
+        np.maximum.at(scores, candidates.split.parts, self._scores.take(candidates.rows))
+        return self._eviction_costs(candidates) if self._evicts else candidates.capacity(), scores
+
+    @cached_property
+    def _without_evictions(self) -> Problem:
+        with self._engine.cluster.groups.placing_jointly(self._joint):
+            return Problem(self._engine, [self._member], self._requester)
+
+    def _eviction_costs(self, candidates: CandidateDomains) -> Ints:
+        """For each domain, about what it would cost to fill it, or to put the whole group there."""
+        problem = self._without_evictions.asking(candidates.problem.wanted)
+        free = CandidateDomains(problem, replace(candidates.distance_spec, held=()), self.order, uses_distances=False)
+        free_slots = dict(zip(free.domains.tolist(), free.capacity().tolist(), strict=True))
+        missing = candidates.covers[0].amounts - [free_slots.get(domain, 0) for domain in candidates.domains.tolist()]
+        partial, largest_class = candidates.partial, int(candidates.problem.counts.argmax())
+        slots = np.minimum(partial.own_slots(largest_class), partial.ceiling[largest_class])
+        node_costs = self._costs.take(candidates.rows)
+        costs = np.zeros(len(missing), dtype=np.int64)
+        # The cheapest nodes are cleared first. Those that still have room come last, as their cost is not known.
+        for node in np.lexsort((node_costs, node_costs == 0)).tolist():
+            domain = candidates.split.parts[node]
+            count = min(slots[node], missing[domain])
+            if count > 0:
+                costs[domain] += count * max(1, node_costs[node])
+                missing[domain] -= count
+        return costs

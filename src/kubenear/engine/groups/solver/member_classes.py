@@ -1,0 +1,100 @@
+"""Sorting a group's members into the few kinds that the filters can tell apart."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubenear.engine.arrays import Mask
+from kubenear.engine.framework.extensions import Filter
+from kubenear.engine.framework.group_constraints import Capacity, Shared
+from kubenear.engine.framework.view import View
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.model.network import Nearness
+from kubenear.model.pod import Pod
+from kubenear.model.storage import VolumeHandle
+
+
+class Role(Struct, frozen=True):
+    """Members that take the same things, and that bear on other members in the same way."""
+
+    member: Pod
+    filters: list[Filter]
+    capacities: list[Capacity]
+
+
+class MemberClass(Struct):
+    """Members of one role that may go to the same nodes, and so could trade places."""
+
+    role: int
+    allowed: Mask
+    members: list[Pod]
+
+
+class SortedMembers:
+    def __init__(self, engine: Engine, members: Sequence[Pod], views: Sequence[View]) -> None:
+        """A member may go to the nodes that pass in every view. What is free is read from the last."""
+        self._engine, self._views = engine, views
+        self.shared = _shared_by(members, engine)
+        self.roles: list[Role] = []
+        self._role_numbers: dict[Hashable, int] = {}
+        self._classes: dict[Hashable, MemberClass] = {}
+
+        exemplars = {pod.signature: pod for pod in members}
+        filters = {signature: tuple(engine.filters(pod)) for signature, pod in exemplars.items()}
+        self._label_keys = set(engine.cluster.pods.term_label_keys)
+        """Members that differ only in other labels, such as their index, are alike."""
+        for each in {each for of_member in filters.values() for each in of_member}:
+            self._label_keys.update(needs.key for selector in each.selectors() for needs in selector.requirements)
+
+        known: dict[Hashable, MemberClass] = {}
+        for pod in members:
+            key = filters[pod.signature], pod.signature_with_labels(self._label_keys)
+            if key not in known:
+                known[key] = self._class_of(pod)
+            known[key].members.append(pod)
+
+    @property
+    def classes(self) -> list[MemberClass]:
+        return list(self._classes.values())
+
+    def _class_of(self, pod: Pod) -> MemberClass:
+        cycle = self._engine.cycle(pod)
+        cycle.sync()
+        allowed = cycle.static.copy()
+        for each in cycle.dynamic:
+            for view in self._views:
+                for test in each.monotone_tests(view):
+                    allowed &= test
+        capacities = [found for each in cycle.filters for found in each.capacities(self.shared, self._views[-1])]
+        role = Role(pod, cycle.filters, capacities)
+        number = self._role_numbers.setdefault(self._role_key(role), len(self.roles))
+        if number == len(self.roles):
+            self.roles.append(role)
+        return self._classes.setdefault((number, allowed.tobytes()), MemberClass(number, allowed, []))
+
+    def _role_key(self, role: Role) -> Hashable:
+        """The member's signature, less what bears only on the nodes that it may go to itself.
+
+        That is its controller, its own claims, and its own nearness where the group's stands in for it.
+        """
+        pod = role.member
+        is_joint = self._engine.cluster.groups.joint_for(pod) is not None
+        network = replace(pod.network, nearness=Nearness()) if is_joint else pod.network
+        rest = replace(pod, spec=replace(pod.spec, volumes=None), owner=None, network=network)
+        return (
+            rest.signature_with_labels(self._label_keys),
+            tuple(selector for each in role.filters for selector in each.selectors()),
+            pod.spec.volumes.disks if pod.spec.volumes else (),
+            self.shared.intersection(pod.claims),
+            frozenset((each.name, each.amount) for each in role.capacities),
+        )
+
+
+def _shared_by(members: Sequence[Pod], engine: Engine) -> Shared:
+    uses: Counter[str | VolumeHandle] = Counter()
+    for pod in members:
+        if pod.spec.volumes:
+            uses.update({*pod.claims, *engine.cluster.storage.handles(pod)})
+    return frozenset(name for name, count in uses.items() if count > 1)

@@ -1,0 +1,65 @@
+"""Whether a pod's topology annotations make sense with a cluster's levels and matrix."""
+
+from kubenear.model.diagnostic import closest, quoted, some
+from kubenear.model.network import PREFIX, FaultCode, Nearness, NearPeers, NearTerm, TopologyAnnotations, TopologyFault
+from kubenear.topology.network import Network
+
+
+def fault_in(annotations: TopologyAnnotations, network: Network, has_peers: bool) -> TopologyFault | None:
+    """The first thing that makes them unusable. `has_peers` says whether the pod has a group or a controller."""
+    if annotations.fault:
+        return annotations.fault
+    for term in annotations.nearness.terms:
+        if fault := _level_fault(term, network.domains.keys):
+            return fault
+    if not has_peers and (fault := _peer_fault(annotations)):
+        return fault
+    return _metric_fault(annotations.nearness, network)
+
+
+def _level_fault(term: NearTerm, levels: tuple[str, ...]) -> TopologyFault | None:
+    key = next((key for key in term.keys if key not in levels), None)
+    if key is None:
+        return None
+    if isinstance(term, NearPeers) and term.level_is_default:
+        problem, fix = f"alone measures at {key}, which is not a level", f"name one in {PREFIX}affinity"
+        return TopologyFault(FaultCode.UNKNOWN_LEVEL, "max-distance", problem, fix, continues_name=True)
+    problem = f"{quoted(key)} is not a level"
+    if meant := closest(key, levels):
+        return TopologyFault(FaultCode.MISSPELT_LEVEL, "affinity", problem, f"did you mean {meant}?")
+    fix = f"use one of {some(levels, 8)}, or add it to the levels"
+    return TopologyFault(FaultCode.UNKNOWN_LEVEL, "affinity", problem, fix)
+
+
+def _peer_fault(annotations: TopologyAnnotations) -> TopologyFault | None:
+    """For a pod with neither a group nor a controller."""
+    problem = "refers to peers, but the pod has no controller and no group"
+    if term := annotations.nearness.to_peers:
+        name = "max-distance" if term.level_is_default else "affinity"
+    elif annotations.anti_affinity.peer_keys:
+        name = "anti-affinity"
+    elif annotations.group_size:
+        name, problem = "group-size", "needs a group, but the pod has no controller"
+    else:
+        return None
+    return TopologyFault(FaultCode.NO_PEERS, name, problem, f"set {PREFIX}group", continues_name=True)
+
+
+def _metric_fault(nearness: Nearness, network: Network) -> TopologyFault | None:
+    metric, known = nearness.metric, network.metrics
+    if metric is None and not nearness.terms:
+        return None
+    if network.matrix.fault:
+        return TopologyFault(FaultCode.BROKEN_MATRIX, "", network.matrix.fault, "")
+    if metric is None:
+        if not known or network.default_metric in known:
+            return None
+        problem, fix = "is needed, as the matrix has no hop_count", f"set it to one of {some(known, 8)}"
+        return TopologyFault(FaultCode.UNKNOWN_METRIC, "metric", problem, fix, continues_name=True)
+    if metric in known:
+        return None
+    if known:
+        problem, fix = f"the matrix has no {quoted(metric)}", f"use one of {some(known, 8)}"
+    else:
+        problem, fix = f"there is no matrix with {quoted(metric)}", "add one, or drop the annotation"
+    return TopologyFault(FaultCode.UNKNOWN_METRIC, "metric", problem, fix)
