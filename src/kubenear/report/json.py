@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-_ONLY_FOR_PEOPLE = ("heat_maps", "legend")
+_ONLY_FOR_PEOPLE = ("alike_failures", "heat_maps", "legend")
 """The fields of results that only the text and the HTML use."""
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
-from kubenear.report.shortening import clauses_without_counts
 from kubenear.results.placement import GroupPlacement, Placement, Plan
 
 _LIMITS = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
@@ -24,7 +23,7 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
     preempting = [each for each in plan.pods if each.preemption]
     unschedulable = [each for each in plan.pods if not (each.node or each.preemption)]
     verdict = wrapped(_verdict(plan, placed, len(preempting), len(unschedulable)), width)
-    causes = _by_cause(unschedulable, exact=everything)
+    causes = _by_cause(unschedulable, () if everything else plan.alike_failures)
     replicas = _by_name_pattern(placed)
 
     def draft(most: int | None, most_rows: int | None) -> str:
@@ -69,16 +68,12 @@ def _groups(groups: Sequence[GroupPlacement], width: int, most: int | None) -> l
     return lines
 
 
-def _by_cause(unschedulable: list[Placement], exact: bool) -> list[list[Placement]]:
-    """The pods of each cause, the commonest first.
-
-    Unless `exact`, pods that fail the same filters on different numbers of nodes have one cause.
-    """
+def _by_cause(unschedulable: list[Placement], alike: Sequence[Sequence[str]]) -> list[list[Placement]]:
+    """The pods of each cause, the commonest first. Pods have one cause if they are `alike`, or have one message."""
+    numbers = {pod: number for number, pods in enumerate(alike) for pod in pods}
     causes: dict[object, list[Placement]] = {}
     for each in unschedulable:
-        message = each.message or ""
-        key = message if exact else clauses_without_counts(message)
-        causes.setdefault(key, []).append(each)
+        causes.setdefault(numbers.get(each.pod, each.message), []).append(each)
     return sorted(causes.values(), key=len, reverse=True)
 
 

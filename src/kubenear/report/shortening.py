@@ -7,7 +7,6 @@ import re
 
 from kubenear.results.placement import Reason
 
-_NODE_COUNT = re.compile(r"(?<=[:,] )\d+ ")
 _KEY_PREFIX = re.compile(r"(?<=^spread over )[^ ]*/")
 
 
@@ -26,8 +25,3 @@ def without_subject(message: str) -> str:
 def without_key_prefix(stage: str) -> str:
     """A stage of the funnel, with `spread over topology.kubernetes.io/zone` shortened to `spread over zone`."""
     return _KEY_PREFIX.sub("", stage)
-
-
-def clauses_without_counts(message: str) -> frozenset[str]:
-    """Equal for two "0/N nodes are available" messages that differ only in how many nodes fail each filter."""
-    return frozenset(re.split(r"[:,.] ", _NODE_COUNT.sub("", message + " ")))

@@ -56,6 +56,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The pods that were pending, in the order in which they were placed."""
     groups: tuple[GroupPlacement, ...] = ()
     node_count: int
+    alike_failures: tuple[tuple[str, ...], ...] = ()
+    """The pods that fit nowhere, in sets that fail the same checks, on however many nodes. It is not in the JSON."""
     warnings: tuple[Diagnostic, ...] = ()
 
     @property

@@ -1,6 +1,6 @@
 """A plan for all the pending pods: one decision after another, each applied before the next."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.failures import FitError
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
 from kubenear.results.placement import GroupPlacement, Placement, Plan, Preemption, Progress
@@ -62,7 +63,18 @@ def make_plan(engine: Engine, pods: Iterable[Pod], progress: Progress | None = N
         pods=tuple(placements),
         groups=tuple(scheduled.groups),
         node_count=len(cluster.nodes),
+        alike_failures=_alike_failures(scheduled.decisions),
     )
+
+
+def _alike_failures(decisions: list[tuple[Pod, Decision]]) -> tuple[tuple[str, ...], ...]:
+    alike: dict[Hashable, list[str]] = {}
+    for pod, decision in decisions:
+        if decision.node is None and decision.eviction is None:
+            failure = decision.failure
+            checks = frozenset(failure.counts) if isinstance(failure, FitError) else decision.message
+            alike.setdefault((checks, decision.no_preemption), []).append(pod.key)
+    return tuple(map(tuple, alike.values()))
 
 
 def preemption_of(decision: Decision) -> Preemption | None:

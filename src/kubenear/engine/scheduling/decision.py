@@ -35,6 +35,7 @@ class Decision(Struct, frozen=True, gc=False):
     failure: Failure | None = None
     message: str | None = None
     eviction: Eviction | None = None
+    no_preemption: NoPreemption | None = None
     keeps_nomination: bool = False
     """For a pod with neither a node nor an eviction, whether it goes on holding room on its nominated node."""
 
@@ -45,4 +46,6 @@ def failed(
     message = failure.message(node_count)
     if no_preemption:
         message = f"{message} preemption: {no_preemption.value}"
-    return Decision(None, failure=failure, message=message, keeps_nomination=keeps_nomination)
+    return Decision(
+        None, failure=failure, message=message, no_preemption=no_preemption, keeps_nomination=keeps_nomination
+    )
