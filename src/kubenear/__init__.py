@@ -46,9 +46,10 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for home in ("model.diagnostic", "results.placement", "api") if name in __all__ else ():
-            if found := getattr(import_module(f"kubenear.{home}"), name, None):
-                return found
+        if name in __all__:
+            for home in ("model.diagnostic", "results.placement", "api"):
+                if found := getattr(import_module(f"kubenear.{home}"), name, None):
+                    return found
         raise AttributeError(f"module 'kubenear' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -24,7 +24,9 @@ def test_each_pod_has_the_cause_that_explain_gives_it_once_the_others_are_placed
         _, context = load_context([path], {}, lambda *_: False)
         found, pods = backlog(context, None), {each.key: each for each in context.pods}
         for each in found.causes:
-            for key in each.pods if each.cause.kind != "preemption" else ():
+            if each.cause.kind == "preemption":
+                continue
+            for key in each.pods:
                 own = advise(context, replace(pods[key], nominated_node="")).cause
                 expected = None if each.cause.kind == "queue-order" else (each.cause.kind, each.cause.summary)
                 assert (own and (own.kind, own.summary)) == expected, (seed, key)

@@ -59,46 +59,70 @@ def extent(case, hosts):
     return max((case.distance(*pair) for pair in combinations(used, 2)), default=0), len(used)
 
 
+class _Placement:
+    """A CP-SAT model of where each member goes, with every rule but those about distance."""
+
+    def __init__(self, case):
+        self.case, self.model = case, cp_model.CpModel()
+        self.on = {(each.name, host.name): self.model.new_bool_var("") for each in case.members for host in case.hosts}
+        self.pending = [member for member in case.members if not member.on]
+        self._one_host_each()
+        self._capacities()
+        self._anti_affinities()
+        self._affinities_and_spreads()
+
+    def _count(self, members, hosts, weight=lambda member: 1):
+        return sum(weight(member) * self.on[member.name, host.name] for member in members for host in hosts)
+
+    def _one_host_each(self):
+        case, model = self.case, self.model
+        for member in case.members:
+            allowed = [host for host in case.hosts if host.name == member.on] or _eligible(case, member)
+            model.add(self._count([member], case.hosts) == 1)
+            model.add(self._count([member], allowed) == 1)
+        # Members that could trade places go to hosts in order.
+        for pair in pairwise(self.pending):
+            if (pair[0].role, pair[0].disk) == (pair[1].role, pair[1].disk):
+                places = [sum(n * self.on[each.name, host.name] for n, host in enumerate(case.hosts)) for each in pair]
+                model.add(places[0] <= places[1])
+
+    def _capacities(self):
+        for host in self.case.hosts:
+            for need, stock in (("cpu", "cpu"), ("gpu", "gpu"), ("disk", "disks")):
+                used = self._count(self.case.members, [host], lambda each, need=need: int(getattr(each, need)))
+                self.model.add(used <= getattr(host, stock))
+
+    def _anti_affinities(self):
+        for one, other in combinations(self.case.members, 2):
+            if not (one.on and other.on):
+                for key in sorted(_divisions(one, other)):
+                    for cell in _cells(key, self.case.hosts):
+                        self.model.add(self._count([one, other], cell) <= 1)
+
+    def _affinities_and_spreads(self):
+        case, model, count = self.case, self.model, self._count
+        for member in self.pending:
+            for key, role in member.seeks:
+                for cell in _cells(key, case.hosts):
+                    model.add(
+                        count([member], cell) <= count([each for each in case.members if each.role == role], cell)
+                    )
+            for key, skew, role in member.spreads:
+                counted = [each for each in case.members if role in (None, each.role)]
+                for cell, other in permutations(_cells(key, _eligible(case, member)), 2):
+                    excess = count(counted, cell) - count(counted, other) - skew
+                    model.add(excess <= len(case.members) * (1 - count([member], cell)))
+
+
+def _cells(key, hosts):
+    values = sorted({host.labels[key] for host in hosts})
+    return [[host for host in hosts if host.labels[key] == value] for value in values]
+
+
 def optimum(case):
     """The least diameter and, with it, number of domains; None if the group does not fit."""
-    model = cp_model.CpModel()
-    on = {(each.name, host.name): model.new_bool_var("") for each in case.members for host in case.hosts}
-
-    def count(members, hosts, weight=lambda member: 1):
-        return sum(weight(member) * on[member.name, host.name] for member in members for host in hosts)
-
-    def cells(key, hosts):
-        return [
-            [each for each in hosts if each.labels[key] == value] for value in sorted({h.labels[key] for h in hosts})
-        ]
-
-    pending = [member for member in case.members if not member.on]
-    for member in case.members:
-        model.add(count([member], case.hosts) == 1)
-        model.add(count([member], [h for h in case.hosts if h.name == member.on] or _eligible(case, member)) == 1)
-    for one, other in pairwise(pending):
-        if (one.role, one.disk) == (other.role, other.disk):
-            places = [sum(n * on[each.name, host.name] for n, host in enumerate(case.hosts)) for each in (one, other)]
-            model.add(places[0] <= places[1])
-    for host in case.hosts:
-        for need, stock in (("cpu", "cpu"), ("gpu", "gpu"), ("disk", "disks")):
-            model.add(
-                count(case.members, [host], lambda each, need=need: int(getattr(each, need))) <= getattr(host, stock)
-            )
-    for one, other in combinations(case.members, 2):
-        for key in () if one.on and other.on else sorted(_divisions(one, other)):
-            for cell in cells(key, case.hosts):
-                model.add(count([one, other], cell) <= 1)
-    for member in pending:
-        for key, role in member.seeks:
-            for cell in cells(key, case.hosts):
-                model.add(count([member], cell) <= count([each for each in case.members if each.role == role], cell))
-        for key, skew, role in member.spreads:
-            counted = [each for each in case.members if role in (None, each.role)]
-            for cell, other in permutations(cells(key, _eligible(case, member)), 2):
-                excess = count(counted, cell) - count(counted, other) - skew
-                model.add(excess <= len(case.members) * (1 - count([member], cell)))
-
+    placement = _Placement(case)
+    model, on, pending = placement.model, placement.on, placement.pending
     homes = {host.name: case.domain(host, case.level) for host in case.hosts}
     used, joined = ({domain: model.new_bool_var("") for domain in sorted(set(homes.values()))} for _ in range(2))
     for (name, host), there in on.items():

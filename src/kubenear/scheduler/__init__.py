@@ -1,1 +1,1 @@
-"""The live scheduler: the dispatcher, joined to an API server and a clock."""
+"""The live scheduler: SchedulerCore, joined to an API server and a clock."""

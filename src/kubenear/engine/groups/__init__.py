@@ -1,1 +1,1 @@
-"""Placing a group whole: its members become a puzzle, a search picks domains, and the engine seats them there."""
+"""Placing a group whole: the solver chooses its domains, and the engine's filters and scores its nodes in them."""

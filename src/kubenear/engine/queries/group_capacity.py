@@ -36,9 +36,8 @@ _STEPS_FOR_ONE_DIAMETER = 30_000
 def measure_room(engine: Engine, pod: Pod, level: str | None) -> Room:
     """The pods are copies with claims of their own, and obey the pod's rules about each other."""
     cluster, network = engine.cluster, engine.cluster.network
-    if level is not None and level not in network.domains.keys:
-        fix = did_you_mean(level, network.domains.keys) or f"; use one of {some(network.domains.keys, 8)}"
-        raise InputError(f"--level: {quoted(level)} is not a level{fix}")
+    if level is not None:
+        _check_level(level, network.domains.keys)
     nearness = cluster.groups.spec_for(pod).nearness
     copy = replace(pod, node="", nominated_node="")
     if pod.node and not pod.spec.volumes:
@@ -48,12 +47,10 @@ def measure_room(engine: Engine, pod: Pod, level: str | None) -> Room:
             cluster.set_pod(pod.key, None)
         can_be_placed = len(cluster.nodes) > 0 and engine.cycle(copy).rejection is None
         level = level or _default_level(network, nearness if can_be_placed else Nearness())
-        term = nearness.to_peers
-        limit = term.max_distance if term and term.level == level else None
         room = Room(
             pod=pod.key,
             level=level,
-            max_distance=None if limit is None else plain_number(limit),
+            max_distance=_limit_at(level, nearness),
             matrix_version=cluster.matrix.version if cluster.matrix else None,
             pods=0,
             message=None,
@@ -67,6 +64,19 @@ def measure_room(engine: Engine, pod: Pod, level: str | None) -> Room:
         domains = tuple(_domain_rooms(counter, network, level))
         groups = tuple(_largest_groups(counter, DistanceSpec(network, level, metric_of(nearness, network))))
         return replace(room, pods=_shown(total), domains=domains, groups=groups)
+
+
+def _check_level(level: str, levels: tuple[str, ...]) -> None:
+    if level not in levels:
+        fix = did_you_mean(level, levels) or f"; use one of {some(levels, 8)}"
+        raise InputError(f"--level: {quoted(level)} is not a level{fix}")
+
+
+def _limit_at(level: str, nearness: Nearness) -> float | None:
+    term = nearness.to_peers
+    if term is None or term.level != level or term.max_distance is None:
+        return None
+    return plain_number(term.max_distance)
 
 
 def _default_level(network: Network, nearness: Nearness) -> str:

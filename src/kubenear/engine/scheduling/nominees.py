@@ -44,7 +44,8 @@ def nodes_with_nominees(cluster: Cluster, requester: Requester) -> NodeSubset | 
 def passes(filters: list[Filter], subset: NodeSubset) -> Mask:
     """Whether each node of the subset passes the filters, both with its nominees and without."""
     passed = np.ones(len(subset.rows), dtype=np.bool_)
-    for with_nominees in (False, True) if subset.nominees else (False,):
+    variants = (False, True) if subset.nominees else (False,)
+    for with_nominees in variants:
         subset.with_nominees = with_nominees
         for each in filters:
             for test in each.tests(subset):
