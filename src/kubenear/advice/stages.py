@@ -8,7 +8,7 @@ from kubenear.advice.causes import clauses
 from kubenear.advice.causes import inter_pod as inter_pod_causes
 from kubenear.advice.causes import resources as resource_causes
 from kubenear.advice.causes.context import CauseContext, Clause
-from kubenear.advice.fixes import inter_pod, network, node_selection, resources
+from kubenear.advice.fixes import host_ports, inter_pod, network, node_selection, resources, spread, volumes
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.engine.framework.checks import Stage
 from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY
@@ -36,21 +36,21 @@ STAGE_ADVICE = {
     ADDED_AFFINITY: StageAdvice(clauses.added_affinity),
     NODE_SELECTOR: StageAdvice(clauses.node_selector, node_selection.selector),
     NODE_AFFINITY: StageAdvice(clauses.node_affinity, node_selection.affinity),
-    VOLUMES: StageAdvice(clauses.volumes, resources.volumes),
-    VOLUME_ZONES: StageAdvice(clauses.volume_zones, resources.volumes),
+    VOLUMES: StageAdvice(clauses.volumes, volumes.volumes),
+    VOLUME_ZONES: StageAdvice(clauses.volume_zones, volumes.volumes),
     POD_AFFINITY: StageAdvice(inter_pod_causes.affinity, inter_pod.affinity),
     MAX_DISTANCE: StageAdvice(clauses.max_distance, network.distance),
     CORDONS: StageAdvice(clauses.cordons),
     TAINTS: StageAdvice(clauses.taints, node_selection.taints),
-    SINGLE_POD_CLAIMS: StageAdvice(inter_pod_causes.single_pod_claims, resources.volumes),
+    SINGLE_POD_CLAIMS: StageAdvice(inter_pod_causes.single_pod_claims, volumes.volumes),
     ANTI_AFFINITY: StageAdvice(inter_pod_causes.anti_affinity, inter_pod.anti_affinity),
     OTHERS_ANTI_AFFINITY: StageAdvice(inter_pod_causes.others_anti_affinity, inter_pod.others_anti_affinity),
     TOPOLOGY_ANTI_AFFINITY: StageAdvice(clauses.saying("topology anti-affinity forbids it"), network.anti_affinity),
-    HOST_PORTS: StageAdvice(clauses.host_ports, resources.ports),
-    INLINE_DISKS: StageAdvice(clauses.saying("a disk that it mounts is in use"), resources.volumes),
-    ATTACH_LIMITS: StageAdvice(clauses.saying("no more volumes can be attached"), resources.volumes),
+    HOST_PORTS: StageAdvice(clauses.host_ports, host_ports.host_ports),
+    INLINE_DISKS: StageAdvice(clauses.saying("a disk that it mounts is in use"), volumes.volumes),
+    ATTACH_LIMITS: StageAdvice(clauses.saying("no more volumes can be attached"), volumes.volumes),
     RESOURCES: StageAdvice(resource_causes.resources, resources.resources),
-    SPREAD: StageAdvice(inter_pod_causes.spread, inter_pod.spread),
+    SPREAD: StageAdvice(inter_pod_causes.spread, spread.spread),
 }
 _PLAIN = StageAdvice(clauses.from_check)
 

@@ -9,6 +9,7 @@ from kubenear.advice import explaining
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint import run
 from kubenear.advice.whatif import capacity, drain, outage
+from kubenear.advice.whatif.domains import each_domain, named_domain
 from kubenear.api.loading import Files, Keywords, load_context, warnings_of
 from kubenear.api.lookup import find_subject
 from kubenear.api.workers import answers
@@ -59,11 +60,11 @@ def whatif_drain(names: Sequence[str], files: Files = (), **keywords: Unpack[Key
 
 def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:
     gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
-    domains = outage.each_domain(context, each) if each is not None else [outage.named_domain(context, labels)]
+    domains = each_domain(context, each) if each is not None else [named_domain(context, labels)]
     warnings = _settled(gathered, context, keywords.get("progress"))
     progress, scenarios = keywords.get("progress"), list[Disruption]()
     large = len(context.cluster.pods.by_key) >= _PODS_WORTH_FORKING
-    for scenario in answers(outage.Outages(context, domains).play, len(domains), large):
+    for scenario in answers(outage.Outages(context, domains).simulate, len(domains), large):
         scenarios.append(scenario)
         if progress:
             progress("Failing domains", len(scenarios), len(domains))

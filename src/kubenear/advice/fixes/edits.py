@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jsonpatch
 from msgspec import Struct
@@ -15,17 +15,22 @@ Patch = list[dict[str, Any]]
 class Cost(IntEnum):
     """How much of its author's intent an edit gives up. Fixes are offered in the order of their sums."""
 
-    SLIP = 10
+    CORRECT = 10
+    """It corrects what looks like a mistake, such as a misspelt label."""
     ADJUST = 30
+    """It changes a value, and the constraint stays."""
     NODE = 50
+    """It labels a node."""
     SOFTEN = 70
+    """It weakens a constraint, as from required to preferred."""
     DROP = 1000
-    """The last resort."""
+    """It removes a constraint, which is the last resort."""
     CONTROL_PLANE = 100_000
+    """It lets the pod onto the control plane."""
 
 
 class FieldChange(Struct, frozen=True):
-    """Its path is in the object as it was written, whatever other changes go with it."""
+    """A change to one field. Its path is in the object as written, whatever other changes go with it."""
 
     action: Literal["set", "append", "move", "remove"]
     path: FieldPath
@@ -34,21 +39,40 @@ class FieldChange(Struct, frozen=True):
 
 
 class Edit(Struct, frozen=True):
-    """A step that makes sense only whole."""
+    """Changes that are made together or not at all, and the words that describe them to the user."""
 
     summary: str
     gives_up: str | Callable[[str], str]
-    """It may depend on the name of the node that the pod gets in the end."""
+    """What the user loses, if anything. A function is given the name of the node that the pod gets in the end."""
     cost: float
     changes: tuple[FieldChange, ...]
 
 
+class Patched(NamedTuple):
+    """A changed copy of an object, and the patch that turns the original into it."""
+
+    document: dict[str, Any]
+    patch: Patch
+
+
 def setting(path: FieldPath, value: Any) -> tuple[FieldChange]:
+    """Return the changes of an edit that sets a field, and creates the mappings above it if they are missing."""
     return (FieldChange("set", path, value),)
 
 
 def removing(path: FieldPath) -> tuple[FieldChange]:
+    """Return the changes of an edit that removes a field or a list item."""
     return (FieldChange("remove", path),)
+
+
+def appending(path: FieldPath, value: Any) -> tuple[FieldChange]:
+    """Return the changes of an edit that appends to a list, and creates the list if it is missing."""
+    return (FieldChange("append", path, value),)
+
+
+def moving(path: FieldPath, destination: FieldPath) -> tuple[FieldChange]:
+    """Return the changes of an edit that renames a field or moves a list item."""
+    return (FieldChange("move", path, destination),)
 
 
 def _pointer(path: FieldPath) -> str:
@@ -70,17 +94,18 @@ def _operation(document: Any, change: FieldChange, root: FieldPath) -> dict[str,
     return {"op": "add" if dig(document, path) is None else "replace", "path": _pointer(path), "value": value}
 
 
-def apply(document: dict[str, Any], edits: Iterable[Edit], root: FieldPath = ()) -> tuple[dict[str, Any], Patch] | None:
-    """A changed copy, and the patch. None if the edits get in each other's way."""
+def apply(document: dict[str, Any], edits: Iterable[Edit], root: FieldPath = ()) -> Patched | None:
+    """Make the edits, whose paths start at `root`, on a copy of the document. Return None if they conflict."""
     changes = [change for edit in edits for change in edit.changes]
-    # What shifts the items of a list comes last, and from its end.
+    in_place = [each for each in changes if each.action in ("set", "append")]
+    # Changes that shift the items of a list come last, and from its end. The padding sorts indexes by number.
     shifting = [each for each in changes if each.action in ("move", "remove")]
     shifting.sort(key=lambda each: [f"{part:>9}" for part in each.path], reverse=True)
     patch: Patch = []
-    for change in [each for each in changes if each not in shifting] + shifting:
+    for change in in_place + shifting:
         patch.append(_operation(document, change, root))
         try:
             document = jsonpatch.apply_patch(document, jsonpatch.JsonPatch(patch[-1:]))
         except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):
             return None
-    return document, patch
+    return Patched(document, patch)

@@ -1,9 +1,10 @@
-"""Mends for the topology annotations."""
+"""Fixes for the topology annotations."""
 
 import re
+from collections.abc import Collection
 
 from kubenear.advice.fixes.context import EditOptions, FixContext
-from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, removing, setting
+from kubenear.advice.fixes.edits import Cost, Edit, moving, removing, setting
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.words import domain_noun
 from kubenear.engine.groups.failures import MembersMissing, Shortfall
@@ -31,103 +32,99 @@ def _value(target: PatchTarget, name: str) -> str | None:
 
 
 def _dropped(target: PatchTarget, name: str) -> EditOptions:
+    """Propose to remove the annotation, if the object has it."""
     if _value(target, name) is not None:
-        yield [
-            Edit(
-                f"drop the annotation {PREFIX}{name}",
-                _GIVEN_UP.get(name, "that rule no longer applies"),
-                Cost.DROP,
-                removing(_path(name)),
-            )
-        ]
+        gives_up = _GIVEN_UP.get(name, "that rule no longer applies")
+        yield [Edit(f"drop the annotation {PREFIX}{name}", gives_up, Cost.DROP, removing(_path(name)))]
 
 
 def _raised(target: PatchTarget, distance: str) -> EditOptions:
-    if (limit := _value(target, "max-distance")) is not None:
-        yield [
-            Edit(
-                f"raise max-distance from {limit} to {distance}",
-                "it may then always be that far",
-                Cost.ADJUST,
-                setting(_path("max-distance"), distance),
-            )
-        ]
+    """Propose `distance` as the max-distance, if the object has one."""
+    limit = _value(target, "max-distance")
+    if limit is not None:
+        summary = f"raise max-distance from {limit} to {distance}"
+        yield [Edit(summary, "it may then always be that far", Cost.ADJUST, setting(_path("max-distance"), distance))]
 
 
 def distance(context: FixContext) -> EditOptions:
-    if (far := context.failures.distance(context.node)) is not None:
-        yield from _raised(context.target, str(far))
+    """Propose to raise max-distance to the node's distance, or to drop it."""
+    needed = context.failures.distance(context.node)
+    if needed is not None:
+        yield from _raised(context.target, str(needed))
     yield from _dropped(context.target, "max-distance")
 
 
 def anti_affinity(context: FixContext) -> EditOptions:
-    yield from _fewer_apart(context.target)
+    """Propose to narrow or remove an item of the anti-affinity annotation, or to drop the annotation."""
+    yield from _weaker_anti_affinity(context.target)
 
 
-def _fewer_apart(target: PatchTarget) -> EditOptions:
+def _weaker_anti_affinity(target: PatchTarget) -> EditOptions:
     items = [each.strip() for each in (_value(target, "anti-affinity") or "").split(",")]
-    carried = target.advice.cluster.network.domains.carried
     for item in items:
-        for level in carried[carried.index(item) + 1 :] if item in carried else ():
-            narrowed = ",".join(dict.fromkeys(level if each == item else each for each in items))
-            yield [
-                Edit(
-                    f"keep peers apart by {level}, not {item}",
-                    f"two may then share a {domain_noun(item)}",
-                    Cost.ADJUST + 5 + carried.index(level) / 10,
-                    setting(_path("anti-affinity"), narrowed),
-                )
-            ]
+        yield from _narrowed(target, items, item)
         if rest := ",".join(each for each in items if each != item):
-            yield [
-                Edit(
-                    f"take {item} out of the topology anti-affinity",
-                    _GIVEN_UP["anti-affinity"],
-                    Cost.SOFTEN,
-                    setting(_path("anti-affinity"), rest),
-                )
-            ]
+            summary = f"take {item} out of the topology anti-affinity"
+            yield [Edit(summary, _GIVEN_UP["anti-affinity"], Cost.SOFTEN, setting(_path("anti-affinity"), rest))]
     yield from _dropped(target, "anti-affinity")
 
 
-def faults(target: PatchTarget) -> EditOptions:
-    """For annotations that cannot be used as they are."""
-    network = target.advice.cluster.network
+def _narrowed(target: PatchTarget, items: list[str], item: str) -> EditOptions:
+    """If an item of the anti-affinity is a level, propose each narrower level in its place."""
+    carried = target.advice.cluster.network.domains.carried
+    if item not in carried:
+        return
+    for level in carried[carried.index(item) + 1 :]:
+        narrowed = ",".join(dict.fromkeys(level if each == item else each for each in items))
+        summary, gives_up = f"keep peers apart by {level}, not {item}", f"two may then share a {domain_noun(item)}"
+        cost = Cost.ADJUST + 5 + carried.index(level) / 10
+        yield [Edit(summary, gives_up, cost, setting(_path("anti-affinity"), narrowed))]
+
+
+def invalid_annotations(target: PatchTarget) -> EditOptions:
+    """For a pod whose annotations were rejected, propose to correct or drop each one, and then to drop them all."""
     names = rule_names(target.at("metadata", "annotations") or ())
+    network = target.advice.cluster.network
     for name in names:
-        value = _value(target, name) or ""
-        if name not in NAMES and (meant := closest(name, NAMES)):
-            yield [
-                Edit(
-                    f"spell the annotation {PREFIX}{meant}",
-                    "",
-                    Cost.SLIP,
-                    (FieldChange("move", _path(name), _path(meant)),),
-                )
-            ]
-        if name == "max-distance" and (number := re.fullmatch(r"([0-9.]+) *[a-z]+", value.strip())):
-            gives_up = "only if that is the matrix's unit"
-            yield [Edit(f"write max-distance as {number[1]}", gives_up, Cost.SLIP, setting(_path(name), number[1]))]
-        key, equals, rest = value.partition("=")
-        known = network.metrics if name == "metric" else network.domains.keys if name == "affinity" else ()
-        if key.strip() not in known and (
-            meant := closest(key.strip(), known)
-            or next((each for each in known if each.endswith(f"/{key.strip()}")), None)
-        ):
-            yield [
-                Edit(
-                    f"set {PREFIX}{name} to {meant}{equals}{rest}",
-                    "",
-                    Cost.SLIP,
-                    setting(_path(name), meant + equals + rest),
-                )
-            ]
+        if name not in NAMES:
+            yield from _respelt_name(name)
+        elif name == "max-distance":
+            yield from _distance_without_unit(target)
+        elif name == "metric":
+            yield from _respelt_value(target, name, network.metrics)
+        elif name == "affinity":
+            yield from _respelt_value(target, name, network.domains.keys)
         yield from _dropped(target, name)
     if len(names) > 1:
         yield [edit for name in names for edits in _dropped(target, name) for edit in edits]
 
 
+def _respelt_name(name: str) -> EditOptions:
+    if meant := closest(name, NAMES):
+        yield [Edit(f"spell the annotation {PREFIX}{meant}", "", Cost.CORRECT, moving(_path(name), _path(meant)))]
+
+
+def _distance_without_unit(target: PatchTarget) -> EditOptions:
+    value = _value(target, "max-distance") or ""
+    if with_unit := re.fullmatch(r"([0-9.]+) *[a-z]+", value.strip()):
+        number, gives_up = with_unit[1], "only if that is the matrix's unit"
+        yield [Edit(f"write max-distance as {number}", gives_up, Cost.CORRECT, setting(_path("max-distance"), number))]
+
+
+def _respelt_value(target: PatchTarget, name: str, known: Collection[str]) -> EditOptions:
+    """For a value `KEY` or `KEY=...` whose key is not known, propose a known key that is close or adds a prefix."""
+    key, equals, rest = (_value(target, name) or "").partition("=")
+    key = key.strip()
+    if key in known:
+        return
+    meant = closest(key, known) or next((each for each in known if each.endswith(f"/{key}")), None)
+    if meant:
+        value = meant + equals + rest
+        yield [Edit(f"set {PREFIX}{name} to {value}", "", Cost.CORRECT, setting(_path(name), value))]
+
+
 def group(target: PatchTarget, failure: Failure | None) -> EditOptions:
+    """For a group that cannot be placed whole, propose a greater distance, a smaller size or fewer annotations."""
     size = None
     if isinstance(failure, MembersMissing):
         size = failure.existing
@@ -136,14 +133,8 @@ def group(target: PatchTarget, failure: Failure | None) -> EditOptions:
         if failure.distance_needed is not None and failure.distance_needed != UNKNOWN:
             yield from _raised(target, str(plain_number(failure.distance_needed)))
     if size:
-        yield [
-            Edit(
-                f"lower group-size to {size}",
-                f"it starts with only {size} members",
-                Cost.SOFTEN,
-                setting(_path("group-size"), str(size)),
-            )
-        ]
-    yield from _fewer_apart(target)
+        summary, gives_up = f"lower group-size to {size}", f"it starts with only {size} members"
+        yield [Edit(summary, gives_up, Cost.SOFTEN, setting(_path("group-size"), str(size)))]
+    yield from _weaker_anti_affinity(target)
     yield from _dropped(target, "max-distance")
     yield from _dropped(target, "group-size")

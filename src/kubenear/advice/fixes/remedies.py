@@ -1,40 +1,64 @@
-"""All that was tried for one pod."""
+"""The entry point of this package: everything that is tried to get one pod a node."""
+
+from typing import NamedTuple
 
 from kubenear.advice.causes.closest_nodes import SimilarNodes, similar_nodes
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.fixes.alternatives import Alternatives
-from kubenear.advice.fixes.other_objects import node_offers, strategy_offers
+from kubenear.advice.fixes.alternatives.context import AlternativeContext
+from kubenear.advice.fixes.alternatives.run import try_alternatives
+from kubenear.advice.fixes.node_patches import node_offers
 from kubenear.advice.fixes.patch_target import patch_targets
-from kubenear.advice.fixes.ranking import Offer, chosen
+from kubenear.advice.fixes.ranking import Offer, ranked
+from kubenear.advice.fixes.rollout_strategy import strategy_offers
 from kubenear.advice.fixes.search import Search
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Alternative, Explanation, Fix
 
+_WAITING_CAUSES = "group-members", "victims"
+"""The kinds of cause for which a pod waits for other pods, so that more room would not help."""
 
-def remedies(
-    context: AdviceContext, pod: Pod, explanation: Explanation, only: Node | None
-) -> tuple[list[Fix], list[Alternative], list[str]]:
-    """The fixes, the alternatives, and what will not help. With `only`, they are to make that node feasible."""
+
+class Remedies(NamedTuple):
+    """What was tried for a pod. The engine has confirmed every fix and alternative."""
+
+    fixes: list[Fix]
+    alternatives: list[Alternative]
+    useless: list[str]
+    """What was tried and does not help."""
+
+
+def remedies(context: AdviceContext, pod: Pod, explanation: Explanation, only: Node | None) -> Remedies:
+    """Find what would get the pod a node or, with `only`, make that node feasible. The cluster is left as it is."""
 
     def similar_nodes_of(failures: FilterFailures) -> list[SimilarNodes]:
         return similar_nodes(failures, [only] if only else context.cluster.nodes.nodes)
 
     offers: list[Offer] = []
     for target in patch_targets(context, pod):
-        offers = offers or list(Search(target, only).offers(similar_nodes_of))
+        offers = list(Search(target, only).offers(similar_nodes_of))
+        if offers:
+            break
     failures = FilterFailures(context.engine, pod)
     if failures.rejection or (explanation.node and not only):
-        return *chosen(offers), []
-    found = similar_nodes_of(failures)
-    offers += node_offers(context, pod, found, only)
+        return Remedies(*ranked(offers), useless=[])
+    similar = similar_nodes_of(failures)
+    offers += node_offers(context, pod, similar, only)
     if only:
-        return *chosen(offers), []
+        return Remedies(*ranked(offers), useless=[])
     strategies = list(strategy_offers(context, pod))
-    fixes, others = chosen([*offers, *strategies])
-    if explanation.cause and explanation.cause.kind in ("group-members", "victims"):
-        return fixes, others, []
-    actions = Alternatives(context, pod, found)
-    alternatives = list(actions.tried(explanation.preemption is not None, bool(strategies)))
-    return fixes, [*others, *alternatives] if context.companions(pod) else [*alternatives, *others], actions.useless
+    fixes, without_patch = ranked([*offers, *strategies])
+    if explanation.cause and explanation.cause.kind in _WAITING_CAUSES:
+        return Remedies(fixes, without_patch, useless=[])
+    companions = context.companions(pod)
+    findings = try_alternatives(
+        AlternativeContext(context, pod, companions, similar),
+        preempts=explanation.preemption is not None,
+        rollout_is_patched=bool(strategies),
+    )
+    alternatives = [each.alternative for each in findings if each.alternative]
+    useless = [each.useless for each in findings if each.useless]
+    if companions:
+        return Remedies(fixes, [*without_patch, *alternatives], useless)
+    return Remedies(fixes, [*alternatives, *without_patch], useless)

@@ -1,198 +1,145 @@
-"""Mends for what a pod takes of a node: resources, host ports and volumes."""
-
-from itertools import count
+"""Fixes for a resource request that a node has no room for. Amounts are in thousandths of the resource's unit."""
 
 from msgspec.structs import replace
 
 from kubenear.advice.fixes.context import EditOptions, FixContext
-from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, removing, setting
+from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, moving
 from kubenear.advice.fixes.patch_target import PatchTarget
-from kubenear.engine.plugins.ports import NodePortsFilter
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import closest
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, scheduler_units, written
 from kubenear.model.resources import Container, container_totals
 
 _RISKS = {CPU: "it gets less cpu when the node is busy", MEMORY: "it is evicted sooner when memory runs short"}
-_GRAINS = {CPU: 1, MEMORY: 1000 << 20, STORAGE: 1000 << 20}
-"""In thousandths: a millicore, and a mebibyte."""
+_OVERCOMMITTABLE = CPU, MEMORY, STORAGE
+"""The request for any other resource must equal its limit."""
+_STEPS = {CPU: 1, MEMORY: 1000 << 20, STORAGE: 1000 << 20}
+"""A lowered request is a multiple of a millicore, of a mebibyte or, for any other resource, of one unit."""
 
 
-def _asking(container: Container, resource: str, millis: int) -> Container:
+def resources(context: FixContext) -> EditOptions:
+    """Propose to respell the resource, to reorder init containers, or to lower requests to what the node has free."""
+    resource, target = context.failure.subject, context.target
+    if resource == PODS:
+        return
+    yield from _respelt(context)
+    own = target.before.spec.resources
+    scale = 1 if resource == CPU else 1000
+    most = context.failures.free(resource, context.node) * scale - dict(own.overhead).get(resource, 0)
+    if most < 0:
+        return
+    edits = []
+    pod_request = dict(own.pod_requests).get(resource)
+    if pod_request is not None:
+        most = _rounded_down(resource, most)
+        edits.append(_lowering(target, ("spec",), "the pod's", resource, pod_request, most))
+    yield from _reordered(target, resource, most)
+    least = target.advice.sources.admission.least(target.pod.namespace, resource)
+    amounts = _fitting_requests(list(own.containers), resource, most, least)
+    if amounts is not None:
+        yield [*edits, *_container_edits(target, resource, amounts)]
+
+
+def _rounded_down(resource: str, millis: int) -> int:
+    return millis - millis % _STEPS.get(resource, 1000)
+
+
+def _request(container: Container, resource: str) -> int:
+    return dict(container.requests).get(resource, 0)
+
+
+def _with_request(container: Container, resource: str, millis: int) -> Container:
     return replace(container, requests=tuple({**dict(container.requests), resource: millis}.items()))
 
 
-def _cut(containers: list[Container], resource: str, most: int, least: int) -> list[int] | None:
-    """Each container's request, with no more taken off than it takes, and from the largest first."""
-    asked = [dict(each.requests).get(resource, 0) for each in containers]
-    grain = _GRAINS.get(resource, 1000)
+def _fitting_requests(containers: list[Container], resource: str, most: int, least: int) -> list[int] | None:
+    """Return a request for each container such that the pod needs at most `most`, or None if there is none.
+
+    The largest requests are lowered first, by no more than it takes, and none is lowered below `least`.
+    """
+    asked = [_request(each, resource) for each in containers]
 
     def excess(amounts: list[int]) -> int:
-        changed = (_asking(each, resource, millis) for each, millis in zip(containers, amounts, strict=True))
+        changed = (_with_request(each, resource, millis) for each, millis in zip(containers, amounts, strict=True))
         return max(0, container_totals(changed, {}).get(resource, 0) - most)
-
-    def lowered(amounts: list[int], index: int, millis: int) -> list[int]:
-        return [*amounts[:index], millis, *amounts[index + 1 :]]
 
     # From a start that fits, each container gets back all that it can, the smallest first.
     amounts = [min(each, least) for each in asked]
     if excess(amounts):
         return None
-    for index in sorted(range(len(asked)), key=asked.__getitem__):
-        over = excess(lowered(amounts, index, asked[index]))
-        amounts[index] = max(amounts[index], (asked[index] - over) // grain * grain) if over else asked[index]
+    for index in sorted(range(len(asked)), key=lambda each: asked[each]):
+        floor = amounts[index]
+        amounts[index] = asked[index]
+        if over := excess(amounts):
+            amounts[index] = max(floor, _rounded_down(resource, asked[index] - over))
     return amounts
 
 
+def _container_edits(target: PatchTarget, resource: str, amounts: list[int]) -> list[Edit]:
+    """Return an edit for each container that asks for more than its entry in `amounts`."""
+    containers, edits = target.before.spec.resources.containers, []
+    for item, container, new in zip(target.containers(), containers, amounts, strict=True):
+        old = _request(container, resource)
+        if new >= old:
+            continue
+        if len(containers) == 1:
+            whose = "its"
+        elif container.init and not container.sidecar:
+            whose = f"init container {item.raw.get('name')}'s"
+        else:
+            whose = f"{item.raw.get('name')}'s"
+        edits.append(_lowering(target, item.path, whose, resource, old, new))
+    return edits
+
+
 def _lowering(target: PatchTarget, path: FieldPath, whose: str, resource: str, old: int, new: int) -> Edit:
+    """Lower the request of the container or pod spec at `path`. `whose` names it in the summary."""
     before, after = (written(resource, scheduler_units(resource, each)) for each in (old, new))
-    # Resources that cannot be overcommitted must have equal requests and limits.
-    fields = (
-        ["requests"]
-        if resource in _GRAINS
-        else [each for each in ("requests", "limits") if target.at(*path, "resources", each, resource) is not None]
-    )
-    paths = [(*path, "resources", each, resource) for each in fields]
-    if new or resource in _GRAINS:
-        changes = tuple(FieldChange("set", each, after) for each in paths)
+    if resource in _OVERCOMMITTABLE:
+        changes = [FieldChange("set", (*path, "resources", "requests", resource), after)]
+    elif new:
+        changes = [FieldChange("set", each, after) for each in _written_amounts(target, path, resource)]
     else:
-        changes = tuple(FieldChange("remove", each) for each in paths)
+        changes = [FieldChange("remove", each) for each in _written_amounts(target, path, resource)]
     if not new:
-        return Edit(
-            f"drop {whose} request for {before} {resource}", f"it then has no {resource} of its own", Cost.DROP, changes
-        )
-    cost = Cost.SLIP + 10 + 80 * (1 - new / old)
-    return Edit(
-        f"lower {whose} {resource} request from {before} to {after}",
-        _RISKS.get(resource, f"it has less {resource}"),
-        cost,
-        changes,
-    )
+        summary = f"drop {whose} request for {before} {resource}"
+        return Edit(summary, f"it then has no {resource} of its own", Cost.DROP, tuple(changes))
+    summary = f"lower {whose} {resource} request from {before} to {after}"
+    cost = Cost.CORRECT + 10 + 80 * (1 - new / old)
+    return Edit(summary, _RISKS.get(resource, f"it has less {resource}"), cost, tuple(changes))
 
 
-def resources(context: FixContext) -> EditOptions:
+def _written_amounts(target: PatchTarget, path: FieldPath, resource: str) -> list[FieldPath]:
+    """Return the paths of the request and the limit that the container or pod spec at `path` has for the resource."""
+    paths = [(*path, "resources", field, resource) for field in ("requests", "limits")]
+    return [each for each in paths if target.at(*each) is not None]
+
+
+def _respelt(context: FixContext) -> EditOptions:
+    """For a resource that no node offers, propose one of the node's that has nearly the same name."""
     resource, target = context.failure.subject, context.target
-    if resource == PODS:
+    if context.cluster.nodes.offered(resource).any():
         return
-    own, places = target.before.spec.resources, target.containers()
-    yield from _respelt(context, places)
-    scale = 1 if resource == CPU else 1000
-    most = context.failures.free(resource, context.node) * scale - dict(own.overhead).get(resource, 0)
-    containers, edits = list(own.containers), []
-    if (whole := dict(own.pod_requests).get(resource)) is not None and most >= 0:
-        most -= most % _GRAINS.get(resource, 1000)
-        edits.append(_lowering(target, ("spec",), "the pod's", resource, whole, most))
-    yield from _reordered(target, containers, resource, most)
-    least = target.advice.sources.admission.least(target.pod.namespace, resource)
-    if most < 0 or (amounts := _cut(containers, resource, most, least)) is None:
+    meant = closest(resource, sorted(context.node.allocatable or ()), 0.85)
+    if not meant:
         return
-    for (path, raw), container, new in zip(places, containers, amounts, strict=True):
-        if new < (old := dict(container.requests).get(resource, 0)):
-            whose = (
-                "its"
-                if len(places) == 1
-                else f"{'init container ' * (container.init and not container.sidecar)}{raw.get('name')}'s"
-            )
-            edits.append(_lowering(target, path, whose, resource, old, new))
-    yield edits
+    moves = list[FieldChange]()
+    for container in target.containers():
+        for path in _written_amounts(target, container.path, resource):
+            moves += moving(path, (*path[:-1], meant))
+    yield [Edit(f"ask for {meant} instead of {resource}", "", Cost.CORRECT, tuple(moves))]
 
 
-def _respelt(context: FixContext, places: list[tuple[FieldPath, object]]) -> EditOptions:
-    resource = context.failure.subject
-    if context.target.advice.cluster.nodes.offered(resource).any() or not (
-        meant := closest(resource, sorted(context.node.allocatable or ()), 0.85)
-    ):
-        return
-    lists = [(*path, "resources", each) for path, _ in places for each in ("requests", "limits")]
-    moves = tuple(
-        FieldChange("move", (*each, resource), (*each, meant))
-        for each in lists
-        if context.target.at(*each, resource) is not None
-    )
-    yield [Edit(f"ask for {meant} instead of {resource}", "", Cost.SLIP, moves)]
-
-
-def _reordered(target: PatchTarget, containers: list[Container], resource: str, most: int) -> EditOptions:
-    """An init container that runs before the sidecars does not add to them."""
+def _reordered(target: PatchTarget, resource: str, most: int) -> EditOptions:
+    """Propose to run an init container before the first sidecar, so that their requests no longer add up."""
+    containers, path = target.before.spec.resources.containers, ("spec", "initContainers")
     first = next((index for index, each in enumerate(containers) if each.sidecar), len(containers))
-    for index, container in list(enumerate(containers))[first:]:
-        moved = [*containers[:first], container, *containers[first:index], *containers[index + 1 :]]
-        if container.init and not container.sidecar and container_totals(moved, {}).get(resource, 0) <= most:
-            path = "spec", "initContainers"
-            name, sidecar = (target.at(*path, each, "name") for each in (index, first))
+    for index, container in enumerate(containers[first:], start=first):
+        if container.sidecar or not container.init:
+            continue
+        reordered = [*containers[:first], container, *containers[first:index], *containers[index + 1 :]]
+        if container_totals(reordered, {}).get(resource, 0) <= most:
+            name, sidecar = target.at(*path, index, "name"), target.at(*path, first, "name")
             summary = f"run init container {name} before the sidecar {sidecar}"
-            yield [
-                Edit(
-                    summary,
-                    f"{name} then runs without {sidecar}",
-                    Cost.SLIP + 15,
-                    (FieldChange("move", (*path, index), (*path, first)),),
-                )
-            ]
-
-
-def ports(context: FixContext) -> EditOptions:
-    target, occupants = context.target, context.failures.occupants(context.node)
-    conflicts_with = context.failures.filter(NodePortsFilter).conflicts_with
-    held = {(port.number, port.protocol) for pod in occupants for port in conflicts_with(pod)}
-    taken = {port.number for pod in (*occupants, target.before) for port in pod.spec.host_ports}
-    moved, dropped = [], []
-    for path, port in (each for container, _ in target.containers() for each in target.items(*container, "ports")):
-        if ((number := port.get("hostPort")), port.get("protocol") or "TCP") in held:
-            taken.add(free := next(each for each in count(number + 1) if each not in taken))
-            moved.append(
-                Edit(
-                    f"use host port {free} instead of {number}",
-                    "its clients must follow",
-                    Cost.ADJUST + 10,
-                    setting((*path, "hostPort"), free),
-                )
-            )
-            dropped.append(
-                Edit(
-                    f"drop host port {number}",
-                    "it is then reached through a Service only",
-                    Cost.DROP,
-                    removing((*path, "hostPort")),
-                )
-            )
-    if target.at("spec", "hostNetwork"):
-        yield [
-            Edit(
-                "turn hostNetwork off",
-                "it is then reached through a Service only",
-                Cost.DROP,
-                setting(("spec", "hostNetwork"), False),
-            ),
-            *dropped,
-        ]
-    else:
-        yield from (moved, dropped)
-
-
-def without_volumes(target: PatchTarget) -> list[Edit]:
-    """One edit for each volume that can hold a pod back. The search keeps those that it needs."""
-    sources = (
-        "persistentVolumeClaim",
-        "ephemeral",
-        "awsElasticBlockStore",
-        "gcePersistentDisk",
-        "azureDisk",
-        "cinder",
-        "iscsi",
-        "rbd",
-    )
-    return [
-        Edit(
-            f"replace volume {raw['name']} with an emptyDir",
-            "it starts without its data, and keeps none",
-            Cost.DROP + 50,
-            setting(path, {"name": raw["name"], "emptyDir": {}}),
-        )
-        for path, raw in target.items("spec", "volumes")
-        if "name" in raw and any(raw.get(each) is not None for each in sources)
-    ]
-
-
-def volumes(context: FixContext) -> EditOptions:
-    yield without_volumes(context.target)
+            changes = moving((*path, index), (*path, first))
+            yield [Edit(summary, f"{name} then runs without {sidecar}", Cost.CORRECT + 15, changes)]

@@ -1,6 +1,10 @@
 """The search for the smallest edits to a pod, or to its workload, that let it in.
 
-It aims at one close node after another, and clears that node's obstacles in turn, asking the engine after each edit.
+It has three phases, and asks the engine after each edit:
+
+1. Clear what stops the pod on every node alike, such as a PreFilter rejection.
+2. Take the closest nodes one by one, and clear that node's filter failures in turn.
+3. Decide the edited pod with its group, edit the group's annotations if need be, and drop each needless edit.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +12,8 @@ from typing import NamedTuple
 
 from kubenear.advice.causes.closest_nodes import SimilarNodes
 from kubenear.advice.causes.pending import unserved
-from kubenear.advice.fixes import network, refusals
-from kubenear.advice.fixes.context import FixContext
+from kubenear.advice.fixes import network, rejections
+from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Edit, Patch
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.fixes.ranking import Offer
@@ -20,115 +24,149 @@ from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import PODS
 
-_MOST_SIMILAR_NODES, _TRIALS_FOR_A_NODE, _MOST_GROUP_TRIALS = 12, 40, 16
+_MOST_SIMILAR_NODES = 12
+_TRIALS_FOR_A_NODE = 40
+_MOST_GROUP_TRIALS = 16
 
 
 class _Outcome(NamedTuple):
     node: str | None
-    """The one that the edited pod gets, if the goal is met."""
+    """The node that the edited pod gets, if the goal is met."""
     failure: Failure | None
     patch: Patch
 
 
 class Search:
+    """A search among the edits to one object. Its goal is that the pod gets a node, and that `only` is feasible."""
+
     def __init__(self, target: PatchTarget, only: Node | None) -> None:
-        """With `only`, the goal is that this node passes the filters."""
         self._target, self._only, self._context = target, only, target.advice
-        others = self._context.companions(target.pod)
-        workload_of = self._context.sources.workload_of
-        self._alike = [each for each in others if target.workload is None or workload_of(each) is target.workload]
-        """The members of its group that get the same edits."""
-        self._unlike = [
-            each for each in others if target.workload is not None and workload_of(each) is not target.workload
-        ]
-        self._trials, self._group_trials = 0, _MOST_GROUP_TRIALS
+        self._edited_members: list[Pod] = []
+        """The other members of the pod's group that get the same edits."""
+        self._unedited_members: list[Pod] = []
+        for member in self._context.companions(target.pod):
+            if target.workload is None or self._context.sources.workload_of(member) is target.workload:
+                self._edited_members.append(member)
+            else:
+                self._unedited_members.append(member)
+        self._trials_left, self._group_trials_left = 0, _MOST_GROUP_TRIALS
         self._outcomes: dict[str, _Outcome] = {}
 
     def offers(self, similar_nodes_of: Callable[[FilterFailures], list[SimilarNodes]]) -> Iterator[Offer]:
-        self._trials = _TRIALS_FOR_A_NODE
-        for start in list(self._admissible([], set())):
-            if (pod := self._edited(start)) is None:
+        """Yield sets of edits that meet the goal, and from which no edit can be left out. Some may be repeated."""
+        self._trials_left = _TRIALS_FOR_A_NODE
+        for start in list(self._clear_rejections([], set())):
+            failures = self._failures_after(start)
+            if failures is None:
                 continue
-            reachable = [
-                each for each in similar_nodes_of(FilterFailures(self._context.engine, pod)) if _can_be_fixed(each)
-            ]
-            for similar in sorted(reachable, key=lambda each: (each.control_plane, each.gap))[:_MOST_SIMILAR_NODES]:
-                self._trials = _TRIALS_FOR_A_NODE
-                for edits in self._clearing(similar.nodes[0], start, set()):
-                    yield from self._finished(edits)
+            fixable = [each for each in similar_nodes_of(failures) if _can_be_fixed(each)]
+            fixable.sort(key=lambda each: (each.control_plane, each.gap))
+            for similar in fixable[:_MOST_SIMILAR_NODES]:
+                self._trials_left = _TRIALS_FOR_A_NODE
+                for edits in self._clear_node(similar.nodes[0], start, set()):
+                    yield from self._complete(edits)
                 if not similar.failures:
                     break
 
-    def _edited(self, edits: Sequence[Edit]) -> Pod | None:
-        self._trials -= 1
-        result = self._target.edited(edits, [self._target.pod])
-        return result[0][0] if result else None
+    def _failures_after(self, edits: Sequence[Edit]) -> FilterFailures | None:
+        """Spend a trial to run the filters on the edited pod. Return None if the edits cannot be made."""
+        self._trials_left -= 1
+        edited = self._target.edited(edits, [self._target.pod])
+        return FilterFailures(self._context.engine, edited.pods[0]) if edited else None
 
-    def _admissible(self, edits: list[Edit], tried: set[str]) -> Iterator[list[Edit]]:
-        """Edits after which the pod at least gets to the nodes."""
-        if self._trials < 0 or (pod := self._edited(edits)) is None:
+    def _clear_rejections(self, edits: list[Edit], tried: set[str]) -> Iterator[list[Edit]]:
+        """Yield `edits`, extended in each way after which only the filters can stop the pod."""
+        if self._trials_left < 0:
             return
-        failures = FilterFailures(self._context.engine, pod)
+        failures = self._failures_after(edits)
+        if failures is None:
+            return
+        options: EditOptions
         if failures.rejection:
-            topic, options = failures.rejection.plugin, refusals.refused(self._target, failures.rejection)
+            topic, options = failures.rejection.plugin, rejections.rejected(self._target, failures.rejection)
         elif failures.scoring_fault and len(failures.feasible()) != 1:
-            topic, options = "scoring", refusals.unscorable(self._target)
-        elif unserved(self._context, pod) and not self._only:
-            topic, options = "scheduler", refusals.scheduler(self._target)
+            # A single feasible node is taken without being scored.
+            topic, options = "scoring", rejections.unscorable(self._target)
+        elif unserved(self._context, failures.pod) and not self._only:
+            topic, options = "scheduler", rejections.scheduler(self._target)
         else:
             yield edits
             return
-        for option in filter(None, options) if topic not in tried else ():
-            yield from self._admissible(_joined(edits, option), tried | {topic})
-
-    def _clearing(self, node: Node, edits: list[Edit], tried: set[object]) -> Iterator[list[Edit]]:
-        if self._trials < 0 or (pod := self._edited(edits)) is None:
+        if topic in tried:
             return
-        failures = FilterFailures(self._context.engine, pod)
-        if failures.passes(node):
-            yield from self._admissible(edits, set()) if failures.scoring_fault else [edits]
-        elif (found := failures.at(node)) and (topic := (found[0].stage, found[0].subject)) not in tried:
-            fix = advice_for(found[0].stage).fix
-            for option in list(filter(None, fix(FixContext(self._target, failures, found[0], node)))) if fix else ():
-                yield from self._clearing(node, _joined(edits, option), tried | {topic})
+        for option in options:
+            if option:
+                yield from self._clear_rejections(_joined(edits, option), tried | {topic})
 
-    def _finished(self, edits: list[Edit]) -> Iterator[Offer]:
-        """A member that fits alone may still need its group to change."""
-        node, failure, _ = self._outcome(edits)
-        more = (
-            [[]]
-            if node or not self._context.cluster.groups.size_for(self._target.pod)
-            else list(network.group(self._target, failure))
-        )
-        for whole in (_joined(edits, option) for option in more):
-            if self._outcome(whole).node and (needed := self._pruned(whole)):
-                node, _, patch = self._outcome(needed)
-                assert node is not None
-                members = len(self._alike) + 1 if self._target.workload is None else 1
-                yield Offer(self._target.object, needed, patch, node, members)
+    def _clear_node(self, node: Node, edits: list[Edit], tried: set[object]) -> Iterator[list[Edit]]:
+        """Yield `edits`, extended in each way after which the node is feasible. No failure is worked on twice."""
+        if self._trials_left < 0:
+            return
+        failures = self._failures_after(edits)
+        if failures is None:
+            return
+        if failures.passes(node):
+            if failures.scoring_fault:
+                yield from self._clear_rejections(edits, set())
+            else:
+                yield edits
+            return
+        remaining = failures.at(node)
+        if not remaining:
+            return
+        failure = remaining[0]
+        topic, fix = (failure.stage, failure.subject), advice_for(failure.stage).fix
+        if fix is None or topic in tried:
+            return
+        # All the options are made first, since `failures` is not valid once another pod has been tried.
+        options = [option for option in fix(FixContext(self._target, failures, failure, node)) if option]
+        for option in options:
+            yield from self._clear_node(node, _joined(edits, option), tried | {topic})
+
+    def _complete(self, edits: list[Edit]) -> Iterator[Offer]:
+        """Yield the offers that come of these edits. A member that fits alone may still need its group to change."""
+        target, outcome = self._target, self._outcome(edits)
+        candidates = [edits]
+        if outcome.node is None and self._context.cluster.groups.size_for(target.pod):
+            candidates = [_joined(edits, option) for option in network.group(target, outcome.failure)]
+        members = len(self._edited_members) + 1 if target.workload is None else 1
+        for candidate in candidates:
+            if self._outcome(candidate).node is None:
+                continue
+            if needed := self._pruned(candidate):
+                final = self._outcome(needed)
+                assert final.node is not None
+                yield Offer(target.identity, needed, final.patch, final.node, members)
 
     def _pruned(self, edits: list[Edit]) -> list[Edit] | None:
-        """Until no edit can be left out. None if that could not be shown."""
+        """Leave out edits, the costliest first, until all are needed. Return None if the trials run out before."""
         for edit in sorted(edits, key=lambda each: -each.cost):
-            if self._outcome(rest := [each for each in edits if each is not edit]).node:
+            rest = [each for each in edits if each is not edit]
+            if self._outcome(rest).node:
                 return self._pruned(rest)
-        return edits if self._group_trials >= 0 else None
+        return edits if self._group_trials_left >= 0 else None
 
     def _outcome(self, edits: list[Edit]) -> _Outcome:
-        if (key := repr([each.changes for each in edits])) not in self._outcomes:
+        key = repr([each.changes for each in edits])  # The values of changes are not hashable.
+        if key not in self._outcomes:
             self._outcomes[key] = self._simulate(edits)
         return self._outcomes[key]
 
     def _simulate(self, edits: list[Edit]) -> _Outcome:
-        self._group_trials -= bool(self._alike or self._unlike)
-        if self._group_trials < 0 or (result := self._target.edited(edits, [self._target.pod, *self._alike])) is None:
+        if self._edited_members or self._unedited_members:
+            self._group_trials_left -= 1
+        if self._group_trials_left < 0:
             return _Outcome(None, None, [])
-        (pod, *alike), patch = result
+        edited = self._target.edited(edits, [self._target.pod, *self._edited_members])
+        if edited is None:
+            return _Outcome(None, None, [])
+        pod, *members = edited.pods
         if self._only and not FilterFailures(self._context.engine, pod).passes(self._only):
-            return _Outcome(None, None, patch)
-        decision = self._context.decide(pod, [*alike, *self._unlike])
-        served = self._only or not unserved(self._context, pod)
-        return _Outcome(decision.node if served else None, decision.failure, patch)
+            return _Outcome(None, None, edited.patch)
+        decision = self._context.decide(pod, [*members, *self._unedited_members])
+        if not self._only and unserved(self._context, pod):
+            return _Outcome(None, decision.failure, edited.patch)
+        return _Outcome(decision.node, decision.failure, edited.patch)
 
 
 def _can_be_fixed(similar: SimilarNodes) -> bool:

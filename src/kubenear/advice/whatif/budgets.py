@@ -7,23 +7,25 @@ from msgspec.structs import replace
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import either
 from kubenear.model.diagnostic import counted
+from kubenear.model.identity import Identity
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget
 from kubenear.model.pod import Pod
 
 
 def covers(budget: DisruptionBudget, pod: Pod) -> bool:
-    """Here, unlike in preemption, an empty selector covers the whole namespace."""
+    """Whether the budget selects the pod. Here, unlike in preemption, an empty selector covers the namespace."""
     return budget.namespace == pod.namespace and budget.selector is not None and budget.selector.matches(pod.labels)
 
 
 def must_stay(budget: DisruptionBudget, expected: int) -> int:
-    """How many pods have to be healthy, out of those that their controllers want."""
+    """Return how many pods have to stay healthy, out of the `expected` that their controllers want."""
     if budget.max_unavailable:
         return max(0, expected - budget.max_unavailable.rounded_up(expected))
     return budget.min_available.rounded_up(expected) if budget.min_available else expected
 
 
 def terms_of(budget: DisruptionBudget) -> str:
+    """Describe the budget's limit for the user, as in `maxUnavailable 1`."""
     if budget.max_unavailable:
         return f"maxUnavailable {budget.max_unavailable}"
     return f"minAvailable {budget.min_available}" if budget.min_available else "neither minAvailable nor maxUnavailable"
@@ -45,19 +47,23 @@ class BudgetLedger:
             self._statuses[budget] = self._status(budget)
 
     def evict(self, pod: Pod) -> str | None:
-        """Charge the pod's budget, or say why the eviction is refused."""
-        budgets = [] if pod.health == "starting" else self._covering(pod)
+        """Charge the eviction to the pod's budget and return None, or return why the API refuses it."""
+        if pod.health == "starting":
+            return None  # The API evicts a pod that is not running yet, whatever its budgets say.
+        budgets = self._covering(pod)
         if len(budgets) > 1:
-            return (
-                f"budgets {either([each.name for each in budgets], 'and')} overlap, so the API refuses every eviction"
-            )
+            overlapping = either([each.name for each in budgets], "and")
+            return f"budgets {overlapping} overlap, so the API refuses every eviction"
         if budgets and not _allows(budgets[0], self._statuses[budgets[0]], pod):
             return _refusal(budgets[0], self._statuses[budgets[0]])
-        self.note(pod, -1)
+        self._add_spare_pods(pod, -1)
         return None
 
-    def note(self, pod: Pod, change: int) -> None:
-        """A pod has gone, or its replacement has a node. That of an unready pod is taken to be unready too."""
+    def record_replacement(self, pod: Pod) -> None:
+        """Credit the budgets of an evicted pod whose replacement has a node, and is taken to be as ready as it was."""
+        self._add_spare_pods(pod, 1)
+
+    def _add_spare_pods(self, pod: Pod, change: int) -> None:
         if pod.health != "ready":
             return
         for budget in self._covering(pod):
@@ -68,19 +74,32 @@ class BudgetLedger:
         return [budget for budget in self._budgets.get(pod.namespace, ()) if covers(budget, pod)]
 
     def _status(self, budget: DisruptionBudget) -> BudgetStatus:
-        """The controller's own, unless it was written before any of the budget's pods existed."""
+        """Return the status that the controller wrote, unless it did so before any of the budget's pods existed."""
         context, status = self._context, budget.status
         if status and (status.sync_failure or not status.expects_no_pods):
             return status
         pods = [pod for pod in context.pods if covers(budget, pod) and not (pod.finished or pod.terminating)]
         if status and any(pod.node for pod in pods):
             return status
-        workloads = [context.workload_of(pod) for pod in pods]
-        scaled = {id(each): each.replicas for each in workloads if each and not each.controller.one_per_node}
-        expected = sum(scaled.values()) + sum(id(each) not in scaled for each in workloads)
-        healthy = sum(pod.key in context.cluster.pods.by_key and pod.health == "ready" for pod in pods)
-        desired = must_stay(budget, expected)
-        return BudgetStatus(healthy - desired, expected == 0, desired == 0, sync_failure="")
+        return _computed_status(context, budget, pods)
+
+
+def _computed_status(context: AdviceContext, budget: DisruptionBudget, pods: list[Pod]) -> BudgetStatus:
+    """Work out the status that the disruption controller would write for a budget that covers these pods."""
+    replicas: dict[Identity, int] = {}
+    unscaled = 0
+    for pod in pods:
+        workload = context.workload_of(pod)
+        if workload and not workload.controller.one_per_node:
+            replicas[workload.identity] = workload.replicas
+        else:
+            unscaled += 1
+    expected = sum(replicas.values()) + unscaled
+    healthy = sum(pod.key in context.cluster.pods.by_key and pod.health == "ready" for pod in pods)
+    desired = must_stay(budget, expected)
+    return BudgetStatus(
+        spare_pods=healthy - desired, expects_no_pods=expected == 0, desires_no_pods=desired == 0, sync_failure=""
+    )
 
 
 def _allows(budget: DisruptionBudget, status: BudgetStatus, pod: Pod) -> bool:

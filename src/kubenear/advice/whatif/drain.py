@@ -8,47 +8,56 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.budgets import BudgetLedger
 from kubenear.advice.whatif.replacing import Replacer
 from kubenear.model.node import CORDON, Node
+from kubenear.model.pod import Pod
 from kubenear.results.whatif import Disruption, PodOutcome
 
 _MOST_CAUSES = 200
 
 
 def drain(context: AdviceContext, nodes: Sequence[Node]) -> Disruption:
+    """Say what becomes of each pod on the nodes if they are drained together. The cluster is left as it is."""
     cluster, names = context.cluster, sorted({node.name for node in nodes})
-    ledger, replacer = BudgetLedger(context), Replacer(context, set(names), dict(cluster.pods.by_key), _MOST_CAUSES)
-    there = [pod for name in names for _, pod in sorted(cluster.pods.by_node.get(name, {}).items())]
-    ledger.track(there)
+    pods = [pod for name in names for _, pod in sorted(cluster.pods.by_node.get(name, {}).items())]
+    replacer = Replacer(context, set(names), dict(cluster.pods.by_key), _MOST_CAUSES)
+    ledger = BudgetLedger(context)
+    ledger.track(pods)
     with cluster.trial():
         for node in nodes:
-            cluster.set_node(
-                node.name, replace(node, cordoned=True, taints=tuple(dict.fromkeys((*node.taints, CORDON))))
-            )
+            taints = tuple(dict.fromkeys((*node.taints, CORDON)))
+            cluster.set_node(node.name, replace(node, cordoned=True, taints=taints))
         waiting = []
-        for pod in there:
+        for pod in pods:
             if pod.terminating:
                 cluster.set_pod(pod.key, None)
             elif pod.belongs_to_node:
-                replacer.note(pod, PodOutcome.STAYS, detail="it belongs to the node")
+                replacer.record(pod, PodOutcome.STAYS, detail="it belongs to the node")
             else:
                 waiting.append(pod)
         # kubectl asks again and again. Each replacement that starts gives its budget one eviction back.
         while waiting:
-            refusals = {pod.key: why for pod in waiting if (why := ledger.evict(pod))}
-            evicted = [pod for pod in waiting if pod.key not in refusals]
-            waiting = [pod for pod in waiting if pod.key in refusals]
-            for pod in waiting:
-                replacer.note(pod, PodOutcome.BLOCKED, detail=refusals[pod.key])
-            if not evicted:
+            blocked = _eviction_round(context, ledger, replacer, waiting)
+            if len(blocked) == len(waiting):
                 break
-            for pod in evicted:
-                cluster.set_pod(pod.key, None)
-            replacer.replace(evicted)
-            for pod in evicted:
-                ledger.note(pod, replacer.moves[pod.key].new_node is not None)
-                if not replacer.has_controller(pod):
-                    replacer.note(
-                        pod,
-                        PodOutcome.LOST,
-                        detail="it has no controller: kubectl drain needs --force, and then nothing replaces it",
-                    )
+            waiting = blocked
     return Disruption(None, tuple(names), replacer.ordered())
+
+
+def _eviction_round(context: AdviceContext, ledger: BudgetLedger, replacer: Replacer, pods: list[Pod]) -> list[Pod]:
+    """Ask once to evict each pod, and replace those that go. Return those whose eviction is refused."""
+    evicted, blocked = [], []
+    for pod in pods:
+        if refusal := ledger.evict(pod):
+            replacer.record(pod, PodOutcome.BLOCKED, detail=refusal)
+            blocked.append(pod)
+        else:
+            evicted.append(pod)
+    for pod in evicted:
+        context.cluster.set_pod(pod.key, None)
+    replacer.replace(evicted)
+    for pod in evicted:
+        if replacer.moves[pod.key].new_node is not None:
+            ledger.record_replacement(pod)
+        if not replacer.has_controller(pod):
+            detail = "it has no controller: kubectl drain needs --force, and then nothing replaces it"
+            replacer.record(pod, PodOutcome.LOST, detail=detail)
+    return blocked

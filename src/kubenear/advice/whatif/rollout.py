@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,38 +33,47 @@ class Stall(Struct, frozen=True):
     cause: Cause
 
 
+class RolloutLimits(NamedTuple):
+    """A rolling update's maxSurge and maxUnavailable, as numbers of pods."""
+
+    surge: int
+    unavailable: int
+
+
 def leaving_order(pods: Sequence[Pod]) -> list[Pod]:
-    """As a ReplicaSet scales down: first what does not run, then what shares a node with others, then the newest."""
+    """Sort pods as a ReplicaSet scales down: first those that do not run, then those that share a node, then newest."""
     crowding = Counter(pod.node for pod in pods)
     return sorted(
         pods, key=lambda pod: (bool(pod.node), pod.health == "ready", -crowding[pod.node], -pod.started, pod.name)
     )
 
 
-def limits(rolling: Rolling, replicas: int) -> tuple[int, int]:
-    """The surge, and how many may be unavailable. The controller never lets both be 0."""
+def limits(rolling: Rolling, replicas: int) -> RolloutLimits:
+    """Resolve the strategy's percentages as the controller does. It never lets both limits be 0."""
     surge, unavailable = rolling.surge.rounded_up(replicas), rolling.unavailable.rounded_down(replicas)
-    return surge, min(replicas, unavailable if surge or unavailable else 1)
+    if surge == 0 and unavailable == 0:
+        unavailable = 1
+    return RolloutLimits(surge, min(replicas, unavailable))
 
 
 def _new_pods(context: AdviceContext, workload: Workload) -> list[Pod]:
-    template, name = workload.template, f"{workload.name}-{_NEXT}"
-    marked = replace(template, labels=Labels({**template.labels, TEMPLATE_HASH: _NEXT}))
-    replica_set = replace(
-        workload, controller=workload.controller.owns or workload.controller, name=name, template=marked, owner=None
-    )
+    """Make the pods of the next revision, and add the other objects that come with it to the cluster."""
+    template = replace(workload.template, labels=Labels({**workload.template.labels, TEMPLATE_HASH: _NEXT}))
+    controller = workload.controller.owns or workload.controller
+    revision = replace(workload, controller=controller, name=f"{workload.name}-{_NEXT}", template=template, owner=None)
     if workload.selector:
-        replica_set = replace(
-            replica_set, selector=workload.selector.narrowed((TEMPLATE_HASH,), marked.labels, Operator.IN)
-        )
-    pods, objects = context.sources.make_pods(replica_set, lambda _: [])
-    for each in (*objects, *filter(None, [replica_set.spread_selector])):
+        selector = workload.selector.narrowed((TEMPLATE_HASH,), template.labels, Operator.IN)
+        revision = replace(revision, selector=selector)
+    pods, objects = context.sources.make_pods(revision, lambda _: [])
+    for each in objects:
         context.cluster.change(each)
+    if spread_selector := revision.spread_selector:
+        context.cluster.change(spread_selector)
     return pods
 
 
 def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> Stall | None:
-    """None if all the old pods go and all the new ones get a node. The cluster is left as it is."""
+    """Replace the `old` pods step by step, and return where that stalls, if it does. The cluster is left as it is."""
     cluster, replicas = context.cluster, workload.replicas
     surge, unavailable = limits(rolling, replicas)
     with cluster.trial():
@@ -90,7 +100,7 @@ def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling
 
 
 def roll_at_once(context: AdviceContext, workload: Workload, old: list[Pod]) -> Stall | None:
-    """As `roll_deployment`, with every old pod gone before the first new one is made."""
+    """Do as `roll_deployment`, with every old pod gone before the first new one is made."""
     with context.cluster.trial():
         for pod in old:
             context.cluster.set_pod(pod.key, None)
@@ -98,8 +108,8 @@ def roll_at_once(context: AdviceContext, workload: Workload, old: list[Pod]) -> 
 
 
 def least_unavailable(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> int | None:
-    """A higher maxUnavailable with which every new pod gets a node, or None if none is found."""
-    count = limits(rolling, workload.replicas)[1]
+    """Return a higher maxUnavailable with which every new pod gets a node, or None if none is found."""
+    count = limits(rolling, workload.replicas).unavailable
     while count < workload.replicas:
         count = min(workload.replicas, count + 1 if count < 8 else 2 * count)
         if roll_deployment(context, workload, replace(rolling, unavailable=Share(count)), old) is None:
@@ -108,7 +118,10 @@ def least_unavailable(context: AdviceContext, workload: Workload, rolling: Rolli
 
 
 def roll_daemons(context: AdviceContext, workload: Workload, old: list[Pod], surges: bool) -> Cause | None:
-    """Why the new pod of some node cannot start: beside the old one if it `surges`, and otherwise in its place."""
+    """Return why a DaemonSet's new pod cannot start on some node, or None if all can. The cluster is left as it is.
+
+    The new pod has to fit beside the old one if the update `surges`, and otherwise in its place.
+    """
     cluster = context.cluster
     made, _ = context.sources.make_pods(workload, lambda _: cluster.nodes.names[:1])
     if not made:

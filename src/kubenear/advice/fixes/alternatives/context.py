@@ -1,0 +1,44 @@
+"""The input and output of the functions that each try one alternative."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from kubenear.advice.causes.closest_nodes import SimilarNodes
+from kubenear.advice.context import AdviceContext
+from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.state.cluster import Cluster
+from kubenear.model.pod import Pod
+from kubenear.results.placement import Alternative
+
+
+class Finding(NamedTuple):
+    """What came of trying one kind of remedy. It is empty if there is nothing to tell the user."""
+
+    alternative: Alternative | None = None
+    useless: str | None = None
+    """A phrase that names what was tried and does not help."""
+
+
+class AlternativeContext(Struct, frozen=True):
+    """A pod that gets no node, and how each node fails it."""
+
+    advice: AdviceContext
+    pod: Pod
+    companions: list[Pod]
+    """The other pending members of its group."""
+    similar_nodes: Sequence[SimilarNodes]
+
+    @property
+    def cluster(self) -> Cluster:
+        """The cluster that the pod is to run in."""
+        return self.advice.cluster
+
+    def decided_node(self) -> str | None:
+        """Return the node that the pod gets, without preemption, in the cluster as it now is."""
+        return self.advice.decide(self.pod, self.companions).node
+
+    def failures(self) -> FilterFailures:
+        """Run the pod's filters on the cluster as it now is."""
+        return FilterFailures(self.advice.engine, self.pod)

@@ -1,0 +1,84 @@
+"""The order in which alternatives are tried, and those that need only one small change to the cluster."""
+
+from msgspec.structs import replace
+
+from kubenear.advice.causes.closest_nodes import SimilarNodes
+from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
+from kubenear.advice.fixes.alternatives.new_node import add_node
+from kubenear.advice.fixes.alternatives.priority import raise_priority
+from kubenear.advice.fixes.alternatives.restart import restart_elsewhere
+from kubenear.advice.fixes.rollout_strategy import node_after_one_leaves
+from kubenear.advice.words import agree
+from kubenear.engine.plugins.volume_binding.filtering import VOLUMES
+from kubenear.engine.plugins.volume_zone import VOLUME_ZONES
+from kubenear.model.labels import ZONE, Labels
+from kubenear.model.node import Node
+from kubenear.results.placement import Alternative
+
+
+def try_alternatives(context: AlternativeContext, preempts: bool, rollout_is_patched: bool) -> list[Finding]:
+    """Try each alternative, and return the findings in the order in which they are shown.
+
+    A higher priority is not tried for a pod that already `preempts`, nor the removal of an old replica if a fix to the
+    rollout's strategy offers the same.
+    """
+    findings = []
+    if not rollout_is_patched:
+        findings.append(_remove_old_replica(context))
+    findings += [_delete_dead_nodes(context), restart_elsewhere(context), add_node(context), _copy_volume(context)]
+    if not preempts:
+        findings.append(raise_priority(context))
+    return findings
+
+
+def _remove_old_replica(context: AlternativeContext) -> Finding:
+    node = node_after_one_leaves(context.advice, context.pod)
+    if node is None:
+        return Finding()
+    summary = "let one old replica leave first (maxUnavailable: 1)"
+    return Finding(Alternative(summary, node, "one replica fewer serves meanwhile"))
+
+
+def _is_dead(node: Node) -> bool:
+    return any(each.condition in ("unreachable", "not-ready") for each in node.taints)
+
+
+def _delete_dead_nodes(context: AlternativeContext) -> Finding:
+    """A dead node and its pods still count for topology spread and anti-affinity."""
+    cluster = context.cluster
+    dead = [node for node in cluster.nodes.nodes if _is_dead(node)]
+    if not dead:
+        return Finding()
+    with cluster.trial():
+        for node in dead:
+            for key in list(cluster.pods.by_node.get(node.name, ())):
+                cluster.set_pod(key, None)
+            cluster.set_node(node.name, None)
+        decided = context.decided_node()
+    if decided is None:
+        return Finding()
+    which = f"the dead Node object {dead[0].name}" if len(dead) == 1 else f"the {len(dead):,} dead Node objects"
+    return Finding(Alternative(f"delete {which}", decided, f"only if {agree(len(dead), 'it', 'they')} will not return"))
+
+
+def _fails_only_on_volumes(similar: SimilarNodes) -> bool:
+    return bool(similar.failures) and all(each.stage in (VOLUMES, VOLUME_ZONES) for each in similar.failures)
+
+
+def _copy_volume(context: AlternativeContext) -> Finding:
+    """Find a bound volume whose location alone keeps the pod from a node."""
+    cluster, pod = context.cluster, context.pod
+    if not any(_fails_only_on_volumes(each) for each in context.similar_nodes):
+        return Finding()
+    for name in pod.claims:
+        claim = cluster.storage.claims.get((pod.namespace, name))
+        if claim is None or claim.volume not in cluster.storage.volumes:
+            continue
+        volume = cluster.storage.volumes[claim.volume]
+        with cluster.trial():
+            cluster.change(replace(volume, affinity=None, labels=Labels()))
+            decided = context.decided_node()
+        if decided:
+            summary = f"copy volume {volume.name} to {cluster.nodes.labels_of(decided).get(ZONE, decided)}"
+            return Finding(Alternative(summary, decided, "the pod waits for the copy"))
+    return Finding()
