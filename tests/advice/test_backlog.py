@@ -5,7 +5,8 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from kubenear.advice.explaining import advise, backlog
+from kubenear.advice.backlog import backlog_of
+from kubenear.advice.explaining import advise
 from kubenear.api.loading import load_context
 from tests.support.busy import busy_cluster
 from tests.support.objects import REQUIRED, ZONE, as_list, node, owned, pod, zonal_volume
@@ -22,7 +23,7 @@ def test_each_pod_has_the_cause_that_explain_gives_it_once_the_others_are_placed
         objects, _ = busy_cluster(seed, with_group=False)
         (path := tmp_path / "in.json").write_text(json.dumps(as_list(objects)))
         _, context = load_context([path], {}, lambda *_: False)
-        found, pods = backlog(context, None), {each.key: each for each in context.pods}
+        found, pods = backlog_of(context, None), {each.key: each for each in context.pods}
         for each in found.causes:
             if each.cause.kind == "preemption":
                 continue

@@ -22,15 +22,24 @@ OWN_SCHEDULER = "kubenear"
 
 
 class AdviceContext:
+    """What every kind of advice works on.
+
+    `pods` are all the pods of the input as they were read, placed or not. `cluster` holds those that have a node by
+    now, and `sources` holds the objects as they were written.
+    """
+
     def __init__(self, engine: Engine, pods: Sequence[Pod], sources: Sources) -> None:
-        self.engine, self.cluster, self.pods, self.sources = engine, engine.cluster, pods, sources
+        self.engine = engine
+        self.cluster = engine.cluster
+        self.pods = pods
+        self.sources = sources
 
     def settle(self, pods: Iterable[Pod] | None = None, progress: Progress | None = None) -> Scheduled:
         """Place pending pods, by default all of them. The cluster keeps the result."""
         return schedule_all(self.engine, self.pods if pods is None else pods, progress)
 
     def family(self, workload: Workload) -> list[Pod]:
-        """Its pods that have not ended, each where it now is."""
+        """The workload's pods that are neither finished nor terminating, each with the node that it has by now."""
         found = self._families.pods(workload)
         if child := workload.controller.planned_child(workload):
             found = [*found, *self._families.pods(child)]
@@ -39,22 +48,26 @@ class AdviceContext:
         return [placed.get(key) or replace(pod, node="") for key, pod in living.items()]
 
     def workload_of(self, pod: Pod) -> Workload | None:
-        """By its owner or, if it has none, by the selector that would adopt it."""
+        """The workload of the input that owns the pod or, if the pod has no owner, whose selector would adopt it."""
         return self.sources.workload_of(pod) if pod.owner else self._adopters.get(pod.key)
 
     def container_names(self, pod: Pod) -> list[str]:
-        """In the order of its resources. They are empty unless the pod, or a template just like it, was kept."""
+        """The names of the pod's containers, in the order of `pod.spec.resources.containers`.
+
+        Each is empty unless the pod, or a template with as many containers, was kept as it was written.
+        """
         workload, count = self.sources.workload_of(pod), len(pod.spec.resources.containers)
         spec = dig(self.sources.written(Identity(POD, pod.namespace, pod.name)), ("spec",))
         if spec is None and workload:
             spec = dig(self.sources.written(workload.identity), workload.spec_path)
-        found = [
-            str(dig(each, ("name",)) or "") for key in ("initContainers", "containers") for _, each in listed(spec, key)
-        ]
+        containers = [*listed(spec, "initContainers"), *listed(spec, "containers")]
+        found = [str(dig(container, ("name",)) or "") for _, container in containers]
         return found if len(found) == count else [""] * count
 
     def group_of(self, pod: Pod) -> Group | None:
-        if (peer_set := group_key_of(pod)) is None:
+        """The group that the pod would be placed with, made of it and its unplaced peers. None if it goes alone."""
+        peer_set = group_key_of(pod)
+        if peer_set is None:
             return None
         placed = self.cluster.pods.by_key
         others = {each.key: each for each in self._peer_sets.get(peer_set, ()) if each.key not in placed}
@@ -66,7 +79,8 @@ class AdviceContext:
             for each in (pod, *companions):
                 self.cluster.set_pod(each.key, None)
             members = [replace(each, node="", nominated_node="") for each in (pod, *companions)]
-            if (group := groups_among(self.cluster, members).get(pod.key)) is None:
+            group = groups_among(self.cluster, members).get(pod.key)
+            if group is None:
                 return self.engine.decide(members[0], preempt)
             from kubenear.engine.groups.commit import place_group  # Most explanations start sooner without it.
 
@@ -77,12 +91,13 @@ class AdviceContext:
             return next(decision for member, decision in decisions if member.key == pod.key)
 
     def companions(self, pod: Pod) -> list[Pod]:
+        """The other members of the group that the pod would be placed with."""
         group = self.group_of(pod)
         return [each for each in group.members if each.key != pod.key] if group else []
 
     @cached_property
     def schedulers(self) -> set[str]:
-        """The names that something is known, or taken, to serve."""
+        """The scheduler names that are served: the default, the profiles', and any that has bound or tried a pod."""
         seen = {pod.spec.scheduler_name for pod in self.pods if pod.node or _was_tried(pod)}
         return {DEFAULT_SCHEDULER, *self.engine.scheduler_names, *seen}
 
@@ -103,11 +118,16 @@ class AdviceContext:
     def _peer_sets(self) -> dict[object, list[Pod]]:
         peer_sets: dict[object, list[Pod]] = {}
         for pod in self.pods:
-            if pod.pending and (peer_set := group_key_of(pod)):
+            if not pod.pending:
+                continue
+            if peer_set := group_key_of(pod):
                 peer_sets.setdefault(peer_set, []).append(pod)
         return peer_sets
 
 
 def _was_tried(pod: Pod) -> bool:
-    """The API server itself marks a gated pod."""
-    return pod.unscheduled is not None and pod.unscheduled[0] != "SchedulingGated"
+    """Whether a scheduler has rejected the pod. The condition of a gated pod is set by the API server instead."""
+    if pod.unscheduled is None:
+        return False
+    reason, _ = pod.unscheduled
+    return reason != "SchedulingGated"

@@ -1,80 +1,118 @@
 """The engine's explanation of a decision, with its cause in words and with what would change it."""
 
-from collections.abc import Hashable
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from kubenear.advice.causes.chosen_node import why_not, why_there
 from kubenear.advice.causes.closest_nodes import similar_nodes
-from kubenear.advice.causes.pending import cause_key, cause_of, unserved
+from kubenear.advice.causes.pending import cause_of, unserved
 from kubenear.advice.causes.pitfalls import pitfalls
 from kubenear.advice.context import AdviceContext
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.scheduling.decision import Decision
 from kubenear.model.diagnostic import InputError, did_you_mean, quoted
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
-from kubenear.results.placement import Backlog, Cause, Explanation, Illustrated, PodsWithCause, Progress
+from kubenear.results.placement import Cause, Explanation, Illustrated
 from kubenear.topology.domains import NOWHERE
 
 _MOST_CLOSEST = 5
 
 
 def find_node(context: AdviceContext, name: str) -> Node:
+    """The node that a user named as `NAME` or `node/NAME`. Raises InputError if there is none."""
     nodes, name = context.cluster.nodes, name.removeprefix("node/")
-    if (node := nodes.get(name)) is None:
+    node = nodes.get(name)
+    if node is None:
         raise InputError(f"there is no node {quoted(name)}{did_you_mean(name, nodes.names)}")
     return node
 
 
 def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Explanation:
-    only = None if node_name is None else find_node(context, node_name)
+    """Explain where a pod would go if it were scheduled now, and try fixes if it would stay Pending.
+
+    With `node_name`, the explanation says why the pod does not go to that node, and the fixes are to make that node
+    feasible. The cluster is left as it was.
+    """
+    asked_node = None if node_name is None else find_node(context, node_name)
     cluster = context.cluster
     waiting = [each for each in context.pods if each.key not in cluster.pods.by_key or each is pod]
-    found, decision = explain_pod(context.engine, pod, waiting)
+    explanation, decision = explain_pod(context.engine, pod, waiting)
     with cluster.trial():
         cluster.set_pod(pod.key, None)
-        new = pod.as_pending()
-        cause = cause_of(context, new, decision.failure) if found.node is None else None
-        if nobody := unserved(context, pod):
-            cause = replace(nobody, facts=(*nobody.facts, f"besides, {cause.summary}")) if cause else nobody
-        verdict = only and found.nodes[cluster.nodes.rows[only.name]]
-        why = why_not(found, verdict) if verdict else why_there(found)
-        found = replace(
-            found,
-            cause=cause,
-            asked_node=only.name if only else None,
-            why=why,
-            notes=(*found.notes, *pitfalls(context, new, found)),
-        )
-        failures = FilterFailures(context.engine, new) if found.node is None else None
-        if failures and not (failures.rejection or failures.feasible()):
-            near = similar_nodes(failures, cluster.nodes.nodes)
-            closest = tuple(node.name for similar in near[:1] for node in similar.nodes[:_MOST_CLOSEST])
-            other_pools = tuple(sorted(node.name for similar in near if similar.foreign for node in similar.nodes))
-            found = replace(found, closest=closest, other_pools=other_pools)
-        if len(cluster.nodes) and (not verdict.feasible if verdict else cause):
-            from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
-
-            fixes, alternatives, useless = remedies(context, new, found, only)
-            found = replace(found, fixes=tuple(fixes), alternatives=tuple(alternatives), will_not_help=tuple(useless))
-    return found
+        pending = pod.as_pending()
+        cause = _cause(context, pod, decision)
+        why: str | None
+        if asked_node:
+            verdict = explanation.nodes[cluster.nodes.rows[asked_node.name]]
+            why, needs_fix = why_not(explanation, verdict), not verdict.feasible
+            explanation = replace(explanation, asked_node=asked_node.name)
+        else:
+            why, needs_fix = why_there(explanation), cause is not None
+        notes = (*explanation.notes, *pitfalls(context, pending, explanation))
+        explanation = replace(explanation, cause=cause, why=why, notes=notes)
+        if explanation.node is None:
+            explanation = _with_closest_nodes(context, pending, explanation)
+        if needs_fix and len(cluster.nodes):
+            explanation = _with_fixes(context, pending, explanation, asked_node)
+    return explanation
 
 
-def first_in_trouble(context: AdviceContext, pods: list[Pod]) -> tuple[Pod, int]:
+def _cause(context: AdviceContext, pod: Pod, decision: Decision) -> Cause | None:
+    """Why the pod would stay Pending, if it would. That no scheduler serves it comes before any other cause."""
+    no_scheduler = unserved(context, pod)
+    if decision.node is not None:
+        return no_scheduler
+    no_node = cause_of(context, pod.as_pending(), decision.failure)
+    if no_scheduler is None:
+        return no_node
+    return replace(no_scheduler, facts=(*no_scheduler.facts, f"besides, {no_node.summary}"))
+
+
+def _with_closest_nodes(context: AdviceContext, pod: Pod, explanation: Explanation) -> Explanation:
+    """Add the nodes that come closest and those of other pools, if it is the filters that leave the pod no node."""
+    failures = FilterFailures(context.engine, pod)
+    if failures.rejection or failures.feasible():
+        return explanation
+    found = similar_nodes(failures, context.cluster.nodes.nodes)
+    if not found:
+        return explanation
+    closest = tuple(node.name for node in found[0].nodes[:_MOST_CLOSEST])
+    other_pools = sorted(node.name for similar in found if similar.foreign for node in similar.nodes)
+    return replace(explanation, closest=closest, other_pools=tuple(other_pools))
+
+
+def _with_fixes(context: AdviceContext, pod: Pod, explanation: Explanation, asked_node: Node | None) -> Explanation:
+    from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
+
+    fixes, alternatives, useless = remedies(context, pod, explanation, asked_node)
+    return replace(explanation, fixes=tuple(fixes), alternatives=tuple(alternatives), will_not_help=tuple(useless))
+
+
+class Replica(NamedTuple):
+    """The pod that stands for its workload in an explanation."""
+
+    pod: Pod
+    placed_before: int
+    """How many of the workload's pending pods were placed to make it this one's turn."""
+
+
+def first_in_trouble(context: AdviceContext, pods: list[Pod]) -> Replica:
     """Of one workload's pods, the first that gets no node, or else the first. Those before it are left placed."""
     pending = [pod for pod in pods if pod.pending]
     with context.cluster.trial():
         decisions = context.settle(pending).decisions
     if not decisions:
-        return pods[0], 0
+        return Replica(pods[0], 0)
     by_key = {pod.key: pod for pod in pending}
     ordered = [by_key[pod.key] for pod, _ in decisions]
-    stuck = next((index for index, (_, decision) in enumerate(decisions) if decision.node is None), 0)
-    context.settle(ordered[:stuck])
-    return ordered[stuck], stuck
+    position = next((index for index, (_, decision) in enumerate(decisions) if decision.node is None), 0)
+    context.settle(ordered[:position])
+    return Replica(ordered[position], position)
 
 
 def crowded_out(context: AdviceContext, pod: Pod) -> int:
@@ -83,14 +121,15 @@ def crowded_out(context: AdviceContext, pod: Pod) -> int:
         return 0
     earlier = takewhile(lambda each: each is not pod, context.pods)
     replicas = [each for each in earlier if each.pending and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
+    if not replicas:
+        return 0
     with context.cluster.trial():
-        if not replicas:
-            return 0
         _, decision = context.settle([*replicas, pod]).decisions[-1]
     return len(replicas) if decision.node is None else 0
 
 
 def illustrate(context: AdviceContext, explanation: Explanation) -> Illustrated:
+    """Add each node's domain at every level above the host, or "" where it has none, for a page to draw."""
     domains = context.cluster.network.domains
     levels = [domains.level(key) for key in domains.carried if key != HOSTNAME]
     columns = [
@@ -98,31 +137,3 @@ def illustrate(context: AdviceContext, explanation: Explanation) -> Illustrated:
     ]
     places = tuple(tuple(column[row] for column in columns) for row in range(len(explanation.nodes)))
     return Illustrated(explanation, tuple(level.key for level in levels), places)
-
-
-def backlog(context: AdviceContext, progress: Progress | None) -> Backlog:
-    """Each pending pod that a plan leaves without a node, under its cause. Replicas are asked about once."""
-    pending = [pod for pod in context.pods if pod.pending]
-    causes = {pod.key: cause for pod in pending if (cause := unserved(context, pod))}
-    decisions = context.settle([pod for pod in pending if pod.key not in causes], progress).decisions
-    known: dict[Hashable, Cause] = {}
-    for done, (pod, decision) in enumerate(decisions):
-        if decision.eviction:
-            causes[pod.key] = Cause("preemption", "it fits only by evicting pods of lower priority")
-        elif decision.node is None:
-            key = cause_key(context, pod)
-            if key not in known:
-                if progress:
-                    progress("Finding causes", done, len(decisions))
-                known[key] = cause_of(context, pod, decision.failure)
-            causes[pod.key] = known[key]
-    return Backlog(causes=_by_cause(causes), fitting=tuple(pod.key for pod, decision in decisions if decision.node))
-
-
-def _by_cause(causes: dict[str, Cause]) -> tuple[PodsWithCause, ...]:
-    """The commonest first. Causes that differ only in their facts count as one, with the facts of its first pod."""
-    alike: dict[tuple[str, str], tuple[Cause, list[str]]] = {}
-    for key, cause in causes.items():
-        alike.setdefault((cause.kind, cause.summary), (cause, []))[1].append(key)
-    ordered = sorted(alike.values(), key=lambda each: -len(each[1]))
-    return tuple(PodsWithCause(cause, tuple(keys)) for cause, keys in ordered)

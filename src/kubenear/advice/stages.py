@@ -1,4 +1,4 @@
-"""What advice has for each stage of the filters. One that is not listed is worded from its check, and has no fix."""
+"""What advice has for each stage of the filters."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,11 @@ from msgspec import Struct
 
 from kubenear.advice.causes import clauses
 from kubenear.advice.causes import inter_pod as inter_pod_causes
+from kubenear.advice.causes import node_selection as node_selection_causes
 from kubenear.advice.causes import resources as resource_causes
+from kubenear.advice.causes import spread as spread_causes
+from kubenear.advice.causes import taints as taint_causes
+from kubenear.advice.causes import volumes as volume_causes
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.fixes import host_ports, inter_pod, network, node_selection, resources, spread, volumes
 from kubenear.advice.fixes.context import EditOptions, FixContext
@@ -26,23 +30,25 @@ from kubenear.engine.plugins.volume_zone import VOLUME_ZONES
 
 
 class StageAdvice(Struct, frozen=True):
+    """How advice words one stage, and how it tries to get a pod past it."""
+
     clause: Callable[[CauseContext], Clause]
     fix: Callable[[FixContext], EditOptions] | None = None
     """Edits to the pod that may clear the stage on one node. None if only another object can be changed."""
 
 
 STAGE_ADVICE = {
-    NODE_NAMES: StageAdvice(clauses.node_names, node_selection.affinity),
-    ADDED_AFFINITY: StageAdvice(clauses.added_affinity),
-    NODE_SELECTOR: StageAdvice(clauses.node_selector, node_selection.selector),
-    NODE_AFFINITY: StageAdvice(clauses.node_affinity, node_selection.affinity),
-    VOLUMES: StageAdvice(clauses.volumes, volumes.volumes),
-    VOLUME_ZONES: StageAdvice(clauses.volume_zones, volumes.volumes),
+    NODE_NAMES: StageAdvice(node_selection_causes.node_names, node_selection.affinity),
+    ADDED_AFFINITY: StageAdvice(node_selection_causes.added_affinity),
+    NODE_SELECTOR: StageAdvice(node_selection_causes.node_selector, node_selection.selector),
+    NODE_AFFINITY: StageAdvice(node_selection_causes.node_affinity, node_selection.affinity),
+    VOLUMES: StageAdvice(volume_causes.binding, volumes.volumes),
+    VOLUME_ZONES: StageAdvice(volume_causes.zones, volumes.volumes),
     POD_AFFINITY: StageAdvice(inter_pod_causes.affinity, inter_pod.affinity),
     MAX_DISTANCE: StageAdvice(clauses.max_distance, network.distance),
-    CORDONS: StageAdvice(clauses.cordons),
-    TAINTS: StageAdvice(clauses.taints, node_selection.taints),
-    SINGLE_POD_CLAIMS: StageAdvice(inter_pod_causes.single_pod_claims, volumes.volumes),
+    CORDONS: StageAdvice(taint_causes.cordons),
+    TAINTS: StageAdvice(taint_causes.taints, node_selection.taints),
+    SINGLE_POD_CLAIMS: StageAdvice(volume_causes.single_pod_claims, volumes.volumes),
     ANTI_AFFINITY: StageAdvice(inter_pod_causes.anti_affinity, inter_pod.anti_affinity),
     OTHERS_ANTI_AFFINITY: StageAdvice(inter_pod_causes.others_anti_affinity, inter_pod.others_anti_affinity),
     TOPOLOGY_ANTI_AFFINITY: StageAdvice(clauses.saying("topology anti-affinity forbids it"), network.anti_affinity),
@@ -50,10 +56,11 @@ STAGE_ADVICE = {
     INLINE_DISKS: StageAdvice(clauses.saying("a disk that it mounts is in use"), volumes.volumes),
     ATTACH_LIMITS: StageAdvice(clauses.saying("no more volumes can be attached"), volumes.volumes),
     RESOURCES: StageAdvice(resource_causes.resources, resources.resources),
-    SPREAD: StageAdvice(inter_pod_causes.spread, spread.spread),
+    SPREAD: StageAdvice(spread_causes.spread, spread.spread),
 }
 _PLAIN = StageAdvice(clauses.from_check)
 
 
 def advice_for(stage: Stage) -> StageAdvice:
+    """The advice for any stage. One that is not listed is worded from its check, and has no fix."""
     return STAGE_ADVICE.get(stage, _PLAIN)

@@ -7,35 +7,64 @@ from kubenear.model.affinity import NodeTerm
 from kubenear.model.labels import Operator, Requirement, as_int64
 
 _OPPOSITES = {Operator.NOT_IN: Operator.IN, Operator.DOES_NOT_EXIST: Operator.EXISTS}
+_MOST_TERMS_COMPARED = 50
+_UNNAMED_VALUE = "?"
+"""It is no legal label value, and so stands for any value that no requirement names."""
 
 
 def contradiction(requirements: Iterable[Requirement]) -> list[Requirement]:
-    """Requirements on one key that no value meets together, if there are any."""
+    """The requirements on the first key for which no value meets them all. It is empty if there is no such key."""
     by_key: dict[str, list[Requirement]] = {}
     for each in requirements:
         by_key.setdefault(each.key, []).append(each)
-    for together in by_key.values():
-        # If any value will do, then so will none, one that is named, one that is not, or a number near a bound.
-        named = [value for each in together for value in each.values]
-        bounds = [as_int64(each.values[0]) for each in together if each.operator in (Operator.GT, Operator.LT)]
-        reach = range(-len(named) - 1, len(named) + 2)
-        numbers = [str(bound + step) for bound in bounds if bound is not None for step in reach]
-        if not any(all(each.accepts(value) for each in together) for value in (None, "?", *named, *numbers)):
-            return together
+    for on_one_key in by_key.values():
+        if not _can_all_hold(on_one_key):
+            return on_one_key
     return []
 
 
+def _can_all_hold(requirements: list[Requirement]) -> bool:
+    """Whether some value of one label, or its absence, meets all the requirements.
+
+    It is enough to try the absent label, the named values, one other value, and the numbers near each bound.
+    """
+    named = [value for each in requirements for value in each.values]
+    candidates = [None, _UNNAMED_VALUE, *named]
+    reach = len(named) + 1  # Each named value can exclude one number.
+    for each in requirements:
+        bound = as_int64(each.values[0]) if each.operator in (Operator.GT, Operator.LT) else None
+        if bound is not None:
+            candidates += map(str, range(bound - reach, bound + reach + 1))
+    return any(all(each.accepts(value) for each in requirements) for value in candidates)
+
+
 def ored_exclusions(terms: Sequence[NodeTerm]) -> list[Requirement]:
-    """The exclusions of terms that differ in nothing else, and each let in what another keeps out."""
-    common = set.intersection(*(set(term.labels) for term in terms)) if terms else set()
-    own = [[each for each in term.labels if each not in common] for term in terms if not term.names]
-    negative = [term for term in own if term and all(each.operator in _OPPOSITES for each in term)]
+    """The exclusions that were probably meant to hold together, but are in separate terms and so are ORed.
 
-    def lets_in(term: list[Requirement], other: list[Requirement]) -> bool:
-        excluded = (Requirement(each.key, _OPPOSITES[each.operator], each.values) for each in other)
-        return any(not contradiction([*term, each]) for each in excluded)
+    They are the NotIn and DoesNotExist requirements of terms that differ in nothing else, where each of two terms
+    lets in a node that the other keeps out.
+    """
+    found: list[Requirement] = []
+    for one, other in permutations(_own_exclusions(terms)[:_MOST_TERMS_COMPARED], 2):
+        if _lets_in_excluded(one, other) and _lets_in_excluded(other, one):
+            found += one
+    return list(dict.fromkeys(found))
 
-    pairs = [
-        (one, other) for one, other in permutations(negative[:50], 2) if lets_in(one, other) and lets_in(other, one)
-    ]
-    return list(dict.fromkeys(each for one, _ in pairs for each in one))
+
+def _own_exclusions(terms: Sequence[NodeTerm]) -> list[list[Requirement]]:
+    """For each term that adds only exclusions to what all the terms share, those exclusions."""
+    if not terms:
+        return []
+    shared = set.intersection(*(set(term.labels) for term in terms))
+    found = []
+    for term in terms:
+        own = [each for each in term.labels if each not in shared]
+        if own and not term.names and all(each.operator in _OPPOSITES for each in own):
+            found.append(own)
+    return found
+
+
+def _lets_in_excluded(term: list[Requirement], exclusions: list[Requirement]) -> bool:
+    """Whether a node can meet the term while it breaks one of the exclusions."""
+    opposites = (Requirement(each.key, _OPPOSITES[each.operator], each.values) for each in exclusions)
+    return any(not contradiction([*term, each]) for each in opposites)

@@ -11,31 +11,51 @@ from kubenear.model.node import Node, Taint
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import CPU, show, written
 
+_MOST_LISTED = 4
+
 
 def names(things: Iterable[Node | Pod], most: int = 2) -> str:
+    """The names of the first few nodes or pods, and how many more there are."""
     return some((each.name for each in things), most)
 
 
 def nominated(pods: Sequence[Pod]) -> str:
+    """The pods as in "the nominated pods a, b"."""
     return f"the nominated {agree(len(pods), 'pod', 'pods')} {names(pods)}"
 
 
 def either(items: Sequence[str], word: str = "or") -> str:
-    return some(items, 4) if len(items) > 4 else f" {word} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+    """The items as in "a, b or c", with `word` before the last. A long list ends in "and 3 more" instead."""
+    if len(items) > _MOST_LISTED:
+        return some(items, _MOST_LISTED)
+    if not items:
+        return ""
+    leading, last = ", ".join(items[:-1]), items[-1]
+    if leading and last:
+        return f"{leading} {word} {last}"
+    return leading or last
 
 
 def agree(count: int, one: str, many: str) -> str:
+    """The form of a word that agrees with a count."""
     return one if count == 1 else many
 
 
 def amount(resource: str, units: int) -> str:
+    """An amount in the scheduler's units, as a quantity that people can read. It does not name the resource."""
     return written(resource, units) if resource == CPU else show(resource, units)
 
 
 def asked(requirement: Requirement) -> str:
+    """A requirement as `key=value` if it asks for one value, and otherwise with its operator."""
     if requirement.operator is Operator.IN and len(requirement.values) == 1:
         return f"{requirement.key}={shown(requirement.values[0])}"
     return str(requirement)
+
+
+def all_asked(requirements: Iterable[Requirement]) -> str:
+    """Several requirements, joined with "and"."""
+    return either([asked(each) for each in requirements], "and")
 
 
 def shown(value: str) -> str:
@@ -44,38 +64,61 @@ def shown(value: str) -> str:
 
 
 def matched(term: PodTerm) -> str:
-    return "no pod" if term.selector is None else str(term.selector) or "every pod"
+    """The pods that a term's label selector matches: the selector itself, "every pod" or "no pod"."""
+    if term.selector is None:
+        return "no pod"
+    return str(term.selector) if term.selector.requirements else "every pod"
 
 
 def domain_noun(key: str) -> str:
+    """What one domain of a topology key is called, such as "zone" or "node"."""
     return "node" if key == HOSTNAME else level_noun(key)
 
 
+def domains_are_nodes(key: str) -> bool:
+    """Whether a topology key is one that has a domain for each node, going by its name."""
+    return key == HOSTNAME or key.rpartition("/")[2] == "node"
+
+
 def state(taint: Taint) -> str:
-    """What a node with this taint is."""
+    """What a node with this taint is, such as "cordoned" or "tainted gpu:NoSchedule"."""
     known = {"unschedulable": "cordoned", "unreachable": "unreachable", "not-ready": "not ready"}
     return known.get(taint.condition or "", f"tainted {taint}")
 
 
-def where(cluster: Cluster, nodes: Sequence[Node], rather_than: Sequence[Node]) -> str:
-    """The widest domains that tell these nodes from the others, or else their names."""
+def distinguishing_domains(cluster: Cluster, nodes: Sequence[Node], rather_than: Sequence[Node]) -> list[str]:
+    """The widest domains that hold all of these nodes and none of the others. It is empty if no level has such."""
     for key in cluster.network.domains.carried:
         own = {node.labels.get(key, "") for node in nodes}
         if key != HOSTNAME and "" not in own and own.isdisjoint(node.labels.get(key) for node in rather_than):
-            return either(sorted(own), "and")
-    return names(nodes, 3)
+            return sorted(own)
+    return []
+
+
+def where(cluster: Cluster, nodes: Sequence[Node], rather_than: Sequence[Node]) -> str:
+    """The widest domains that tell these nodes from the others, or else the nodes' names."""
+    domains = distinguishing_domains(cluster, nodes, rather_than)
+    return either(domains, "and") if domains else names(nodes, 3)
+
+
+def label_keys(nodes: Iterable[Node]) -> list[str]:
+    """The keys of all the labels of these nodes, sorted. A key that no node has may be a misspelling of one."""
+    return sorted({key for node in nodes for key in node.labels})
 
 
 def values_of(key: str, nodes: Sequence[Node]) -> str:
-    """Who has which value of a label."""
+    """Say which nodes have which value of a label: the commonest value first, and those that lack the key last."""
     counts = Counter(node.labels.get(key) for node in nodes)
-    parts = []
-    for value, count in sorted(counts.items(), key=lambda item: (item[0] is None, -item[1]))[
-        : 4 if len(counts) < 5 else 3
-    ]:
-        who = names(each for each in nodes if each.labels.get(key) == value) if count < 3 else counted(count, "node")
-        has = (
-            f"{agree(count, 'lacks', 'lack')} the key" if value is None else f'{agree(count, "has", "have")} "{value}"'
-        )
-        parts.append(f"{who} {has}")
-    return "; ".join(parts) + ("; others differ too" if len(parts) < len(counts) else "")
+    values = sorted(counts, key=lambda value: (value is None, -counts[value]))
+    if len(values) <= _MOST_LISTED:
+        return "; ".join(_who_has(key, value, nodes) for value in values)
+    commonest = [_who_has(key, value, nodes) for value in values[: _MOST_LISTED - 1]]
+    return "; ".join([*commonest, "others differ too"])
+
+
+def _who_has(key: str, value: str | None, nodes: Sequence[Node]) -> str:
+    having = [node for node in nodes if node.labels.get(key) == value]
+    who = names(having) if len(having) < 3 else counted(len(having), "node")
+    if value is None:
+        return f"{who} {agree(len(having), 'lacks', 'lack')} the key"
+    return f'{who} {agree(len(having), "has", "have")} "{value}"'

@@ -6,6 +6,7 @@ from typing import Unpack
 from msgspec.structs import replace
 
 from kubenear.advice import explaining
+from kubenear.advice.backlog import backlog_of
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint import run
 from kubenear.advice.whatif import capacity, drain, outage
@@ -30,9 +31,7 @@ def _nothing(_kind: GroupKind, _value: object) -> bool:
 
 def backlog(files: Files = (), **keywords: Unpack[Keywords]) -> Backlog:
     gathered, context = load_context(files, keywords, _nothing)
-    return replace(
-        explaining.backlog(context, keywords.get("progress")), warnings=warnings_of(gathered, context.engine)
-    )
+    return replace(backlog_of(context, keywords.get("progress")), warnings=warnings_of(gathered, context.engine))
 
 
 def lint(has_extender: bool, files: Files = (), **keywords: Unpack[Keywords]) -> LintReport:

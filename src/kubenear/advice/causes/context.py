@@ -1,39 +1,51 @@
 """What each clause of a cause is made from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.words import names
+from kubenear.advice.words import agree, names
 from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
-Clause = tuple[str, list[str]]
-"""A clause about the pod, and facts that go below it."""
+
+class Clause(NamedTuple):
+    """What one failed check contributes to a cause."""
+
+    text: str
+    """A clause about the pod, with no capital and no full stop, so that it can be joined to others."""
+    facts: Sequence[str] = ()
+    """The lines that go below the summary."""
 
 
 class CauseContext(Struct, frozen=True):
-    """One obstacle, among the nodes that the ones before it have left."""
+    """One failed check, among the nodes that the checks before it have left."""
 
     advice: AdviceContext
     failures: FilterFailures
     failure: FilterFailure
     failed: list[Node]
+    """The nodes that this check is the first to rule out. There is at least one."""
     left: list[Node]
+    """The nodes that remain after it. If there are none, its clause ends the cause."""
 
     @property
     def pod(self) -> Pod:
+        """The pod that is being explained."""
         return self.failures.pod
 
     @property
     def is_first(self) -> bool:
+        """Whether no earlier check has ruled out a node."""
         return len(self.failed) + len(self.left) == len(self.advice.cluster.nodes)
 
     @property
     def no_node(self) -> str:
-        return "no node" if self.is_first else "no node that it may use"
+        """The words for none of the nodes that the earlier checks have left."""
+        return f"no node{self._qualifier}"
 
     @property
     def these(self) -> str:
@@ -41,18 +53,32 @@ class CauseContext(Struct, frozen=True):
         count = len(self.failed)
         if count == 1 or self.left:
             return names(self.failed)
-        return f"{'both' if count == 2 else f'all {count:,}'} nodes{'' if self.is_first else ' that it may use'}"
+        if count == 2:
+            return f"both nodes{self._qualifier}"
+        return f"all {count:,} nodes{self._qualifier}"
 
     @property
     def any_of_these(self) -> str:
+        """The failed nodes, as in "more than is free on any node"."""
         if self.left or (self.is_first and len(self.failed) == 1):
             return self.these
-        return f"any node{'' if self.is_first else ' that it may use'}"
+        return f"any node{self._qualifier}"
+
+    @property
+    def _qualifier(self) -> str:
+        return "" if self.is_first else " that it may use"
+
+    def these_with_verb(self, one: str, many: str) -> str:
+        """The failed nodes, followed by the form of a verb that agrees with their number."""
+        return f"{self.these} {agree(len(self.failed), one, many)}"
 
     def detail(self, node: Node | None = None) -> str:
+        """The labels or numbers behind the failure of a node, by default of the first failed one."""
         return self.failures.detail(self.failure, node or self.failed[0])
 
-    def residents(self) -> Iterator[Pod]:
-        """The pods on the failed nodes."""
+    def pods_on_failed_nodes(self) -> Iterator[Pod]:
+        """The pods that are placed on the failed nodes, node by node and in the order of their keys."""
         by_node = self.advice.cluster.pods.by_node
-        return (pod for node in self.failed for _, pod in sorted(by_node.get(node.name, {}).items()))
+        for node in self.failed:
+            for _, pod in sorted(by_node.get(node.name, {}).items()):
+                yield pod

@@ -1,21 +1,13 @@
-"""Obstacles that other pods make, in words: affinity, anti-affinity and spread."""
+"""Clauses about pod affinity and anti-affinity, and what to add when the pods in the way are older replicas."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from kubenear.advice.causes.context import CauseContext, Clause
-from kubenear.advice.words import agree, domain_noun, either, matched, names, state
-from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
-from kubenear.engine.plugins.resources import RESOURCES
-from kubenear.engine.plugins.spread import SPREAD
-from kubenear.engine.plugins.taints import TAINTS
-from kubenear.engine.plugins.unschedulable import CORDONS
-from kubenear.engine.plugins.volume_restrictions import VolumeRestrictionsFilter
-from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.advice.words import agree, domain_noun, domains_are_nodes, either, matched, names
 from kubenear.manifests.readers.workloads import DEFAULT_ROLLING
-from kubenear.model.diagnostic import counted, plural, some
+from kubenear.model.affinity import PodTerm
+from kubenear.model.diagnostic import counted, some
 from kubenear.model.labels import TEMPLATE_HASH
-from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
 
@@ -30,165 +22,131 @@ def is_older(other: Pod, pod: Pod) -> bool:
 
 
 def rollout_facts(context: CauseContext, blockers: Iterable[Pod]) -> list[str]:
-    if TEMPLATE_HASH not in context.pod.labels or not (
-        old := [each for each in blockers if is_older(each, context.pod)]
-    ):
+    """If some of the pods in the way are older replicas of the pod, say so, and whether they will ever leave."""
+    if TEMPLATE_HASH not in context.pod.labels:
         return []
-    held = len({each.node for each in old} & {node.name for node in context.failed}) or len({each.node for each in old})
-    nodes = f"all {held:,} nodes" if held == len(context.failed) > 1 else counted(held, "node")
-    facts = [f"this is a rollout, and old replicas hold {nodes} ({names(old)})"]
-    workload = context.advice.workload_of(context.pod)
-    replicas = (
-        workload.replicas
-        if workload
-        else sum(is_older(each, context.pod) for each in context.advice.cluster.pods.by_key.values())
-    )
-    rolling = workload.rolling if workload else DEFAULT_ROLLING
+    old = [each for each in blockers if is_older(each, context.pod)]
+    if not old:
+        return []
+    facts = [f"this is a rollout, and old replicas hold {_nodes_held_by(context, old)} ({names(old)})"]
     if any(each.terminating for each in old):
-        return [*facts, "one of them is leaving, so this should pass"]
-    if rolling and not rolling.unavailable.rounded_down(replicas) and rolling.surge.rounded_up(replicas):
-        share = rolling.unavailable
-        rounds = f"{share} of {replicas:,} rounds down to 0" if share.percent else "is 0"
-        facts.append(
-            f"{'' if workload else 'the default '}maxUnavailable {rounds}, so none of them leaves first: a deadlock"
-        )
+        facts.append("one of them is leaving, so this should pass")
+    elif deadlock := _deadlock_fact(context):
+        facts.append(deadlock)
     return facts
 
 
+def _nodes_held_by(context: CauseContext, pods: list[Pod]) -> str:
+    """Count the failed nodes that these pods run on or, if they run on none of those, all of their nodes."""
+    theirs = {pod.node for pod in pods}
+    failed = {node.name for node in context.failed}
+    count = len(theirs & failed) or len(theirs)
+    if count > 1 and count == len(failed):
+        return f"all {count:,} nodes"
+    return counted(count, "node")
+
+
+def _deadlock_fact(context: CauseContext) -> str | None:
+    """Say so if the update strategy lets no old replica leave before a new one runs."""
+    workload = context.advice.workload_of(context.pod)
+    if workload:
+        field, rolling, replicas = "maxUnavailable", workload.rolling, workload.replicas
+    else:
+        field, rolling = "the default maxUnavailable", DEFAULT_ROLLING
+        replicas = sum(is_older(each, context.pod) for each in context.advice.cluster.pods.by_key.values())
+    if rolling is None or rolling.unavailable.rounded_down(replicas) or not rolling.surge.rounded_up(replicas):
+        return None
+    share = rolling.unavailable
+    is_zero = f"{share} of {replicas:,} rounds down to 0" if share.percent else "is 0"
+    return f"{field} {is_zero}, so none of them leaves first: a deadlock"
+
+
 def affinity(context: CauseContext) -> Clause:
-    terms = [term for term in context.pod.spec.pod_terms if not (term.anti or term.weight)]
-    wanted, key = either(list(dict.fromkeys(map(matched, terms))), "and"), terms[0].topology_key
-    each_term = [{pod.key: pod for pod in context.failures.matched_by(term)} for term in terms]
-    friends = [pod for name, pod in each_term[0].items() if all(name in found for found in each_term)]
-    if context.left:
+    """Say where the required pod affinity ties the pod, or why it leads to no node."""
+    terms = [term for term in context.pod.spec.pod_terms if term.is_required_affinity]
+    wanted = either(list(dict.fromkeys(map(matched, terms))), "and")
+    key = terms[0].topology_key
+    matching = _matching_every_term(context, terms)
+    if context.left and matching:
         domains = either(sorted({node.labels[key] for node in context.left}), "and")
-        if not friends:
-            return f"its pod affinity needs the label {key}", []
-        return f"its pod affinity to {wanted} ties it to {domains}", [
-            f"{names(friends)} {agree(len(friends), 'runs', 'run')} there"
-        ]
-    if friends:
-        nodes = some(sorted({pod.node for pod in friends}), 2)
-        return f"its pod affinity to {wanted} leads to {context.no_node}", [
-            f"{names(friends)}: on {nodes}",
-            f"{context.failed[0].name}: {context.detail()}",
-        ]
+        fact = f"{names(matching)} {agree(len(matching), 'runs', 'run')} there"
+        return Clause(f"its pod affinity to {wanted} ties it to {domains}", [fact])
+    if context.left:
+        return Clause(f"its pod affinity needs the label {key}")
+    if matching:
+        nodes = some(sorted({pod.node for pod in matching}), 2)
+        facts = [f"{names(matching)}: on {nodes}", f"{context.failed[0].name}: {context.detail()}"]
+        return Clause(f"its pod affinity to {wanted} leads to {context.no_node}", facts)
     if not any(key in node.labels for node in context.failed):
-        return f"its pod affinity needs the label {key}, which {context.no_node} has", []
-    facts = ["one pod must match all the terms together"] if all(each_term) else []
-    selector, others = terms[0].selector, context.advice.pods
-    alike = [
-        pod
-        for pod in others
-        if selector and selector.matches(pod.labels) and pod.key != context.pod.key and not pod.finished
-    ]
-    if elsewhere := [pod for pod in alike if pod.node and pod.key not in each_term[0]]:
-        facts.append(f"{elsewhere[0].key} has the labels, but the term does not reach its namespace")
-    elif waiting := [pod for pod in alike if pod.pending]:
-        facts.append(f"{names(waiting)} would match, but {agree(len(waiting), 'is', 'are')} pending too")
-    return f"its pod affinity needs a placed pod with {wanted}, and there is none", facts
+        return Clause(f"its pod affinity needs the label {key}, which {context.no_node} has")
+    facts = []
+    if all(context.failures.matched_by(term) for term in terms):
+        facts.append("one pod must match all the terms together")
+    if near_match := _near_match_fact(context, terms[0]):
+        facts.append(near_match)
+    return Clause(f"its pod affinity needs a placed pod with {wanted}, and there is none", facts)
 
 
-def _in_domains(context: CauseContext, pod: Pod, key: str, domains: set[str | None]) -> bool:
-    node = context.advice.cluster.nodes.get(pod.node)
-    return node is not None and key in node.labels and node.labels[key] in domains
+def _matching_every_term(context: CauseContext, terms: list[PodTerm]) -> list[Pod]:
+    matching = context.failures.matched_by(terms[0])
+    for term in terms[1:]:
+        keys = {pod.key for pod in context.failures.matched_by(term)}
+        matching = [pod for pod in matching if pod.key in keys]
+    return matching
+
+
+def _near_match_fact(context: CauseContext, term: PodTerm) -> str | None:
+    """Name a pod that has the labels that the term asks for, but is in another namespace or is pending."""
+    if term.selector is None:
+        return None
+    others = [pod for pod in context.advice.pods if pod.key != context.pod.key and not pod.finished]
+    labelled = [pod for pod in others if term.selector.matches(pod.labels)]
+    matching = {pod.key for pod in context.failures.matched_by(term)}
+    for pod in labelled:
+        if pod.node and pod.key not in matching:
+            return f"{pod.key} has the labels, but the term does not reach its namespace"
+    if pending := [pod for pod in labelled if pod.pending]:
+        return f"{names(pending)} would match, but {agree(len(pending), 'is', 'are')} pending too"
+    return None
 
 
 def anti_affinity(context: CauseContext) -> Clause:
-    found = []
+    """Name the pod's required anti-affinity term that matches the most pods in the way, and those pods."""
+    blockers_by_term = {}
     for term in context.pod.spec.pod_terms:
-        if term.anti and not term.weight:
-            domains = {node.labels.get(term.topology_key) for node in context.failed}
-            found.append(
-                (
-                    term,
-                    [
-                        pod
-                        for pod in context.failures.matched_by(term)
-                        if _in_domains(context, pod, term.topology_key, domains)
-                    ],
-                )
-            )
-    term, blockers = max(found, key=lambda each: len(each[1]))
+        if term.is_required_anti_affinity:
+            nearby = _nodes_in_failed_domains(context, term.topology_key)
+            blockers_by_term[term] = [pod for pod in context.failures.matched_by(term) if pod.node in nearby]
+    term = max(blockers_by_term, key=lambda each: len(blockers_by_term[each]))
+    blockers = blockers_by_term[term]
     if not blockers:
-        return f"its pod anti-affinity matches pods that are nominated to {context.these}", []
-    noun = domain_noun(term.topology_key)
-    verb = (
-        agree(len(context.failed), "has", "have") if noun == "node" else agree(len(context.failed), "is in", "are in")
-    )
-    holders = f"{context.these} {verb} one"
-    facts = rollout_facts(context, blockers) or [
-        f"in the way: {some((f'{pod.name} on {pod.node}' for pod in blockers), 3)}"
-    ]
-    return f"its pod anti-affinity forbids a {noun} with a pod of {matched(term)}, and {holders}", facts
+        return Clause(f"its pod anti-affinity matches pods that are nominated to {context.these}")
+    if domains_are_nodes(term.topology_key):
+        these_have = context.these_with_verb("has", "have")
+    else:
+        these_have = context.these_with_verb("is in", "are in")
+    forbidden = f"a {domain_noun(term.topology_key)} with a pod of {matched(term)}"
+    in_the_way = some((f"{pod.name} on {pod.node}" for pod in blockers), 3)
+    facts = rollout_facts(context, blockers) or [f"in the way: {in_the_way}"]
+    return Clause(f"its pod anti-affinity forbids {forbidden}, and {these_have} one", facts)
 
 
 def others_anti_affinity(context: CauseContext) -> Clause:
-    objectors = context.failures.anti_affinities_to_it()
-    domains = {
-        key: {node.labels.get(key) for node in context.failed} for key in {term.topology_key for _, term in objectors}
-    }
-    found = [
-        (pod, term)
-        for pod, term in objectors
-        if _in_domains(context, pod, term.topology_key, domains[term.topology_key])
-    ]
-    if not found:
-        return f"pods that are nominated to {context.these} have anti-affinity to it", []
-    blockers, term = list({pod.key: pod for pod, _ in found}.values()), found[0][1]
-    facts = rollout_facts(context, blockers) or [
-        f"the rule is theirs: no {matched(term)} in one {domain_noun(term.topology_key)} with them"
-    ]
-    return f"the pod anti-affinity of {some((pod.key for pod in blockers), 2)} keeps it off {context.these}", facts
+    """Name the placed pods whose required anti-affinity keeps the pod off the failed nodes."""
+    against_it = context.failures.anti_affinities_to_it()
+    keys = {term.topology_key for _, term in against_it}
+    nearby = {key: _nodes_in_failed_domains(context, key) for key in keys}
+    blocking = [(pod, term) for pod, term in against_it if pod.node in nearby[term.topology_key]]
+    if not blocking:
+        return Clause(f"pods that are nominated to {context.these} have anti-affinity to it")
+    blockers = {pod.key: pod for pod, _ in blocking}
+    _, first_term = blocking[0]
+    rule = f"no {matched(first_term)} in one {domain_noun(first_term.topology_key)} with them"
+    facts = rollout_facts(context, blockers.values()) or [f"the rule is theirs: {rule}"]
+    return Clause(f"the pod anti-affinity of {some(blockers, 2)} keeps it off {context.these}", facts)
 
 
-def single_pod_claims(context: CauseContext) -> Clause:
-    restrictions = context.failures.filter(VolumeRestrictionsFilter)
-    users = [each for each in context.advice.cluster.pods.by_key.values() if restrictions.is_user(each)]
-    sole = list(restrictions.in_use)
-    return f"claim {either(sole)} is ReadWriteOncePod, and is used by {names(users)}", rollout_facts(context, users)
-
-
-def spread(context: CauseContext) -> Clause:
-    key = context.failure.subject
-    noun = domain_noun(key)
-    if context.failure.even_when_empty:
-        lacking = f"{context.these} {agree(len(context.failed), 'lacks', 'lack')}"
-        return f"its spread needs the label {key}, which {lacking}", []
-    constraint, counts = context.failures.spread_state(key)
-    fewest = min(counts.values(), default=0)
-    order = sorted(counts) if len(counts) <= 6 else sorted(counts, key=counts.__getitem__)
-    facts = [f"matching pods: {some((f'{name} {counts[name]}' for name in order), 6)}; maxSkew {constraint.max_skew}"]
-    if len(counts) < constraint.min_domains:
-        there = f"{agree(len(counts), 'is', 'are')} only {counted(len(counts), noun)}"
-        return (
-            f"its {noun} spread has minDomains {constraint.min_domains} and there {there}, so the minimum counts as 0",
-            facts,
-        )
-    emptiest = {name for name, count in counts.items() if count == fewest}
-    inside = [node for node in context.advice.cluster.nodes.nodes if node.labels.get(key) in emptiest]
-    why, ruled_out = _trouble(context.failures, inside, key)
-    which = either(sorted(emptiest), "and")
-    if why is None or context.left:
-        return f"its {noun} spread rules out {context.these}", facts
-    facts.append(f"{which} {agree(len(emptiest), 'sets', 'set')} the minimum, {fewest}")
-    whose = f"which {agree(len(inside), 'is', 'are')}" if noun == "node" else f"whose {plural('node')} are all"
-    return f"its {noun} spread {'still counts' if ruled_out else 'leaves only'} {which}, {whose} {why}", facts
-
-
-def _trouble(failures: FilterFailures, nodes: list[Node], key: str) -> tuple[str | None, bool]:
-    """Why the pod cannot go to these nodes, and whether they are closed to it whatever their load."""
-    found: Counter[str] = Counter()
-    closed = True
-    for step in failures.steps(nodes):
-        stage = step.failure.stage
-        closed &= stage in (TAINTS, CORDONS, NODE_SELECTOR, NODE_AFFINITY)
-        if stage is TAINTS:
-            found.update(
-                state(max(failures.taints(node), key=lambda each: bool(each.condition))) for node in step.failed
-            )
-        elif stage is RESOURCES:
-            found[f"short of {step.failure.subject}"] += len(step.failed)
-        elif not (stage is SPREAD and step.failure.subject == key):
-            found["cordoned" if stage is CORDONS else f"ruled out by {step.failure.check.title}"] += len(step.failed)
-    return either([why for why, _ in found.most_common(3)]) or None, closed
+def _nodes_in_failed_domains(context: CauseContext, key: str) -> set[str]:
+    """The names of the nodes that have the same value of a topology key as some failed node."""
+    domains = {node.labels[key] for node in context.failed if key in node.labels}
+    return {node.name for node in context.advice.cluster.nodes.nodes if node.labels.get(key) in domains}

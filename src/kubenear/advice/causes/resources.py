@@ -1,8 +1,10 @@
-"""A lack of resources in words."""
+"""The clause about a resource that nodes lack."""
+
+from typing import NamedTuple
 
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.causes.inter_pod import rollout_facts
-from kubenear.advice.words import amount, names, nominated, where
+from kubenear.advice.words import amount, distinguishing_domains, names, nominated, where
 from kubenear.engine.plugins.resources import charge
 from kubenear.model.diagnostic import closest
 from kubenear.model.node import Node
@@ -11,82 +13,109 @@ from kubenear.model.resources import peak_containers
 
 
 def resources(context: CauseContext) -> Clause:
-    resource = context.failure.subject
+    """Say how much of the resource the pod needs, and whether the failed nodes are too small or only too full."""
+    resource, failures = context.failure.subject, context.failures
     if resource == PODS:
-        return f"the limit on pods is reached on {context.these}", [f"{context.failed[0].name} {context.detail()}"]
-    need = context.failures.needs[resource]
-    needs, facts = f"it needs {amount(resource, need)} {resource}", _sum(context, resource)
+        fact = f"{context.failed[0].name} {context.detail()}"
+        return Clause(f"the limit on pods is reached on {context.these}", [fact])
+    need = failures.needs[resource]
+    needs = f"it needs {amount(resource, need)} {resource}"
+    facts = _request_facts(context, resource)
     if context.failure.even_when_empty:
-        return _too_small(context, needs), facts + _slip(context)
-    best = max(context.failed, key=lambda node: context.failures.free(resource, node))
-    free = context.failures.free(resource, best)
-    if free:
-        facts.append(
-            f"{best.name} has the most free, {amount(resource, free)}, and is {amount(resource, need - free)} short"
-        )
-    facts += _who_has_it(context, best)
-    return f"{needs}, more than is free on {context.any_of_these}", facts + rollout_facts(context, context.residents())
+        return Clause(f"{needs}, {_who_is_large_enough(context)}", facts + _misspelling_facts(context))
+    best = max(context.failed, key=lambda node: failures.free(resource, node))
+    if free := failures.free(resource, best):
+        short = amount(resource, need - free)
+        facts.append(f"{best.name} has the most free, {amount(resource, free)}, and is {short} short")
+    facts += _usage_facts(context, best)
+    facts += rollout_facts(context, context.pods_on_failed_nodes())
+    return Clause(f"{needs}, more than is free on {context.any_of_these}", facts)
 
 
-def _who_has_it(context: CauseContext, node: Node) -> list[str]:
-    """The pods that use or hold the resource on a node, the largest first."""
-    resource, facts = context.failure.subject, []
+def _usage_facts(context: CauseContext, node: Node) -> list[str]:
+    """Name the nominated pods that the resource is held for on a node, and the pods that use it, the largest first."""
+    resource = context.failure.subject
     occupants = [pod for pod in context.failures.occupants(node) if charge(pod, resource)]
     occupants.sort(key=lambda pod: (-charge(pod, resource), pod.key))
-    if users := [pod for pod in occupants if pod.node]:
-        facts.append(f"on {node.name} it is taken by {names(users)}")
-    if nominees := [pod for pod in occupants if not pod.node]:
+    nominees = [pod for pod in occupants if not pod.node]
+    users = [pod for pod in occupants if pod.node]
+    facts = []
+    if nominees:
         held = amount(resource, sum(charge(pod, resource) for pod in nominees))
-        facts.insert(0, f"on {node.name}, {held} {resource} is held for {nominated(nominees)}")
+        facts.append(f"on {node.name}, {held} {resource} is held for {nominated(nominees)}")
+    if users:
+        facts.append(f"on {node.name} it is taken by {names(users)}")
     return facts
 
 
-def _too_small(context: CauseContext, needs: str) -> str:
+def _who_is_large_enough(context: CauseContext) -> str:
+    """The end of the clause, for nodes that would lack the resource even if they were empty."""
     resource, cluster = context.failure.subject, context.advice.cluster
     if context.left:
-        return f"{needs}, which only {where(cluster, context.left, context.failed)} can offer"
-    need = context.failures.needs[resource]
-    sizes = {
-        node.name: need if node.allocatable is None else node.allocatable.get(resource, 0)
-        for node in cluster.nodes.nodes
-    }
-    if large := [node for node in cluster.nodes.nodes if sizes[node.name] >= need]:
+        return f"which only {where(cluster, context.left, context.failed)} can offer"
+    if large := context.failures.passing(context.failure):
+        domains = distinguishing_domains(cluster, large, context.failed)
         place = where(cluster, large, context.failed)
-        among = "" if place == names(large, 3) else f" ({names(large)})"
-        return f"{needs}, which exists only in {place}{among}" if among else f"{needs}, which only {place} can offer"
-    largest = max(sizes, key=sizes.__getitem__)
+        is_named_after_its_node = len(large) == 1 and domains == [large[0].name]
+        if domains and not is_named_after_its_node:
+            return f"which exists only in {place} ({names(large)})"
+        return f"which only {place} can offer"
+    sizes = {node.name: (node.allocatable or {}).get(resource, 0) for node in cluster.nodes.nodes}
+    largest = max(sizes, key=lambda name: sizes[name])
     if not sizes[largest]:
-        return f"{needs}, which no node has"
-    return f"{needs}, more than any node has: the largest, {largest}, has {amount(resource, sizes[largest])}"
+        return "which no node has"
+    return f"more than any node has: the largest, {largest}, has {amount(resource, sizes[largest])}"
 
 
-def _slip(context: CauseContext) -> list[str]:
+def _misspelling_facts(context: CauseContext) -> list[str]:
+    """Suggest the resource that was probably meant, if no node lists the one that the pod asks for."""
     known = {name for node in context.advice.cluster.nodes.nodes for name in node.allocatable or ()}
-    meant = None if context.failure.subject in known else closest(context.failure.subject, sorted(known), 0.85)
+    if context.failure.subject in known:
+        return []
+    meant = closest(context.failure.subject, sorted(known), 0.85)
     return [f"did you mean {meant}?"] if meant else []
 
 
-def _sum(context: CauseContext, resource: str) -> list[str]:
-    """How the total comes about, if it is not just what the app containers ask for."""
-    own = context.pod.spec.resources
-    if resource in dict(own.pod_requests):
+class _Part(NamedTuple):
+    """One of the amounts that add up to a pod's request."""
+
+    title: str
+    millis: int
+    is_init_container: bool = False
+
+
+def _request_facts(context: CauseContext, resource: str) -> list[str]:
+    """Say how the pod's request comes about, unless it is simply that of one app container."""
+    if resource in dict(context.pod.spec.resources.pod_requests):
         return ["that is the request of the pod as a whole (spec.resources)"]
-    labels = context.advice.container_names(context.pod)
-    peak: list[tuple[str, int]] = []
-    has_init = False
+    parts = _parts_of_peak(context, resource)
+    if len(parts) < 2 and not any(each.is_init_container for each in parts):
+        return []
+    addition = " + ".join(f"{each.title} {_from_millis(resource, each.millis)}" for each in parts)
+    if len(parts) > 1:
+        addition += f" = {_from_millis(resource, sum(each.millis for each in parts))}"
+    return [f"its peak is {addition}"]
+
+
+def _parts_of_peak(context: CauseContext, resource: str) -> list[_Part]:
+    """The containers that run together when the pod needs the most of the resource, and then its overhead."""
+    own = context.pod.spec.resources
+    container_names = context.advice.container_names(context.pod)
+    parts = []
     for index in peak_containers(own.containers, resource):
         container = own.containers[index]
-        is_init = container.init and not container.sidecar
-        role = "init container" if is_init else "sidecar" if container.sidecar else "container"
-        peak.append((f"{role} {labels[index]}".strip(), dict(container.requests)[resource]))
-        has_init |= is_init
+        if container.sidecar:
+            role = "sidecar"
+        elif container.init:
+            role = "init container"
+        else:
+            role = "container"
+        title = f"{role} {container_names[index]}".strip()
+        parts.append(_Part(title, dict(container.requests)[resource], container.init and not container.sidecar))
     if overhead := dict(own.overhead).get(resource):
-        peak = [*peak, ("RuntimeClass overhead", overhead)]
-    if len(peak) < 2 and not has_init:
-        return []
+        parts.append(_Part("RuntimeClass overhead", overhead))
+    return parts
 
-    def told(millis: int) -> str:
-        return f"{millis}m" if resource == CPU else amount(resource, scheduler_units(resource, millis))
 
-    total = f" = {told(sum(each for _, each in peak))}" if len(peak) > 1 else ""
-    return [f"its peak is {' + '.join(f'{role} {told(millis)}' for role, millis in peak)}{total}"]
+def _from_millis(resource: str, millis: int) -> str:
+    return f"{millis}m" if resource == CPU else amount(resource, scheduler_units(resource, millis))

@@ -6,36 +6,38 @@ from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.readers.annotations import NAMES, rule_names
 from kubenear.manifests.syntax.document import FieldPath, dig, listed
-from kubenear.model.diagnostic import closest, counted, did_you_mean, quoted, some
+from kubenear.model.diagnostic import closest, counted, quoted, some, suggestion
 from kubenear.model.network import NO_ANNOTATIONS, PREFIX, FaultCode, TopologyFault
 from kubenear.model.pod import DEFAULT_SCHEDULER
 from kubenear.topology.faults import fault_in
 
 
-def _place(subject: Subject, name: str) -> FieldPath:
-    return *subject.annotations, PREFIX + name
-
-
-def _written(subject: Subject) -> list[str]:
+def _written_names(subject: Subject) -> list[str]:
     return rule_names(subject.at(*subject.annotations) or ())
 
 
 def unusable(context: AdviceContext, subject: Subject, knows_levels: bool) -> Remarks:
-    """Without nodes or a matrix, the levels and the metrics of the real cluster are not known."""
-    unknown = [name for name in _written(subject) if name not in NAMES]
+    """Report annotations with unknown names or, if there are none, the first whose value stops the pod.
+
+    `knows_levels` is whether the input shows which levels the real cluster has.
+    """
+    unknown = [name for name in _written_names(subject) if name not in NAMES]
     for name in unknown:
-        fix = f"write {PREFIX}{meant}" if (meant := closest(name, NAMES)) else f"use one of {', '.join(NAMES)}"
-        yield Remark(
-            "misspelt-annotation", _place(subject, name), "no such annotation, so the pod is never placed", fix
-        )
+        meant = closest(name, NAMES)
+        fix = f"write {PREFIX}{meant}" if meant else f"use one of {', '.join(NAMES)}"
+        message = "no such annotation, so the pod is never placed"
+        yield Remark("misspelt-annotation", subject.topology_annotation(name), message, fix)
+    if unknown:
+        return
     annotations = subject.pod.network
     has_peers = bool(subject.workload or subject.pod.owner or annotations.group is not None)
-    fault = None if unknown else fault_in(annotations, context.cluster.network, has_peers)
+    fault = fault_in(annotations, context.cluster.network, has_peers)
     if fault and _holds_on_real_cluster(fault, context, knows_levels):
-        yield Remark("invalid-annotation", _place(subject, fault.annotation), fault.problem, fault.fix)
+        yield Remark("invalid-annotation", subject.topology_annotation(fault.annotation), fault.problem, fault.fix)
 
 
 def _holds_on_real_cluster(fault: TopologyFault, context: AdviceContext, knows_levels: bool) -> bool:
+    """Without nodes or a matrix, the levels and the metrics of the real cluster are not known."""
     match fault.code:
         case FaultCode.BROKEN_MATRIX:
             return False
@@ -47,30 +49,35 @@ def _holds_on_real_cluster(fault: TopologyFault, context: AdviceContext, knows_l
 
 
 def unknown_domains(context: AdviceContext, subject: Subject) -> Remarks:
-    annotations, nodes, network = subject.pod.network, context.cluster.nodes, context.cluster.network
+    """Report the domains in the affinity and anti-affinity annotations that the cluster does not have."""
+    annotations, network = subject.pod.network, context.cluster.network
     if fault_in(annotations, network, has_peers=True):
         return
     anchors = annotations.nearness.to_anchors.labels if annotations.nearness.to_anchors else ()
-    named = {part for name in network.fits for part in name.split("/")}
-    strays = [
-        (name, key, value)
-        for name, items in (("affinity", anchors), ("anti-affinity", annotations.anti_affinity.labels))
-        for key, value in items
-        if value not in nodes.label(key).values and not (name == "affinity" and value in named)
+    affinity, anti_affinity = subject.topology_annotation("affinity"), subject.topology_annotation("anti-affinity")
+    # A pod can be near a domain that only the matrix has.
+    in_matrix = {part for name in network.fits for part in name.split("/")}
+    outside_matrix = [(key, value) for key, value in anchors if value not in in_matrix]
+    remarks = [
+        *_labels_of_no_node(context, affinity, outside_matrix),
+        *_labels_of_no_node(context, anti_affinity, annotations.anti_affinity.labels),
     ]
-    for name, key, value in strays:
-        known = sorted(nodes.label(key).values)
-        fix = did_you_mean(value, known).removeprefix("; ") or (
-            f"use one of {some(known, 6)}" if known else "label the nodes"
-        )
-        yield Remark("unknown-domain", _place(subject, name), f"no node has {key}={value}", fix)
-    if anchors and not strays and not network.anchors(anchors)[1]:
-        yield Remark(
-            "unknown-domain",
-            _place(subject, "affinity"),
-            "no domain has all of these labels",
-            "drop the wider keys, or mend them",
-        )
+    yield from remarks
+    if anchors and not remarks:
+        _, domains = network.anchors(anchors)
+        if not domains:
+            fix = "drop the wider keys, or mend them"
+            yield Remark("unknown-domain", affinity, "no domain has all of these labels", fix)
+
+
+def _labels_of_no_node(context: AdviceContext, path: FieldPath, labels: Iterable[tuple[str, str]]) -> Remarks:
+    for key, value in labels:
+        values = context.cluster.nodes.label(key).values
+        if value in values:
+            continue
+        known = sorted(values)
+        fix = f"use one of {some(known, 6)}" if known else "label the nodes"
+        yield Remark("unknown-domain", path, f"no node has {key}={value}", suggestion(value, known) or fix)
 
 
 def declares_extender(context: AdviceContext) -> bool:
@@ -89,52 +96,67 @@ def declares_extender(context: AdviceContext) -> bool:
 
 
 def unserved(subject: Subject, has_extender: bool) -> Remarks:
-    """Any other name may be one that `kubenear run` was given."""
-    pod, names = subject.pod, _written(subject)
+    """Report annotations on a pod of the default scheduler, which ignores them unless it calls the extender.
+
+    A pod with any other schedulerName is left alone, since `kubenear run` may have been given that name.
+    """
+    pod, names = subject.pod, _written_names(subject)
     if pod.network == NO_ANNOTATIONS or pod.spec.scheduler_name != DEFAULT_SCHEDULER or names == ["group"]:
         return
     fix = f"set schedulerName: {OWN_SCHEDULER}"
     if not has_extender:
         yield Remark(
             "unserved-annotation",
-            _place(subject, names[0]),
+            subject.topology_annotation(names[0]),
             "the default scheduler ignores topology annotations",
             f"{fix}, or lint with --extender if kube-scheduler calls the extender",
         )
     elif pod.network.group_size:
-        yield Remark("unserved-annotation", _place(subject, "group-size"), "the extender refuses groups", fix)
+        path = subject.topology_annotation("group-size")
+        yield Remark("unserved-annotation", path, "the extender refuses groups", fix)
 
 
-def unreachable_size(subject: Subject, others: Iterable[Subject]) -> Remarks:
-    rules, workload = subject.pod.network, subject.workload
-    if not (rules.group_size and workload):
+def unreachable_size(subject: Subject, subjects: Iterable[Subject]) -> Remarks:
+    """Report a workload that waits for more members than it and the other subjects of its group ever make at once."""
+    size, workload = subject.pod.network.group_size, subject.workload
+    if not (size and workload):
         return
-    mates = [
-        each
-        for each in others
-        if rules.group is not None
-        and each is not subject
-        and (each.pod.namespace, each.pod.network.group) == (subject.pod.namespace, rules.group)
-    ]
-    if any(each.faulty for each in mates):
+    others = _others_in_group(subject, subjects)
+    total = _pods_at_once([subject, *others])
+    if total is None or total >= size:
         return
-    counts = [
-        each.workload.controller.pods_at_once(each.workload, each.document.value) if each.workload else 1
-        for each in (subject, *mates)
-    ]
-    if None in counts or (total := sum(filter(None, counts))) >= rules.group_size:
-        return
-    size = rules.group_size
     if workload.one_at_a_time:
-        how, fix = (
-            "an OrderedReady StatefulSet makes its second pod only when the first is ready",
-            "set podManagementPolicy: Parallel",
-        )
+        why = "an OrderedReady StatefulSet makes its second pod only when the first is ready"
+        fix = "set podManagementPolicy: Parallel"
     else:
-        field = workload.controller.size_fields
-        who = f"the workloads of group {quoted(rules.group or '')} make" if mates else f"the {workload.kind} makes"
-        how, fix = (
-            f"{who} only {counted(total, 'pod')} at once",
-            f"raise {field} to reach {size:,}, or lower group-size to {total:,}",
-        )
-    yield Remark("unreachable-group-size", _place(subject, "group-size"), f"waits for {size:,} members, but {how}", fix)
+        group = quoted(subject.pod.network.group or "")
+        who_makes = f"the workloads of group {group} make" if others else f"the {workload.kind} makes"
+        why = f"{who_makes} only {counted(total, 'pod')} at once"
+        fix = f"raise {workload.controller.size_fields} to reach {size:,}, or lower group-size to {total:,}"
+    path = subject.topology_annotation("group-size")
+    yield Remark("unreachable-group-size", path, f"waits for {size:,} members, but {why}", fix)
+
+
+def _others_in_group(subject: Subject, subjects: Iterable[Subject]) -> list[Subject]:
+    """The other subjects in the namespace that have the same group annotation."""
+    namespace, group = subject.pod.namespace, subject.pod.network.group
+    if group is None:
+        return []
+    return [
+        each
+        for each in subjects
+        if each is not subject and each.pod.namespace == namespace and each.pod.network.group == group
+    ]
+
+
+def _pods_at_once(subjects: list[Subject]) -> int | None:
+    """How many pods of these subjects can be pending together, or None if that is not known of one of them."""
+    total = 0
+    for each in subjects:
+        if each.faulty:
+            return None
+        count = each.workload.controller.pods_at_once(each.workload, each.document.value) if each.workload else 1
+        if count is None:
+            return None
+        total += count
+    return total

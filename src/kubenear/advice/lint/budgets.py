@@ -3,50 +3,70 @@
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.whatif.budgets import covers, must_stay, terms_of
-from kubenear.manifests.syntax.document import dig
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.syntax.document import Document, dig
 from kubenear.model.diagnostic import counted
 from kubenear.model.inventory import DisruptionBudget
 
 _RULE = "budget-blocks-all"
-
-
-def _most_replicas(context: AdviceContext, subject: Subject) -> int | None:
-    """An autoscaled workload counts at its minimum, where it may stay for ever."""
-    if (workload := subject.workload) is None:
-        return 1
-    for each in context.sources.other_objects:
-        target = dig(each.value, ("spec", "scaleTargetRef"))
-        if (dig(target, ("kind",)), dig(target, ("name",))) == (workload.kind, workload.name) and dig(
-            each.value, ("metadata", "namespace")
-        ) in (None, workload.namespace):
-            least = dig(each.value, ("spec", "minReplicas"))
-            return least if isinstance(least, int) and least else None
-    return workload.replicas if workload.controller.has_scale else None
+_VERY_MANY_PODS = 1 << 30
+"""A budget that allows no eviction among this many pods allows none among any number."""
 
 
 def blocks_all(context: AdviceContext, budget: DisruptionBudget, subjects: list[Subject]) -> Remarks:
-    path = "spec", "maxUnavailable" if budget.max_unavailable else "minAvailable"
-    fix = "use maxUnavailable: 1"
+    """Report a budget that allows no eviction even while all its pods are healthy, or that overlaps another."""
     if budget.selector is None or not (budget.max_unavailable or budget.min_available):
         return
-    covered = [each for each in subjects if covers(budget, each.pod)]
-    if must_stay(budget, 1 << 30) >= 1 << 30:
+    path = "spec", "maxUnavailable" if budget.max_unavailable else "minAvailable"
+    fix = "use maxUnavailable: 1"
+    if must_stay(budget, _VERY_MANY_PODS) >= _VERY_MANY_PODS:
         yield Remark(_RULE, path, f"{terms_of(budget)} allows no eviction, so every drain hangs", fix)
         return
-    # A pod whose controller is not in the input stands for any number.
-    counts = [None if each.pod.owner or each.faulty else _most_replicas(context, each) for each in covered]
-    if None not in counts and 0 < (total := sum(filter(None, counts))) <= must_stay(budget, total):
-        yield Remark(
-            _RULE,
-            path,
-            f"{terms_of(budget)} of {counted(total, 'pod')} allows no eviction, so every drain hangs",
-            f"{fix}, or add a replica",
-        )
+    covered = [each for each in subjects if covers(budget, each.pod)]
+    total = _total_pods(context, covered)
+    if total and must_stay(budget, total) >= total:
+        message = f"{terms_of(budget)} of {counted(total, 'pod')} allows no eviction, so every drain hangs"
+        yield Remark(_RULE, path, message, f"{fix}, or add a replica")
+    yield from _overlaps(context, budget, covered)
+
+
+def _overlaps(context: AdviceContext, budget: DisruptionBudget, covered: list[Subject]) -> Remarks:
+    """Two budgets that cover one pod are reported once, on the one whose name comes later."""
     for other in context.cluster.budgets.values():
         if other.name < budget.name and any(covers(other, each.pod) for each in covered):
-            yield Remark(
-                _RULE,
-                ("spec", "selector"),
-                f"covers pods that budget {other.name} covers too, and a pod with two budgets cannot be evicted",
-                "keep one of the two",
-            )
+            message = f"covers pods that budget {other.name} covers too, and a pod with two budgets cannot be evicted"
+            yield Remark(_RULE, ("spec", "selector"), message, "keep one of the two")
+
+
+def _total_pods(context: AdviceContext, subjects: list[Subject]) -> int | None:
+    """How many pods the subjects stand for together, or None if that is not known of one of them."""
+    total = 0
+    for subject in subjects:
+        count = _pod_count(context, subject)
+        if count is None:
+            return None
+        total += count
+    return total
+
+
+def _pod_count(context: AdviceContext, subject: Subject) -> int | None:
+    """An autoscaled workload counts at its minimum, where it may stay for ever."""
+    if subject.faulty or subject.pod.owner:
+        return None  # A pod whose controller is not in the input stands for any number.
+    workload = subject.workload
+    if workload is None:
+        return 1
+    for document in context.sources.other_objects:
+        if _is_autoscaler_of(document, workload):
+            minimum = dig(document.value, ("spec", "minReplicas"))
+            return minimum if isinstance(minimum, int) and minimum else None
+    return workload.replicas if workload.controller.has_scale else None
+
+
+def _is_autoscaler_of(document: Document, workload: Workload) -> bool:
+    target = dig(document.value, ("spec", "scaleTargetRef"))
+    return (
+        dig(target, ("kind",)) == workload.kind
+        and dig(target, ("name",)) == workload.name
+        and dig(document.value, ("metadata", "namespace")) in (None, workload.namespace)
+    )

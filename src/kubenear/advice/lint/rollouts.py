@@ -16,25 +16,29 @@ _MAKE_IT_FIT = "change the template or the replicas, or add room; no update stra
 
 
 def settle_before_rollouts(context: AdviceContext, progress: Progress | None) -> None:
-    """Where a file changes a workload of the cluster, its old pods are still there."""
-    sources, new = context.sources, set[str]()
-    for key, old in sources.superseded.items():
-        if key in sources.workloads and sources.workloads[key].controller.update_strategy:
-            new |= {pod.key for pod in context.family(sources.workloads[key]) if not pod.node}
-            for pod in old:
+    """Bring the cluster to the state that rollouts start from, which `deadlock` needs.
+
+    Where a file changes a workload of the cluster, its old pods are put back and its new ones are left pending.
+    Every other pending pod is placed.
+    """
+    new_pod_keys: set[str] = set()
+    for identity, old_pods in context.sources.superseded.items():
+        workload = context.sources.workloads.get(identity)
+        if workload and workload.controller.update_strategy:
+            new_pod_keys.update(pod.key for pod in context.family(workload) if not pod.node)
+            for pod in old_pods:
                 context.cluster.set_pod(pod.key, pod)
-    context.settle((pod for pod in context.pods if pod.key not in new), progress)
+    context.settle((pod for pod in context.pods if pod.key not in new_pod_keys), progress)
 
 
 def deadlock(context: AdviceContext, subject: Subject) -> Remarks:
-    """A rollout that hangs, or that ends with fewer pods running. A strategy is advised only if all then run."""
+    """Report a rollout that hangs, or that ends with fewer pods running. A strategy is advised only if all then run."""
     workload = subject.workload
-    if not (workload and workload.controller.update_strategy and workload.replicas):
-        return
-    if workload.template.node or workload.template.spec.gates:
+    if workload is None or not _rolls_out_through_scheduler(workload):
         return
     superseded = context.sources.superseded.get(workload.identity)
-    old = [pod for pod in superseded or context.family(workload) if not (pod.finished or pod.terminating)]
+    pods = superseded or context.family(workload)
+    old = [pod for pod in pods if not (pod.finished or pod.terminating)]
     if not any(pod.node for pod in old):
         return
     if workload.controller.one_per_node:
@@ -44,16 +48,27 @@ def deadlock(context: AdviceContext, subject: Subject) -> Remarks:
         yield from _of_deployment(context, subject, workload, old)
 
 
+def _rolls_out_through_scheduler(workload: Workload) -> bool:
+    """Whether an update replaces the workload's pods with ones that a scheduler is to place at once."""
+    if not (workload.controller.update_strategy and workload.replicas):
+        return False
+    return not (workload.template.node or workload.template.spec.gates)
+
+
 def _of_daemon_set(
     context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod], is_changed: bool
 ) -> Remarks:
-    beside = roll_daemons(context, workload, old, surges=True) if rolling.surge.number else None
-    instead = roll_daemons(context, workload, old, surges=False) if beside or is_changed else None
-    if instead and (beside or instead.kind not in _NOT_THE_ROLLOUT):
-        message = f"a new pod does not fit even with the old one gone: {instead.summary}"
+    cause_with_surge = None
+    if rolling.surge.number:
+        cause_with_surge = roll_daemons(context, workload, old, surges=True)
+    if not (cause_with_surge or is_changed):
+        return
+    cause_without = roll_daemons(context, workload, old, surges=False)
+    if cause_without and (cause_with_surge or cause_without.kind not in _NOT_THE_ROLLOUT):
+        message = f"a new pod does not fit even with the old one gone: {cause_without.summary}"
         yield Remark(_RULE, ("spec", "template"), message, _MAKE_IT_FIT)
-    elif beside:
-        message = f"with maxSurge a new pod must start beside the old one, but {beside.summary}"
+    elif cause_with_surge:
+        message = f"with maxSurge a new pod must start beside the old one, but {cause_with_surge.summary}"
         yield Remark(_RULE, ("spec", "updateStrategy"), message, "set maxSurge: 0 and maxUnavailable: 1")
 
 
@@ -84,7 +99,8 @@ def _stall_message(stall: Stall, rolling: Rolling, replicas: int) -> str:
     message = f"a rolling update stops at {stall.updated:,} of {replicas:,} new pods: {stall.cause.summary}"
     if not stall.old_left:
         return message
-    share, unavailable = rolling.unavailable, limits(rolling, replicas)[1]
+    share = rolling.unavailable
+    _, unavailable = limits(rolling, replicas)
     limit = f"{share} of {replicas:,} rounds down to {unavailable:,}" if share.percent else f"is {share}"
     leave = "no more old pods leave" if unavailable or stall.updated else "no old pod leaves"
     return f"{message}; and maxUnavailable {limit}, so {leave}"

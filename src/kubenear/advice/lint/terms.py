@@ -2,7 +2,7 @@
 
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.terms import contradiction, ored_exclusions
-from kubenear.advice.words import asked, either
+from kubenear.advice.words import all_asked
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.affinity import NodeTerm
@@ -12,76 +12,68 @@ from kubenear.model.node import CORDON
 _RULE = "impossible-term"
 
 
-def _clash(path: FieldPath, requirements: tuple[Requirement, ...], what: str, beside: str = "") -> Remarks:
-    if clashing := contradiction(requirements):
-        told = either(list(map(asked, clashing)), "and")
-        yield Remark(
-            _RULE,
-            path,
-            f"no {what} can have {told} at once{beside}",
-            "all the expressions of a term must hold; list alternatives as values of one In, or as separate terms",
-        )
+def impossible(subject: Subject) -> Remarks:
+    """Report each node affinity term that no node could match, and each label selector that no pod could."""
+    spec, node_affinity = subject.pod.spec, (*subject.spec, "affinity", "nodeAffinity")
+    node_selector = Selector.of(spec.node_selector).requirements
+    required = spec.node_affinity.required or ()
+    # A chart's general terms are often narrowed by a nodeSelector. That is wrong only if no term is left.
+    leaves_no_term = all(contradiction((*term.labels, *node_selector)) for term in required)
+    for index, term in enumerate(required):
+        path = *node_affinity, REQUIRED, "nodeSelectorTerms", index
+        yield from _of_node_term(path, term, node_selector if leaves_no_term else ())
+    for index, (_, term) in enumerate(spec.node_affinity.preferred):
+        yield from _of_node_term((*node_affinity, PREFERRED, index), term, ())
+    for written in subject.pod_terms():
+        yield from _of_pod_selector(written.path, written.term.selector)
+    for spread in subject.spread_constraints():
+        yield from _of_pod_selector(spread.path, spread.constraint.selector)
 
 
-def _node_term(path: FieldPath, term: NodeTerm, node_selector: tuple[Requirement, ...]) -> Remarks:
+def _of_node_term(path: FieldPath, term: NodeTerm, node_selector: tuple[Requirement, ...]) -> Remarks:
     if term.fault:
-        yield Remark(
-            _RULE,
-            path,
-            f"matches no node, since in {term.fault}",
-            "write a whole number for Gt and Lt, and label values otherwise",
-        )
+        fix = "write a whole number for Gt and Lt, and label values otherwise"
+        yield Remark(_RULE, path, f"matches no node, since in {term.fault}", fix)
     elif not (term.labels or term.names):
         yield Remark(_RULE, path, "an empty term matches no node", "remove it, and its block if it is the only one")
-    elif contradiction(term.labels) or contradiction(term.names):
-        yield from _clash(path, term.labels if contradiction(term.labels) else term.names, "node")
-    elif clashing := contradiction((*term.labels, *node_selector)):
-        yield Remark(
-            _RULE,
-            path,
-            f"with the nodeSelector, a node would need {either(list(map(asked, clashing)), 'and')} at once",
-            "both apply; drop the key from one of them",
-        )
+    elif conflicting := contradiction(term.labels) or contradiction(term.names):
+        yield _contradictory(path, conflicting, "node")
+    elif conflicting := contradiction((*term.labels, *node_selector)):
+        message = f"with the nodeSelector, a node would need {all_asked(conflicting)} at once"
+        yield Remark(_RULE, path, message, "both apply; drop the key from one of them")
 
 
-def impossible(subject: Subject) -> Remarks:
-    spec, path = subject.pod.spec, (*subject.spec, "affinity", "nodeAffinity")
-    node_selector = Selector.of(spec.node_selector).requirements
-    terms = spec.node_affinity.required or ()
-    # A chart's general terms are often narrowed by a nodeSelector. That is wrong only if none is left.
-    narrowing = node_selector if all(contradiction((*term.labels, *node_selector)) for term in terms) else ()
-    for index, term in enumerate(terms):
-        yield from _node_term((*path, REQUIRED, "nodeSelectorTerms", index), term, narrowing)
-    for index, (_, term) in enumerate(spec.node_affinity.preferred):
-        yield from _node_term((*path, PREFERRED, index), term, ())
-    selectors = [(place, term.selector) for place, term in subject.pod_terms()]
-    selectors += [
-        ((*subject.spec, "topologySpreadConstraints", index), each.selector) for index, each in enumerate(spec.spread)
-    ]
-    for place, selector in selectors:
-        if selector is None:
-            yield Remark(
-                _RULE, place, "has no labelSelector, and so matches no pod", "add one, such as the pod's own labels"
-            )
-        else:
-            yield from _clash(place, selector.requirements, "pod")
+def _of_pod_selector(path: FieldPath, selector: Selector | None) -> Remarks:
+    if selector is None:
+        fix = "add one, such as the pod's own labels"
+        yield Remark(_RULE, path, "has no labelSelector, and so matches no pod", fix)
+    elif conflicting := contradiction(selector.requirements):
+        yield _contradictory(path, conflicting, "pod")
+
+
+def _contradictory(path: FieldPath, requirements: list[Requirement], noun: str) -> Remark:
+    fix = "all the expressions of a term must hold; list alternatives as values of one In, or as separate terms"
+    return Remark(_RULE, path, f"no {noun} can have {all_asked(requirements)} at once", fix)
 
 
 def ored(subject: Subject) -> Remarks:
+    """Report exclusions that are in separate terms of the required node affinity, and so undo each other."""
     if exclusions := ored_exclusions(subject.pod.spec.node_affinity.required or ()):
         path = *subject.spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"
-        message = f"terms are ORed, so a node needs to pass only one of {either(list(map(asked, exclusions)), 'and')}"
+        message = f"terms are ORed, so a node needs to pass only one of {all_asked(exclusions)}"
         yield Remark("ored-exclusions", path, message, "put these expressions in one term")
 
 
 def cordon(subject: Subject) -> Remarks:
-    for index, each in enumerate(() if subject.is_daemon else subject.pod.spec.tolerations):
-        if each.tolerates(CORDON):
-            what = "tolerates the cordon" if each.key else "has no key, so it tolerates the cordon too"
-            fix = "remove it" if each.key else "list the taints that the pod needs"
-            yield Remark(
-                "tolerates-cordon",
-                (*subject.spec, "tolerations", index),
-                f"{what}: a drained pod may come straight back",
-                fix,
-            )
+    """Report each toleration that tolerates the cordon, unless the pod belongs to its node and is never drained."""
+    if subject.is_daemon:
+        return
+    for index, toleration in enumerate(subject.pod.spec.tolerations):
+        if not toleration.tolerates(CORDON):
+            continue
+        if toleration.key:
+            what, fix = "tolerates the cordon", "remove it"
+        else:
+            what, fix = "has no key, so it tolerates the cordon too", "list the taints that the pod needs"
+        path = *subject.spec, "tolerations", index
+        yield Remark("tolerates-cordon", path, f"{what}: a drained pod may come straight back", fix)

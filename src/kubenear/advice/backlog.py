@@ -1,0 +1,45 @@
+"""All the pending pods of a cluster, sorted by why they are pending."""
+
+from collections.abc import Hashable
+
+from kubenear.advice.causes.pending import cause_key, cause_of, unserved
+from kubenear.advice.context import AdviceContext
+from kubenear.results.placement import Backlog, Cause, PodsWithCause, Progress
+
+
+def backlog_of(context: AdviceContext, progress: Progress | None) -> Backlog:
+    """Place the pending pods, and list each that gets no node, or gets one only by preemption, under its cause.
+
+    The cluster keeps the placements. A cause is worked out once for all the pods that share its `cause_key`.
+    """
+    causes: dict[str, Cause] = {}
+    served = []
+    for pod in context.pods:
+        if not pod.pending:
+            continue
+        if cause := unserved(context, pod):
+            causes[pod.key] = cause
+        else:
+            served.append(pod)
+    decisions = context.settle(served, progress).decisions
+    known: dict[Hashable, Cause] = {}
+    for done, (pod, decision) in enumerate(decisions):
+        if decision.eviction:
+            causes[pod.key] = Cause("preemption", "it fits only by evicting pods of lower priority")
+        elif decision.node is None:
+            key = cause_key(context, pod)
+            if key not in known:
+                if progress:
+                    progress("Finding causes", done, len(decisions))
+                known[key] = cause_of(context, pod, decision.failure)
+            causes[pod.key] = known[key]
+    return Backlog(causes=_by_cause(causes), fitting=tuple(pod.key for pod, decision in decisions if decision.node))
+
+
+def _by_cause(causes: dict[str, Cause]) -> tuple[PodsWithCause, ...]:
+    """The commonest first. Causes that differ only in their facts count as one, with the facts of its first pod."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for pod_key, cause in causes.items():
+        alike.setdefault((cause.kind, cause.summary), []).append(pod_key)
+    commonest_first = sorted(alike.values(), key=len, reverse=True)
+    return tuple(PodsWithCause(causes[pod_keys[0]], tuple(pod_keys)) for pod_keys in commonest_first)

@@ -1,0 +1,44 @@
+"""Clauses about nodes that keep a pod off: cordons and taints."""
+
+from collections import Counter
+
+from kubenear.advice.causes.context import CauseContext, Clause
+from kubenear.advice.words import either, state
+from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.model.diagnostic import quoted
+from kubenear.model.node import Node, Taint, Toleration
+
+
+def cordons(context: CauseContext) -> Clause:
+    """Name the nodes that are cordoned."""
+    return Clause(f"{context.these_with_verb('is', 'are')} cordoned")
+
+
+def taints(context: CauseContext) -> Clause:
+    """Name the failed nodes' taints, the commonest first, and the pod's tolerations that have the right key."""
+    counts = Counter(main_taint(context.failures, node) for node in context.failed)
+    commonest = [taint for taint, _ in counts.most_common()]
+    states = list(dict.fromkeys(map(state, commonest)))
+    text = f"{context.these_with_verb('is', 'are')} {either(states)}"
+    if all(taint.condition for taint in commonest):
+        return Clause(text)
+    facts = []
+    for taint in commonest[:2]:
+        if not taint.condition:
+            facts += [_mismatch(each, taint) for each in context.pod.spec.tolerations if each.key == taint.key]
+    return Clause(f"{text}, which it does not tolerate", facts)
+
+
+def main_taint(failures: FilterFailures, node: Node) -> Taint:
+    """The taint to name for a node that has some that the pod does not tolerate. One for a condition comes first."""
+    untolerated = failures.taints(node)
+    return next((each for each in untolerated if each.condition), untolerated[0])
+
+
+def _mismatch(toleration: Toleration, taint: Taint) -> str:
+    """Say why a toleration that has the key of a taint does not tolerate it."""
+    if toleration.value is not None and toleration.value != taint.value:
+        differing = f"value {quoted(toleration.value)}"
+    else:
+        differing = f"effect {toleration.effect}"
+    return f"its toleration of {toleration.key} is for {differing}, but the taint is {taint}"

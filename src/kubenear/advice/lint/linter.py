@@ -1,0 +1,120 @@
+"""Which objects are linted, and with which rules."""
+
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from kubenear.advice.context import AdviceContext
+from kubenear.advice.lint import annotations, api_validation, budgets, placement, rollouts, terms, values
+from kubenear.advice.lint.subject import Remark, Remarks, Subject
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.registry import owner_identity
+from kubenear.manifests.entries import Entry
+from kubenear.manifests.sources import Sources
+from kubenear.model.inventory import DisruptionBudget
+from kubenear.model.pod import Pod
+from kubenear.model.storage import Claim
+
+
+class Linter:
+    """Applies the rules to the pods, workloads, claims and budgets of one input.
+
+    `has_extender` and `knows_levels` are what the user has said: that kube-scheduler calls the extender, and which
+    levels the cluster has. The input may show either by itself.
+    """
+
+    def __init__(self, context: AdviceContext, has_extender: bool, knows_levels: bool) -> None:
+        self._context = context
+        self.has_nodes = len(context.cluster.nodes) > 0
+        """Whether the rules that need nodes can run."""
+        self._knows_levels = knows_levels or self.has_nodes or context.cluster.matrix is not None
+        self._has_extender = has_extender or annotations.declares_extender(context)
+        self._empty = placement.emptied(context)
+        self._placement_remarks: dict[Hashable, list[Remark]] = {}
+        self._subjects: dict[int, Subject] = {}
+        """By the id of their entry."""
+        lintable = []
+        for entry in context.sources.entries.values():
+            if entry.document.value is None:
+                continue
+            if subject := _subject_of(entry, context.sources):
+                self._subjects[id(entry)] = subject
+            if subject or isinstance(entry.value, DisruptionBudget | Claim):
+                lintable.append(entry)
+        from_files = [entry for entry in lintable if entry.document.file is not None]
+        self.entries = from_files or lintable
+        """The objects to lint. Where files are laid over a cluster, they are those of the files."""
+
+    def remarks(self, entry: Entry) -> Remarks:
+        """All that the rules find in one of `entries`."""
+        if isinstance(entry.value, Claim):
+            yield from values.millibytes(entry.document, ("spec", "resources"))
+        elif isinstance(entry.value, DisruptionBudget):
+            invalid = list(api_validation.of_budget(entry.document))
+            yield from invalid
+            if not (invalid or entry.faulty):
+                yield from budgets.blocks_all(self._context, entry.value, list(self._subjects.values()))
+        else:
+            subject = self._subjects[id(entry)]
+            yield from values.sizes(subject)
+            yield from values.unquoted(subject)
+            # What could not be read is not what its author meant, and would only give false findings.
+            if not entry.faulty:
+                yield from self._of_pod(subject)
+
+    def _of_pod(self, subject: Subject) -> Remarks:
+        context = self._context
+        impossible_terms = list(terms.impossible(subject))
+        unreachable_size = list(annotations.unreachable_size(subject, self._subjects.values()))
+        yield from api_validation.of_pod(subject)
+        yield from impossible_terms
+        yield from terms.ored(subject)
+        yield from terms.cordon(subject)
+        yield from annotations.unusable(context, subject, self._knows_levels)
+        yield from annotations.unserved(subject, self._has_extender)
+        yield from unreachable_size
+        if not self.has_nodes:
+            return
+        unknown_domains = list(annotations.unknown_domains(context, subject))
+        yield from unknown_domains
+        pod = self._admitted(subject.pod)
+        if pod is None:
+            return
+        # A mistake that has been reported is not reported again by what follows from it.
+        for remark in self._on_nodes(subject, pod):
+            if remark.rule == placement.NO_NODE_FITS and (impossible_terms or unknown_domains):
+                continue
+            yield remark
+        if not unreachable_size:
+            yield from rollouts.deadlock(context, subject)
+
+    def _admitted(self, pod: Pod) -> Pod | None:
+        """The pod as the API server would store it, or None if it would be refused.
+
+        A PriorityClass that is not in the input makes no difference to where a pod may go. A RuntimeClass does.
+        """
+        without_priority = replace(pod, spec=replace(pod.spec, priority_class="", priority=0))
+        return without_priority if pod.uid else self._context.sources.admitted(without_priority)
+
+    def _on_nodes(self, subject: Subject, pod: Pod) -> list[Remark]:
+        if subject.workload:
+            return list(placement.on_nodes(self._empty, subject, pod))
+        # Bare pods with one signature get the same remarks, unless only one of them is bound by its nodeName.
+        key = pod.signature, bool(pod.node)
+        if key not in self._placement_remarks:
+            self._placement_remarks[key] = list(placement.on_nodes(self._empty, subject, pod))
+        return self._placement_remarks[key]
+
+
+def _subject_of(entry: Entry, sources: Sources) -> Subject | None:
+    """The entry as a subject, if it is an unfinished pod or a workload, and no controller of the input has made it."""
+    value = entry.value
+    if isinstance(value, Pod):
+        if value.finished or sources.workload_of(value):
+            return None
+        return Subject(entry.document, value, None, entry.faulty)
+    if isinstance(value, Workload):
+        if value.owner and owner_identity(value.owner, value.namespace) in sources.entries:
+            return None
+        return Subject(entry.document, value.template, value, entry.faulty)
+    return None
