@@ -26,6 +26,8 @@ class Reject(Struct, frozen=True, eq=False):
     nomination: str
     news: bool
     """Whether the pod's status says something else so far."""
+    repeats: bool = False
+    """Whether the last status that was written for the pod differs from this one only in its counts."""
     error: Exception | None = None
     """The fault in kubenear that ended the attempt, for the log."""
 

@@ -2,10 +2,11 @@
 
 An extension is built from the cluster and a key alone. The key holds all that it needs to know of a pod, so pods
 with equal keys share one extension, with its arrays, however else they differ. It lasts until a node, a namespace
-or the matrix changes. Anything else that it reads, other than the placed pods, has to be in its key.
+or the matrix changes. Anything else that it reads, other than the placed pods, has to be in its key. It has to read
+nodes' labels through the NodeTable's columns and masks, since a change to a label that none has read ends no epoch.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from kubenear.engine.arrays import Floats, Ints, Mask, Rows, Values
@@ -19,6 +20,8 @@ from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
 Key = tuple[Hashable, ...] | None
+RoomHint = Callable[[Mapping[str, int]], bool]
+"""It is given how much of each resource the node has free."""
 
 
 class Extension(IncrementalState):
@@ -27,7 +30,9 @@ class Extension(IncrementalState):
     rejection: PreFilterRejection | None = None
     """Set by the constructor if no node will do. It may not rest on the pod's labels, or on placed pods."""
     name: str
-    """Its plugin's. The registry sets it once the extension is built."""
+    """Its plugin's. The registry sets it, and `identity`, once the extension is built."""
+    identity: Hashable
+    """Equal for extensions of one class and key, in whichever epoch they were built."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster.pods.journal)
@@ -69,6 +74,17 @@ class Filter(Extension):
 
     def could_pass(self) -> Mask | None:
         """The nodes that departures might make pass. None means all."""
+        return None
+
+    def concerns(self, pod: Pod) -> bool:
+        """For a filter that is not local, whether this other pod's arrival or departure can change its answer.
+
+        It may be asked after the epoch has ended, so it may not read rows.
+        """
+        return True
+
+    def room_hint(self) -> RoomHint | None:
+        """A quick test of one node, which is False only if the node fails this filter. It outlasts the epoch."""
         return None
 
     def replica_limits(self) -> dict[str, Ints] | None:

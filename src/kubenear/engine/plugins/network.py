@@ -198,6 +198,9 @@ class NetworkTopologyFilter(DistanceFilter):
             checks.append(Check(MAX_DISTANCE, "node(s) exceeded the pod's max topology distance", far))
         return checks
 
+    def concerns(self, pod: Pod) -> bool:
+        return self._is_peer(pod)
+
     def replica_limits(self) -> dict[str, Ints] | None:
         return None if self._is_annotated else {}
 

@@ -213,6 +213,12 @@ class InterPodAffinityFilter(Filter):
     def replica_limits(self) -> dict[str, Ints] | None:
         return None if self._affinity or self._anti_affinity else {}
 
+    def concerns(self, pod: Pod) -> bool:
+        if self._affinity and self._matches_affinity(pod):
+            return True
+        shunned = any(self._pod.term_matches(term, pod.namespace, pod.labels) for term in self._anti_affinity)
+        return shunned or bool(self._terms_against_it(pod))
+
     def selectors(self) -> list[Selector]:
         return [term.selector for term in (*self._affinity, *self._anti_affinity) if term.selector]
 

@@ -1,6 +1,6 @@
 """NodeResourcesFit: whether the requests fit, and how full that leaves the node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from functools import partial
 
@@ -10,7 +10,7 @@ from msgspec import Struct
 from kubenear.engine.arrays import Ints, Mask, Values
 from kubenear.engine.framework.checks import Check, Stage, StageRole
 from kubenear.engine.framework.cluster_events import ClusterEvent
-from kubenear.engine.framework.extensions import Filter, Key, NodeScorer
+from kubenear.engine.framework.extensions import Filter, Key, NodeScorer, RoomHint
 from kubenear.engine.framework.group_constraints import Capacity, Shared
 from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.framework.view import View, one_node
@@ -117,6 +117,14 @@ class NodeResourcesFitFilter(Filter):
 
     def replica_limits(self) -> dict[str, Ints]:
         return {resource: (offered - used) // amount for resource, amount, offered, used in self._needs}
+
+    def room_hint(self) -> RoomHint:
+        needs = [(resource, amount) for resource, amount, _, _ in self._needs]
+
+        def has_room(free: Mapping[str, int]) -> bool:
+            return all(free[resource] >= amount for resource, amount in needs)
+
+        return has_room
 
     def could_pass(self) -> Mask:
         """The nodes whose allocatable amounts cover the requests. As in kube-scheduler, the pod limit is left out."""

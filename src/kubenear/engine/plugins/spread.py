@@ -205,6 +205,9 @@ class PodTopologySpreadFilter(Filter):
     def monotone_tests(self, view: View) -> list[Values]:
         return [view.pick(labelled) for labelled in self._labelled]
 
+    def concerns(self, pod: Pod) -> bool:
+        return any(_is_selected(pod, self._namespace, each.constraint.selector) for each in self._counters)
+
     def selectors(self) -> list[Selector]:
         return [counter.constraint.selector for counter in self._counters if counter.constraint.selector]
 

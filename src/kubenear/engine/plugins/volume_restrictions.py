@@ -85,6 +85,9 @@ class VolumeRestrictionsFilter(Filter):
         """Whether a pod mounts any claim of `in_use`."""
         return _uses(pod, self._namespace, tuple(self.in_use)) > 0
 
+    def concerns(self, pod: Pod) -> bool:
+        return bool(_clashes(pod, self._disks) or _uses(pod, self._namespace, self._single_pod))
+
     def tests(self, view: View) -> list[Values]:
         free = view.pick(self._clashes) <= -view.change(_clashes, self._disks)
         unused = len(self.in_use) + view.change(_uses, self._namespace, tuple(self.in_use)) <= 0

@@ -122,7 +122,7 @@ class Registry:
 
     def _build(self, name: str, extension: type[Extension], key: tuple[Hashable, ...]) -> Extension:
         built = extension(self._cluster, *key)
-        built.name = name
+        built.name, built.identity = name, (extension, key)
         if built.rejection:
             built.rejection = replace(built.rejection, plugin=name)
         if built.static:
