@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state import journal
+from kubenear.engine.state import journal, nodes
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.inventory import DisruptionBudget, Inventory, Namespace
 from kubenear.model.labels import Labels
-from kubenear.model.storage import Claim, Volume
+from kubenear.model.storage import Attachment, Claim, CsiNode, StorageCapacity, Volume
 from tests.support.objects import config_map, pod
 from tests.support.offline import inventory_of, profiles_of, read
 from tests.support.random_network import random_labels, random_matrix, random_rules
@@ -55,10 +55,11 @@ class World:
             self.alter_pod,
             self.remove_pod,
             self.alter_node,
+            self.touch_node,
             self.alter_setting,
             self.swap_matrix,
         )
-        self.dice.choices(changes, (8, 5, 3, 4, 2, 2, 0.5))[0]()
+        self.dice.choices(changes, (8, 5, 3, 4, 2, 2, 4, 0.5))[0]()
 
     def _copy(self, original, **fields):
         self.count += 1
@@ -105,13 +106,29 @@ class World:
         self.engine.cluster.set_node(name, node)
         self.nodes = {key: value for key, value in (self.nodes | {name: node}).items() if value}
 
+    def touch_node(self):
+        """One label or its images, which most changes to a real node amount to."""
+        for name in self.dice.several(self.nodes, 0, 1):
+            old, donor = self.nodes[name], inventory_of([self.scenario.node(name)]).nodes[0]
+            labels = {**donor.labels, **random_labels(self.dice, 1)[0], "unread": str(self.dice.random())}
+            key = self.dice.choice(sorted({*labels, *old.labels}))
+            rest = {each: value for each, value in old.labels.items() if each != key}
+            relabelled = Labels(rest | {key: labels[key]} if key in labels else rest)
+            self.nodes[name] = replace(
+                old, **self.dice.choice(({"labels": relabelled}, {"image_bytes": donor.image_bytes}))
+            )
+            self.engine.cluster.set_node(name, self.nodes[name])
+
     def alter_setting(self):
         item, present = self.dice.choice(self.spare_objects), self.dice.chance(0.6)
         variations = {
             Namespace: {"labels": Labels(team=self.dice.choice(("red", "blue")))},
             DisruptionBudget: {"allowed": self.dice.randint(0, 2)},
-            Claim: {"storage_class": self.dice.choice(("dynamic", "old"))},
-            Volume: {"handle": None},
+            Claim: self.dice.choice(({"storage_class": self.dice.choice(("dynamic", "old"))}, {"volume": ""})),
+            Volume: self.dice.choice(({"handle": None}, {"claim": None, "available": True}, {"affinity": None})),
+            Attachment: {"node": self.dice.choice(self.scenario.node_names)},
+            CsiNode: {"limits": {}},
+            StorageCapacity: {"largest_bytes": self.dice.choice((None, 1, 1 << 40))},
         }
         item = replace(item, **variations.get(type(item), {})) if self.dice.chance(0.5) else item
         self.engine.cluster.change(item, present)
@@ -130,10 +147,12 @@ class World:
         return found
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(200))
 def test_an_engine_that_followed_changes_decides_as_a_new_one(seed, monkeypatch):
     if seed % 7 == 0:
         monkeypatch.setattr(journal, "_KEPT", 2)
+    if seed % 5 == 0:
+        monkeypatch.setattr(nodes, "_SPARE_IDS", -99)
     world = World(seed)
     for _ in range(25):
         for _ in range(world.dice.choice((1, 1, 1, 2, 4, 20))):

@@ -27,7 +27,8 @@ class ThermalFilter(Filter):
     def __init__(self, cluster, limit):
         super().__init__(cluster)
         self._limit = limit
-        self._celsius = np.array([int(node.labels.get(CELSIUS, 0)) for node in self.nodes.nodes])
+        column = self.nodes.label(CELSIUS)
+        self._celsius = np.array([*map(int, column.values), 0])[column.codes]
 
     def tests(self, view):
         return [view.pick(self._celsius) <= self._limit]

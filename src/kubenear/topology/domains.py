@@ -1,7 +1,10 @@
 """The domains that node labels form at each level."""
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,21 +22,83 @@ def path_parts(path: DomainPath) -> list[str]:
     return [part for part in path if part is not None]
 
 
+class LevelChange(Enum):
+    SAME_DOMAINS = auto()
+    RENUMBERED = auto()
+    MUST_REBUILD = auto()
+    """The level is no longer valid."""
+
+
 class Level:
     """The domains of one label key, numbered in the order of their paths."""
 
     def __init__(self, key: str, node_paths: Sequence[DomainPath]) -> None:
         self.key = key
-        domain_paths = _domain_paths({path for path in node_paths if path[-1] is not None})
-        self.paths = sorted(set(domain_paths.values()), key=lambda path: [(part is None, part) for part in path])
-        numbers = {path: number for number, path in enumerate(self.paths)}
-        self._numbers = {path: numbers[domain_path] for path, domain_path in domain_paths.items()}
+        self._node_counts = Counter(path for path in node_paths if path[-1] is not None)
+        self._has_gaps = any(None in path for path in self._node_counts)
+        """Whether some node has this level's label, but lacks a wider one."""
+        self._domain_paths = _domain_paths(set(self._node_counts)) if self._has_gaps else {}
+        if self._has_gaps:
+            self.paths = sorted(
+                set(self._domain_paths.values()), key=lambda path: [(part is None, part) for part in path]
+            )
+        else:
+            self.paths = sorted(self._node_counts)
         self.of_node = read_only(self.find(node_paths))
         """intp, (nodes,): each node's domain, or NOWHERE."""
-        self.by_value: dict[str, list[int]] = {}
+
+    @cached_property
+    def _numbers(self) -> dict[DomainPath, int]:
+        """The domain of each path that a node has."""
+        numbers = {path: number for number, path in enumerate(self.paths)}
+        return {path: numbers[domain] for path, domain in self._domain_paths.items()} if self._has_gaps else numbers
+
+    @cached_property
+    def by_value(self) -> dict[str, list[int]]:
         """The domains that have each value of the key. One value can be in several wider domains."""
+        found: dict[str, list[int]] = {}
         for number, path in enumerate(self.paths):
-            self.by_value.setdefault(str(path[-1]), []).append(number)
+            found.setdefault(str(path[-1]), []).append(number)
+        return found
+
+    def change_node(self, row: int, old: DomainPath | None, new: DomainPath | None) -> LevelChange:
+        """Follow a node that has come (with no old path), gone (with no new one), or been relabelled."""
+        if old == new:
+            return LevelChange.SAME_DOMAINS
+        gone = old if old and self._count(old, -1) else None
+        added = new if new and self._count(new, 1) else None
+        if (gone or added) and (self._has_gaps or None in (added or ())):
+            return LevelChange.MUST_REBUILD
+        of_others = np.array(self.of_node) if old is None else np.delete(self.of_node, row)
+        if gone:
+            number = bisect_left(self.paths, gone)
+            del self.paths[number]
+            of_others -= of_others > number
+        if added:
+            number = bisect_left(self.paths, added)
+            self.paths.insert(number, added)
+            of_others += of_others >= number
+        own = [] if new is None else [self._number_of(new)]
+        self.of_node = read_only(np.concatenate([of_others[:row], np.array(own, dtype=np.intp), of_others[row:]]))
+        if not (gone or added):
+            return LevelChange.SAME_DOMAINS
+        vars(self).pop("_numbers", None)
+        vars(self).pop("by_value", None)
+        return LevelChange.RENUMBERED
+
+    def _count(self, path: DomainPath, sign: int) -> bool:
+        """Count a node in or out. True if it is the first or the last with its path."""
+        if path[-1] is None:
+            return False
+        self._node_counts[path] += sign
+        if self._node_counts[path] == 0:
+            del self._node_counts[path]
+        return self._node_counts[path] == max(sign, 0)
+
+    def _number_of(self, path: DomainPath) -> int:
+        if path[-1] is None:
+            return NOWHERE
+        return self._numbers.get(path, NOWHERE) if self._has_gaps else bisect_left(self.paths, path)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -90,10 +155,38 @@ class Domains:
     def __init__(self, keys: Sequence[str], node_labels: Sequence[Mapping[str, str]]) -> None:
         self.keys = tuple(keys)
         self.labels = node_labels
-        self.carried = tuple(key for key in keys if any(key in labels for labels in node_labels))
+        """Each node's. Whoever changes the list has to call `change_node`, if `reads` any of the keys concerned."""
+        self._values = {key: Counter(labels[key] for labels in node_labels if key in labels) for key in keys}
+        self.carried = tuple(key for key in keys if self._values[key])
         """The levels that some node carries. The others count in no path and no distance."""
         self._levels: dict[str, Level] = {}
         self._parents: dict[tuple[str, str], NDArray[np.intp]] = {}
+
+    def reads(self, key: str) -> bool:
+        return key in self._values or key in self._levels
+
+    def change_node(self, row: int, old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> set[str] | None:
+        """Follow a change to `labels`. Returns the keys whose domains may have changed, or None if all is void."""
+        for key, values in self._values.items():
+            if old and key in old:
+                values[old[key]] -= 1
+                if not values[old[key]]:
+                    del values[old[key]]
+            if new and key in new:
+                values[new[key]] += 1
+        if self.carried != tuple(key for key in self.keys if self._values[key]):
+            return None
+        changed = set(self.carried) - self._levels.keys()
+        for key, level in list(self._levels.items()):
+            keys = (*self.wider(key), key)
+            old_path, new_path = (None if each is None else tuple(map(each.get, keys)) for each in (old, new))
+            change = level.change_node(row, old_path, new_path)
+            if change is LevelChange.MUST_REBUILD:
+                del self._levels[key]
+            if change is not LevelChange.SAME_DOMAINS:
+                changed.add(key)
+        self._parents = {keys: parents for keys, parents in self._parents.items() if changed.isdisjoint(keys)}
+        return changed
 
     def wider(self, key: str) -> tuple[str, ...]:
         """The carried levels above `key`, widest first; none if `key` is not a level."""
@@ -117,4 +210,5 @@ class Domains:
 
     def named(self, name: str) -> list[tuple[str, int]]:
         """Every domain, as (level, number), that a name in the matrix matches."""
-        return [(key, number) for key in self.carried for number in self.level(key).named(name)]
+        keys = [key for key in self.carried if name.rpartition("/")[2] in self._values[key]]
+        return [(key, number) for key in keys for number in self.level(key).named(name)]

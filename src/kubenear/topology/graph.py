@@ -1,8 +1,10 @@
 """One metric of the matrix as an undirected graph: listed distances and shortest paths."""
 
 import heapq
-from collections.abc import Hashable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Hashable, Iterable, Mapping
+from copy import copy
+from functools import lru_cache
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,9 @@ UNKNOWN = float("inf")
 
 
 V = TypeVar("V", bound=Hashable)
+W = TypeVar("W", bound=Hashable)
+
+_CACHED_VALUES = 1_000_000
 
 
 class Graph(Generic[V]):
@@ -36,6 +41,7 @@ class Graph(Generic[V]):
         self._starts = read_only(np.searchsorted(ends[order, 0], np.arange(len(self.vertices) + 1)))
         self._targets = read_only(ends[order, 1])
         self._weights = read_only(np.array(list(weights.values()), dtype=np.float64)[order])
+        self._distances_from = lru_cache(_CACHED_VALUES // (len(self.vertices) + 1))(self._compute_distances)
 
     def edges(self, source: V) -> frozenset[tuple[int, float]] | None:
         """The number and distance of each neighbour, or None if `source` is not a vertex."""
@@ -47,8 +53,16 @@ class Graph(Generic[V]):
 
     def distances(self, source: V) -> Floats:
         """float64, (vertices + 1,): from `source` to each vertex. The last slot, for no vertex, is UNKNOWN."""
+        return self._distances_from(self.vertices.get(source))
+
+    def renamed(self, names: Mapping[V, W]) -> "Graph[W]":
+        """The same graph under other names for its vertices. The two share the distances that either works out."""
+        other = cast("Graph[W]", copy(self))
+        other.vertices = {names[vertex]: number for vertex, number in self.vertices.items()}
+        return other
+
+    def _compute_distances(self, vertex: int | None) -> Floats:
         found = np.full(len(self.vertices) + 1, UNKNOWN)
-        vertex = self.vertices.get(source)
         if vertex is not None:
             found[vertex] = 0
             if self.paths:
@@ -56,7 +70,7 @@ class Graph(Generic[V]):
             # A listed distance stands even where a shorter path exists.
             listed = slice(self._starts[vertex], self._starts[vertex + 1])
             found[self._targets[listed]] = self._weights[listed]
-        return found
+        return read_only(found)
 
     def listed(self, one: V, other: V) -> float:
         """The distance that the matrix lists for the pair, or UNKNOWN."""

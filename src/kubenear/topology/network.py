@@ -1,9 +1,10 @@
 """Distances between the domains of one level, from the matrix and the labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from kubenear.model.network import DEFAULT_LEVELS, HOP_COUNT, Matrix
 from kubenear.topology.arrays import read_only
 from kubenear.topology.domains import NOWHERE, Domains
 from kubenear.topology.graph import UNKNOWN, Floats, Graph
-from kubenear.topology.presets import expand_preset
+from kubenear.topology.presets import bears_on_preset, expand_preset
 
 Vertex = tuple[str, int] | str
 """A domain, as (level, number), or the name of something that no node carries."""
@@ -53,7 +54,7 @@ def rounded(distances: Floats) -> Floats:
 
 
 class Network:
-    """The distances that one matrix gives on one set of nodes. A change to either needs a new Network.
+    """The distances that one matrix gives on a set of nodes. Another matrix needs a new Network.
 
     A row of distances is float64, (domains + 1,), and ends in UNKNOWN for NOWHERE. Rows are cached, and read-only.
     """
@@ -62,14 +63,61 @@ class Network:
         self, node_labels: Sequence[Mapping[str, str]], matrix: Matrix | None, levels: Sequence[str] | None = None
     ) -> None:
         self.matrix = matrix or Matrix()
-        self.domains = Domains(expand_preset(levels or self.matrix.levels or DEFAULT_LEVELS, node_labels), node_labels)
+        self._levels = levels or self.matrix.levels or DEFAULT_LEVELS
+        self.domains = Domains(expand_preset(self._levels, node_labels), node_labels)
+        self._names = sorted({name for link in self.matrix.links for name in (link.source, link.target)})
+        self._name_ends = {name.rpartition("/")[2] for name in self._names}
+        self._graphs_by_name: dict[str, tuple[dict[str, str], Graph[str]]] = {}
+        """For each metric, the one name that stands for each name's vertex, and the graph over those."""
+        self._versions: Counter[str] = Counter()
+        """For each level, it counts the changes after which its cached rows are void."""
+        self._cached = lru_cache(maxsize=max(256, 3 * _CACHED_VALUES // (len(node_labels) + 1)))(self._compute)
+        self._fit_names()
+
+    def _fit_names(self) -> None:
+        self.fits = {name: self.domains.named(name) for name in self._names}
+        """For each name in the matrix, the domains that it matches. A name that matches several is not used."""
+        self._named_levels = {key for found in self.fits.values() for key, _ in found}
+        self._names_without_nodes = [name for name, found in self.fits.items() if not found]
         self._graphs: dict[str, Graph[Vertex]] = {}
-        self._vertex_numbers: dict[tuple[str, str], NDArray[np.intp]] = {}
-        cache = lru_cache(maxsize=max(64, _CACHED_VALUES // (len(node_labels) + 1)))
-        self.distances = cache(self._distances)
-        self.label_distances = cache(self._label_distances)
-        self.families = cache(self._families)
-        self._direct_distances = cache(self._listed_or_path)
+
+    def reads(self, key: str) -> bool:
+        """Whether a node label with this key bears on anything that has been worked out."""
+        return self.domains.reads(key) or bears_on_preset(self._levels, key)
+
+    def change_node(self, row: int, old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> bool:
+        """Follow a change to the list of labels, with None for no node. False if a new Network is needed."""
+        if any(bears_on_preset(self._levels, key) and key not in self.domains.keys for key in new or ()):
+            return False
+        changed = self.domains.change_node(row, old, new)
+        if changed is None:
+            return False
+        values = {labels.get(key) for labels in (old or {}, new or {}) for key in changed}
+        if changed & self._named_levels or not values.isdisjoint(self._name_ends):
+            self._fit_names()
+            self._cached.cache_clear()
+        self._versions.update(key for key in self.domains.keys if not changed.isdisjoint(self.domains.wider(key)))
+        self._versions.update(changed)
+        return True
+
+    def distances(self, key: str, source: Vertex, metric: str) -> Floats:
+        """From `source` to each domain of level `key`, by the first rule that gives a distance."""
+        return self._cached(self._distances, self._versions[key], key, source, metric)
+
+    def label_distances(self, key: str, source: Vertex) -> Floats:
+        """From `source` to each other domain of level `key`: 1, plus 1 for each wider level at which they are apart."""
+        return self._cached(self._label_distances, self._versions[key], key, source)
+
+    def families(self, key: str, metric: str) -> NDArray[np.intp]:
+        """intp, (domains + 1,). Domains of one family are equally far from each other, and from any other."""
+        return self._cached(self._families, self._versions[key], key, metric)
+
+    def _direct_distances(self, key: str, source: Vertex, metric: str) -> Floats:
+        return self._cached(self._listed_or_path, self._versions[key], key, source, metric)
+
+    @staticmethod
+    def _compute(compute: Callable[..., NDArray[Any]], _version: int, *arguments: Hashable) -> NDArray[Any]:
+        return compute(*arguments)
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
@@ -78,12 +126,6 @@ class Network:
     @property
     def default_metric(self) -> str:
         return self.metrics[0] if len(self.metrics) == 1 else HOP_COUNT
-
-    @cached_property
-    def fits(self) -> dict[str, list[tuple[str, int]]]:
-        """For each name in the matrix, the domains that it matches. A name that matches several is not used."""
-        names = {name for link in self.matrix.links for name in (link.source, link.target)}
-        return {name: self.domains.named(name) for name in sorted(names)}
 
     def warnings(self) -> list[str]:
         return [self.ambiguity(name) for name, found in self.fits.items() if len(found) > 1]
@@ -114,15 +156,14 @@ class Network:
                 path = dict(zip(keys, level.paths[number], strict=True))
                 if all(path.get(each) in values for each, values in wanted.items()):
                     found.append((key, number))
-        for name, domains in self.fits.items():
+        for name in self._names_without_nodes:
             # A name with no nodes may leave out its wider parts. It matches unless a part that it has differs.
             parts = zip(reversed(keys), reversed(name.split("/")), strict=False)
-            if not domains and all(part in wanted.get(each, (part,)) for each, part in parts):
+            if all(part in wanted.get(each, (part,)) for each, part in parts):
                 found.append(name)
         return key, found
 
     def _families(self, key: str, metric: str) -> NDArray[np.intp]:
-        """intp, (domains + 1,). Domains of one family are equally far from each other, and from any other."""
         parents = [self.domains.parents(key, wider).tolist() for wider in self.domains.wider(key)]
         graph = self.graph(metric)
         numbers: dict[object, int] = {}
@@ -140,7 +181,6 @@ class Network:
             yield wider, (parents != parents[number]) | (parents == NOWHERE)
 
     def _label_distances(self, key: str, source: Vertex) -> Floats:
-        """From `source` to each other domain of level `key`: 1, plus 1 for each wider level at which they are apart."""
         row = np.full(len(self.domains.level(key)) + 1, UNKNOWN)
         number = _domain_number(source)
         if number != NOWHERE:
@@ -152,7 +192,6 @@ class Network:
         return read_only(row)
 
     def _distances(self, key: str, source: Vertex, metric: str) -> Floats:
-        """From `source` to each domain of level `key`, by the first rule that gives a distance."""
         if not self.matrix.links:
             return self.label_distances(key, source)
         row = np.full(len(self.domains.level(key)) + 1, UNKNOWN)
@@ -196,11 +235,15 @@ class Network:
 
     def _listed_or_path(self, key: str, source: Vertex, metric: str) -> Floats:
         """From `source` to each domain of level `key`, as far as the matrix lists the pair or has a path."""
-        graph = self.graph(metric)
-        if (key, metric) not in self._vertex_numbers:
-            numbers = [graph.vertices.get((key, number), -1) for number in range(len(self.domains.level(key)))]
-            self._vertex_numbers[key, metric] = read_only(np.array([*numbers, -1], dtype=np.intp))
-        return read_only(graph.distances(source)[self._vertex_numbers[key, metric]])
+        numbers = self._cached(self._vertex_numbers, self._versions[key], key, metric)
+        row: Floats = self.graph(metric).distances(source)[numbers]
+        return read_only(row)
+
+    def _vertex_numbers(self, key: str, metric: str) -> NDArray[np.intp]:
+        """intp, (domains + 1,): each domain's number in the graph, or -1."""
+        vertices = self.graph(metric).vertices
+        numbers = [vertices.get((key, number), -1) for number in range(len(self.domains.level(key)))]
+        return read_only(np.array([*numbers, -1], dtype=np.intp))
 
     def graph(self, metric: str) -> Graph[Vertex]:
         """The matrix's entries of one metric, without those that have an ambiguous name."""
@@ -208,14 +251,23 @@ class Network:
             vertices: dict[str, Vertex] = {
                 name: found[0] if found else name for name, found in self.fits.items() if len(found) <= 1
             }
+            name_of = {vertex: name for name, vertex in vertices.items()}
+            standing_for = {name: name_of[vertex] for name, vertex in vertices.items()}
+            self._graphs[metric] = self._graph_by_name(metric, standing_for).renamed(vertices)
+        return self._graphs[metric]
+
+    def _graph_by_name(self, metric: str, standing_for: dict[str, str]) -> Graph[str]:
+        """It is kept, with its shortest paths, until a name becomes ambiguous or two come to mean one domain."""
+        known = self._graphs_by_name.get(metric)
+        if known is None or known[0] != standing_for:
             links = (
-                (vertices[link.source], vertices[link.target], link.distance)
+                (standing_for[link.source], standing_for[link.target], link.distance)
                 for link in self.matrix.links
-                if link.metric == metric and link.source in vertices and link.target in vertices
+                if link.metric == metric and link.source in standing_for and link.target in standing_for
             )
             paths = metric == HOP_COUNT if self.matrix.paths is None else self.matrix.paths
-            self._graphs[metric] = Graph(links, paths)
-        return self._graphs[metric]
+            known = self._graphs_by_name[metric] = standing_for, Graph(links, paths)
+        return known[1]
 
 
 def _domain_number(vertex: Vertex) -> int:

@@ -26,6 +26,13 @@ def expand_preset(levels: Sequence[str], node_labels: Sequence[Mapping[str, str]
     return REGION, ZONE, *keys, HOSTNAME
 
 
+def bears_on_preset(levels: Sequence[str], key: str) -> bool:
+    """Whether a node label with this key can change what `levels` stands for."""
+    if len(levels) != 1 or levels[0] not in _FIXED:
+        return False
+    return key == levels[0] or _TIER.fullmatch(key) is not None
+
+
 def _topograph_tiers(node_labels: Sequence[Mapping[str, str]]) -> tuple[str, ...]:
     """The tier labels, widest first. From its version 1.0, Topograph numbers any number of tiers from the narrowest."""
     tiers = {}

@@ -31,7 +31,7 @@ class Extension(IncrementalState):
     """Set by the constructor if no node will do. It may not rest on the pod's labels, or on placed pods."""
     name: str
     """Its plugin's. The registry sets it, and `identity`, once the extension is built."""
-    identity: Hashable
+    identity: tuple[object, ...]
     """Equal for extensions of one class and key, in whichever epoch they were built."""
 
     def __init__(self, cluster: Cluster) -> None:

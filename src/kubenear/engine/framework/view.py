@@ -137,8 +137,9 @@ class NodeSubset(View):
                 count.amounts = self._victims.measured(measure, *arguments)
                 np.add.at(count.movable, self._victims.positions, count.amounts)
                 np.subtract.at(count.absent, self._victims.positions, count.amounts * self.gone)
+            nominated = count.nominated.data
             for position, pod in self.nominees:
-                count.nominated[position] += measure(pod, *arguments)
+                nominated[position] += measure(pod, *arguments)
             self._counts[measure, arguments] = count
         return self._counts[measure, arguments]
 

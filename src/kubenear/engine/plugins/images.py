@@ -18,18 +18,19 @@ class ImageLocalityScore(Scorer):
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        images = pod.spec.images
-        return None if cluster.nodes.image_holders.keys().isdisjoint(images) else (images,)
+        images, nodes = pod.spec.images, cluster.nodes
+        return None if nodes.image_counts.keys().isdisjoint(images) else (images, nodes.images_version)
 
-    def __init__(self, cluster: Cluster, images: tuple[str, ...]) -> None:
+    def __init__(self, cluster: Cluster, images: tuple[str, ...], version: int) -> None:
         super().__init__(cluster)
         most = _MOST_BYTES_PER_CONTAINER * len(images)
         held = np.zeros(len(self.nodes), dtype=np.int64)
         for image in images:
-            if holders := self.nodes.image_holders.get(image):
+            if count := self.nodes.image_counts[image]:
+                holders = self.nodes.holding(image)
                 # kube-scheduler keeps one size for an image: that on the first node where it saw it.
-                size = self.nodes.nodes[self.nodes.rows[min(holders)]].image_bytes[image]
-                held += self.nodes.named(holders) * min(most, int(size * (len(holders) / len(self.nodes))))
+                size = self.nodes.nodes[holders.argmax()].image_bytes[image]
+                held += holders * min(most, int(size * (count / len(self.nodes))))
         self._scores: Ints = 100 * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
 
     def score(self, rows: Rows) -> Ints:

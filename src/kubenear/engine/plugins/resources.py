@@ -74,7 +74,10 @@ ARGUMENTS = Arguments("ignoredResources ignoredResourceGroups scoringStrategy", 
 
 def charge(pod: Pod, resource: str) -> int:
     """How much of a resource the pod takes of its node."""
-    return dict(demand_of(pod.spec.resources).charges).get(resource, 0)
+    for name, amount in demand_of(pod.spec.resources).charges:
+        if name == resource:
+            return amount
+    return 0
 
 
 class NodeResourcesFitFilter(Filter):

@@ -13,8 +13,8 @@ from kubenear.engine.framework.extensions import Filter, Key
 from kubenear.engine.framework.group_constraints import Capacity, Shared
 from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.framework.view import View
+from kubenear.engine.state.attached import UNLIMITED
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.storage import UNLIMITED
 from kubenear.model.identity import (
     CSI_NODE,
     PERSISTENT_VOLUME,
@@ -37,7 +37,8 @@ class NodeVolumeLimitsFilter(Filter):
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
         if not (pod.spec.volumes and cluster.storage.csi_nodes):
             return None
-        limited = frozenset(each for each in cluster.storage.handles(pod) if each.driver in cluster.attached.limits)
+        limits = cluster.attached().limits
+        limited = frozenset(each for each in cluster.storage.handles(pod) if each.driver in limits)
         return (limited, cluster.storage.attach_version) if limited else None
 
     def __init__(self, cluster: Cluster, handles: frozenset[VolumeHandle], version: int) -> None:
@@ -45,23 +46,25 @@ class NodeVolumeLimitsFilter(Filter):
         self._handles = handles
 
     def rebuild(self) -> None:
-        self._attached = self.cluster.attached
+        self._attached = attached = self.cluster.attached()
         self._new: dict[str, Ints] = {}
         """By driver, how many of the pod's volumes no pod of each node uses yet."""
         for handle in sorted(self._handles, key=lambda each: each.driver):
             new = self._new.setdefault(handle.driver, np.zeros(len(self.nodes), dtype=np.int64))
             new += 1
-            new[list(self._attached.users.get(handle, ()))] -= 1
+            new -= self.nodes.named(attached.users.get(handle, ()))
+        self._counts = {driver: attached.counts(driver) for driver in self._new}
+        self._limits = {driver: attached.limits[driver].by_row() for driver in self._new}
         self.retest()
 
     def tests(self, view: View) -> list[Values]:
         attached = self._attached
-        counts = {driver: view.pick(attached.counts[driver]).copy() for driver in self._new}
+        counts = {driver: view.pick(self._counts[driver]).copy() for driver in self._new}
         new = {driver: view.pick(self._new[driver]).copy() for driver in self._new}
         # Pods share volumes, so their effects do not add up. Nodes far below their limits need no recount.
         tight = self.nodes.constant(bool(view.added()))
         for driver, wanted in self._new.items():
-            tight |= attached.counts[driver] + wanted > attached.limits[driver]
+            tight |= self._counts[driver] + wanted > self._limits[driver]
         moves: Counter[tuple[int, VolumeHandle]] = Counter()
         for position, pod, sign in view.moved(tight):
             for handle in self.cluster.storage.handles(pod):
@@ -70,15 +73,15 @@ class NodeVolumeLimitsFilter(Filter):
         for (position, handle), change in moves.items():
             if handle.driver not in counts:
                 continue
-            row = int(rows[position])
-            users = attached.users.get(handle, {}).get(row, 0)
+            node = self.nodes.names[rows[position]]
+            users = attached.users.get(handle, {}).get(node, 0)
             gained = int(users + change > 0) - int(users > 0)
-            if (handle, row) not in attached.pinned:
+            if node not in attached.pinned.get(handle, ()):
                 counts[handle.driver][position] += gained
             if handle in self._handles:
                 new[handle.driver][position] -= gained
         fits = [
-            (new[driver] == 0) | (counts[driver] + new[driver] <= view.pick(attached.limits[driver])) for driver in new
+            (new[driver] == 0) | (counts[driver] + new[driver] <= view.pick(self._limits[driver])) for driver in new
         ]
         return [np.logical_and.reduce(fits)]
 
@@ -86,7 +89,7 @@ class NodeVolumeLimitsFilter(Filter):
         attached = self._attached
 
         def free(driver: str) -> tuple[None, Ints]:
-            slots = attached.limits[driver] - attached.counts[driver]
+            slots = self._limits[driver] - self._counts[driver]
             for row, pod, sign in view.moved(slots < UNLIMITED // 2):
                 if sign < 0:
                     slots[row] += sum(each.driver == driver for each in self.cluster.storage.handles(pod))
@@ -100,7 +103,7 @@ class NodeVolumeLimitsFilter(Filter):
         return [Check(ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, resolvable=True)]
 
     def _detail(self, row: int) -> str:
-        counts, limits = self._attached.counts, self._attached.limits
+        counts, limits = self._counts, self._limits
         return "; ".join(
             f"{driver} has {counts[driver][row]} of {limits[driver][row]} attached, needs {new[row]} more"
             for driver, new in self._new.items()

@@ -1,7 +1,6 @@
 """Decisions on a changing cluster. The planner, the explainer and the live scheduler all come through here."""
 
 from collections.abc import Hashable, Sequence
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -10,15 +9,13 @@ from kubenear.engine.scheduling.apply import Simulation, apply_decision
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.decision import Decision, NoPreemption, failed
 from kubenear.engine.scheduling.failures import Diagnosis, NoNodes, Rejected, Unscorable, diagnose
-from kubenear.engine.scheduling.preemption import PreemptionCosts, Preemptor
+from kubenear.engine.scheduling.preemption import Preemptor
 from kubenear.engine.scheduling.registry import Registry, cache_size, default_profile
 from kubenear.engine.scheduling.victims import VictimTable, WithoutLowerPriority
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.identity import POD_DISRUPTION_BUDGET
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
-
-_MOST_COSTS = 64
 
 
 class Engine:
@@ -29,7 +26,7 @@ class Engine:
         self._default = profiles[0] if profiles else default_profile()
         self._profiles = {profile.scheduler_name: profile for profile in profiles or [self._default]}
         self._simulation = Simulation(cluster)
-        self._epoch = self._rows_version = -1
+        self._epoch = -1
         self._cycles_version: Hashable = None
         self._cycles: dict[Hashable, Cycle] = {}
         self._failures: dict[Cycle, tuple[Hashable, Decision]] = {}
@@ -90,18 +87,17 @@ class Engine:
         return self.profile(pod).preempts and POD_DISRUPTION_BUDGET not in self.cluster.unreadable
 
     def preemptor(self, cycle: Cycle) -> Preemptor:
-        return Preemptor(cycle, self._victim_table, self._costs)
+        return Preemptor(cycle)
 
     def without_lower_priority(self, priority: int) -> WithoutLowerPriority:
         """Every node without its pods of lower priority."""
-        self._drop_stale()
-        self._victim_table.sync()
-        return WithoutLowerPriority(self._victim_table, priority)
+        return WithoutLowerPriority(self.cluster.lasting(VictimTable), priority)
 
     def _drop_stale(self) -> None:
         cluster = self.cluster
         version = (
             cluster.epoch,
+            cluster.nodes.images_version,
             cluster.pods.term_generation,
             cluster.spread_selectors_version,
             cluster.declared_groups_version,
@@ -111,9 +107,6 @@ class Engine:
         self._cycles_version, self._cycles, self._failures = version, {}, {}
         if self._epoch != cluster.epoch:
             self._epoch, self._registry = cluster.epoch, Registry(cluster)
-            self._costs = lru_cache(_MOST_COSTS)(lambda *_: PreemptionCosts(cluster))
-        if self._rows_version != cluster.rows_version:
-            self._rows_version, self._victim_table = cluster.rows_version, VictimTable(cluster)
 
     def _fail(self, pod: Pod, cycle: Cycle, preempt: bool) -> Decision:
         cluster, node_count = self.cluster, len(self.cluster.nodes)

@@ -23,11 +23,11 @@ class Requester(Protocol):
 
 def nominees_before(cluster: Cluster, requester: Requester, rows: Rows | None = None) -> list[tuple[int, Pod]]:
     """The nominees that it yields to. Each comes with its node's row or, given `rows`, its position among them."""
-    known = cluster.nodes.rows
+    known, own_key, priority = cluster.nodes.rows, requester.key, requester.priority
     found = [
         (known[other.nominated_node], other)
         for key, other in cluster.nominees.items()
-        if other.priority >= requester.priority and key != requester.key and other.nominated_node in known
+        if other.priority >= priority and key != own_key and other.nominated_node in known
     ]
     if rows is None or not found:
         return found
@@ -37,8 +37,9 @@ def nominees_before(cluster: Cluster, requester: Requester, rows: Rows | None = 
 
 def nodes_with_nominees(cluster: Cluster, requester: Requester) -> NodeSubset | None:
     """The nodes of the nominees that it yields to. None if there are none."""
-    rows = np.array(sorted({row for row, _ in nominees_before(cluster, requester)}), dtype=np.intp)
-    return NodeSubset(rows, nominees_before(cluster, requester, rows)) if len(rows) else None
+    positions: dict[int, int] = {}
+    nominees = [(positions.setdefault(row, len(positions)), pod) for row, pod in nominees_before(cluster, requester)]
+    return NodeSubset(np.array(list(positions), dtype=np.intp), nominees) if nominees else None
 
 
 def passes(filters: list[Filter], subset: NodeSubset) -> Mask:

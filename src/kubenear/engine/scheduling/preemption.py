@@ -4,13 +4,15 @@ Every candidate node is tried at once. All of its lower pods are taken off, and 
 one per node in each, the most important first. A pod whose return breaks the fit is a victim.
 """
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.arrays import Floats, Ints, Mask, Rows
 from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.framework.view import NodeSubset, PotentialVictims
 from kubenear.engine.scheduling.cycle import Cycle
@@ -18,113 +20,145 @@ from kubenear.engine.scheduling.decision import Eviction
 from kubenear.engine.scheduling.nominees import Requester, nominees_before, passes
 from kubenear.engine.scheduling.victims import VictimTable, WithoutLowerPriority
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.journal import IncrementalState, PodChange
+from kubenear.engine.state.journal import PodChange
+from kubenear.engine.state.lasting import LastingIndex, NodeNumbers
+from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
 
-_COST = np.dtype(
-    [
-        ("violations", np.int64),
-        ("top_priority", np.int64),
-        ("priority_sum", np.int64),
-        ("victims", np.int64),
-        ("top_age", np.float64),
-    ]
-)
+_VIOLATIONS, _TOP_PRIORITY, _PRIORITY_SUM, _VICTIMS, _TOP_AGE = _CRITERIA = range(5)
 """What preempting on a node costs, in the order in which nodes are compared. Less is better."""
 
 
-class _Victims(Struct, frozen=True):
-    """Those that one search found, on all of its nodes."""
+class _Search(Struct, frozen=True):
+    """The victims that one search found, on all of its nodes."""
 
     pods: list[Pod]
     slots: Rows
+    node_ids: Rows
+    """Of each slot."""
+
+    def on(self, node_id: int) -> tuple[Pod, ...]:
+        return tuple(self.pods[slot] for slot in self.slots[self.node_ids == node_id].tolist())
+
+
+class _Outcomes(NamedTuple):
+    """What preemption would do on some nodes."""
+
     rows: Rows
-    """Of each slot, ascending."""
+    costs: Floats
+    """float64, (criteria, rows). No victims means that preemption does not help there."""
+    searches: NDArray[np.object_]
+    """For each node, the `_Search` that has its victims."""
 
-    def on(self, row: int) -> tuple[Pod, ...]:
-        first, end = self.rows.searchsorted((row, row + 1))
-        return tuple(self.pods[slot] for slot in self.slots[first:end].tolist())
+    def among(self, chosen: Mask) -> "_Outcomes":
+        return _Outcomes(self.rows[chosen], self.costs[:, chosen], self.searches[chosen])
 
 
-class PreemptionCosts(IncrementalState):
-    """What preempting on each node would cost. Where only a node's own pods matter, it holds until they change."""
+class KeptOutcomes(LastingIndex):
+    """The outcome on each node for one priority and some local filters, nominees aside.
 
-    rebuild_after = 4096
+    It holds until the node, a pod on it, or the budget of such a pod changes.
+    """
 
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster.pods.journal)
-        self._nodes = cluster.nodes
+    def __init__(self, cluster: Cluster, *key: Hashable) -> None:
+        super().__init__(cluster.nodes, cluster.pods.journal, cluster.nodes.journal, cluster.budget_journal)
+        self._pods = cluster.pods
 
     def rebuild(self) -> None:
-        self.known = self._nodes.constant(False)
-        self.of_node = np.zeros(len(self.known), dtype=_COST)
-        """No victims means that preemption does not help there."""
-        self.victims = np.empty(len(self.known), dtype=object)
-        """For each node, the `_Victims` of the search that last tried it."""
+        self._known = NodeNumbers(self.nodes)
+        self._costs: Floats = np.zeros((len(_CRITERIA), 0))
+        self._searches = np.empty(0, dtype=object)
 
-    def follow(self, changes: list[PodChange]) -> None:
-        self.known[[row for _, row, _ in changes if row is not None]] = False
+    def follow(self, pod_changes: list[PodChange], changed_nodes: list[str], budgets: list[DisruptionBudget]) -> None:
+        names = {*changed_nodes, *(pod.node for pod, _, _ in pod_changes)}
+        for namespace, selector in {(budget.namespace, budget.selector) for budget in budgets}:
+            if selector and selector.requirements:
+                for (home, _, _), by_node in self._pods.by_labels.selected(selector):
+                    if home == namespace:
+                        names.update(by_node)
+        for name in names:
+            self._known.set(name, 0)
+
+    def unknown(self) -> Mask:
+        return ~self._known.by_row().astype(np.bool_)
+
+    def store(self, outcomes: _Outcomes) -> None:
+        if missing := len(self._known.by_id()) - len(self._searches):
+            self._costs = np.pad(self._costs, ((0, 0), (0, missing)))
+            self._searches = np.concatenate([self._searches, np.empty(missing, dtype=object)])
+        ids = self.nodes.ids.take(outcomes.rows)
+        self._costs[:, ids], self._searches[ids], self._known.by_id()[ids] = outcomes.costs, outcomes.searches, 1
+
+    def on(self, rows: Rows) -> _Outcomes:
+        ids = self.nodes.ids.take(rows)
+        return _Outcomes(rows, self._costs.take(ids, axis=1), self._searches.take(ids))
 
 
 class Preemptor:
     """The search for the pods of one cycle."""
 
-    def __init__(self, cycle: Cycle, victim_table: VictimTable, kept_costs: Callable[..., PreemptionCosts]) -> None:
-        """`kept_costs` gives those that were worked out under the same arguments, for this cycle or another."""
+    def __init__(self, cycle: Cycle) -> None:
         self._cycle, self._cluster = cycle, cycle.cluster
-        self._victim_table, self._kept_costs = victim_table, kept_costs
+        self._victim_table = cycle.cluster.lasting(VictimTable)
 
     def choose(self, requester: Requester, among: Mask) -> Eviction | None:
         """The cheapest eviction on the nearest of these nodes on which there is any."""
-        rows, costs = self._candidates(requester, among)
-        if not len(rows):
+        rows, costs, searches = self._outcomes(requester, among)
+        best = costs[_VICTIMS].nonzero()[0]
+        if not len(best):
             return None
         if self._cycle.near:
-            rows = self._cycle.near.nearest(rows)
-        for name in _COST.names or ():
-            cost = costs.of_node[name][rows]
-            rows = rows[cost == cost.min()]
-        row = rows.item(0)
-        return Eviction(self._cluster.nodes.names[row], costs.victims[row].on(row))
+            best = best[np.isin(rows.take(best), self._cycle.near.nearest(rows.take(best)))]
+        for criterion in _CRITERIA:
+            cost = costs[criterion].take(best)
+            best = best.compress(cost == cost.min())
+        first = best[rows.take(best).argmin()]
+        nodes, row = self._cluster.nodes, rows.item(first)
+        return Eviction(nodes.names[row], searches[first].on(nodes.ids.item(row)))
 
     def additive_costs(self, requester: Requester, among: Mask) -> tuple[Rows, Ints]:
         """The nodes where evictions would let the pod in, and the cost on each as one number that can be summed."""
-        rows, costs = self._candidates(requester, among)
-        cost = costs.of_node.take(rows)
-        priority_ranks = np.unique(cost["top_priority"], return_inverse=True)[1]
-        return rows, (cost["violations"] << 32) + (priority_ranks << 16) + cost["victims"]
+        outcomes = self._outcomes(requester, among)
+        rows, costs, _ = outcomes.among(outcomes.costs[_VICTIMS] > 0)
+        priority_ranks = np.unique(costs[_TOP_PRIORITY], return_inverse=True)[1]
+        violations, victims = costs[_VIOLATIONS].astype(np.int64), costs[_VICTIMS].astype(np.int64)
+        return rows, (violations << 32) + (priority_ranks << 16) + victims
 
-    def _candidates(self, requester: Requester, among: Mask) -> tuple[Rows, PreemptionCosts]:
-        """The nodes where evictions help, and costs that are current for them."""
-        cluster, victim_table = self._cluster, self._victim_table
-        victim_table.sync()
-        self._cycle.sync()
-        hopeful, filters = among & self._cycle.static, []
-        for each in self._cycle.dynamic:
-            emptied = WithoutLowerPriority(victim_table, requester.priority)
+    def _outcomes(self, requester: Requester, among: Mask) -> _Outcomes:
+        """On those of the nodes that would pass with all their pods of lower priority gone, in no order."""
+        cluster, cycle = self._cluster, self._cycle
+        cycle.sync()
+        hopeful, filters = among & cycle.static, []
+        for each in cycle.dynamic:
+            emptied = WithoutLowerPriority(self._victim_table, requester.priority)
             for test in each.tests(emptied):
                 hopeful &= test
-            # A filter on which no potential victim bears need not be asked again.
-            if emptied.mattered or cluster.nominees:
+            # A filter on which no potential victim bears need not be asked again, except about nominees.
+            if emptied.mattered:
                 filters.append(each)
-        if all(each.local for each in filters) and not cluster.nominees:
-            costs = self._kept_costs(requester.priority, cluster.budgets_and_nominees_version, *filters)
-        else:
-            costs = PreemptionCosts(cluster)
-        costs.sync()
-        stale = (hopeful & ~costs.known).nonzero()[0]
-        costs.of_node[stale], slots = self._select_victims(requester, filters, stale)
-        costs.victims[stale] = _Victims(victim_table.pods, slots, victim_table.records["row"][slots])
-        costs.known[stale] = True
-        return (hopeful & (costs.of_node["victims"] > 0)).nonzero()[0], costs
+        with_nominees = cluster.nodes.constant(False)
+        with_nominees[[row for row, _ in nominees_before(cluster, requester)]] = True
+        outcomes = self._without_nominees(requester, filters, hopeful & ~with_nominees)
+        rows = (hopeful & with_nominees).nonzero()[0]
+        if not len(rows):
+            return outcomes
+        more = self._select_victims(requester, cycle.dynamic, rows)
+        return _Outcomes._make(np.concatenate(pair, axis=-1) for pair in zip(outcomes, more, strict=True))
 
-    def _select_victims(self, requester: Requester, filters: list[Filter], rows: Rows) -> tuple[np.ndarray, Rows]:
-        """The cost on each of these nodes, and the slots of all their victims."""
-        cost, victim_table = np.zeros(len(rows), dtype=_COST), self._victim_table
-        slots = victim_table.below(requester.priority, rows)
+    def _without_nominees(self, requester: Requester, filters: list[Filter], nodes: Mask) -> _Outcomes:
+        if not all(each.local for each in filters):
+            return self._select_victims(requester, filters, nodes.nonzero()[0])
+        identities = (each.identity for each in filters)
+        kept = self._cluster.lasting(KeptOutcomes, requester.priority, self._cluster.surroundings_version, *identities)
+        kept.store(self._select_victims(requester, filters, (nodes & kept.unknown()).nonzero()[0]))
+        return kept.on(nodes.nonzero()[0])
+
+    def _select_victims(self, requester: Requester, filters: list[Filter], rows: Rows) -> _Outcomes:
+        victim_table = self._victim_table
+        outcomes = _Outcomes(rows, np.zeros((len(_CRITERIA), len(rows))), np.empty(len(rows), dtype=object))
+        slots, positions = victim_table.below(requester.priority, rows)
         if not len(slots):
-            return cost, slots
-        positions = np.searchsorted(rows, victim_table.records["row"][slots])
+            return outcomes
         violating = self._violating(slots, positions)
         if violating.any():
             order = np.lexsort((~violating, positions))
@@ -142,16 +176,17 @@ class Preemptor:
             subset.move(members[~passes(filters, subset).take(at)], gone=True)
 
         chosen = (subset.gone & hopeful.take(positions)).nonzero()[0]
-        victims = victim_table.records.take(slots.take(chosen))
-        at, priorities = positions.take(chosen), victims["priority"]
-        np.add.at(cost["violations"], at, violating[chosen])
-        np.add.at(cost["priority_sum"], at, priorities + (1 << 31))
-        np.add.at(cost["victims"], at, 1)
-        cost["top_priority"], cost["top_age"] = np.iinfo(np.int64).min, -np.inf
-        np.maximum.at(cost["top_priority"], at, priorities)
-        top = priorities == cost["top_priority"][at]
-        np.maximum.at(cost["top_age"], at[top], -victims["started"][top])
-        return cost, slots[chosen]
+        victims, costs = victim_table.records.take(slots.take(chosen)), outcomes.costs
+        at, priorities = positions.take(chosen), victims["priority"].astype(np.float64)
+        costs[_VIOLATIONS] = np.bincount(at, violating[chosen], len(rows))
+        costs[_PRIORITY_SUM] = np.bincount(at, priorities + (1 << 31), len(rows))
+        costs[_VICTIMS] = np.bincount(at, minlength=len(rows))
+        costs[[_TOP_PRIORITY, _TOP_AGE]] = -np.inf
+        np.maximum.at(costs[_TOP_PRIORITY], at, priorities)
+        top = priorities == costs[_TOP_PRIORITY].take(at)
+        np.maximum.at(costs[_TOP_AGE], at[top], -victims["started"][top])
+        outcomes.searches.fill(_Search(victim_table.pods, slots[chosen], victims["node"]))
+        return outcomes
 
     def _violating(self, slots: Rows, positions: Rows) -> Mask:
         """Whether each pod, evicted after the ones before it on its node, overdraws a budget."""

@@ -1,17 +1,19 @@
 """The placed pods as arrays, for choosing victims on many nodes at once."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.framework.view import Measure, View
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.journal import IncrementalState, PodChange
+from kubenear.engine.state.journal import PodChange
+from kubenear.engine.state.lasting import LastingIndex, NodeNumbers
 from kubenear.model.pod import NOT_STARTED, Pod
 
-_RECORD = np.dtype([("row", np.intp), ("kind", np.intp), ("priority", np.int64), ("started", np.float64)])
+_RECORD = np.dtype([("node", np.intp), ("kind", np.intp), ("priority", np.int64), ("started", np.float64)])
 _LEFT = np.iinfo(np.int64).max
 """The priority of a slot whose pod has left, so that it is below nobody."""
 
@@ -30,13 +32,11 @@ class _AmountsByKind:
         return self._amounts
 
 
-class VictimTable(IncrementalState):
-    """Each pod on a known node has a slot. A slot is not used again until the next rebuild."""
-
-    rebuild_after = 4096
+class VictimTable(LastingIndex):
+    """Each placed pod has a slot. A slot is not used again until the next rebuild."""
 
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster.pods.journal)
+        super().__init__(cluster.nodes, cluster.pods.journal)
         self.cluster = cluster
 
     def rebuild(self) -> None:
@@ -46,12 +46,12 @@ class VictimTable(IncrementalState):
         self._kinds: dict[Hashable, int] = {}
         self._exemplars: list[Pod] = []
         """One pod of each kind. Pods are of one kind, and measure alike, if they have one signature and state."""
-        self._slots: list[dict[str, int]] = [{} for _ in self.cluster.nodes.names]
+        self._slots: defaultdict[int, dict[str, int]] = defaultdict(dict)
+        """By the node's id, and then by the pod's key."""
         self._ordered: dict[int, Rows] = {}
         self._amounts = lru_cache(maxsize=64)(_AmountsByKind)
-        self.totals_below = lru_cache(maxsize=64)(lambda *key: LowerPriorityTotals(self, *key))
-        rows = self.cluster.nodes.rows
-        self._apply([(pod, rows.get(pod.node), 1) for pod in self.cluster.pods.by_key.values()])
+        self.totals_below = lru_cache(maxsize=64)(partial(LowerPriorityTotals, self))
+        self._apply([(pod, None, 1) for pod in self.cluster.pods.by_key.values()])
 
     def follow(self, changes: list[PodChange]) -> None:
         if len(self.pods) > 2 * len(self.cluster.pods.by_key) + 1024:
@@ -59,43 +59,48 @@ class VictimTable(IncrementalState):
         else:
             self._apply(changes)
 
-    def below(self, priority: int, rows: Rows) -> Rows:
-        """The slots of the pods of lower priority on these nodes: by node, and the most important first."""
-        ordered = self._ordered
-        for row in rows.tolist():
-            if row not in ordered:
-                ordered[row] = self._by_importance(row)
-        slots: Rows = np.concatenate([rows[:0], *map(ordered.__getitem__, rows.tolist())])
-        return slots.compress(self.records["priority"][slots] < priority)
+    def below(self, priority: int, rows: Rows) -> tuple[Rows, Rows]:
+        """The slots of the pods of lower priority on these nodes, and the position in `rows` of each one's node.
+
+        They are in order of node, and on each the most important is first.
+        """
+        by_node = [self._by_importance(node_id) for node_id in self.nodes.ids.take(rows).tolist()]
+        slots: Rows = np.concatenate([rows[:0], *by_node])
+        positions = np.arange(len(rows)).repeat([len(each) for each in by_node]) if by_node else rows
+        lower = self.records["priority"][slots] < priority
+        return slots.compress(lower), positions.compress(lower)
 
     def measured(self, slots: Rows, measure: Measure, *arguments: Hashable) -> Ints:
         """int64, (slots,)."""
         return self._amounts(measure, arguments).of(self._exemplars).take(self.records["kind"][slots])
 
-    def _by_importance(self, row: int) -> Rows:
-        by_name = [slot for _, slot in sorted(self._slots[row].items())]
+    def _by_importance(self, node_id: int) -> Rows:
+        if node_id in self._ordered:
+            return self._ordered[node_id]
+        by_name = [slot for _, slot in sorted(self._slots[node_id].items())]
 
         def importance(index: int) -> tuple[int, float, int]:
             pod = self.pods[by_name[index]]
             # kube-scheduler's sort turns the pods that have not started upside down.
             return -pod.priority, pod.started, -index if pod.started == NOT_STARTED else index
 
-        return np.array([by_name[index] for index in sorted(range(len(by_name)), key=importance)], dtype=np.intp)
+        order = sorted(range(len(by_name)), key=importance)
+        self._ordered[node_id] = np.array([by_name[index] for index in order], dtype=np.intp)
+        return self._ordered[node_id]
 
     def _apply(self, changes: list[PodChange]) -> None:
         first, records, left = len(self.pods), [], []
-        for pod, row, sign in changes:
-            if row is None:
-                continue
-            self._ordered.pop(row, None)
+        for pod, _, sign in changes:
+            node_id = self.nodes.id_of(pod.node)
+            self._ordered.pop(node_id, None)
             if sign < 0:
-                left.append(self._slots[row].pop(pod.key))
+                left.append(self._slots[node_id].pop(pod.key))
                 continue
             number = self._kinds.setdefault((pod.signature, pod.terminating), len(self._kinds))
             if number == len(self._exemplars):
                 self._exemplars.append(pod)
-            records.append((row, number, pod.priority, pod.started))
-            self._slots[row][pod.key] = len(self.pods)
+            records.append((node_id, number, pod.priority, pod.started))
+            self._slots[node_id][pod.key] = len(self.pods)
             self.pods.append(pod)
         if len(self.pods) > len(self.records):
             self.records = np.resize(self.records, 2 * len(self.pods))
@@ -103,29 +108,25 @@ class VictimTable(IncrementalState):
         self.records["priority"][left] = _LEFT
 
 
-class LowerPriorityTotals(IncrementalState):
-    """On each node, the sum of one measure over the pods below a priority."""
+class LowerPriorityTotals(LastingIndex):
+    """On each node, the sum of one measure over the pods below a priority. Its table has to be synced first."""
 
-    rebuild_after = 256
-
-    def __init__(
-        self, victim_table: VictimTable, priority: int, measure: Measure, arguments: tuple[Hashable, ...]
-    ) -> None:
-        super().__init__(victim_table.cluster.pods.journal)
-        self._victim_table, self._priority, self._measure, self._arguments = victim_table, priority, measure, arguments
+    def __init__(self, table: VictimTable, priority: int, measure: Measure, arguments: tuple[Hashable, ...]) -> None:
+        super().__init__(table.nodes, table.cluster.pods.journal)
+        self._table, self._priority, self._measure, self._arguments = table, priority, measure, arguments
 
     def rebuild(self) -> None:
-        victim_table = self._victim_table
-        slots = (victim_table.records["priority"][: len(victim_table.pods)] < self._priority).nonzero()[0]
-        self.sums = np.zeros(len(victim_table.cluster.nodes), dtype=np.int64)
+        table = self._table
+        slots = (table.records["priority"][: len(table.pods)] < self._priority).nonzero()[0]
+        self.sums = NodeNumbers(self.nodes)
         np.add.at(
-            self.sums, victim_table.records["row"][slots], victim_table.measured(slots, self._measure, *self._arguments)
+            self.sums.by_id(), table.records["node"][slots], table.measured(slots, self._measure, *self._arguments)
         )
 
     def follow(self, changes: list[PodChange]) -> None:
-        for pod, row, sign in changes:
-            if row is not None and pod.priority < self._priority:
-                self.sums[row] += sign * self._measure(pod, *self._arguments)
+        for pod, _, sign in changes:
+            if pod.priority < self._priority:
+                self.sums.add(pod.node, sign * self._measure(pod, *self._arguments))
 
 
 class WithoutLowerPriority(View):
@@ -144,10 +145,13 @@ class WithoutLowerPriority(View):
     def movable(self, measure: Measure, *arguments: Hashable) -> Values:
         totals = self._victim_table.totals_below(self._priority, measure, arguments)
         totals.sync()
-        self.mattered |= bool(totals.sums.any())
-        return totals.sums
+        sums = totals.sums.by_row()
+        self.mattered |= bool(sums.any())
+        return sums
 
     def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
         self.mattered = True
-        for slot in self._victim_table.below(self._priority, among.nonzero()[0]).tolist():
-            yield int(self._victim_table.records["row"][slot]), self._victim_table.pods[slot], -1
+        rows = among.nonzero()[0]
+        slots, positions = self._victim_table.below(self._priority, rows)
+        for slot, row in zip(slots.tolist(), rows.take(positions).tolist(), strict=True):
+            yield row, self._victim_table.pods[slot], -1

@@ -1,16 +1,19 @@
 """The state that decisions are made on, and every way to change it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
+from kubenear.engine.state.attached import Attached
 from kubenear.engine.state.groups import Groups
 from kubenear.engine.state.indexes import SelectorIndex, swap
+from kubenear.engine.state.journal import Journal
+from kubenear.engine.state.lasting import LastingIndex
 from kubenear.engine.state.nodes import NodeTable
 from kubenear.engine.state.pods import PlacedPods
-from kubenear.engine.state.storage import Attached, Storage
+from kubenear.engine.state.storage import Storage
 from kubenear.model.identity import GroupKind
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Inventory, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
@@ -19,7 +22,10 @@ from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.topology.network import Network
 
+L = TypeVar("L", bound=LastingIndex)
 Selecting = TypeVar("Selecting", SpreadSelector, DisruptionBudget)
+
+_MOST_LASTING = 64
 
 
 class Cluster:
@@ -35,23 +41,25 @@ class Cluster:
         self.matrix = inventory.matrix
         self.unreadable: frozenset[GroupKind] = frozenset()
         """The kinds that may not be listed. Nothing is known of their objects, not even that there are none."""
+        self.surroundings_version = 0
+        """Counts the changes to namespaces, the matrix and the unreadable kinds."""
         self.epoch = 0
-        """Counts the changes that end every plugin's state: nodes, namespaces, the matrix, unreadable kinds."""
-        self.rows_version = 0
-        """Counts the nodes that have come or gone, which moves the rows."""
+        """Counts those, and the entries of the nodes' journal. No extension outlasts an epoch."""
         self.spread_selectors_version = 0
         self.declared_groups_version = 0
         self.budgets_and_nominees_version = 0
         self.budgets: dict[tuple[str, str], DisruptionBudget] = {}
         """By namespace and name."""
+        self.budget_journal: Journal[DisruptionBudget] = Journal()
+        """Each budget that has changed, as it was and as it is."""
         self._budget_index: defaultdict[str, SelectorIndex[DisruptionBudget]] = defaultdict(SelectorIndex)
         self._levels = levels
         self._namespaces: dict[str, Namespace] = {}
         self._spread_selectors: dict[tuple[str, str, str], SpreadSelector] = {}
         self._services: defaultdict[str, SelectorIndex[SpreadSelector]] = defaultdict(SelectorIndex)
         self._network: Network | None = None
-        self._attached: Attached | None = None
-        self._attached_versions = -1, -1
+        self._attached = Attached(self.nodes, self.pods, self.storage)
+        self._lasting: dict[Callable[..., Any], Callable[..., Any]] = {}
         self._undo: list[Callable[[], object]] | None = None
         for item in inventory.objects:
             self.change(item)
@@ -108,32 +116,43 @@ class Cluster:
         old = self.nodes.get(name)
         if old == node:
             return False
+        if old and node and not self._could_notice(old, node):
+            self.nodes.put_unnoticed(node)
+            return self._changed(partial(self.set_node, name, old))
         if node is None:
-            self.pods.node_removed(self.nodes.rows[name])
+            row = self.nodes.rows[name]
+            self.pods.node_removed(row)
             self.nodes.remove(name)
         else:
             self.nodes.put(node)
+            row = self.nodes.rows[name]
             if old is None:
                 self.pods.node_added(name)
-        if old is None or node is None:
-            self.rows_version += 1
-        if old is None or node is None or old.labels != node.labels:
+        old_labels, new_labels = old.labels if old else None, node.labels if node else None
+        if self._network and not self._network.change_node(row, old_labels, new_labels):
             self._network = None
         self.epoch += 1
         return self._changed(partial(self.set_node, name, old))
+
+    def _could_notice(self, old: Node, new: Node) -> bool:
+        """Whether the two differ in anything that a filter, or the network, has read."""
+        if (old.taints, old.cordoned, old.allocatable) != (new.taints, new.cordoned, new.allocatable):
+            return True
+        keys = {key for key, _ in old.labels.items() ^ new.labels.items()}
+        return any(key in self.nodes.keys_read or (self._network and self._network.reads(key)) for key in keys)
 
     def set_matrix(self, matrix: Matrix | None) -> bool:
         if matrix == self.matrix:
             return False
         old, self.matrix, self._network = self.matrix, matrix, None
-        self.epoch += 1
+        self._surroundings_changed()
         return self._changed(partial(self.set_matrix, old))
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> bool:
         if kinds == self.unreadable:
             return False
         old, self.unreadable = self.unreadable, kinds
-        self.epoch += 1
+        self._surroundings_changed()
         return self._changed(partial(self.set_unreadable, old))
 
     def change(self, item: ClusterObject, present: bool = True) -> bool:
@@ -143,14 +162,24 @@ class Cluster:
             return False
         match item:
             case Namespace():
-                self.epoch += 1
+                self._surroundings_changed()
             case SpreadSelector():
                 self.spread_selectors_version += 1
             case DisruptionBudget():
-                self.budgets_and_nominees_version += 1
+                self._budget_changed(old, item if present else None)
             case DeclaredGroup():
                 self.declared_groups_version += 1
         return self._changed(partial(self.change, old or item, old is not None))
+
+    def _surroundings_changed(self) -> None:
+        self.surroundings_version += 1
+        self.epoch += 1
+
+    def _budget_changed(self, old: ClusterObject | None, new: DisruptionBudget | None) -> None:
+        self.budgets_and_nominees_version += 1
+        for budget in (old, new):
+            if isinstance(budget, DisruptionBudget):
+                self.budget_journal.record(budget)
 
     def _swap(self, item: ClusterObject, present: bool) -> ClusterObject | None:
         """Store or remove an object, and return the one that had its name."""
@@ -173,16 +202,20 @@ class Cluster:
     @property
     def network(self) -> Network:
         if self._network is None:
-            self._network = Network([node.labels for node in self.nodes.nodes], self.matrix, self._levels)
+            self._network = Network(self.nodes.labels, self.matrix, self._levels)
         return self._network
 
-    @property
     def attached(self) -> Attached:
-        versions = self.epoch, self.storage.attach_version
-        if self._attached is None or self._attached_versions != versions:
-            self._attached, self._attached_versions = Attached(self.nodes, self.pods, self.storage), versions
         self._attached.sync()
         return self._attached
+
+    def lasting(self, index: Callable[..., L], *arguments: Hashable) -> L:
+        """`index(self, *arguments)`, up to date. The most recently used of each class are kept."""
+        if index not in self._lasting:
+            self._lasting[index] = lru_cache(_MOST_LASTING)(partial(index, self))
+        found: L = self._lasting[index](*arguments)
+        found.sync()
+        return found
 
     def namespace_labels(self, name: str) -> Labels:
         """A namespace that the input leaves out is taken to exist, with the one label that all have."""

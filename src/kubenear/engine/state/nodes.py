@@ -1,13 +1,16 @@
 """The nodes, sorted by name, with columns of their labels, taints and resources."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.state.journal import Journal
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.labels import Labels, Operator, Requirement, Selector
 from kubenear.model.node import Effect, Node, Taint, Toleration
@@ -18,6 +21,9 @@ T = TypeVar("T", bound=Hashable)
 
 ABSENT = -1
 """The code of a node without a value. Arrays over values end in one extra slot, which it selects."""
+
+_SPARE_IDS = 4096
+_MOST_IMAGE_MASKS = 512
 
 
 class Column(Generic[T]):
@@ -56,19 +62,36 @@ class Allocatable(NamedTuple):
 
 
 class NodeTable:
-    """Columns are built when first read and kept current after that. Arrays that are shared are read-only."""
+    """Columns are built when first read and kept current after that. Arrays that are shared are read-only.
+
+    A node's *row* is its place in name order, and moves when other nodes come or go. Its *id* does not.
+    """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.names = [node.name for node in self.nodes]
+        self.labels = [node.labels for node in self.nodes]
         self.rows = {name: row for row, name in enumerate(self.names)}
         self._labels: dict[str, Column[str]] = {}
         self._offered: dict[str, Ints] = {}
         self.taints: Column[tuple[Taint, ...]] = Column(lambda node: node.taints, self.nodes)
         self._cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=np.bool_)
-        self.image_holders: dict[str, set[str]] = {}
+        self.journal: Journal[str] = Journal()
+        """The names of the nodes that have come, gone, or changed in a way that any filter could notice."""
+        self.keys_read: set[str] = set()
+        """Every label key that a column has ever been made for."""
+        self.ids: Rows
+        """That of each row."""
+        self.ids_version = 0
+        """Counts the times that all ids have been given out afresh."""
+        self._give_out_ids()
+        self.images_version = 0
+        self.image_counts: Counter[str] = Counter()
+        """How many nodes have each image."""
+        self._image_holders: dict[str, Mask] = {}
+        """By id, for the images most recently asked about."""
         for node in self.nodes:
-            self._index_images(node)
+            self.image_counts.update(node.image_bytes.keys())
         self._forget_masks()
 
     def __len__(self) -> int:
@@ -85,33 +108,66 @@ class NodeTable:
         """Of a node that is known."""
         return self.nodes[self.rows[name]].labels
 
+    def id_of(self, name: str) -> int:
+        """A name gets one even if no node has it."""
+        return self._ids_by_name.setdefault(name, len(self._ids_by_name))
+
+    @property
+    def id_count(self) -> int:
+        return len(self._ids_by_name)
+
     def put(self, node: Node) -> None:
-        if node.name in self.rows:
-            row = self.rows[node.name]
-            self._unindex_images(self.nodes[row])
-            self.nodes[row] = node
-        else:
+        if node.name not in self.rows:
             row = bisect_left(self.names, node.name)
-            self.nodes.insert(row, node)
+            self.nodes.insert(row, replace(node, image_bytes={}))
             self.names.insert(row, node.name)
-            self._resize(row, lambda array: np.insert(array, row, 0))
+            self.labels.insert(row, node.labels)
+            self._resize(
+                row, lambda array: np.concatenate([array[:row], [0], array[row:]], dtype=array.dtype, casting="unsafe")
+            )
+            self.ids[row] = self.id_of(node.name)
+        row = self.rows[node.name]
+        self.put_unnoticed(node)
         for column in self._columns():
             column.put(row, node)
         for resource, offered in self._offered.items():
             offered[row] = _offered_by(node, resource)
         self._cordoned[row] = node.cordoned
-        self._index_images(node)
+        self.journal.record(node.name)
         self._forget_masks()
+
+    def put_unnoticed(self, node: Node) -> None:
+        """For a node that differs from the one it replaces only in its images, and in labels not in `keys_read`."""
+        row = self.rows[node.name]
+        self._change_images(node.name, self.nodes[row].image_bytes, node.image_bytes)
+        self.nodes[row], self.labels[row] = node, node.labels
 
     def remove(self, name: str) -> None:
         row = self.rows.pop(name)
-        self._unindex_images(self.nodes.pop(row))
-        del self.names[row]
-        self._resize(row, lambda array: np.delete(array, row))
+        self._change_images(name, self.nodes.pop(row).image_bytes, {})
+        del self.names[row], self.labels[row]
+        self._resize(row, lambda array: np.concatenate([array[:row], array[row + 1 :]]))
+        if self.id_count > 2 * len(self.nodes) + _SPARE_IDS:
+            self._give_out_ids()
+            self.ids_version += 1
+            self._image_holders.clear()
+        self.journal.record(name)
         self._forget_masks()
+
+    def holding(self, image: str) -> Mask:
+        """The nodes that have an image."""
+        holders = self._image_holders.pop(image, None)
+        if holders is None or len(holders) < self.id_count:
+            holders = np.zeros(2 * self.id_count, dtype=np.bool_)
+            holders[self.ids] = [image in node.image_bytes for node in self.nodes]
+        self._image_holders[image] = holders
+        if len(self._image_holders) > _MOST_IMAGE_MASKS:
+            del self._image_holders[next(iter(self._image_holders))]
+        return holders[self.ids]
 
     def label(self, key: str) -> Column[str]:
         if key not in self._labels:
+            self.keys_read.add(key)
             self._labels[key] = Column(lambda node: node.labels.get(key), self.nodes)
         return self._labels[key]
 
@@ -209,22 +265,30 @@ class NodeTable:
         if len(self.taints.values) > most:
             self.taints = Column(lambda node: node.taints, self.nodes)
 
-    def _resize(self, row: int, resized: Callable[..., Rows]) -> None:
+    def _resize(self, row: int, resized: Callable[..., Any]) -> None:
         self.rows.update(zip(self.names[row:], range(row, len(self.names)), strict=True))
         for column in self._columns():
             column.resize(resized)
         self._offered = {resource: resized(array) for resource, array in self._offered.items()}
-        self._cordoned = resized(self._cordoned).astype(np.bool_)
+        self._cordoned, self.ids = resized(self._cordoned), resized(self.ids)
 
-    def _index_images(self, node: Node) -> None:
-        for image in node.image_bytes:
-            self.image_holders.setdefault(image, set()).add(node.name)
+    def _give_out_ids(self) -> None:
+        self._ids_by_name = dict(self.rows)
+        self.ids = np.arange(len(self.nodes))
 
-    def _unindex_images(self, node: Node) -> None:
-        for image in node.image_bytes:
-            self.image_holders[image].discard(node.name)
-            if not self.image_holders[image]:
-                del self.image_holders[image]
+    def _change_images(self, name: str, old: dict[str, int], new: dict[str, int]) -> None:
+        if old == new:
+            return
+        self.images_version += 1
+        self.image_counts.update(new.keys() - old.keys())
+        for image in old.keys() - new.keys():
+            self.image_counts[image] -= 1
+            if not self.image_counts[image]:
+                del self.image_counts[image]
+        node_id = self.id_of(name)
+        for image in (old.keys() ^ new.keys()) & self._image_holders.keys():
+            # A mask that is too short for this id is made again when it is next asked for.
+            self._image_holders[image][node_id : node_id + 1] = image in new
 
 
 def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...], hard: bool) -> list[Taint]:

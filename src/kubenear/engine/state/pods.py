@@ -7,7 +7,7 @@ import numpy as np
 from kubenear.engine.arrays import Ints
 from kubenear.engine.state.groups import PeerSetKey, peer_sets_of
 from kubenear.engine.state.indexes import CountIndex, PodsByLabels, SelectorIndex
-from kubenear.engine.state.journal import Journal
+from kubenear.engine.state.journal import Journal, PodChange
 from kubenear.engine.state.nodes import NodeTable
 from kubenear.model.affinity import PodTerm
 from kubenear.model.labels import Selector
@@ -27,7 +27,7 @@ class PlacedPods:
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self.journal = Journal()
+        self.journal: Journal[PodChange] = Journal()
         self.by_key: dict[str, Pod] = {}
         self.by_node: dict[str, dict[str, Pod]] = {}
         self._totals: dict[str, dict[str, int]] = {}
@@ -72,7 +72,7 @@ class PlacedPods:
     def node_added(self, name: str) -> None:
         row, totals = self._nodes.rows[name], self._totals.get(name, {})
         for resource, used in self._used.items():
-            self._used[resource] = np.insert(used, row, min(totals.get(resource, 0), LARGEST + 1))
+            self._used[resource] = np.concatenate([used[:row], [min(totals.get(resource, 0), LARGEST + 1)], used[row:]])
 
     def node_removed(self, row: int) -> None:
         self._used = {resource: np.delete(used, row) for resource, used in self._used.items()}

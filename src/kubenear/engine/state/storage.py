@@ -1,14 +1,10 @@
-"""The storage objects of the cluster, and the volumes that each node has attached."""
+"""The storage objects of the cluster."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 
-import numpy as np
-
-from kubenear.engine.arrays import Ints
-from kubenear.engine.state.indexes import CountIndex, swap
-from kubenear.engine.state.journal import IncrementalState, PodChange
-from kubenear.engine.state.nodes import NodeTable
-from kubenear.engine.state.pods import PlacedPods
+from kubenear.engine.state.indexes import Postings, swap
+from kubenear.engine.state.journal import Journal
+from kubenear.engine.state.reachable import Reachable
 from kubenear.model.pod import Pod
 from kubenear.model.storage import (
     Attachment,
@@ -22,7 +18,8 @@ from kubenear.model.storage import (
     VolumeHandle,
 )
 
-UNLIMITED = 1 << 40
+StorageChange = tuple[StorageObject | None, StorageObject | None]
+"""An object before and after."""
 
 
 class Storage:
@@ -34,7 +31,12 @@ class Storage:
         self.drivers: dict[str, CsiDriver] = {}
         self.capacities: dict[tuple[str, str], StorageCapacity] = {}
         self.attachments: dict[str, Attachment] = {}
-        self.volumes_by_class: dict[str, dict[str, Volume]] = {}
+        self.free_volumes: defaultdict[str, Reachable[Volume]] = defaultdict(Reachable)
+        """By class, those that are reserved for no claim."""
+        self.volumes_by_claim: Postings[tuple[str, str], str] = Postings()
+        """The names of the others, by their claim's namespace and name."""
+        self.capacities_by_class: defaultdict[str, Reachable[StorageCapacity]] = defaultdict(Reachable)
+        self.journal: Journal[StorageChange] = Journal()
         self.version = 0
         """Counts every change."""
         self.attach_version = 0
@@ -45,6 +47,9 @@ class Storage:
         old, new = self._swap(item, present), item if present else None
         if old != new:
             self.version += 1
+            self.journal.record((old, new))
+            self._index(old, -1)
+            self._index(new, 1)
             if _bears_on_attachments(old, new):
                 self.attach_version += 1
         return old
@@ -54,7 +59,7 @@ class Storage:
             case Claim():
                 return swap(self.claims, (item.namespace, item.name), item, present)
             case Volume():
-                return self._swap_volume(item, present)
+                return swap(self.volumes, item.name, item, present)
             case StorageClass():
                 return swap(self.classes, item.name, item, present)
             case CsiNode():
@@ -66,13 +71,13 @@ class Storage:
             case Attachment():
                 return swap(self.attachments, item.name, item, present)
 
-    def _swap_volume(self, volume: Volume, present: bool) -> Volume | None:
-        old = swap(self.volumes, volume.name, volume, present)
-        if old:
-            del self.volumes_by_class[old.storage_class][old.name]
-        if present:
-            self.volumes_by_class.setdefault(volume.storage_class, {})[volume.name] = volume
-        return old
+    def _index(self, item: StorageObject | None, sign: int) -> None:
+        if isinstance(item, StorageCapacity):
+            self.capacities_by_class[item.storage_class].file(item, sign)
+        elif isinstance(item, Volume) and item.claim:
+            self.volumes_by_claim.file([(item.claim.namespace, item.claim.name)], item.name, sign)
+        elif isinstance(item, Volume):
+            self.free_volumes[item.storage_class].file(item, sign)
 
     def is_delayed(self, claim: Claim) -> bool:
         """Whether the claim waits for its first pod before it gets a volume."""
@@ -100,51 +105,3 @@ def _bears_on_attachments(old: StorageObject | None, new: StorageObject | None) 
     if isinstance(old, Volume) and isinstance(new, Volume):
         return old.handle != new.handle
     return not isinstance(new, StorageCapacity)
-
-
-class Attached(IncrementalState):
-    """The distinct volumes on each node, by driver. Valid for one `attach_version` of the storage."""
-
-    rebuild_after = 4096
-
-    def __init__(self, nodes: NodeTable, pods: PlacedPods, storage: Storage) -> None:
-        super().__init__(pods.journal)
-        self._nodes, self._pods, self._storage = nodes, pods, storage
-        self.limits: dict[str, Ints] = {}
-        for csi_node in storage.csi_nodes.values():
-            if csi_node.name not in nodes.rows:
-                continue
-            for driver, limit in csi_node.limits.items():
-                if driver not in self.limits:
-                    self.limits[driver] = np.full(len(nodes), UNLIMITED, dtype=np.int64)
-                self.limits[driver][nodes.rows[csi_node.name]] = limit
-        self.pinned: set[tuple[VolumeHandle, int]] = set()
-        """What VolumeAttachments hold on a row, whether or not a pod uses it."""
-        for attachment in storage.attachments.values():
-            volume = storage.volumes.get(attachment.volume)
-            if volume and volume.handle and attachment.node in nodes.rows:
-                self.pinned.add((VolumeHandle(attachment.driver, volume.handle.name), nodes.rows[attachment.node]))
-
-    def rebuild(self) -> None:
-        self.users: CountIndex[VolumeHandle, int] = CountIndex()
-        """How many pods use each volume on each row."""
-        self.counts = {driver: np.zeros(len(self._nodes), dtype=np.int64) for driver in self.limits}
-        for handle, row in self.pinned:
-            if handle.driver in self.counts:
-                self.counts[handle.driver][row] += 1
-        if self.limits:
-            self._count((pod, self._nodes.rows.get(pod.node), 1) for pod in self._pods.by_key.values())
-
-    def follow(self, changes: list[PodChange]) -> None:
-        self._count(changes)
-
-    def _count(self, changes: Iterable[PodChange]) -> None:
-        for pod, row, sign in changes:
-            if row is None or not pod.spec.volumes:
-                continue
-            for handle in self._storage.handles(pod):
-                was_used = row in self.users.get(handle, ())
-                self.users.add(handle, row, sign)
-                is_used = row in self.users.get(handle, ())
-                if is_used != was_used and handle.driver in self.counts and (handle, row) not in self.pinned:
-                    self.counts[handle.driver][row] += sign

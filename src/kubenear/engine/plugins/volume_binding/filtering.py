@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.framework.checks import Check, PreFilterRejection, RejectionCode, Stage, StageRole
@@ -14,6 +13,7 @@ from kubenear.engine.framework.extensions import Filter, Key
 from kubenear.engine.framework.group_constraints import Affinity, Capacity, Shared
 from kubenear.engine.framework.reservation import Reservation
 from kubenear.engine.framework.view import View
+from kubenear.engine.plugins.volume_binding.matching import CapacityCounts, Matching, shape_of, suits
 from kubenear.engine.plugins.volume_binding.reservations import Provisioning, StaticBinding
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.affinity import NodeTerm
@@ -21,11 +21,10 @@ from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 from kubenear.model.quantity import MEMORY, show
-from kubenear.model.storage import NO_PROVISIONER, Claim, Volume
+from kubenear.model.storage import NO_PROVISIONER, Claim
 
 VOLUMES = Stage("volumes", "volumes", StageRole.PINS, rank=1, field=("spec", "volumes"))
 
-_UNMATCHED = -1
 _BOUND = "bound claims"
 _UNREACHABLE = "node(s) didn't match PersistentVolume's node affinity"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
@@ -83,9 +82,8 @@ class VolumeBindingFilter(Filter):
         super().__init__(cluster)
         self._storage = cluster.storage
         self._failures: dict[str, list[_ClaimFailure]] = {message: [] for message in _MESSAGES}
-        self._volumes: list[Volume] = []
-        self._choices: list[tuple[Claim, Rows]] = []
-        """For each waiting claim, the index in `_volumes` of the one that it takes on each node, or _UNMATCHED."""
+        self._waiting: list[tuple[Claim, Mask]] = []
+        """Each claim that is not bound, with the nodes on which it finds a volume that exists."""
         if isinstance(claims, PreFilterRejection):
             self.rejection = claims
             return
@@ -94,12 +92,14 @@ class VolumeBindingFilter(Filter):
 
     def reserve(self, row: int) -> list[Reservation]:
         node = self.nodes.names[row]
-        return [
-            Provisioning(claim, node)
-            if choice[row] == _UNMATCHED
-            else StaticBinding(self._volumes[choice[row]], claim, node)
-            for claim, choice in self._choices
+        if not self._waiting:
+            return []
+        reservations: list[Reservation] = [
+            Provisioning(claim, node) for claim, _ in self._waiting if claim.selected_node
         ]
+        for claim, volume in zip(self._matching.claims, self._matching.volumes_on(row), strict=True):
+            reservations.append(StaticBinding(volume, claim, node) if volume else Provisioning(claim, node))
+        return reservations
 
     def unreachable_claim(self, check: Check, row: int) -> Claim | None:
         """If the node fails this check because it cannot reach the volume of a bound claim, that claim."""
@@ -120,20 +120,24 @@ class VolumeBindingFilter(Filter):
     def capacities(self, shared: Shared, view: View) -> Iterator[Capacity]:
         """Where no volume can be made, claims compete for those of their class, and for those that suit them."""
         wanted: Counter[tuple[str, Claim | None]] = Counter()
-        for claim in dict.fromkeys(claim for claim, _ in self._choices):
+        for claim in dict.fromkeys(claim for claim, _ in self._waiting):
             name = claim.storage_class or ""
-            reserved = any(each.claim and each.claim.names(claim) for each in self._volumes)
+            reserved = claim in self._matching.reserved
             if self._storage.classes[name].provisioner == NO_PROVISIONER and not (reserved or claim.name in shared):
-                wanted.update([(name, None), (name, replace(claim, name="", uid="", owner_pod=""))])
+                wanted.update([(name, None), (name, shape_of(claim))])
         for key, count in wanted.items():
             yield Capacity((self.name, key), count, partial(self._stock, *key))
 
     def _stock(self, storage_class: str, shape: Claim | None) -> tuple[Rows, Ints]:
         """Nodes that reach one volume lie in one domain."""
-        volumes = self._storage.volumes_by_class.get(storage_class, {}).values()
-        free = Counter(each.affinity for each in volumes if not each.claim and (shape is None or _suits(each, shape)))
+        free = {
+            affinity: sum(shape is None or suits(volume, shape) for volume in volumes)
+            for affinity, volumes in self._storage.free_volumes[storage_class].by_affinity.items()
+        }
         cells, stock = np.arange(len(self.nodes)), np.zeros(len(self.nodes) + 1, dtype=np.int64)
         for affinity, count in free.items():
+            if not count:
+                continue
             joined = np.unique(cells.take(self.nodes.rows_matching(affinity)))
             if len(joined):
                 stock[joined[0]] = stock.take(joined).sum() + count
@@ -144,8 +148,8 @@ class VolumeBindingFilter(Filter):
     def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[Affinity]:
         """A volume that is still to be made is made for one node, and only that node is known to reach it."""
         count = len(self.nodes)
-        for claim, choice in self._choices:
-            if claim.name in shared and not claim.selected_node and (choice == _UNMATCHED).all():
+        for claim, matched in self._waiting:
+            if claim.name in shared and not claim.selected_node and not matched.any():
                 users = frozenset(role for role, pod in enumerate(roles) if claim.name in pod.claims)
                 yield Affinity(
                     claim, ((np.arange(count), np.zeros(count + 1, dtype=np.bool_)),), users, none_placed=True
@@ -185,35 +189,11 @@ class VolumeBindingFilter(Filter):
             if claim.selected_node:
                 detail = f"{claim.name} is being provisioned for {claim.selected_node}"
                 self._fail(claim, left, ~self.nodes.named([claim.selected_node]), _NO_VOLUME, detail)
-                self._choices.append((claim, np.full(len(self.nodes), _UNMATCHED, dtype=np.intp)))
-        for claim in sorted((each for each in claims if not each.selected_node), key=lambda each: each.size_bytes):
-            self._choices.append((claim, self._match(claim)))
-        for claim, choice in self._choices:
-            self._provision(claim, left, choice == _UNMATCHED)
-
-    def _match(self, claim: Claim) -> Rows:
-        """On each node, the smallest volume that suits the claim and that no earlier claim takes there."""
-        volumes = self._storage.volumes_by_class.get(claim.storage_class or "", {}).values()
-        suitable = sorted((each for each in volumes if _suits(each, claim)), key=lambda v: (v.size_bytes, v.name))
-        # A volume reserved for the claim decides alone.
-        suitable = [each for each in suitable if each.claim][:1] or suitable
-        choice = np.full(len(self.nodes), _UNMATCHED, dtype=np.intp)
-        numbers = {volume.name: number for number, volume in enumerate(self._volumes)}
-        tried: dict[tuple[NodeTerm, ...] | None, int] = {}
-        for volume in suitable:
-            # Of the volumes that the same nodes reach, earlier claims can have taken only so many.
-            tried[volume.affinity] = tried.get(volume.affinity, 0) + 1
-            if tried[volume.affinity] > len(self._choices) + 1:
-                continue
-            if (number := numbers.get(volume.name)) is None:
-                number = len(self._volumes)
-                self._volumes.append(volume)
-            rows = self.nodes.rows_matching(volume.affinity)
-            free = choice.take(rows) == _UNMATCHED
-            for _, earlier in self._choices:
-                free &= earlier.take(rows) != number
-            choice[rows[free]] = number
-        return choice
+                self._waiting.append((claim, self.nodes.constant(False)))
+        self._matching = Matching(self.cluster, [claim for claim in claims if not claim.selected_node])
+        self._waiting += zip(self._matching.claims, self._matching.matched, strict=True)
+        for claim, matched in self._waiting:
+            self._provision(claim, left, ~matched)
 
     def _provision(self, claim: Claim, left: Mask, needed: Mask) -> None:
         storage_class = self._storage.classes[claim.storage_class or ""]
@@ -227,22 +207,8 @@ class VolumeBindingFilter(Filter):
         )
         driver = self._storage.drivers.get(storage_class.provisioner)
         if driver and driver.reports_capacity:
-            short = needed.copy()
-            for capacity in self._storage.capacities.values():
-                large = capacity.largest_bytes is not None and capacity.largest_bytes >= claim.size_bytes
-                if large and capacity.nodes and capacity.storage_class == storage_class.name:
-                    short[self.nodes.rows_selected(capacity.nodes)] = False
+            capacities = self.cluster.lasting(CapacityCounts, storage_class.name, claim.size_bytes)
+            short = needed & (capacities.counts() == 0)
             self._fail(
                 claim, left, short, _NO_SPACE, f"class {storage_class.name} has no {size} there for {claim.name}"
             )
-
-
-def _suits(volume: Volume, claim: Claim) -> bool:
-    if volume.claim and not volume.claim.names(claim):
-        return False
-    if volume.deleting or volume.size_bytes < claim.size_bytes:
-        return False
-    if (volume.volume_mode, volume.attributes_class) != (claim.volume_mode, claim.attributes_class):
-        return False
-    selected = claim.selector is None or claim.selector.matches(volume.labels)
-    return volume.claim is not None or (volume.available and selected and claim.access_modes <= volume.access_modes)
