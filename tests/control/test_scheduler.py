@@ -88,8 +88,7 @@ def test_changes_that_cannot_help_wake_nobody_and_an_unchanged_reason_is_no_news
     started = pod("old", on="n") | {"status": {"phase": "Running", "startTime": "2025-01-01T00:00:00Z"}}
     live.see(node("n", cpu="1"), started, pod("another", on="n"))
     assert live.actions(100) == []
-    live.see(node("n", {"new": "label"}, cpu="1"))
-    assert [each.news for each in live.actions(100)] == [False]
+    assert [each.news for each in live.actions(400)] == [False]
 
 
 def test_room_that_appears_goes_to_the_higher_priority_even_if_that_has_just_failed(live):
@@ -104,7 +103,7 @@ def test_a_pod_that_is_woken_over_and_over_starves_nobody(live):
     live.see(ours("hopeless", cpu="9", priority=9), ours("small"))
     tried = []
     for tick in range(30):
-        live.see(node("n", {"tick": str(tick)}, cpu="1"))
+        live.see(ours("hopeless", {"tick": str(tick)}, cpu="9", priority=9))
         tried += live.core.decide(tick / 10) or []
     assert [each.pod.name for each in tried if isinstance(each, Bind)] == ["small"]
 
@@ -141,8 +140,10 @@ def test_a_pod_is_woken_only_by_changes_that_could_help_it(live):
     live.see(make("StorageClass", "new", provisioner="example.com/disk"))
     assert live.actions(100) == []
     live.lose("old")
-    assert live.outcomes(100) == [("large", "Unschedulable")]
-    assert len(live.actions(400)) == 3
+    assert live.actions(100) == []
+    live.lose("full")
+    assert live.outcomes(100) == [("large", "n")]
+    assert len(live.actions(400)) == 2
 
 
 def test_members_are_told_nothing_while_they_keep_coming_and_are_bound_when_the_last_has(live):
@@ -183,7 +184,7 @@ def test_a_victim_is_evicted_once_and_a_failed_eviction_is_tried_again(live):
     live.see(pod("old", cpu="1", on="n"), ours("urgent", cpu="1", priority=9))
     nomination, eviction, *again = live.actions()
     assert (nomination.nomination, eviction.victim.name) == ("n", "old")
-    live.see(node("n", {"changed": "yes"}, cpu="1"))
+    live.see(node("n", cpu="1", pods="50"))
     assert {(type(each), each.nomination) for each in [*again, *live.actions(20)]} == {(Reject, "n")}
     live.core.eviction_failed(eviction)
     assert [type(each) for each in live.actions(40)][:2] == [Reject, Evict]

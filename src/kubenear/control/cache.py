@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from kubenear.control.actions import Bind
+from kubenear.control.changes import Changes
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.reservation import READY, WAITING, PreBindStatus, Reservation
 from kubenear.engine.state.cluster import Cluster
@@ -36,14 +37,20 @@ class _Reserved:
 class SchedulerCache:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.changes = ClusterEvent.NONE
-        """What has happened since the reader last cleared this."""
+        self._changes = Changes()
         self.served: dict[Identity, object] = {}
         self.assumed: dict[str, Bind] = {}
         self.nominations: dict[str, str] = {}
         """For the pods that wait for this scheduler, whatever their status says."""
         self._evicted: set[str] = set()
         self._reserved: dict[Identity, _Reserved] = {}
+
+    def take_changes(self) -> Changes | None:
+        """Those since the last call, if there are any."""
+        if not self._changes:
+            return None
+        changes, self._changes = self._changes, Changes()
+        return changes
 
     def pod(self, like: Pod) -> Pod | None:
         """The latest state of this very pod."""
@@ -62,8 +69,10 @@ class SchedulerCache:
             is_namesake = isinstance(old, Pod) and old.uid != latest.uid
             self._observe_pod(latest, present, is_namesake)
         elif isinstance(latest, Node):
-            if self.cluster.set_node(latest.name, latest if present else None):
-                self.changes |= ClusterEvent.NODE
+            epoch = self.cluster.epoch
+            self.cluster.set_node(latest.name, latest if present else None)
+            if self.cluster.epoch != epoch:
+                self._changes.node_changed(latest.name)
         elif isinstance(latest, ClusterObject):
             self._observe_object(identity, latest, present)
         return old
@@ -84,15 +93,15 @@ class SchedulerCache:
                 return
             del self._reserved[identity]
         if self.cluster.change(item, present):
-            self.changes |= _event_for(item)
+            self._changes.events |= _event_for(item)
 
     def set_matrix(self, matrix: Matrix | None) -> None:
         if self.cluster.set_matrix(matrix):
-            self.changes |= ClusterEvent.MATRIX
+            self._changes.events |= ClusterEvent.MATRIX
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
         if self.cluster.set_unreadable(kinds):
-            self.changes |= ClusterEvent.NODE
+            self._changes.everything = True
 
     def assume(self, binding: Bind) -> None:
         key = binding.pod.key
@@ -151,12 +160,9 @@ class SchedulerCache:
         counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
         if not self.cluster.set_pod(key, pod):
             return
-        if counted and pod and _without_progress(counted) == _without_progress(pod):
-            return
-        if counted:
-            self.changes |= ClusterEvent.POD_DEPARTURE
-        if pod:
-            self.changes |= ClusterEvent.POD_ARRIVAL
+        now_counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
+        if not (counted and now_counted and _without_progress(counted) == _without_progress(now_counted)):
+            self._changes.pod_changed(counted, now_counted)
 
     def _as_decided(self, key: str, pod: Pod) -> Pod:
         if key in self.assumed:

@@ -71,10 +71,11 @@ class ExtenderCore:
 
     def to_retry(self) -> list[Pod]:
         """The pods that kube-scheduler should try again. It knows of no matrix, and may have asked before we knew."""
-        changes, self.cache.changes = self.cache.changes, ClusterEvent.NONE
-        if changes & ClusterEvent.MATRIX or not self._has_begun:
+        changes = self.cache.take_changes()
+        events = changes.events if changes else ClusterEvent.NONE
+        if events & ClusterEvent.MATRIX or not self._has_begun:
             self._due, self._has_begun = set(self._pending), True
-        elif changes & ClusterEvent.NODE:
+        elif events & ClusterEvent.NODE:
             self._due |= self._refused
         due, self._due = self._due, set()
         return [self._pending[key] for key in sorted(due) if key in self._pending]

@@ -38,4 +38,4 @@ class LiveTarget:
         """The nominations of another scheduler's pods are that scheduler's to change."""
         if pod.key in self._queue.waiting:
             self._cache.nominate(pod, "")
-            self._queue.wake_one(pod.key, "NominationLost")
+            self._queue.wake(pod.key, "NominationLost")

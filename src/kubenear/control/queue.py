@@ -5,6 +5,7 @@ it is decided, and stays so until the attempt fails or the watch shows it bound.
 
     active ─────── pop ──────────────────▶ decided
     decided ────── mark_unschedulable ───▶ unschedulable
+    decided ────── put_back ─────────────▶ unschedulable
     decided ────── retry, postpone ──────▶ backoff
     unschedulable ─ wake ────────────────▶ backoff
     backoff ────── its time is up ───────▶ active
@@ -19,7 +20,6 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
-from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.model.pod import Pod
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 10.0
@@ -37,7 +37,8 @@ class Waiting:
     not_before: float = 0.0
     resting_until: float = 0.0
     """No change makes it due before this."""
-    requeue_on: ClusterEvent = ClusterEvent.NONE
+    woken_for: set[str] | None = None
+    """If it was woken only by room on some nodes, those nodes."""
     ticket: int = -1
     """That of its one valid place in a heap. Places with other tickets are stale."""
 
@@ -47,7 +48,6 @@ class PodQueue:
         self.waiting: dict[str, Waiting] = {}
         self.incoming: Counter[tuple[str, str]] = Counter()
         """How many pods have entered each state, and why."""
-        self._unschedulable: dict[ClusterEvent, set[str]] = {}
         self._tickets = count()
         self._overtaking_since = math.inf
         # Heaps of (order, ticket, key).
@@ -66,7 +66,7 @@ class PodQueue:
             self._push(self._active, -pod.priority, waiting, ACTIVE, "UnschedulablePodAdd")
         elif waiting.pod != pod:
             waiting.pod = pod
-            self.wake_one(pod.key, "UnschedulablePodUpdate")
+            self.wake(pod.key, "UnschedulablePodUpdate")
         else:
             return False
         return True
@@ -84,8 +84,6 @@ class PodQueue:
     def take(self, key: str) -> Waiting:
         """Out of turn, wherever it is. It stays known until it is discarded."""
         waiting = self.waiting[key]
-        if waiting.state == UNSCHEDULABLE:
-            self._unschedulable[waiting.requeue_on].remove(key)
         waiting.state, waiting.ticket = DECIDED, -1
         return waiting
 
@@ -104,36 +102,43 @@ class PodQueue:
         chosen = active or woken
         return self.take(chosen.pod.key).pod if chosen else None
 
-    def mark_unschedulable(self, key: str, now: float, requeue_on: ClusterEvent) -> None:
+    def mark_unschedulable(self, key: str, now: float) -> None:
         waiting = self.waiting[key]
         self._back_off(waiting, now)
-        waiting.state, waiting.requeue_on, waiting.resting_until = UNSCHEDULABLE, requeue_on, 0.0
-        self._unschedulable.setdefault(requeue_on, set()).add(key)
+        waiting.state, waiting.resting_until = UNSCHEDULABLE, 0.0
         self.incoming[UNSCHEDULABLE, "ScheduleAttemptFailure"] += 1
+
+    def put_back(self, key: str) -> None:
+        """A pod that was woken in vain is unschedulable again. It has not been tried, and this counts as no failure."""
+        self.waiting[key].state = UNSCHEDULABLE
 
     def retry(self, key: str, now: float) -> None:
         waiting = self.take(key)
+        waiting.woken_for = None
         self._back_off(waiting, now)
         self._push(self._backoff, waiting.not_before, waiting, BACKOFF, "ScheduleAttemptFailure")
 
     def postpone(self, key: str, until: float) -> None:
         """It has not been tried, and this counts as no failure."""
         waiting = self.waiting[key]
-        waiting.not_before = until
+        waiting.not_before, waiting.woken_for = until, None
         self._push(self._backoff, until, waiting, BACKOFF)
 
-    def wake(self, changes: ClusterEvent, why: str) -> None:
-        woken = [key for events, keys in self._unschedulable.items() if events & changes for key in keys]
-        for key in sorted(woken, key=lambda key: self.waiting[key].arrival):
-            self.wake_one(key, why)
-
-    def wake_one(self, key: str, why: str) -> None:
-        if (waiting := self.waiting.get(key)) and waiting.state == UNSCHEDULABLE:
-            self.take(key)
+    def wake(self, key: str, why: str, node: str | None = None) -> None:
+        """With `node`, the change can help only if that node still has room when the pod's turn comes."""
+        waiting = self.waiting.get(key)
+        if waiting is None:
+            return
+        if waiting.state == UNSCHEDULABLE:
+            waiting.woken_for = set()
             waiting.not_before = waiting.resting_until or waiting.not_before
             self._push(self._backoff, waiting.not_before, waiting, BACKOFF, why)
             if not waiting.resting_until:
                 heapq.heappush(self._woken, (-waiting.pod.priority, waiting.ticket, key))
+        if node is None:
+            waiting.woken_for = None
+        elif waiting.woken_for is not None:
+            waiting.woken_for.add(node)
 
     def next_due(self) -> float | None:
         return self._backoff[0][0] if self._first(self._backoff) else None

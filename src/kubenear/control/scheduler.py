@@ -9,13 +9,15 @@ from kubenear.control.cache import SchedulerCache
 from kubenear.control.live_target import LiveTarget
 from kubenear.control.pending_groups import PendingGroups
 from kubenear.control.queue import DECIDED, PodQueue
-from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.control.statuses import Status, Statuses
+from kubenear.control.waking import Waker
 from kubenear.engine.framework.reservation import PreBindStatus, never_ready
 from kubenear.engine.groups.decision import decide_group
 from kubenear.engine.groups.membership import Group, groups_of, has_started, is_replacing, placed_members
 from kubenear.engine.scheduling.apply import apply_decision
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.requeue import RequeueHint, requeue_hint
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import Inventory
@@ -26,16 +28,6 @@ _GATHERING_SECONDS = 1.0
 """While a group's members keep coming, none is told that it waits for the rest."""
 _SWEEP_SECONDS = 300.0
 _SLOW_SECONDS, _REST_FACTOR = 0.05, 4
-_EVENT_LABELS = {
-    ClusterEvent.NODE: "NodeUpdate",
-    ClusterEvent.MATRIX: "TopologyMatrixUpdate",
-    ClusterEvent.STORAGE: "StorageUpdate",
-    ClusterEvent.POD_DEPARTURE: "AssignedPodDelete",
-    ClusterEvent.POD_ARRIVAL: "AssignedPodAdd",
-    ClusterEvent.SELECTOR: "SelectorUpdate",
-    ClusterEvent.GROUP: "GroupUpdate",
-}
-"""What the metrics call each."""
 
 
 class SchedulerCore:
@@ -47,8 +39,7 @@ class SchedulerCore:
         self.versions: dict[str, str] = {}
         """The resourceVersion of each pod in the queue."""
         self._engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
-        self._reported: dict[str, tuple[str, str, str]] = {}
-        """The reason, the message and the nomination in each waiting pod's status."""
+        self._waker, self._statuses = Waker(self._engine, self.queue), Statuses()
         self._sweep_at: float | None = None
 
     def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
@@ -76,8 +67,8 @@ class SchedulerCore:
         if queued and queued.pod.uid != pod.uid:
             self._forget(pod.key)
         self.versions[pod.key] = version
-        if pod.key not in self.queue.waiting and pod.unscheduled:
-            self._reported[pod.key] = *pod.unscheduled, pod.nominated_node
+        if pod.key not in self.queue.waiting:
+            self._statuses.found(pod)
         self.cache.nominations.setdefault(pod.key, pod.nominated_node)
         self.queue.offer(replace(pod, unscheduled=None, nominated_node=""), now)
         self._pending_groups.add(pod, now)
@@ -96,7 +87,8 @@ class SchedulerCore:
 
     def _forget(self, key: str) -> None:
         self.queue.discard(key)
-        self._reported.pop(key, None)
+        self._waker.forget(key)
+        self._statuses.forget(key)
         del self.versions[key]
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
@@ -118,6 +110,10 @@ class SchedulerCore:
         due = self.queue.pop(now)
         if due is None:
             return None
+        woken_for = self.queue.waiting[due.key].woken_for
+        if woken_for is not None and not self._waker.is_still_helped(due.key, woken_for):
+            self.queue.put_back(due.key)
+            return []
         pod = self._with_nomination(due)
         members: Sequence[Pod] = [pod]
         target = LiveTarget(self.cache, self.queue)
@@ -151,22 +147,20 @@ class SchedulerCore:
     ) -> list[Reject]:
         """Pods that get no node wait for the events that could help them."""
         rejections = []
-        events: dict[Hashable, ClusterEvent] = {}
+        hints: dict[Hashable, RequeueHint] = {}
         for pod, decision in decisions:
             apply_decision(target, pod, decision)
-            if decision.node is None:
-                if pod.signature not in events:
-                    events[pod.signature] = self._requeue_events(pod, in_group)
-                self.queue.mark_unschedulable(pod.key, now, events[pod.signature])
-                rejections.append(self._reject(pod, UNSCHEDULABLE, decision.message or ""))
+            if decision.failure is None:
+                self._waker.forget(pod.key)
+                continue
+            if pod.signature not in hints:
+                hints[pod.signature] = requeue_hint(self._engine, pod, decision, in_group)
+            nomination = self.cache.nominations.get(pod.key, "")
+            self.queue.mark_unschedulable(pod.key, now)
+            self._waker.watch(pod, hints[pod.signature], nomination, in_group)
+            status = Status(UNSCHEDULABLE, decision.message or "", nomination)
+            rejections.append(self._statuses.reject(pod, status, (decision.failure.gist, decision.no_preemption), now))
         return rejections
-
-    def _requeue_events(self, pod: Pod, in_group: bool) -> ClusterEvent:
-        events = self._engine.cycle(pod).requeue_events()
-        if in_group and pod.owner and pod.owner.deployment:
-            # A group need not wait for its members once a pod of another revision is placed.
-            events |= ClusterEvent.POD_ARRIVAL
-        return events
 
     def rest(self, actions: Iterable[Action], took: float, now: float) -> None:
         """A long search that came to nothing is not made again at once, or it would starve all the others."""
@@ -214,28 +208,24 @@ class SchedulerCore:
 
     def eviction_failed(self, eviction: Evict) -> None:
         self.cache.mark_evicted(eviction.victim, False)
-        self.cache.changes |= ClusterEvent.POD_DEPARTURE
+        self.queue.wake(eviction.preemptor.key, "AssignedPodDelete")
 
     def stands(self, rejection: Reject) -> bool:
         """Whether it is still the last word on its pod."""
-        status = rejection.reason, rejection.message, rejection.nomination
-        return self.is_waiting(rejection.pod) and self._reported.get(rejection.pod.key) == status
+        return self.is_waiting(rejection.pod) and self._statuses.is_latest(rejection)
 
     def _wake(self, now: float) -> None:
-        changes, self.cache.changes = self.cache.changes, ClusterEvent.NONE
-        if changes:
-            for event, label in _EVENT_LABELS.items():
-                if event in changes:
-                    self.queue.wake(event, label)
+        if changes := self.cache.take_changes():
+            self._waker.wake(changes)
         if self._sweep_at is None or now >= self._sweep_at:
             self._sweep_at = now + _SWEEP_SECONDS
-            self.queue.wake(ClusterEvent.NODE, "UnschedulableTimeout")
+            self._waker.wake_all("UnschedulableTimeout")
 
     def _wake_group(self, pod: Pod) -> None:
         """A member has gone, changed, or come from elsewhere."""
         if pending := self._pending_groups.with_size(pod):
             for key in pending.keys:
-                self.queue.wake_one(key, "GroupMemberUpdate")
+                self.queue.wake(key, "GroupMemberUpdate")
 
     def _with_nomination(self, pod: Pod) -> Pod:
         node = self.cache.nominations.get(pod.key)
@@ -268,10 +258,5 @@ class SchedulerCore:
         if binding := self.cache.assumed.get(pod.key):
             self.cache.release(binding)
         self.queue.retry(pod.key, now)
-        return self._reject(pod, SCHEDULER_ERROR, message, error)
-
-    def _reject(self, pod: Pod, reason: str, message: str, error: Exception | None = None) -> Reject:
-        status = reason, message, self.cache.nominations.get(pod.key, "")
-        news = self._reported.get(pod.key) != status
-        self._reported[pod.key] = status
-        return Reject(pod, *status, news=news, error=error)
+        status = Status(SCHEDULER_ERROR, message, self.cache.nominations.get(pod.key, ""))
+        return self._statuses.reject(pod, status, None, now, error)

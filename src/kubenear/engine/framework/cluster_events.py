@@ -6,7 +6,7 @@ from enum import IntFlag
 class ClusterEvent(IntFlag):
     NONE = 0
     NODE = 1
-    """A node has come, gone or changed. Every pod is tried again, so no plugin need list this."""
+    """A node has come, gone or changed. A plugin lists this only if it can lift an outright rejection."""
     MATRIX = 2
     STORAGE = 4
     POD_DEPARTURE = 8

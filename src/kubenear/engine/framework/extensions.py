@@ -77,7 +77,7 @@ class Filter(Extension):
         return None
 
     def concerns(self, pod: Pod) -> bool:
-        """For a filter that is not local, whether this other pod's arrival or departure can change its answer.
+        """Whether this other pod's arrival can help, or its departure can help on another node than its own.
 
         It may be asked after the epoch has ended, so it may not read rows.
         """

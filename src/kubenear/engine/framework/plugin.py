@@ -50,7 +50,7 @@ class Plugin(Struct, frozen=True, kw_only=True, eq=False):
     stages: tuple[Stage, ...] = ()
     """Those of all the checks that its filters can make."""
     requeue_on: ClusterEvent = ClusterEvent.NONE
-    """The events, other than NODE, that can help a pod that it rejected."""
+    """The events that can help a pod that it rejected. A change to a node that the pod failed on is taken to."""
     reads: Callable[[Pod, Cluster, Profile], Iterable[GroupKind]] = _no_kinds
     """The optional kinds that its filters need for a pod. The pod is rejected if one may not be listed."""
     arguments: Arguments[Any] | None = None

@@ -1,5 +1,7 @@
 """Why a group as a whole got no nodes."""
 
+from collections.abc import Hashable
+
 from msgspec import Struct
 
 from kubenear.engine.framework.checks import PreFilterRejection
@@ -82,6 +84,10 @@ class NoRoom(GroupFailure, frozen=True):
     needed: int
     max_distance: float | None
 
+    @property
+    def gist(self) -> Hashable:
+        return type(self), self.needed, self.max_distance
+
     def _needs(self) -> str:
         within = "" if self.max_distance is None else f" within distance {plain_number(self.max_distance)}"
         return f"needs {self.needed:,}{within}"
@@ -115,6 +121,10 @@ class Shortfall(NoRoom, frozen=True):
     """With a max-distance, how many fit without it, if that is known to be too few as well."""
     next_member: BlockedMember | None = None
     """One that is left out when as many as fit in the whole cluster are in place."""
+
+    @property
+    def gist(self) -> Hashable:
+        return type(self), self.needed, self.max_distance, self.holds, self.distance_needed
 
     def predicate(self) -> str:
         holds = f"at least {self.holds:,}" if self.may_hold_more else f"{self.holds:,}"

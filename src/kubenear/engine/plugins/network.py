@@ -257,7 +257,7 @@ PLUGIN = Plugin(
     name="NetworkTopology",
     filter=NetworkTopologyFilter,
     stages=(TOPOLOGY_ANTI_AFFINITY, MAX_DISTANCE),
-    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.MATRIX | ClusterEvent.GROUP,
+    requeue_on=ClusterEvent.NODE | ClusterEvent.POD_DEPARTURE | ClusterEvent.MATRIX | ClusterEvent.GROUP,
     is_upstream=False,
 )
 TOPOLOGY_ONLY = Profile(filters=(PLUGIN.name,))

@@ -85,6 +85,10 @@ class NodeVolumeLimitsFilter(Filter):
         ]
         return [np.logical_and.reduce(fits)]
 
+    def concerns(self, pod: Pod) -> bool:
+        """A volume that another pod brings to a node no longer counts against this one there."""
+        return pod.spec.volumes is not None and not self._handles.isdisjoint(self.cluster.storage.handles(pod))
+
     def capacities(self, shared: Shared, view: View) -> Iterator[Capacity]:
         attached = self._attached
 
@@ -123,6 +127,6 @@ PLUGIN = Plugin(
     name="NodeVolumeLimits",
     filter=NodeVolumeLimitsFilter,
     stages=(ATTACH_LIMITS,),
-    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.STORAGE,
+    requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.POD_ARRIVAL | ClusterEvent.STORAGE,
     reads=_kinds_read,
 )

@@ -5,7 +5,6 @@ from msgspec import Struct
 
 from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.checks import Check, PreFilterRejection, RejectionCode
-from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.extensions import DistanceFilter, Filter
 from kubenear.engine.framework.reservation import Reservation
 from kubenear.engine.framework.view import EVERY_NODE
@@ -95,22 +94,6 @@ class Cycle:
         if not self._reserving:
             return ()
         return tuple(found for reserve, each in self._reserving for found in reserve(each, row))
-
-    def requeue_events(self) -> ClusterEvent:
-        """The events after which a pod that got no node is worth trying again."""
-        events = ClusterEvent.NODE
-        if self.rejection and self.rejection.plugin in self._plugins:
-            events |= self._plugins[self.rejection.plugin].requeue_on
-        could_pass = self.static
-        for each in self.filters:
-            events |= self._plugins[each.name].requeue_on
-            if (hopeful := each.could_pass()) is not None:
-                could_pass = could_pass & hopeful
-        if not could_pass.any():
-            events &= ~ClusterEvent.POD_DEPARTURE
-        if not any(each.helped_by_arrivals for each in self.dynamic):
-            events &= ~ClusterEvent.POD_ARRIVAL
-        return events
 
 
 def _pre_enqueue_rejection(pod: Pod, profile: Profile) -> PreFilterRejection | None:

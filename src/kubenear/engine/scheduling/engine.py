@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from msgspec.structs import replace
 
 from kubenear.engine.framework.extensions import Filter
+from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.scheduling.apply import Simulation, apply_decision
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.decision import Decision, NoPreemption, failed
@@ -59,6 +60,11 @@ class Engine:
                 self._failures.pop(oldest, None)
             cycle = self._cycles[key] = Cycle(cluster, self._registry, pod, self.profile(pod))
         return cycle
+
+    @property
+    def plugins(self) -> dict[str, Plugin]:
+        self._drop_stale()
+        return self._registry.plugins
 
     def filters(self, pod: Pod) -> list[Filter]:
         """Those of its cycle, without the cost of making one."""

@@ -1,6 +1,7 @@
 """Why a pod got no node, as values. Each words itself as kube-scheduler does, and no code reads those words."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,11 @@ class Failure(Struct, frozen=True):
     @property
     def reason(self) -> str:
         raise NotImplementedError
+
+    @property
+    def gist(self) -> Hashable:
+        """Equal for failures that differ only in their counts of nodes."""
+        return self.reason
 
     def message(self, node_count: int) -> str:
         """For the pod's PodScheduled condition."""
@@ -57,6 +63,10 @@ class FitError(Failure, frozen=True):
     @property
     def reason(self) -> str:
         return ", ".join(sorted(f"{count} {message}" for message, count in self.counts.items()))
+
+    @property
+    def gist(self) -> Hashable:
+        return frozenset(self.counts)
 
 
 class Diagnosis(NamedTuple):
