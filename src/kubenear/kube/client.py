@@ -12,6 +12,7 @@ from aiohttp.abc import AbstractStreamWriter
 
 from kubenear.kube.credentials import Credentials
 from kubenear.manifests.kinds import KINDS
+from kubenear.manifests.partial_decoding import Decode, decode_whole
 from kubenear.model.diagnostic import ClusterError
 from kubenear.model.identity import Identity
 
@@ -68,10 +69,12 @@ class Client:
         self.credentials, self._session = credentials, session
         self.may_write: Callable[[], bool] = lambda: True
 
-    async def call(self, method: str, path: str, params: _Params = None, body: object = None) -> dict[str, Any]:
+    async def call(
+        self, method: str, path: str, params: _Params = None, body: object = None, decode: Decode = decode_whole
+    ) -> dict[str, Any]:
         with self._failures():
             async with await self._response(method, path, params, body, _READING) as response:
-                return _decoded(await response.read())
+                return _decoded(await response.read(), decode)
 
     async def send(self, method: str, path: str, body: object) -> None:
         """A write whose reply is not needed. It is tried once, so that no stale decision is sent after a pause."""
@@ -79,7 +82,9 @@ class Client:
             async with await self._response(method, path, None, body, _WRITING, retries=0) as response:
                 await response.read()
 
-    async def events(self, path: str, params: Mapping[str, str], seconds: int) -> AsyncIterator[list[dict[str, Any]]]:
+    async def events(
+        self, path: str, params: Mapping[str, str], seconds: int, decode: Decode = decode_whole
+    ) -> AsyncIterator[list[dict[str, Any]]]:
         """A watch that the server ends after `seconds`. One that outlives them has gone silent, and fails."""
         timeout = aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS)
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
@@ -89,7 +94,7 @@ class Client:
                 # aiohttp's own readline gives up on a line longer than its buffer.
                 async for chunk in response.content.iter_any():
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
-                    yield [_decoded(line) for line in lines if line]
+                    yield [_decoded(line, decode) for line in lines if line]
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -162,9 +167,9 @@ async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[
         yield Client(credentials, session)
 
 
-def _decoded(data: bytes) -> dict[str, Any]:
+def _decoded(data: bytes, decode: Decode = decode_whole) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(data, type=dict[str, Any])
+        return decode(data)
     except msgspec.DecodeError as error:
         raise ClusterError(f"the server's reply is not a Kubernetes object: {error}") from error
 

@@ -80,7 +80,7 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
     listing, paging = Listing(), {"limit": _PAGE}
     while True:
         try:
-            page = await client.call("GET", path, query | paging)
+            page = await client.call("GET", path, query | paging, decode=reader.decoder(kind))
         except StatusError as error:
             if error.status != 410 or "continue" not in paging:
                 raise

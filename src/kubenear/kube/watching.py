@@ -115,7 +115,7 @@ class Watches:
         path, query = collection(kind)
         query["resourceVersion"] = self._versions[kind.group_kind] or ""
         try:
-            async for events in self._client.events(path, query, seconds):
+            async for events in self._client.events(path, query, seconds, self._reader.decoder(kind)):
                 for event in events:
                     self._apply(kind, event)
         except StatusError as error:

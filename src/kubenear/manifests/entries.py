@@ -34,14 +34,20 @@ class Entry(Struct, gc=False):
     """These three are for objects from a server. `version` is the resourceVersion."""
 
 
-def read_object(document: Document, reading: Reading, namespace: str = "default") -> Entry | None:
-    """None for an object that does not bear on placement, or that cannot be told apart."""
+def read_object(
+    document: Document, reading: Reading, namespace: str = "default", kind: Kind | None = None
+) -> Entry | None:
+    """None for an object that does not bear on placement, or that cannot be told apart.
+
+    Unless `kind` is given, the object's own `kind` and `apiVersion` decide how it is read.
+    """
     if not isinstance(document.value, dict):
         message = f"expected a Kubernetes object, but found {described(document.value)}"
         reading.report(document.finding("error", message))
         return None
     errors, root = reading.errors, Field(document.value, document, reading)
-    if (kind := _kind(root)) is None:
+    kind = kind or _kind(root)
+    if kind is None:
         return None
     metadata = root.section("metadata")
     name = metadata.text("name") or _generated_name(metadata, kind)

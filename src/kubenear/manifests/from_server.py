@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.kinds import KINDS, Kind, Watched
+from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole
 from kubenear.manifests.readers.field import Keep, Origin, Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
@@ -20,6 +21,15 @@ _GROUP_ANNOTATIONS = frozenset((f"{PREFIX}group", f"{PREFIX}group-size"))
 class ServedReader:
     def __init__(self, keep: Keep | None = None) -> None:
         self._reading = Reading(Origin.SERVER, keep=keep)
+        self._decoders: dict[object, PartialDecoder] = {}
+
+    def decoder(self, kind: Kind) -> Decode:
+        """How to decode this kind's lists and watch events for `read`. Only advice needs the objects whole."""
+        if self._reading.for_advice:
+            return decode_whole
+        if kind.read not in self._decoders:
+            self._decoders[kind.read] = PartialDecoder(kind)
+        return self._decoders[kind.read].decode
 
     def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
         """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
@@ -32,7 +42,7 @@ class ServedReader:
                 faulty=False,
             ), []
         item["kind"], item["apiVersion"] = kind.name, kind.api_version
-        entry = read_object(Document(item), self._reading)
+        entry = read_object(Document(item), self._reading, kind=kind)
         errors = [each for each in self._reading.findings if each.severity == "error"]
         self._reading.findings.clear()
         if entry:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.manifests import snapshot_fields as fields
 from kubenear.manifests.controllers.base import Controller
@@ -57,6 +58,8 @@ class Kind(Struct, frozen=True):
     """If set, this is the one object of the kind that is read. The right to list and watch can then name it."""
     field_selector: str = ""
     """Which objects the server is asked for. `only` takes precedence."""
+    decoded_fields: Fields | None = None
+    """What is decoded of a served object besides the metadata. By default, the top-level `snapshot_fields` whole."""
 
     @property
     def name(self) -> str:
@@ -82,7 +85,7 @@ def _workload_kind(controller: Controller) -> Kind:
 
 
 _ALL = (
-    Kind(ids.NODE, "nodes", read_node, fields.NODE, optional=False, watched=Watched.ALWAYS),
+    Kind(ids.NODE, "nodes", read_node, fields.NODE, optional=False, watched=Watched.ALWAYS, decoded_fields=fields.NODE),
     Kind(
         ids.POD,
         "pods",
@@ -94,6 +97,7 @@ _ALL = (
         write_rights=(Right("create", "binding"), Right("patch", "status"), Right("delete", for_preemption=True)),
         # Pods that have succeeded are listed, since they tell the rest of their group not to wait for them.
         field_selector="status.phase!=Failed",
+        decoded_fields=fields.POD,
     ),
     Kind(ids.NAMESPACE, "namespaces", policies.read_namespace, {}, watched=Watched.ALWAYS),
     Kind(
@@ -214,8 +218,16 @@ _BY_API_VERSION = {(kind.name, kind.api_version): kind for kind in _ALL}
 
 
 def watched_kinds(when: Watched) -> list[Kind]:
-    """The kinds that are watched in this case. Pods come last, after all that they refer to."""
-    return sorted((kind for kind in _ALL if kind.watched is when), key=lambda kind: kind.group_kind == ids.POD)
+    """The kinds that are watched in this case. Pods come last, after all that they refer to.
+
+    Of a workload these read only the selector, so its value is a SpreadSelector.
+    """
+    kinds = {kind.group_kind: kind for kind in _ALL if kind.watched is when}
+    for controller in CONTROLLERS:
+        if kind := kinds.get(controller.kind):
+            read = controller.read_spread_selector
+            kinds[controller.kind] = replace(kind, read=read, decoded_fields=fields.WORKLOAD_SELECTOR)
+    return sorted(kinds.values(), key=lambda kind: kind.group_kind == ids.POD)
 
 
 def find_kind(name: str, api_version: str = "") -> Kind | None:

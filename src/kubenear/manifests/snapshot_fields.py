@@ -102,6 +102,7 @@ _WORKLOAD_SPEC = whole(
     volumeClaimTemplates=CLAIM,
 )
 WORKLOAD: Fields = {"spec": _WORKLOAD_SPEC, "status": whole("succeeded", conditions=_CONDITIONS)}
+WORKLOAD_SELECTOR: Fields = {"spec": whole("selector", template={"metadata": whole("labels")})}
 CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": _WORKLOAD_SPEC})}
 NODE: Fields = {
     "spec": whole("taints unschedulable"),

@@ -11,7 +11,7 @@ from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header, owner_of
 from kubenear.manifests.readers.pods import read_template
-from kubenear.manifests.readers.selectors import read_selector
+from kubenear.manifests.readers.selectors import read_labels, read_selector
 from kubenear.manifests.readers.volumes import read_claim_template
 from kubenear.manifests.readers.workloads import (
     Rolling,
@@ -169,7 +169,7 @@ class Controller:
             namespace=header.namespace,
             name=header.name,
             replicas=0 if idle else replicas,
-            selector=self._read_selector(spec, template, errors),
+            selector=self._read_selector(spec, template.labels, errors),
             template=template,
             spec_path=(*spec.path, "template", "spec"),
             fingerprint=fingerprint,
@@ -181,6 +181,13 @@ class Controller:
             one_at_a_time=self._is_ordered(spec),
             awaits_termination=spec.value.get("podReplacementPolicy") == "Failed" or spec.has("podFailurePolicy"),
         )
+
+    def read_spread_selector(self, header: Header) -> SpreadSelector | None:
+        """The `spread_selector` of the workload that `read` returns. Of the template, only the labels are read."""
+        errors, spec = header.root.reading.errors, header.root.section("spec")
+        labels = read_labels(spec.section("template").section("metadata"), "labels")
+        selector = self._read_selector(spec, labels, errors)
+        return SpreadSelector(self.kind.kind, header.namespace, header.name, selector) if selector else None
 
     def missing_pods(self, workload: Workload, state: Reconciliation) -> Iterable[Pod]:
         """The admitted pods that it would make now. `state.admit` may raise RejectedError."""
@@ -230,14 +237,14 @@ class Controller:
     def _read_replicas(self, root: Field, spec: Field) -> int:
         return spec.integer("replicas", 1, high=MOST_PODS)
 
-    def _read_selector(self, spec: Field, template: Pod, errors: int) -> Selector | None:
+    def _read_selector(self, spec: Field, template_labels: Labels, errors: int) -> Selector | None:
         """`errors` is how many the reading had before this object. A faulty template is not compared."""
         selector = read_selector(spec, "selector")
         if selector is None:
             message = "is missing, so the API server would reject this"
             spec.warn(message, "selector", code="invalid-field", fix="the template's labels stand in for it")
-            return Selector.of(template.labels)
-        if spec.reading.errors == errors and not selector.matches(template.labels):
+            return Selector.of(template_labels)
+        if spec.reading.errors == errors and not selector.matches(template_labels):
             spec.error("does not match the labels of the template", "selector")
         return selector
 

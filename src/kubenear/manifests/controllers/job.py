@@ -56,7 +56,7 @@ class _JobSpecController(Controller):
             return 0 if succeeded else parallelism
         return max(0, min(parallelism, completions - succeeded))
 
-    def _read_selector(self, spec: Field, template: Pod, errors: int) -> Selector | None:
+    def _read_selector(self, spec: Field, template_labels: Labels, errors: int) -> Selector | None:
         return read_selector(spec, "selector")
 
 

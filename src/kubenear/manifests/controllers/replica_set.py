@@ -4,8 +4,7 @@ from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.selectors import read_labels
 from kubenear.model.identity import REPLICA_SET, REPLICATION_CONTROLLER
-from kubenear.model.labels import Selector
-from kubenear.model.pod import Pod
+from kubenear.model.labels import Labels, Selector
 
 
 class ReplicaSetController(Controller):
@@ -23,8 +22,8 @@ class ReplicationManager(ReplicaSetController):
     plural = "replicationcontrollers"
     short_name = "rc"
 
-    def _read_selector(self, spec: Field, template: Pod, errors: int) -> Selector:
-        return Selector.of(read_labels(spec, "selector") or template.labels)
+    def _read_selector(self, spec: Field, template_labels: Labels, errors: int) -> Selector:
+        return Selector.of(read_labels(spec, "selector") or template_labels)
 
 
 REPLICA_SET_CONTROLLER = ReplicaSetController()

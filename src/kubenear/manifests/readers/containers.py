@@ -1,5 +1,7 @@
 """What a pod's containers need of a node: resources, host ports and images."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from kubenear.manifests.readers import known_fields
@@ -12,6 +14,10 @@ from kubenear.model.resources import Container, Resources, container_totals, is_
 
 _STANDARD = (CPU, MEMORY, STORAGE)
 _PROTOCOLS = ("TCP", "UDP", "SCTP")
+_STATUS_FIELDS = ("name", "resources", "allocatedResources")
+
+_Given = tuple[tuple[str, Amounts], ...]
+"""Containers' names, each with the amounts that its status shows. A resource may be listed twice."""
 
 
 def read_amounts(field: Field) -> dict[str, int]:
@@ -114,23 +120,42 @@ def _held(parent: Field, key: str) -> Amounts:
     return tuple(read_amounts(parent.section(key)).items())
 
 
-def resized(pod: Field, resources: Resources, spec_counts: bool) -> Resources:
-    """A running pod's resources, each container at the larger of what it asks for and what it has been given."""
-    status, given = pod.section("status"), {}
-    for each in (*status.sections("containerStatuses"), *status.sections("initContainerStatuses")):
+def _given(status: Field, key: str) -> _Given:
+    given = []
+    for each in status.sections(key):
         if each.has("resources"):
             actual = each.section("resources").once("requests", _held)
-            given[each.text("name")] = actual + each.once("allocatedResources", _held)
+            given.append((each.text("name"), actual + each.once("allocatedResources", _held)))
+    return tuple(given)
+
+
+def _names(spec: Field, key: str) -> tuple[str, ...]:
+    return tuple([each.text("name") for each in spec.sections(key)])
+
+
+def resized(pod: Field, status: Field, resources: Resources, spec_counts: bool) -> Resources | None:
+    """A running pod's resources, each container at the larger of what it asks for and what it has been given.
+
+    The result is None if those are `resources`, as they are unless a resize is under way.
+    """
+    given: _Given = ()
+    for key in ("containerStatuses", "initContainerStatuses"):
+        if key in status.value:
+            given += status.once(key, _given, _STATUS_FIELDS)
     if not given:
-        return resources
+        return None
     spec = pod.section("spec")
-    names = [each.text("name") for key in ("initContainers", "containers") for each in spec.sections(key)]
-    containers = []
+    return _with_given(resources, _names(spec, "initContainers") + _names(spec, "containers"), given, spec_counts)
+
+
+@lru_cache(maxsize=1024)
+def _with_given(resources: Resources, names: tuple[str, ...], given: _Given, spec_counts: bool) -> Resources | None:
+    by_name, containers = dict(given), []
     for name, container in zip(names, resources.containers, strict=False):
-        if name in given and (container.sidecar or not container.init):
+        if name in by_name and (container.sidecar or not container.init):
             requests = dict(container.requests) if spec_counts else {}
-            for resource, millis in given[name]:
+            for resource, millis in by_name[name]:
                 requests[resource] = max(millis, requests.get(resource, 0))
             container = replace(container, requests=tuple(sorted(requests.items())))
         containers.append(container)
-    return resources if tuple(containers) == resources.containers else replace(resources, containers=tuple(containers))
+    return None if tuple(containers) == resources.containers else replace(resources, containers=tuple(containers))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from datetime import datetime
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -58,6 +59,12 @@ class Reading:
     def report(self, finding: Diagnostic) -> None:
         self.findings.append(finding)
         self.errors += finding.severity == "error"
+
+
+@lru_cache(maxsize=1 << 15)
+def shared(text: str) -> str:
+    """One copy of a string that many objects hold. Unlike `sys.intern` in Python 3.12, this lets old ones go."""
+    return text
 
 
 def described(value: Any) -> str:
@@ -201,12 +208,17 @@ class Field:
             self.error(f"{quoted(text)} is not a time such as 2025-03-01T12:00:00Z", key)
         return default
 
-    def once(self, key: str, read: Callable[["Field", str], T]) -> T:
-        """`read(self, key)`, unless an equal value has been read without a finding. Then the result is shared."""
-        reading = self.reading
+    def once(self, key: str, read: Callable[["Field", str], T], item_fields: tuple[str, ...] = ()) -> T:
+        """`read(self, key)`, unless an equal value has been read without a finding. Then the result is shared.
+
+        For a list of mappings, `item_fields` may name all that `read` looks at in each. The rest may then differ.
+        """
+        reading, value = self.reading, self.value.get(key)
         try:
-            memory = read, _fingerprint(self.value.get(key))
-        except (OverflowError, RecursionError):
+            if item_fields and isinstance(value, list):
+                value = [[*map(each.get, item_fields)] for each in value]
+            memory = read, _fingerprint(value)
+        except (AttributeError, OverflowError, RecursionError):
             return read(self, key)
         result: T = reading.remembered.get(memory, _MISSING)
         if result is _MISSING:

@@ -3,7 +3,7 @@
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.constraints import EFFECTS
 from kubenear.manifests.readers.containers import read_amounts
-from kubenear.manifests.readers.field import Field, Origin
+from kubenear.manifests.readers.field import Field, Origin, shared
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import check_value, label_key, read_labels
 from kubenear.model.labels import HOSTNAME, Labels
@@ -27,11 +27,12 @@ def _offered(status: Field, key: str) -> dict[str, int]:
 
 
 def _images(status: Field, key: str) -> dict[str, int]:
+    """Few nodes have the same list of images, so only the names are shared."""
     sizes: dict[str, int] = {}
     for image in status.sections(key):
-        size = image.integer("sizeBytes", 0, low=-(1 << 63), high=(1 << 63) - 1)
+        size = max(0, image.integer("sizeBytes", 0, low=-(1 << 63), high=(1 << 63) - 1))
         for name in image.texts("names"):
-            sizes.setdefault(name, max(0, size))
+            sizes.setdefault(shared(name), size)
     return sizes
 
 
@@ -47,5 +48,5 @@ def read_node(header: Header) -> Node:
         allocatable = status.once("allocatable", _offered) if status.has("allocatable") else capacity
     else:
         labels = Labels({HOSTNAME: header.name, **labels})
-    taints, images = spec.once("taints", _taints), status.once("images", _images)
+    taints, images = spec.once("taints", _taints), _images(status, "images")
     return Node(header.name, labels, taints, spec.flag("unschedulable"), allocatable, images)

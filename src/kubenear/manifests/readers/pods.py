@@ -1,12 +1,15 @@
 """Pods, and the pod templates of workloads."""
 
+from typing import Any
+
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.constraints import read_affinity, read_spread, read_tolerations
 from kubenear.manifests.readers.containers import read_containers, resized
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, shared
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import read_labels
 from kubenear.manifests.readers.volumes import read_volumes
@@ -22,6 +25,7 @@ _UNSUPPORTED = {
     "workloadRef": "Kubernetes' gang scheduling",
 }
 _NO_AFFINITY = NodeAffinity(), ()
+_CONDITION_FIELDS = ("type", "status", "reason", "message")
 
 
 def _spec(parent: Field, key: str) -> PodSpec:
@@ -61,17 +65,34 @@ def _spec(parent: Field, key: str) -> PodSpec:
 def read_spec(parent: Field) -> tuple[PodSpec, str]:
     """The spec and its node. Pods whose specs differ in nothing that matters get the very same value."""
     written, node = parent.value.get("spec"), ""
-    if isinstance(written, dict) and "nodeName" in written:
-        node = parent.section("spec").text("nodeName")
-        rest = {key: value for key, value in written.items() if key != "nodeName"}
-        parent = Field({"spec": rest}, parent.document, parent.reading, parent.path)
+    if isinstance(written, dict) and ("nodeName" in written or "volumes" in written):
+        node = shared(parent.section("spec").text("nodeName"))
+        parent = Field({"spec": _common_to_replicas(written)}, parent.document, parent.reading, parent.path)
     return parent.once("spec", _shared_spec), node
+
+
+def _common_to_replicas(written: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a spec without its node, and without the names of volumes, since each pod's token volume has its own.
+
+    An ephemeral volume keeps its name, which is part of its claim's.
+    """
+    spec = written.copy()
+    spec.pop("nodeName", None)
+    if isinstance(spec.get("volumes"), list):
+        spec["volumes"] = [
+            each | {"name": None} if isinstance(each, dict) and "ephemeral" not in each else each
+            for each in spec["volumes"]
+        ]
+        for key in ("initContainers", "containers"):
+            if isinstance(spec.get(key), list):
+                spec[key] = [each | {"volumeMounts": None} if isinstance(each, dict) else each for each in spec[key]]
+    return spec
 
 
 def _shared_spec(parent: Field, key: str) -> PodSpec:
     spec = _spec(parent, key)
-    shared: PodSpec = parent.reading.remembered.setdefault(spec, spec)
-    return shared
+    first: PodSpec = parent.reading.remembered.setdefault(spec, spec)
+    return first
 
 
 def read_template(parent: Field, namespace: str) -> Pod:
@@ -98,28 +119,47 @@ def read_pod(header: Header) -> Pod:
     return _with_status(pod, root) if root.value.get("status") and root.reading.errors == errors else pod
 
 
-def _with_status(pod: Pod, root: Field) -> Pod:
-    status, spec = root.section("status"), pod.spec
+class _Conditions(Struct, frozen=True):
+    """What a pod's conditions say."""
+
+    resize_is_infeasible: bool
+    unready: bool
+    preempted: bool
+    unscheduled: tuple[str, str] | None
+
+
+def _conditions(status: Field, key: str) -> _Conditions:
     conditions = {
         (each.text("type"), each.text("status")): (each.text("reason"), each.text("message"))
-        for each in status.sections("conditions")
+        for each in status.sections(key)
     }
     reasons = {condition: reason for condition, (reason, _) in conditions.items()}
-    if pod.node:
-        resources = resized(root, spec.resources, reasons.get(("PodResizePending", "True")) != "Infeasible")
-        spec = spec if resources is spec.resources else replace(spec, resources=resources)
+    return _Conditions(
+        resize_is_infeasible=reasons.get(("PodResizePending", "True")) == "Infeasible",
+        unready=("Ready", "False") in conditions or ("Ready", "Unknown") in conditions,
+        preempted=reasons.get(("DisruptionTarget", "True")) == "PreemptionByScheduler",
+        unscheduled=conditions.get(("PodScheduled", "False")),
+    )
+
+
+def _with_status(pod: Pod, root: Field) -> Pod:
+    status, spec = root.section("status"), pod.spec
+    conditions = status.once("conditions", _conditions, _CONDITION_FIELDS)
+    if pod.node and (resources := resized(root, status, spec.resources, not conditions.resize_is_infeasible)):
+        spec = replace(spec, resources=resources)
+    nominated_node, phase = "" if pod.node else status.text("nominatedNodeName"), status.text("phase")
     if root.reading.for_advice:
-        if status.text("phase") == "Pending":
+        if phase == "Pending":
             pod = replace(pod, health="starting" if pod.node else "ready")
-        elif ("Ready", "False") in conditions or ("Ready", "Unknown") in conditions:
+        elif conditions.unready:
             pod = replace(pod, health="unready")
     return replace(
         pod,
         spec=spec,
-        nominated_node="" if pod.node else status.text("nominatedNodeName"),
-        finished=status.text("phase") in ("Succeeded", "Failed"),
-        succeeded=status.text("phase") == "Succeeded",
+        nominated_node=nominated_node,
+        finished=phase in ("Succeeded", "Failed"),
+        succeeded=phase == "Succeeded",
         started=status.seconds("startTime", NOT_STARTED),
-        preempted=pod.terminating and reasons.get(("DisruptionTarget", "True")) == "PreemptionByScheduler",
-        unscheduled=conditions.get(("PodScheduled", "False")),
+        preempted=pod.terminating and conditions.preempted,
+        unscheduled=conditions.unscheduled,
     )

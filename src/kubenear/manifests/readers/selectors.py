@@ -1,7 +1,7 @@
 """Labels, label selectors and node selector terms."""
 
 from kubenear.manifests.readers import known_fields
-from kubenear.manifests.readers.field import Field, Origin
+from kubenear.manifests.readers.field import Field, Origin, shared
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import quoted
 from kubenear.model.labels import NO_LABELS, Labels, Operator, Requirement, Selector, is_label_key, is_label_value
@@ -33,7 +33,7 @@ def label_key(field: Field, key: str, required: bool = True) -> str:
 def read_labels(parent: Field, key: str) -> Labels:
     """A null value is the empty one, as it is to `kubectl create`."""
     field = parent.section(key)
-    labels = Labels({name: field.text(name) for name in field.value})
+    labels = Labels({shared(name): shared(field.text(name)) for name in field.value})
     if field.reading.origin is Origin.FILE:
         for name, value in labels.items():
             check_key(field, name, name)

@@ -1,0 +1,89 @@
+"""Objects from an API server: what is decoded of them, and what replicas share."""
+
+import json
+
+import pytest
+
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.from_server import ServedReader
+from kubenear.manifests.kinds import KINDS, Watched, find_kind, watched_kinds
+from kubenear.model.identity import POD
+from tests.manifests.test_snapshot import random_objects
+from tests.support.objects import container, pod
+
+PODS = KINDS[POD]
+
+
+def listed(reader, kind, *objects):
+    """Each object's entry and warnings, by way of a page of a list."""
+    page = reader.decoder(kind)(json.dumps({"items": objects}).encode())
+    return [reader.read(kind, item) for item in page["items"]]
+
+
+def values(*pods):
+    return [entry.value for entry, _ in listed(ServedReader(), PODS, *pods)]
+
+
+def replica(name, *volumes, cpu_given="1"):
+    """A running pod that differs from its siblings in all the ways that real ones do."""
+    token = f"kube-api-access-{name}"
+    main = container(cpu="1") | {"name": "main", "volumeMounts": [{"name": token, "mountPath": "/token"}]}
+    made = pod(name, on=f"node-{name}", containers=[main], volumes=[*volumes, {"name": token, "projected": {}}])
+    status = {"name": "main", "containerID": name, "resources": {"requests": {"cpu": cpu_given}}}
+    return made | {"status": {"phase": "Running", "containerStatuses": [status]}}
+
+
+def test_decoding_in_part_changes_nothing_that_is_read_of_any_kind():
+    reader, met = ServedReader(), set()
+    watched = {kind.group_kind: kind for kind in watched_kinds(Watched.ALWAYS)}
+    for seed in range(60):
+        for obj in random_objects(seed):
+            kind = find_kind(obj["kind"])
+            whole = ServedReader().read(kind, obj)[0].value
+            assert listed(reader, kind, obj)[0][0].value == whole
+            if isinstance(whole, Workload) and kind.group_kind in watched:
+                assert listed(reader, watched[kind.group_kind], obj)[0][0].value == whole.spread_selector
+            met.add(kind.group_kind)
+    assert met == KINDS.keys()
+
+
+def test_only_advice_gets_the_fields_that_no_reader_looks_at():
+    obj = pod("p", containers=[container() | {"env": [{"name": "A"}]}])
+    obj["metadata"]["managedFields"] = [{"manager": "kubelet"}]
+    line = json.dumps({"type": "ADDED", "object": obj}).encode()
+    part = ServedReader().decoder(PODS)(line)["object"]
+    assert "managedFields" not in part["metadata"] and "env" not in part["spec"]["containers"][0]
+    assert ServedReader(keep=lambda kind, value: True).decoder(PODS)(line)["object"] == obj
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "ERROR", "object": {"code": 410, "message": "too old", "status": "Failure"}},
+        {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}},
+    ],
+)
+def test_events_about_the_watch_itself_keep_their_fields(event):
+    assert ServedReader().decoder(PODS)(json.dumps(event).encode()) == event
+
+
+def test_a_field_of_an_unexpected_type_affects_only_its_own_object():
+    (bad, warnings), (good, none) = listed(ServedReader(), PODS, pod("bad", volumes="none"), pod("good"))
+    assert [each.field for each in warnings] == ["spec.volumes"] and bad.value.spec.unsupported
+    assert not none and not good.value.spec.unsupported
+
+
+def test_replicas_share_a_spec_but_not_their_nodes():
+    first, second = values(replica("a"), replica("b"))
+    assert first.spec is second.spec and (first.node, second.node) == ("node-a", "node-b")
+
+
+def test_the_name_of_an_ephemeral_volume_is_not_shared():
+    ephemeral = {"ephemeral": {"volumeClaimTemplate": {"spec": {}}}}
+    pods = values(replica("a", {"name": "one"} | ephemeral), replica("b", {"name": "two"} | ephemeral))
+    assert [each.claims for each in pods] == [["a-one"], ["b-two"]]
+
+
+def test_a_replica_that_is_being_resized_does_not_change_the_others():
+    pods = values(replica("a"), replica("b", cpu_given="3"), replica("c"))
+    assert [dict(each.spec.resources.containers[0].requests)["cpu"] for each in pods] == [1000, 3000, 1000]
