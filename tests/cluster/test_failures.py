@@ -36,7 +36,7 @@ def test_a_leader_frozen_past_its_lease_binds_nothing_on_waking_and_can_lead_aga
     frozen, other = start(*QUICK_LEASE), start(*QUICK_LEASE, until="standing by")
     frozen.process.send_signal(signal.SIGSTOP)
     try:
-        plane.create(ours("b", cpu="1"), ours("a", cpu="1"))
+        plane.create(ours("a", cpu="1"), ours("b", cpu="1"))
         waiting(plane, pod("b"))
     finally:
         frozen.process.send_signal(signal.SIGCONT)
@@ -46,6 +46,48 @@ def test_a_leader_frozen_past_its_lease_binds_nothing_on_waking_and_can_lead_aga
     other.stop()
     plane.delete(pod("a"))
     assert node_of(plane, pod("b")) == "n"
+
+
+def test_a_standby_writes_nothing_and_takes_over_without_listing_again(plane, proxy, start):
+    plane.create(node("n", cpu="1"), ours("large", cpu="2"))
+    requests = []
+    proxy.fault = lambda method, path: requests.append((method, path))
+    leader, standby = start(), start(through=proxy, until="standing by")
+    waiting(plane, pod("large"))
+    assert {method for method, _ in requests} == {"GET"}
+    assert leader.stop() == 0
+    plane.create(ours("small"))
+    assert event(plane, pod("small"), "Scheduled")
+    nodes = "/api/v1/nodes"
+    until(lambda: requests.count(("GET", nodes)) == 1 + sum(path == nodes for path, _ in proxy.watched), "one list")
+    assert "default/large" not in standby.log
+
+
+def test_a_new_leader_decides_nothing_until_it_has_seen_the_last_ones_bindings(plane, proxy, start):
+    plane.create(node("n", cpu="1"), ours("p", cpu="1", nodeSelector={"open": "yes"}))
+    leader, bindings = start(), []
+    proxy.fault = lambda _, path: bindings.append(path) if path.endswith("/binding") else None
+    start(through=proxy, until="standing by")
+    until(lambda: any(path == "/api/v1/pods" for path, _ in proxy.watched), "its watch")
+    proxy.mute_watches("pods")
+    plane.create(ours("unseen", cpu="1"))
+    bound(plane, pod("unseen"))
+    assert leader.stop() == 0
+    plane.call("PATCH", "/api/v1/nodes/n", {"metadata": {"labels": {"open": "yes"}}})
+    assert waiting(plane, pod("p"), "Insufficient cpu")
+    assert not bindings
+
+
+def test_a_quiet_watch_is_kept_and_one_that_misses_a_change_has_all_restarted(plane, proxy, start):
+    plane.create(node("n"))
+    scheduler = start(through=proxy)
+    until(lambda: ("/api/v1/pods", 1) in proxy.watched, "a probe")
+    long_watches = [path for path, seconds in proxy.watched if seconds >= 300]
+    assert len(long_watches) == len(set(long_watches)) > 10
+    proxy.mute_watches("pods")
+    plane.create(ours("p"))
+    assert node_of(plane, pod("p")) == "n"
+    scheduler.logs("watching persistentvolumes again")
 
 
 def test_while_its_watches_are_silent_it_binds_nothing_and_is_not_ready(plane, proxy, start):

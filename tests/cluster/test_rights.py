@@ -3,6 +3,7 @@
 import pytest
 
 from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
+from tests.support.control_plane import until
 from tests.support.live import Running, node_of, ours, waiting
 from tests.support.objects import make, mounting, node, pod, zonal_volume
 
@@ -16,7 +17,8 @@ class Account:
         self._plane, self._name = plane, name
         plane.kubectl("create", "serviceaccount", name)
         plane.kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", f"--serviceaccount=default:{name}")
-        self.kubeconfig = plane.write_kubeconfig(name, plane.token_of(name, "default"))
+        self.token = plane.token_of(name, "default")
+        self.kubeconfig = plane.write_kubeconfig(name, self.token)
 
     def grant(self, readable, only_listable=()):
         rules = [
@@ -90,11 +92,13 @@ def test_a_pod_that_needs_a_forbidden_kind_is_bound_once_the_right_is_granted(pl
     assert "may now list and watch persistentvolumes" in scheduler.log
 
 
-def test_a_right_that_is_taken_away_does_not_stop_the_binding(plane, account, run):
+def test_a_right_that_is_taken_away_does_not_stop_the_binding(plane, proxy, account, run):
     account.grant(WATCHED)
     plane.create(node("n"))
-    scheduler = run()
+    scheduler = run(plane.write_kubeconfig("proxied", account.token, proxy.url))
     account.grant(WATCHED - {"csinodes"})
+    # The API server checks the right only when a watch starts.
+    until(lambda: proxy.cut_watches() or "watching csinodes" in scheduler.log, "the cut")
     scheduler.logs("may not list and watch csinodes")
     plane.create(ours("p"))
     assert node_of(plane, pod("p")) == "n"

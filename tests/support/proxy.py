@@ -28,7 +28,9 @@ class Proxy:
         self.bound = lambda binding: None
         """Called with each binding that the server has accepted."""
         self.faults = 0
-        self._watches = {}
+        self.watched = []
+        """The path and the timeoutSeconds of each watch so far."""
+        self._watches, self._muted = {}, set()
 
     def __enter__(self):
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -46,6 +48,10 @@ class Proxy:
         self._loop.call_soon_threadsafe(
             lambda: [request.transport.abort() for request, _ in self._watches.values() if request.transport]
         )
+
+    def mute_watches(self, plural):
+        """Those that are open now say nothing more. New ones work."""
+        self._muted |= {response for request, response in list(self._watches.values()) if request.path.endswith(plural)}
 
     def expire_watches(self):
         for _, response in list(self._watches.values()):
@@ -90,11 +96,12 @@ class Proxy:
     async def _relay(self, request, reply):
         response, muted, unfinished = web.StreamResponse(), False, b""
         await response.prepare(request)
+        self.watched.append((request.path, int(request.query["timeoutSeconds"])))
         self._watches[id(request)] = request, response
         try:
             async for chunk in reply.content.iter_any():
                 lines, end, unfinished = (unfinished + chunk).rpartition(b"\n")
-                if not (muted := muted or self.silent):
+                if not (muted := muted or self.silent or response in self._muted):
                     await response.write(lines + end)
             while (muted := muted or self.silent) and request.transport and not self._stopping.is_set():
                 await asyncio.sleep(0.05)

@@ -132,6 +132,18 @@ class SchedulerCache:
             self._evicted.discard(victim.key)
         self._apply(victim.key, latest)
 
+    def drop_decisions(self) -> None:
+        """Leave only what the watches show: no assumed pod, reservation, nomination or eviction."""
+        for binding in list(self.assumed.values()):
+            self.release(binding)
+        keys = sorted({*self.nominations, *self._evicted})
+        self.nominations.clear()
+        self._evicted.clear()
+        for key in keys:
+            namespace, _, name = key.partition("/")
+            identity = Identity(POD, namespace, name)
+            self.observe(identity, self.served.get(identity))
+
     def pre_bind_status(self, binding: Bind) -> PreBindStatus:
         """That of the first of its reservations that is not ready."""
         for reservation in binding.reservations:

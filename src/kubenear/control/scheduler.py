@@ -95,6 +95,21 @@ class SchedulerCore:
         """These are the watched kinds that kubenear may not list now. Only the pods that need one are rejected."""
         self.cache.set_unreadable(kinds)
 
+    def reset(self, now: float) -> None:
+        """Forget all that was decided, as if the objects had just been listed. It is called between two terms.
+
+        Every waiting pod becomes active, with the nomination and the condition that its status now has.
+        """
+        self.cache.drop_decisions()
+        self.queue.incoming.clear()
+        pods = [(self.cache.pod(each.pod), self.versions[key]) for key, each in self.queue.waiting.items()]
+        for waiting in list(self.queue.waiting.values()):
+            self._pending_groups.remove(waiting.pod)
+            self._forget(waiting.pod.key)
+        for pod, version in pods:
+            if pod:
+                self._enqueue(pod, version, now)
+
     def resume_groups(self) -> None:
         """Groups that an earlier scheduler left half bound go first, before their room is taken."""
         for pending in self._pending_groups.all():

@@ -1,10 +1,12 @@
 """Requests to one API server."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
 import aiohttp
 import msgspec
@@ -22,6 +24,8 @@ _WRITING = aiohttp.ClientTimeout(total=15)
 _JSON = "application/json"
 _Params = Mapping[str, str] | None
 _MOST_RETRIES = 10
+_KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
+"""With these, the kernel ends a connection whose other end has been gone for 11 s."""
 
 
 class StatusError(ClusterError):
@@ -68,6 +72,7 @@ class Client:
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
         self.credentials, self._session = credentials, session
         self.may_write: Callable[[], bool] = lambda: True
+        self._open_watches: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
     async def call(
         self, method: str, path: str, params: _Params = None, body: object = None, decode: Decode = decode_whole
@@ -90,11 +95,17 @@ class Client:
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         with self._failures():
             async with await self._response("GET", path, params, None, timeout, retries=0) as response:
+                self._open_watches.add(response)
                 unfinished = b""
                 # aiohttp's own readline gives up on a line longer than its buffer.
                 async for chunk in response.content.iter_any():
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
                     yield [_decoded(line, decode) for line in lines if line]
+
+    def close_watches(self) -> None:
+        """Make every open watch fail, so that it is started again on a new connection."""
+        for response in list(self._open_watches):
+            response.close()
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -155,11 +166,21 @@ def _media(method: str, path: str) -> str:
     return f"application/{'strategic-' if path.startswith('/api/v1') else ''}merge-patch+json"
 
 
+def _socket_with_keepalive(address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, _, _ = address
+    made = socket.socket(family, kind, protocol)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
+
+
 @asynccontextmanager
 async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Client]:
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
-    connector = aiohttp.TCPConnector(limit=0)
+    connector = aiohttp.TCPConnector(limit=0, socket_factory=_socket_with_keepalive)
     headers = {"Accept": "application/json", "User-Agent": "kubenear"}
     async with aiohttp.ClientSession(
         connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()

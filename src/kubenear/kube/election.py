@@ -17,6 +17,9 @@ from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.writes import timestamp
 from kubenear.model.diagnostic import ClusterError
 
+_STANDBY_SECONDS = 0.4
+"""A standby reads the Lease at least this often, to notice a hand-over. It has no right to watch it."""
+
 log = logging.getLogger("kubenear")
 
 
@@ -61,13 +64,18 @@ class Election:
             async with connect(*self._connection) as client:
                 while not self._stopping.is_set():
                     await self._round(client)
-                    jitter = 1 if self.leads() else random.uniform(0.5, 1)
-                    self._stopping.wait(self._timing.retry_period * jitter)
+                    self._stopping.wait(self._pause())
                 with suppress(ClusterError, TimeoutError):
                     async with asyncio.timeout(2):
                         await self._resign(client)
         except ClusterError as error:
             self.error = error
+
+    def _pause(self) -> float:
+        if self.leads():
+            return self._timing.retry_period
+        longest = self._timing.retry_period if self.error else min(self._timing.retry_period, _STANDBY_SECONDS)
+        return longest * random.uniform(0.5, 1)
 
     async def _round(self, client: Client) -> None:
         try:

@@ -1,7 +1,8 @@
 """Keeping up with the cluster, and knowing when we do not.
 
-Each watch asks the server to end it after a few seconds. That end proves that all events so far have come, so a
-watch that outlives it has gone silent, however quiet its kind.
+A watch stays open for minutes. One that has brought nothing for a while is probed: a short second watch from the same
+resourceVersion shows whether there was anything to bring. If there was, or if the probe does not end either, the watch
+has gone silent.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from typing import Any, Protocol
 
 from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
 from kubenear.kube.listing import Listing, collection, list_kind, list_kinds, listing_after_refusal
+from kubenear.kube.probing import PROBE_SECONDS, current_version, has_reached, last_change_after
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import Kind
@@ -22,7 +24,10 @@ from kubenear.model.identity import GroupKind
 
 _POLL_SECONDS = 5
 """How often to look for a kind that cannot be watched, such as a custom resource not yet installed."""
-_WATCH_SECONDS = (5, 8)
+_WATCH_SECONDS = (300, 600)
+_QUIET_SECONDS, _QUIET_SECONDS_IF_OPTIONAL = 7, 54
+"""How long a watch may bring nothing before it is probed: one of nodes or pods, and one of any other kind."""
+_CATCH_UP_POLL_SECONDS = 0.01
 _LONGEST_PAUSE_SECONDS = 3
 _MUST_LIST_AGAIN = (403, 404, 410, 504)
 
@@ -45,6 +50,7 @@ class Watches:
         self._versions: dict[GroupKind, str | None] = {}
         """The resourceVersion to watch each kind from, or None if it must be listed."""
         self._refused_watches: set[GroupKind] = set()
+        self._heard_at = {kind.group_kind: -math.inf for kind in self._kinds}
         self._good_until = {kind.plural: -math.inf for kind in self._kinds}
         self.fresh_until = -math.inf
         """On the monotonic clock. After this, something may have happened that we have not seen."""
@@ -62,6 +68,40 @@ class Watches:
         async with asyncio.TaskGroup() as tasks:
             for kind in self._kinds:
                 tasks.create_task(self._follow(kind))
+
+    async def catch_up(self) -> None:
+        """Return once the observer has been told of every earlier write to the kinds that a scheduler writes.
+
+        `follow` must be running. Failures are retried without end.
+        """
+        await asyncio.gather(*(self._catch_up(kind) for kind in self._kinds if kind.write_rights))
+
+    async def _catch_up(self, kind: Kind) -> None:
+        failures = _Failures(kind.plural)
+        # A kind that is missing or forbidden is trusted for ever, and has no watch that could catch up.
+        while self._good_until[kind.plural] != math.inf:
+            try:
+                if await self._has_caught_up(kind):
+                    return
+            except ClusterError as error:
+                await asyncio.sleep(failures.failed(error))
+
+    async def _has_caught_up(self, kind: Kind) -> bool:
+        """True if the watch passes the kind's current resourceVersion, or a probe finds that it has missed nothing."""
+        target = await current_version(self._client, kind)
+        version = self._versions[kind.group_kind]
+        if version is None:
+            await asyncio.sleep(PROBE_SECONDS)
+            return False
+        probe = asyncio.create_task(last_change_after(self._client, kind, version))
+        try:
+            while not has_reached(self._versions[kind.group_kind], target):
+                if probe.done():
+                    return probe.result() is None
+                await asyncio.sleep(_CATCH_UP_POLL_SECONDS)
+            return True
+        finally:
+            await _cancel(probe)
 
     def _take(self, listings: list[tuple[Kind, Listing]]) -> None:
         self._observer.replace(listings)
@@ -106,24 +146,66 @@ class Watches:
     async def _watch_once(self, kind: Kind, catching_up: bool) -> float:
         """Returns how long to pause before the next watch."""
         started = time.monotonic()
-        if catching_up:
-            # A short watch brings what was missed, and its end proves soon that nothing else was.
-            seconds = 1
-        else:
-            seconds = random.randint(*_WATCH_SECONDS)
-            self._trust(kind, seconds + WATCH_GRACE_SECONDS)
-        path, query = collection(kind)
-        query["resourceVersion"] = self._versions[kind.group_kind] or ""
         try:
-            async for events in self._client.events(path, query, seconds, self._reader.decoder(kind)):
-                for event in events:
-                    self._apply(kind, event)
+            if catching_up:
+                # A short watch brings what was missed, and its end proves soon that nothing else was.
+                await self._stream(kind, PROBE_SECONDS)
+            else:
+                await self._stream_until_silent(kind)
         except StatusError as error:
             if error.status == 403 and kind.optional:
                 self._refused_watches.add(kind.group_kind)
             raise
         self._trust(kind, WATCH_GRACE_SECONDS)
         return 0 if time.monotonic() - started > 0.5 else 0.2
+
+    async def _stream(self, kind: Kind, seconds: int) -> None:
+        path, query = collection(kind)
+        query["resourceVersion"] = self._versions[kind.group_kind] or ""
+        async for events in self._client.events(path, query, seconds, self._reader.decoder(kind)):
+            self._heard_at[kind.group_kind] = time.monotonic()
+            for event in events:
+                self._apply(kind, event)
+
+    async def _stream_until_silent(self, kind: Kind) -> None:
+        tasks = (
+            asyncio.create_task(self._stream(kind, random.randint(*_WATCH_SECONDS))),
+            asyncio.create_task(self._check_for_silence(kind)),
+        )
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            await _cancel(*tasks)
+
+    async def _check_for_silence(self, kind: Kind) -> None:
+        """Trust the kind for as long as its watch shows signs of life. Ends only by raising ClusterError."""
+        quiet = _QUIET_SECONDS_IF_OPTIONAL if kind.optional else _QUIET_SECONDS
+        alive_at = time.monotonic()
+        while True:
+            left = alive_at + quiet - time.monotonic()
+            self._trust(kind, left + PROBE_SECONDS + WATCH_GRACE_SECONDS)
+            await asyncio.sleep(left)
+            if self._heard_at[kind.group_kind] > alive_at:
+                alive_at = self._heard_at[kind.group_kind]
+            else:
+                await self._probe(kind)
+                alive_at = time.monotonic()
+
+    async def _probe(self, kind: Kind) -> None:
+        """Raises ClusterError unless the watch has missed nothing."""
+        version = self._versions[kind.group_kind] or ""
+        try:
+            if await last_change_after(self._client, kind, version):
+                # The change may have been made just now.
+                await asyncio.sleep(PROBE_SECONDS)
+                if self._versions[kind.group_kind] == version:
+                    raise ClusterError("the watch has gone silent")
+        except ClusterError as error:
+            if not isinstance(error, StatusError):
+                # Whatever has silenced this watch may have silenced others, which are probed less often.
+                self._client.close_watches()
+            raise
 
     def _apply(self, kind: Kind, event: dict[str, Any]) -> None:
         item = event["object"]
@@ -134,6 +216,12 @@ class Watches:
             entry, warnings = self._reader.read(kind, item)
             if entry:
                 self._observer.update(entry, event["type"] == "DELETED", warnings)
+
+
+async def _cancel(*tasks: asyncio.Task[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class _Failures:

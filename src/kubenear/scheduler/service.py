@@ -1,14 +1,17 @@
-"""The scheduler as a process: it stands by until it leads, and stands by again if it loses the Lease."""
+"""The scheduler as a process: it follows the cluster throughout, and decides while it holds the Lease."""
 
 import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 
 from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.election import Election
+from kubenear.kube.watching import Watches
 from kubenear.model.diagnostic import ClusterError
+from kubenear.scheduler.cluster_feed import ClusterFeed
 from kubenear.scheduler.leader_loop import LeaderLoop
 from kubenear.scheduler.metrics import Metrics
 from kubenear.scheduler.settings import Settings
@@ -16,7 +19,7 @@ from kubenear.serving.listener import Listener, until_signalled
 from kubenear.serving.matrix_feed import MatrixFeed
 
 _DEFAULT_PORT = 10261
-_POLL_SECONDS, _RELIST_SECONDS = 0.05, 2
+_STANDBY_POLL_SECONDS, _LEADER_POLL_SECONDS = 0.05, 0.25
 
 log = logging.getLogger("kubenear")
 
@@ -36,51 +39,58 @@ async def serve(options: InputOptions, settings: Settings) -> None:
 
 class _Service:
     def __init__(self, client: Client, options: InputOptions, settings: Settings, rules: SchedulerConfig) -> None:
-        self._client, self._options, self._settings, self._rules = client, options, settings, rules
+        self._client, self._options, self._settings = client, options, settings
         self._feed, self.metrics = MatrixFeed(client, rules.matrix), Metrics(settings.name)
+        self._cluster = ClusterFeed(client, settings, rules, self._feed)
+        self._background: list[asyncio.Task[None]] = []
         self._election: Election | None = None
         self._term: LeaderLoop | None = None
-        self._standing_by = False
+        self._leads = False
         self._lease = settings.lease_name or settings.name
         self.metrics.registry.register(self._feed)
+        self.metrics.gauge("leader_election_master_status", "1 in the leader", lambda: self._leads, name=self._lease)
         self.metrics.gauge(
-            "leader_election_master_status", "1 in the leader", lambda: bool(self._term), name=self._lease
-        )
-        self.metrics.gauge(
-            "kubenear_cache_stale", "1 while the leader does not bind", lambda: bool(self._term and self.unready())
+            "kubenear_cache_stale", "1 while the leader does not bind", lambda: bool(self._leads and self.unready())
         )
 
     def unready(self) -> str | None:
-        if self._term and self._term.has_listed:
-            stale = self._term.stale()
-            return f"stale: {', '.join(stale)}" if stale else None
-        if self._standing_by and self._election:
-            return None if time.monotonic() < self._election.in_touch_until else "cannot reach the Lease"
-        return "still listing the cluster"
+        if not self._cluster.has_listed:
+            return "still listing the cluster"
+        if stale := self._cluster.stale():
+            return f"stale: {', '.join(stale)}"
+        if self._term:
+            return None if self._term.has_begun else "catching up with the last leader's writes"
+        if self._election and time.monotonic() >= self._election.in_touch_until:
+            return "cannot reach the Lease"
+        return None
 
     async def run(self) -> None:
+        """Raises ClusterError if the first lists fail."""
         async with AsyncExitStack() as stack:
-            background: list[asyncio.Task[None]] = []
             if watches := self._feed.watches:
                 await watches.start()
-                following = asyncio.create_task(watches.follow())
-                stack.callback(following.cancel)
-                background.append(following)
+                self._follow(watches, stack)
             if election := await self._join_election():
                 stack.push_async_callback(election.stop)
-            starting = True
+            # Lists that begin during a term show all that earlier leaders wrote.
+            self._leads = election is None or election.leads()
+            listed_in = election.candidate.term if election and self._leads else None
+            await self._cluster.start()
+            self._follow(self._cluster.watches, stack)
+            if election is None:
+                await self._lead(catch_up=False)
+                return
             while True:
-                if await self._stand_by():
-                    starting = False
-                try:
-                    await self._lead(background)
-                except ClusterError as error:
-                    # Only a process that has just started exits if it cannot list.
-                    if starting:
-                        raise
-                    log.warning("cannot list the cluster: %s", error)
-                    await asyncio.sleep(_RELIST_SECONDS)
-                starting = False
+                await self._stand_by(election)
+                term = election.candidate.term
+                self._client.may_write = partial(election.leads, term)
+                log.info("leading as %s", election.candidate.identity)
+                await self._lead(catch_up=term != listed_in)
+
+    def _follow(self, watches: Watches, stack: AsyncExitStack) -> None:
+        following = asyncio.create_task(watches.follow())
+        stack.callback(following.cancel)
+        self._background.append(following)
 
     async def _join_election(self) -> Election | None:
         settings = self._settings
@@ -98,37 +108,34 @@ class _Service:
         self._election = election
         return election
 
-    async def _stand_by(self) -> bool:
-        """Wait until this process leads. Returns whether it had to wait."""
-        if (election := self._election) is None or election.leads():
-            return False
+    async def _stand_by(self, election: Election) -> None:
+        """Wait until this process leads."""
+        if election.leads():
+            return
+        self._leads = False
         log.info("standing by%s", f": {election.holder} leads" if election.holder else "")
-        self._standing_by = True
         while not election.leads():
             if not election.is_running:
                 raise election.error or ClusterError("leader election has stopped")
-            await asyncio.sleep(_POLL_SECONDS)
-        self._standing_by = False
-        return True
+            await _watch_over(self._background, _STANDBY_POLL_SECONDS)
 
-    async def _lead(self, background: list[asyncio.Task[None]]) -> None:
-        """Returns when the Lease is lost, and raises the error of a background task that fails.
-
-        Another leader may have bound pods by the next term, so each term lists afresh.
-        """
-        if election := self._election:
-            number = election.candidate.term
-            self._client.may_write = lambda: election.leads(number)
-            log.info("leading as %s", election.candidate.identity)
-        self._term = LeaderLoop(self._client, self._settings, self._rules, self._feed, self.metrics)
-        running = asyncio.create_task(self._term.run())
+    async def _lead(self, catch_up: bool) -> None:
+        """Returns when the Lease is lost."""
+        self._leads = True
+        self._term = LeaderLoop(self._client, self._settings, self._cluster, self.metrics)
+        running = asyncio.create_task(self._term.run(catch_up))
         try:
             while self._client.may_write():
-                done, _ = await asyncio.wait([running, *background], timeout=0.25, return_when=asyncio.FIRST_COMPLETED)
-                for task in done:
-                    task.result()
+                await _watch_over([running, *self._background], _LEADER_POLL_SECONDS)
             log.warning("lost the Lease")
         finally:
             running.cancel()
             await asyncio.gather(running, return_exceptions=True)
-            self._term = None
+            self._term, self._leads = None, False
+
+
+async def _watch_over(tasks: list[asyncio.Task[None]], seconds: float) -> None:
+    """Wait that long, but raise at once the error of a task that fails."""
+    done, _ = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    for task in done:
+        task.result()

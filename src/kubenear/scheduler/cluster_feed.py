@@ -1,0 +1,66 @@
+"""Keeping the SchedulerCore up with the cluster for as long as the process runs, whether it leads or stands by."""
+
+import asyncio
+import gc
+import logging
+import time
+
+from kubenear.control.scheduler import SchedulerCore
+from kubenear.inputs import SchedulerConfig
+from kubenear.kube.client import Client
+from kubenear.kube.watching import Watches
+from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
+from kubenear.model.identity import GroupKind, Identity
+from kubenear.scheduler.settings import Settings
+from kubenear.serving.matrix_feed import MatrixFeed
+from kubenear.serving.watch_handler import WatchHandler
+
+log = logging.getLogger("kubenear")
+
+
+class ClusterFeed:
+    """Lists and watches, and writes nothing."""
+
+    def __init__(self, client: Client, settings: Settings, rules: SchedulerConfig, matrix: MatrixFeed) -> None:
+        self.core = SchedulerCore(settings.name, rules.profiles, rules.levels, settings.preemption)
+        self.matrix = matrix
+        self.has_news = asyncio.Event()
+        """Set whenever the core has been told something."""
+        self.has_listed = False
+        self._unreadable: frozenset[GroupKind] = frozenset()
+        kinds = watched_kinds(Watched.ALWAYS)
+        if settings.preemption:
+            kinds += watched_kinds(Watched.FOR_PREEMPTION)
+        self.watches = Watches(client, kinds, WatchHandler(self.core.cache, self._observe, self._set_unreadable))
+        self._all_watches = [self.watches, matrix.watches] if matrix.watches else [self.watches]
+
+    def is_fresh(self) -> bool:
+        now = time.monotonic()
+        return all(now < each.fresh_until for each in self._all_watches)
+
+    def stale(self) -> list[str]:
+        return [plural for each in self._all_watches for plural in each.stale()]
+
+    async def start(self) -> None:
+        """Raises ClusterError if a list fails."""
+        await self.watches.start()
+        # What was listed stays for long, and scanning it again and again would be most of the collector's work.
+        gc.collect()
+        gc.freeze()
+        self.has_listed = True
+
+    def _observe(self, identity: Identity, value: object, version: str) -> None:
+        self.core.observe(identity, value, time.monotonic(), version)
+        self.has_news.set()
+
+    def _set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
+        for kind in KINDS.values():
+            if kind.group_kind in kinds - self._unreadable:
+                for_preemption = kind.watched is Watched.FOR_PREEMPTION
+                effect = "preemption is off" if for_preemption else "pods that need them stay Pending"
+                log.warning("kubenear may not list and watch %s, so %s", kind.plural, effect)
+            elif kind.group_kind in self._unreadable - kinds:
+                log.info("kubenear may now list and watch %s", kind.plural)
+        self._unreadable = kinds
+        self.core.set_unreadable(kinds)
+        self.has_news.set()
