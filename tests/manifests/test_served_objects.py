@@ -7,9 +7,9 @@ import pytest
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS, Watched, find_kind, watched_kinds
-from kubenear.model.identity import POD
+from kubenear.model.identity import NODE, POD
 from tests.manifests.test_snapshot import random_objects
-from tests.support.objects import container, pod
+from tests.support.objects import container, node, pod
 
 PODS = KINDS[POD]
 
@@ -87,3 +87,54 @@ def test_the_name_of_an_ephemeral_volume_is_not_shared():
 def test_a_replica_that_is_being_resized_does_not_change_the_others():
     pods = values(replica("a"), replica("b", cpu_given="3"), replica("c"))
     assert [dict(each.spec.resources.containers[0].requests)["cpu"] for each in pods] == [1000, 3000, 1000]
+
+
+@pytest.mark.parametrize(
+    ("section", "fields"),
+    [
+        ("metadata", {"uid": "other"}),
+        ("metadata", {"uid": 7}),
+        ("metadata", {"name": "", "generateName": "made-"}),
+        ("metadata", {"namespace": "other"}),
+        ("metadata", {"labels": {"app": "other"}}),
+        ("metadata", {"annotations": {"scheduler.topology/group": "g"}}),
+        ("metadata", {"annotations": "none"}),
+        ("metadata", {"deletionTimestamp": "2026-01-01T00:00:00Z"}),
+        ("metadata", {"ownerReferences": [{"kind": "Job", "name": "j", "controller": True}]}),
+        ("spec", {"nodeName": ""}),
+        ("spec", {"nodeName": 7}),
+        ("spec", {"priority": 7}),
+        ("status", {"startTime": "2026-01-01T00:00:00Z"}),
+        ("status", {"startTime": "yesterday"}),
+        ("status", {"phase": "Failed"}),
+        ("status", {"conditions": [{"type": "PodScheduled", "status": "False", "message": "no room"}]}),
+    ],
+)
+def test_a_pod_is_read_the_same_before_and_after_a_replica_that_differs(section, fields):
+    plain, other = replica("a"), replica("b")
+    for each in (plain, other):
+        each["status"]["nominatedNodeName"] = "elsewhere"
+    other[section] |= fields
+    for first, second in ((plain, other), (other, plain)):
+        ((alone, warnings_alone),) = listed(ServedReader(), PODS, second)
+        entry, warnings = listed(ServedReader(), PODS, first, second)[1]
+        assert (entry.identity, entry.value, entry.uid) == (alone.identity, alone.value, alone.uid)
+        assert warnings == warnings_alone
+
+
+def test_every_random_pod_is_read_the_same_as_a_copy_of_its_replica():
+    reader = ServedReader()
+    for obj in (obj for seed in range(60) for obj in random_objects(seed) if obj["kind"] == "Pod"):
+        sibling = obj | {"metadata": obj["metadata"] | {"name": "sibling", "uid": "sibling"}}
+        assert listed(reader, PODS, sibling, obj)[1][0].value == ServedReader().read(PODS, obj)[0].value
+
+
+@pytest.mark.parametrize(
+    ("size", "expected", "faults"), [(5, 5, []), (5.0, 5, []), (-5, 0, []), ("5", 0, ["status.images[0].sizeBytes"])]
+)
+def test_an_image_has_the_size_at_which_it_is_first_listed(size, expected, faults):
+    obj = node("n")
+    obj["status"]["images"] = [{"names": ["a", "b"], "sizeBytes": size}, {"names": ["b", "c"], "sizeBytes": 9}]
+    ((entry, warnings),) = listed(ServedReader(), KINDS[NODE], obj)
+    assert entry.value.image_bytes == {"a": expected, "b": expected, "c": 9}
+    assert [each.field for each in warnings] == faults

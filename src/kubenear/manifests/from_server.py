@@ -8,6 +8,7 @@ from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.kinds import KINDS, Kind, Watched
 from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole
 from kubenear.manifests.readers.field import Keep, Origin, Reading
+from kubenear.manifests.replicas import read_replica, replica_key
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import POD, GroupKind, Identity
@@ -42,7 +43,7 @@ class ServedReader:
                 faulty=False,
             ), []
         item["kind"], item["apiVersion"] = kind.name, kind.api_version
-        entry = read_object(Document(item), self._reading, kind=kind)
+        entry = self._entry(kind, item)
         errors = [each for each in self._reading.findings if each.severity == "error"]
         self._reading.findings.clear()
         if entry:
@@ -53,6 +54,18 @@ class ServedReader:
             cause = ": ".join(filter(None, (errors[0].field, errors[0].message)))
             entry.value = _made_unusable(entry, cause)
         return entry, [replace(each, severity="warning") for each in errors]
+
+    def _entry(self, kind: Kind, item: dict[str, Any]) -> Entry | None:
+        """Of a workload's pods only the first is read in full, unless advice needs each as it was written."""
+        reading = self._reading
+        key = replica_key(item) if kind.group_kind == POD and not reading.for_advice else None
+        sibling = reading.remembered.get(key)
+        if sibling and (entry := read_replica(item, sibling, reading)):
+            return entry
+        entry = read_object(Document(item), reading, kind=kind)
+        if key and entry and not reading.findings:
+            reading.remember(key, entry.value)
+        return entry
 
 
 def stand_ins(forbidden: Kind) -> list[Entry]:

@@ -97,7 +97,7 @@ _ALL = (
         write_rights=(Right("create", "binding"), Right("patch", "status"), Right("delete", for_preemption=True)),
         # Pods that have succeeded are listed, since they tell the rest of their group not to wait for them.
         field_selector="status.phase!=Failed",
-        decoded_fields=fields.POD,
+        decoded_fields=fields.SERVED_POD,
     ),
     Kind(ids.NAMESPACE, "namespaces", policies.read_namespace, {}, watched=Watched.ALWAYS),
     Kind(

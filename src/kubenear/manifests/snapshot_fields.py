@@ -108,15 +108,15 @@ NODE: Fields = {
     "spec": whole("taints unschedulable"),
     "status": whole("capacity allocatable images", conditions=_CONDITIONS),
 }
-POD: Fields = {
-    "spec": _POD_SPEC,
-    "status": whole(
-        "phase nominatedNodeName startTime",
-        conditions=_pod_conditions,
-        containerStatuses=_CONTAINER_STATUS,
-        initContainerStatuses=_CONTAINER_STATUS,
-    ),
-}
+_POD_STATUS = whole(
+    "phase nominatedNodeName startTime",
+    conditions=_pod_conditions,
+    containerStatuses=_CONTAINER_STATUS,
+    initContainerStatuses=_CONTAINER_STATUS,
+)
+POD: Fields = {"spec": _POD_SPEC, "status": _POD_STATUS}
+SERVED_POD: Fields = {"spec": _POD_SPEC, "status": {**_POD_STATUS, "conditions": whole("type status reason message")}}
+"""Without the conditions' times, in which replicas differ."""
 BUDGET = whole(
     "spec",
     status=whole(

@@ -56,6 +56,11 @@ class Reading:
         self.skipped_fields: set[tuple[Shape, str]] = set()
         self.generated_names: Counter[tuple[str, str]] = Counter()
 
+    def remember(self, key: Hashable, value: Any) -> None:
+        if len(self.remembered) >= self.most_remembered:
+            self.remembered.clear()
+        self.remembered[key] = value
+
     def report(self, finding: Diagnostic) -> None:
         self.findings.append(finding)
         self.errors += finding.severity == "error"
@@ -225,9 +230,7 @@ class Field:
             before = len(reading.findings)
             result = read(self, key)
             if len(reading.findings) == before:
-                if len(reading.remembered) >= reading.most_remembered:
-                    reading.remembered.clear()
-                reading.remembered[memory] = result
+                reading.remember(memory, result)
         return result
 
     def _list(self, key: str) -> list[Any]:

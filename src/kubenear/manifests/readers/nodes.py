@@ -1,5 +1,10 @@
 """Nodes."""
 
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.constraints import EFFECTS
 from kubenear.manifests.readers.containers import read_amounts
@@ -9,6 +14,8 @@ from kubenear.manifests.readers.selectors import check_value, label_key, read_la
 from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import Effect, Node, Taint
 from kubenear.model.quantity import LARGEST, scheduler_units
+
+_MOST_BYTES = (1 << 63) - 1
 
 
 def _taints(spec: Field, key: str) -> tuple[Taint, ...]:
@@ -26,13 +33,30 @@ def _offered(status: Field, key: str) -> dict[str, int]:
     return {name: min(LARGEST, scheduler_units(name, millis)) for name, millis in amounts.items()}
 
 
-def _images(status: Field, key: str) -> dict[str, int]:
+class _Image(Struct, rename="camel", gc=False):
+    names: tuple[str, ...] = ()
+    size_bytes: Annotated[int, Meta(ge=0, le=_MOST_BYTES)] = 0
+
+
+def _images(status: Field) -> list[_Image]:
+    """A node lists dozens, so msgspec checks them. Only a list that it refuses is gone through field by field."""
+    try:
+        return msgspec.convert(status.value["images"], list[_Image])
+    except msgspec.ValidationError:
+        images = []
+        for image in status.sections("images"):
+            size = image.integer("sizeBytes", 0, low=-(1 << 63), high=_MOST_BYTES)
+            images.append(_Image(image.texts("names"), max(0, size)))
+        return images
+
+
+def _image_bytes(status: Field) -> dict[str, int]:
     """Few nodes have the same list of images, so only the names are shared."""
     sizes: dict[str, int] = {}
-    for image in status.sections(key):
-        size = max(0, image.integer("sizeBytes", 0, low=-(1 << 63), high=(1 << 63) - 1))
-        for name in image.texts("names"):
-            sizes.setdefault(shared(name), size)
+    if status.has("images"):
+        for image in _images(status):
+            for name in image.names:
+                sizes.setdefault(shared(name), image.size_bytes)
     return sizes
 
 
@@ -48,5 +72,5 @@ def read_node(header: Header) -> Node:
         allocatable = status.once("allocatable", _offered) if status.has("allocatable") else capacity
     else:
         labels = Labels({HOSTNAME: header.name, **labels})
-    taints, images = spec.once("taints", _taints), _images(status, "images")
+    taints, images = spec.once("taints", _taints), _image_bytes(status)
     return Node(header.name, labels, taints, spec.flag("unschedulable"), allocatable, images)
