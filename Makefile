@@ -36,6 +36,8 @@ netbox: .venv/.developing
 	KUBENEAR_REAL_NETBOX=1 $(BIN)/pytest tests/importers/test_netbox.py
 
 bench: .venv/.developing
+	$(BIN)/python -m benchmarks.busy
+	$(BIN)/python -m benchmarks.changes
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.large_group
