@@ -10,10 +10,10 @@ from kubenear.engine.state.cluster import Cluster
 from kubenear.model.inventory import DisruptionBudget, Inventory, Namespace
 from kubenear.model.labels import Labels
 from kubenear.model.storage import Attachment, Claim, CsiNode, StorageCapacity, Volume
-from tests.support.objects import config_map, pod
-from tests.support.offline import inventory_of, profiles_of, read
+from tests.support.objects import config_map, node, pod
+from tests.support.offline import engine_for, inventory_of, profiles_of, read
 from tests.support.random_network import random_labels, random_matrix, random_rules
-from tests.support.scenarios import Scenario
+from tests.support.scenarios import THEMES, Scenario
 
 
 def identity(item):
@@ -85,6 +85,10 @@ class World:
         if self.dice.chance(0.15):
             added = replace(added, node="", nominated_node=added.node)
         self._set_pod(added.key, added)
+
+    def nominate(self):
+        subject = self._copy(self.dice.choice(self.subjects), node="")
+        self._set_pod(subject.key, replace(subject, nominated_node=self.dice.choice(self.scenario.node_names)))
 
     def alter_pod(self):
         for key in self.dice.several(self.pods, 0, 1):
@@ -174,3 +178,33 @@ def test_a_trial_undoes_everything_done_inside_it(seed):
             world.verdicts(world.engine)
         assert world.verdicts(world.engine) == middle
     assert world.verdicts(world.engine) == before
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(140) if THEMES[seed % 7] in ("preemption", "rivalry")])
+def test_kept_outcomes_of_preemption_follow_nominations_budgets_and_nodes(seed):
+    world = World(seed)
+    for _ in range(30):
+        world.dice.choice((world.nominate, world.nominate, world.alter_setting, world.alter_node, world.remove_pod))()
+        subjects = [*world.subjects, *world.engine.cluster.nominees.values()]
+        fresh = world.from_scratch()
+        assert [world.engine.decide(each).eviction for each in subjects] == [
+            fresh.decide(each).eviction for each in subjects
+        ]
+
+
+def test_a_label_that_nothing_has_read_and_a_new_image_end_no_epoch():
+    engine, pods = engine_for([node("n", {"disk": "ssd"}, rack="r"), pod("p", nodeSelector={"disk": "ssd"})])
+    cluster = engine.cluster
+    engine.decide(pods["default/p"])
+    network, epoch = cluster.network, cluster.epoch
+
+    def relabel(**labels):
+        cluster.set_node("n", replace(cluster.nodes.get("n"), labels=Labels(cluster.nodes.labels_of("n") | labels)))
+
+    relabel(kernel="6.8")
+    cluster.set_node("n", replace(cluster.nodes.get("n"), image_bytes={"app:1": 10**9}))
+    assert cluster.epoch == epoch
+    relabel(disk="hdd")
+    assert engine.decide(pods["default/p"]).node is None
+    cluster.set_node("m", inventory_of([node("m", rack="r")]).nodes[0])
+    assert cluster.network is network

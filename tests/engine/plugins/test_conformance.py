@@ -81,6 +81,14 @@ def placed(inventory):
     return [each for each in inventory.pods if each.node in names and not each.finished]
 
 
+class Free(dict):
+    def __init__(self, cluster, row):
+        self._cluster, self._row = cluster, row
+
+    def __missing__(self, resource):
+        return (self._cluster.nodes.offered(resource) - self._cluster.pods.used(resource))[self._row]
+
+
 def check_filter(plugin, extension, inventory, subject, profile):
     """Returns the stages that it used."""
     built = fresh(extension, inventory, subject, profile)
@@ -101,6 +109,9 @@ def check_filter(plugin, extension, inventory, subject, profile):
     assert built.could_pass() is None or not (emptied & ~built.could_pass()).any(), "could_pass leaves out a node"
     for check, test in zip(checks, tests, strict=True):
         assert not (emptied & ~test & check.even_when_empty).any(), "passes when empty"
+    if has_room := built.room_hint():
+        for row in now.nonzero()[0]:
+            assert has_room(Free(built.cluster, row)), "room_hint refuses a node that passes"
     if not extension.static:
         check_arrivals(built, now, inventory, subject, profile)
     check_replica_limits(built, now, inventory, subject, profile)
@@ -116,6 +127,7 @@ def check_arrivals(built, now, inventory, subject, profile):
         before = passing(extension, earlier, subject, profile)
         elsewhere = ~built.nodes.named([other.node])
         assert not extension.local or (before == now)[elsewhere].all(), "not local"
+        assert extension.local or built.concerns(other) or (before == now).all(), "a pod concerns it after all"
         assert built.helped_by_arrivals or not (now & ~before).any(), "helped by an arrival"
         if was := fresh(extension, earlier, subject, profile):
             assert not (monotone & ~all_of(was.monotone_tests(EVERY_NODE), inventory)).any(), "not monotone"
@@ -187,6 +199,8 @@ def claiming(plugin, **traits):
         (claiming(spread.PLUGIN, helped_by_arrivals=False), "helped by an arrival"),
         (claiming(resources.PLUGIN, replica_limits=lambda self: {}), "replica_limits"),
         (claiming(resources.PLUGIN, could_pass=lambda self: self.passed), "could_pass"),
+        (claiming(spread.PLUGIN, concerns=lambda self, pod: False), "concerns"),
+        (claiming(resources.PLUGIN, room_hint=lambda self: lambda free: free["cpu"] > 3000), "room_hint"),
         (replace(network.PLUGIN, requeue_on=ClusterEvent.NONE), "not requeued"),
         (replace(volume_zone.PLUGIN, reads=lambda *_: ()), "reads"),
         (replace(ports.PLUGIN, stages=()), "its stages"),

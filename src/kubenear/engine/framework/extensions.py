@@ -77,8 +77,9 @@ class Filter(Extension):
         return None
 
     def concerns(self, pod: Pod) -> bool:
-        """Whether this other pod's arrival can help, or its departure can help on another node than its own.
+        """False only if this other pod, wherever it is, makes no difference to any node.
 
+        A local filter may say False also for a pod that can only be in the way on its own node.
         It may be asked after the epoch has ended, so it may not read rows.
         """
         return True

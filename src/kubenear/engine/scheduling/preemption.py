@@ -55,13 +55,14 @@ class _Outcomes(NamedTuple):
 
 
 class KeptOutcomes(LastingIndex):
-    """The outcome on each node for one priority and some local filters, nominees aside.
+    """The outcome on each node for one priority and some local filters.
 
-    It holds until the node, a pod on it, or the budget of such a pod changes.
+    It holds until the node, a pod or a nominee on it, or the budget of such a pod changes.
     """
 
     def __init__(self, cluster: Cluster, *key: Hashable) -> None:
-        super().__init__(cluster.nodes, cluster.pods.journal, cluster.nodes.journal, cluster.budget_journal)
+        journals = cluster.pods.journal, cluster.nodes.journal, cluster.nominee_journal, cluster.budget_journal
+        super().__init__(cluster.nodes, *journals)
         self._pods = cluster.pods
 
     def rebuild(self) -> None:
@@ -69,8 +70,10 @@ class KeptOutcomes(LastingIndex):
         self._costs: Floats = np.zeros((len(_CRITERIA), 0))
         self._searches = np.empty(0, dtype=object)
 
-    def follow(self, pod_changes: list[PodChange], changed_nodes: list[str], budgets: list[DisruptionBudget]) -> None:
-        names = {*changed_nodes, *(pod.node for pod, _, _ in pod_changes)}
+    def follow(
+        self, pod_changes: list[PodChange], nodes: list[str], nominated: list[str], budgets: list[DisruptionBudget]
+    ) -> None:
+        names = {*nodes, *nominated, *(pod.node for pod, _, _ in pod_changes)}
         for namespace, selector in {(budget.namespace, budget.selector) for budget in budgets}:
             if selector and selector.requirements:
                 for (home, _, _), by_node in self._pods.by_labels.selected(selector):
@@ -128,24 +131,30 @@ class Preemptor:
         """On those of the nodes that would pass with all their pods of lower priority gone, in no order."""
         cluster, cycle = self._cluster, self._cycle
         cycle.sync()
-        hopeful, filters = among & cycle.static, []
+        hopeful, filters, others = among & cycle.static, [], []
         for each in cycle.dynamic:
             emptied = WithoutLowerPriority(self._victim_table, requester.priority)
             for test in each.tests(emptied):
                 hopeful &= test
-            # A filter on which no potential victim bears need not be asked again, except about nominees.
-            if emptied.mattered:
+            if each.local or emptied.mattered:
                 filters.append(each)
-        with_nominees = cluster.nodes.constant(False)
-        with_nominees[[row for row, _ in nominees_before(cluster, requester)]] = True
-        outcomes = self._without_nominees(requester, filters, hopeful & ~with_nominees)
-        rows = (hopeful & with_nominees).nonzero()[0]
+            else:
+                # No potential victim bears on it, so it has had its say, unless a nominee bears on it.
+                others.append(each)
+        special = cluster.nodes.named(
+            nominee.nominated_node
+            for key, nominee in cluster.nominees.items()
+            if key == requester.key or any(each.concerns(nominee) for each in others)
+        )
+        outcomes = self._shared_outcomes(requester, filters, hopeful & ~special)
+        rows = (hopeful & special).nonzero()[0]
         if not len(rows):
             return outcomes
         more = self._select_victims(requester, cycle.dynamic, rows)
         return _Outcomes._make(np.concatenate(pair, axis=-1) for pair in zip(outcomes, more, strict=True))
 
-    def _without_nominees(self, requester: Requester, filters: list[Filter], nodes: Mask) -> _Outcomes:
+    def _shared_outcomes(self, requester: Requester, filters: list[Filter], nodes: Mask) -> _Outcomes:
+        """For nodes on which every requester of this priority meets the same nominees."""
         if not all(each.local for each in filters):
             return self._select_victims(requester, filters, nodes.nonzero()[0])
         identities = (each.identity for each in filters)

@@ -36,6 +36,8 @@ class Cluster:
         self.pods = PlacedPods(self.nodes)
         self.nominees: dict[str, Pod] = {}
         """Pending pods that hold room on the node that they were nominated to."""
+        self.nominee_journal: Journal[str] = Journal()
+        """The nodes that have gained or lost one."""
         self.groups = Groups()
         self.storage = Storage()
         self.matrix = inventory.matrix
@@ -103,6 +105,7 @@ class Cluster:
         else:
             self.nominees[key] = pod
             self.pods.register_terms(pod)
+            self.nominee_journal.record(pod.nominated_node)
             self.budgets_and_nominees_version += 1
 
     def _remove_pod(self, key: str, pod: Pod) -> None:
@@ -110,6 +113,7 @@ class Cluster:
             self.pods.remove(key)
         else:
             del self.nominees[key]
+            self.nominee_journal.record(pod.nominated_node)
             self.budgets_and_nominees_version += 1
 
     def set_node(self, name: str, node: Node | None) -> bool:
