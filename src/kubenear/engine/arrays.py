@@ -17,3 +17,8 @@ Values = Any
 A formula written with operators alone serves both, so one text covers the whole cluster at once and
 the one node that has changed.
 """
+
+
+def extremes(values: Ints) -> tuple[int, int]:
+    """The least and the greatest item. `argmin` and `argmax` cost half of what `min` and `max` do."""
+    return values.item(values.argmin()), values.item(values.argmax())

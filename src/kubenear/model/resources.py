@@ -78,10 +78,17 @@ def _totals(resources: Resources, assumed: Mapping[str, int], pod_level: Amounts
     return {name: min(scheduler_units(name, millis), LARGEST + 1) for name, millis in sorted(totals.items())}
 
 
+def _lacks_a_request(containers: Iterable[Container]) -> bool:
+    """Whether an amount has to be assumed for any of them."""
+    return any(not dict(each.requests).keys() >= _ASSUMED_MILLIS.keys() for each in containers)
+
+
 @lru_cache(maxsize=4096)
 def demand_of(resources: Resources) -> Demand:
     requests = _totals(resources, {}, resources.pod_requests)
-    placed = incoming = _totals(resources, _ASSUMED_MILLIS, ())
+    placed = incoming = requests
+    if resources.pod_requests or _lacks_a_request(resources.containers):
+        placed = incoming = _totals(resources, _ASSUMED_MILLIS, ())
     if resources.pod_requests:
         unrequested = {name: millis for name, millis in _ASSUMED_MILLIS.items() if name not in requests}
         placed = _totals(resources, unrequested, resources.pod_requests)

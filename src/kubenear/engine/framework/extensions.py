@@ -139,7 +139,7 @@ class DistanceFilter(Filter):
 
 class Scorer(Extension):
     def score(self, rows: Rows) -> Ints | int:
-        """From 0 to 100, for each of the competing nodes or for all alike."""
+        """From 0 to 100, for each of the competing nodes or for all alike. Nobody alters either array afterwards."""
         raise NotImplementedError
 
 

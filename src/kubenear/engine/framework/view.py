@@ -58,7 +58,14 @@ class OneNode(View):
         self.pick = methodcaller("item", row)  # type: ignore[method-assign,assignment]
 
 
-one_node = lru_cache(maxsize=64)(OneNode)
+one_node = lru_cache(maxsize=8192)(OneNode)
+
+
+class SomeNodes(View):
+    """The nodes in these rows, as they are."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.pick = methodcaller("take", rows)  # type: ignore[method-assign,assignment]
 
 
 class WithNominees(View):

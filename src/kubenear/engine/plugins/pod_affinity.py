@@ -1,12 +1,13 @@
 """InterPodAffinity: the incoming pod's terms against placed pods, and theirs against it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Generic, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from kubenear.engine.arrays import Ints, Rows, Values
+from kubenear.engine.arrays import Ints, Rows, Values, extremes
 from kubenear.engine.framework.checks import Check, Stage, StageRole
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.extensions import Filter, Key, Scorer
@@ -22,9 +23,11 @@ from kubenear.model.identity import (
     NAMESPACE,
     GroupKind,
 )
-from kubenear.model.labels import NO_LABELS, Labels, Selector
+from kubenear.model.labels import HOSTNAME, NO_LABELS, Labels, Selector
 from kubenear.model.pod import Pod
 from kubenear.model.profile import ArgumentReader, Arguments, Profile
+
+T = TypeVar("T")
 
 POD_AFFINITY = Stage("pod-affinity", "pod affinity", StageRole.PINS, rank=3)
 ANTI_AFFINITY = Stage("anti-affinity", "pod anti-affinity", StageRole.OCCUPIED, rank=2)
@@ -101,6 +104,20 @@ def _as_terms_see_it(pod: Pod, cluster: Cluster, terms: tuple[PodTerm, ...]) -> 
     return _PodAsSeen(pod.namespace, labels, cluster.pods.term_generation)
 
 
+class _LastMatch(Generic[T]):
+    """Keeps what was found of the last placed pod. Replicas arrive in runs, and no term can tell them apart."""
+
+    _pod: object = None
+    _found: T
+
+    def of(self, pod: Pod, find: Callable[[Pod], T]) -> T:
+        """`find(pod)`, which may read only the pod's namespace, labels and terms."""
+        as_terms_see_it = pod.namespace, pod.labels, pod.spec.pod_terms
+        if as_terms_see_it != self._pod:
+            self._found, self._pod = find(pod), as_terms_see_it
+        return self._found
+
+
 class DomainSums(dict[str, Ints]):
     """For each topology key, a sum per domain: int64, (values + 1,). The slot for no domain stays 0."""
 
@@ -114,7 +131,7 @@ class DomainSums(dict[str, Ints]):
         if (code := column.codes.item(row)) != ABSENT:
             if key not in self:
                 self[key] = column.zeros()
-            self[key][code] += amount
+            self[key].data[code] += amount
             self.total += amount
 
     def add_all(self, key: str, by_node: dict[str, int], amount: int) -> int:
@@ -157,6 +174,7 @@ class InterPodAffinityFilter(Filter):
         self._anti_affinity_counts = DomainSums(self.nodes, [term.topology_key for term in self._anti_affinity])
         self._existing_counts = DomainSums(self.nodes)
         """The required anti-affinity terms of placed pods that match this one."""
+        self._last_match: _LastMatch[list[tuple[DomainSums, str]]] = _LastMatch()
         work = 0
         for by_node in self._pod.matching_pods(self._affinity):
             work += sum(self._affinity_counts.add_all(key, by_node, 1) for key in self._affinity_counts)
@@ -172,21 +190,30 @@ class InterPodAffinityFilter(Filter):
         self.retest()
 
     def follow(self, changes: list[PodChange]) -> None:
-        changed = False
+        stale = False
         for pod, row, sign in changes:
             if row is None:
                 continue
-            found = [(self._affinity_counts, key) for key in self._affinity_counts if self._matches_affinity(pod)]
-            for term in self._anti_affinity:
-                if self._pod.term_matches(term, pod.namespace, pod.labels):
-                    found.append((self._anti_affinity_counts, term.topology_key))
-            for term in self._terms_against_it(pod):
-                found.append((self._existing_counts, term.topology_key))
-            for sums, key in found:
+            closed_key = None
+            for sums, key in self._last_match.of(pod, self._counts_of):
                 sums.add(key, row, sign)
-                changed = True
-        if changed:
+                if sign < 0 or sums is self._affinity_counts or self.passed is None:
+                    stale = True
+                elif key != closed_key:
+                    # An arrival that anti-affinity matches rules out its own domain, and changes no other.
+                    closed_key, codes = key, self.nodes.label(key).codes
+                    if codes.item(row) != ABSENT:
+                        self.passed &= codes != codes.item(row)
+        if stale:
             self.retest()
+
+    def _counts_of(self, pod: Pod) -> list[tuple[DomainSums, str]]:
+        """The sums that a placed pod adds 1 to, each with the topology key."""
+        found = [(self._affinity_counts, key) for key in self._affinity_counts if self._matches_affinity(pod)]
+        for term in self._anti_affinity:
+            if self._pod.term_matches(term, pod.namespace, pod.labels):
+                found.append((self._anti_affinity_counts, term.topology_key))
+        return found + [(self._existing_counts, term.topology_key) for term in self._terms_against_it(pod)]
 
     def tests(self, view: View) -> list[Values]:
         if not self._has_anything_to_test():
@@ -250,7 +277,7 @@ class InterPodAffinityFilter(Filter):
         for key in keys:
             codes, change = view.pick(self.nodes.label(key).codes), view.change(measure, key)
             if not view.moves_pods:
-                passing = (sums[key] == 0).take(codes)
+                passing = (sums[key] == 0)[codes]
             else:
                 passing = (codes == ABSENT) | ((sums[key].take(codes) if key in sums else 0) + change <= 0)
             clear = passing if clear is None else clear & passing
@@ -316,6 +343,8 @@ class InterPodAffinityScore(Scorer):
     def __init__(self, cluster: Cluster, pod: _PodAsSeen, terms: tuple[PodTerm, ...], hard_weight: int) -> None:
         super().__init__(cluster)
         self._pod, self._terms, self._hard_weight = IncomingPod(cluster, pod.namespace, pod.labels), terms, hard_weight
+        self._last_match: _LastMatch[dict[str, int]] = _LastMatch()
+        self._by_domain: _ScoresByDomain | None = None
 
     def _weight_of(self, term: PodTerm) -> int:
         if term.is_required:
@@ -332,29 +361,63 @@ class InterPodAffinityScore(Scorer):
 
     def follow(self, changes: list[PodChange]) -> None:
         for pod, row, sign in changes:
-            if row is None:
-                continue
-            for term in self._terms:
-                if self._pod.term_matches(term, pod.namespace, pod.labels):
-                    self._sums.add(term.topology_key, row, sign * self._weight_of(term))
-            for term in pod.spec.pod_terms:
-                weight = self._weight_of(term)
-                if weight and self._pod.is_matched_by(term, pod.namespace):
-                    self._sums.add(term.topology_key, row, sign * weight)
+            if row is not None:
+                for key, weight in self._last_match.of(pod, self._weights_of).items():
+                    self._sums.add(key, row, sign * weight)
+
+    def _weights_of(self, pod: Pod) -> dict[str, int]:
+        """What a placed pod adds to its domain, by topology key."""
+        own = [term for term in self._terms if self._pod.term_matches(term, pod.namespace, pod.labels)]
+        theirs = [term for term in pod.spec.pod_terms if self._pod.is_matched_by(term, pod.namespace)]
+        weights: dict[str, int] = {}
+        for term in own + theirs:
+            if weight := self._weight_of(term):
+                weights[term.topology_key] = weights.get(term.topology_key, 0) + weight
+        return weights
 
     def score(self, rows: Rows) -> Ints | int:
+        if not self._sums:
+            return 0
+        if len(self._sums) == 1 and HOSTNAME not in self._sums:
+            ((key, sums),) = self._sums.items()
+            known = self._by_domain
+            if known is None or known.rows is not rows or known.key != key:
+                known = self._by_domain = _ScoresByDomain(self.nodes, key, rows)
+            return known.scores(sums)
         raw: Values = None
         for key, sums in self._sums.items():
             term = sums.take(self.nodes.label(key).codes.take(rows))
             raw = term if raw is None else raw + term
-        if raw is None:
-            return 0
-        least, most = int(raw.min()), int(raw.max())
-        if least == most:
-            return 0
-        # kube-scheduler divides first, in floating point, so 29 of 100 scores 28.
-        scores: Ints = (100 * ((raw - least) / (most - least))).astype(np.int64)
-        return scores
+        return _normalised(raw, *extremes(raw))
+
+
+class _ScoresByDomain:
+    """Scores some nodes by one topology key. It returns the same array for as long as no domain's score changes."""
+
+    def __init__(self, nodes: NodeTable, key: str, rows: Rows) -> None:
+        self.key, self.rows = key, rows
+        column = nodes.label(key)
+        self._codes = column.codes.take(rows)
+        competes = column.zeros()
+        competes[self._codes] = 1
+        self._domains = competes.nonzero()[0]
+        self._of_domains = b""
+        self._of_nodes: Ints
+
+    def scores(self, sums: Ints) -> Ints | int:
+        of_domains = _normalised(sums, *extremes(sums.take(self._domains)))
+        if isinstance(of_domains, int):
+            return of_domains
+        if of_domains.tobytes() != self._of_domains:
+            self._of_domains, self._of_nodes = of_domains.tobytes(), of_domains.take(self._codes)
+        return self._of_nodes
+
+
+def _normalised(raw: Ints, least: int, most: int) -> Ints | int:
+    if least == most:
+        return 0
+    # kube-scheduler divides first, in floating point, so 29 of 100 scores 28.
+    return (100 * ((raw - least) / (most - least))).astype(np.int64)
 
 
 def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:

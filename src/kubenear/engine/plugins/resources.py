@@ -94,7 +94,7 @@ class NodeResourcesFitFilter(Filter):
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
         super().__init__(cluster)
         self._needs = [
-            (resource, amount, self.nodes.offered(resource), cluster.pods.used(resource))
+            (resource, amount, self.nodes.allocatable(resource).amounts, cluster.pods.used(resource))
             for resource, amount in ((PODS, 1), *requests)
         ]
 

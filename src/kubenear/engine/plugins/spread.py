@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.arrays import Ints, Mask, Rows, Values, extremes
 from kubenear.engine.framework.checks import Check, Stage, StageRole
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.extensions import Filter, Key, Scorer
@@ -136,10 +136,10 @@ class DomainCounts:
         """True if any count has changed."""
         changed = False
         for pod, row, sign in changes:
-            if row is None or pod.terminating or not self.eligible[row]:
+            if row is None or pod.terminating or not self.eligible.item(row):
                 continue
             if _is_selected(pod, self._namespace, self._selector):
-                self.counts[self.codes[row]] += sign
+                self.counts.data[self.codes.item(row)] += sign
                 changed = True
         return changed
 
@@ -185,21 +185,24 @@ class PodTopologySpreadFilter(Filter):
         self.retest()
 
     def follow(self, changes: list[PodChange]) -> None:
-        changed = [counter.follow(changes) for counter in self._counters]
-        if any(changed):
+        changed = False
+        for counter in self._counters:
+            changed |= counter.follow(changes)
+        if changed:
             self.retest()
 
     def tests(self, view: View) -> list[Values]:
         tests = []
         for index, counter in enumerate(self._counters):
-            codes, fewest = view.pick(counter.codes), self._fewest(index)
-            counts = counter.counts.take(codes)
+            codes = view.pick(counter.codes)
+            allowance = counter.constraint.max_skew - self._own[index]
+            tests.append(view.pick(self._labelled[index]))
             if view.moves_pods:
                 selected = view.change(_is_selected, self._namespace, counter.constraint.selector)
-                counts = counts + selected * view.pick(counter.eligible)
-                fewest = self._fewest_after(index, codes, counts)
-            tests.append(view.pick(self._labelled[index]))
-            tests.append(counts <= fewest + counter.constraint.max_skew - self._own[index])
+                counts = counter.counts.take(codes) + selected * view.pick(counter.eligible)
+                tests.append(counts <= self._fewest_after(index, codes, counts) + allowance)
+            else:
+                tests.append((counter.counts <= self._fewest(index) + allowance)[codes])
         return tests
 
     def monotone_tests(self, view: View) -> list[Values]:
@@ -222,7 +225,10 @@ class PodTopologySpreadFilter(Filter):
 
     def _fewest(self, index: int) -> int:
         counter, domains = self._counters[index], self._domains[index]
-        return int(counter.counts.take(domains).min()) if len(domains) >= counter.constraint.min_domains else 0
+        if len(domains) < counter.constraint.min_domains:
+            return 0
+        counts = counter.counts.take(domains)
+        return counts.item(counts.argmin())
 
     def _fewest_after(self, index: int, codes: Rows, counts: Ints) -> Values:
         """The smallest count of any domain, for each node whose own domain has come to hold `counts`."""
@@ -323,21 +329,41 @@ class PodTopologySpreadScore(Scorer):
         return scores
 
     def _normalised(self, rows: Rows) -> Ints | int:
+        first = self._counters[0]
+        if len(self._counters) == 1 and self._complete and first.constraint.topology_key == HOSTNAME:
+            counts = first.counts.take(rows)
+            by_count = _scores_by_count(*extremes(counts), len(rows), first.constraint.max_skew)
+            return by_count if isinstance(by_count, int) else by_count.take(counts)
         crowding: Values = None
         for counter in self._counters:
-            slack = counter.constraint.max_skew - 1
+            max_skew = counter.constraint.max_skew
             if counter.constraint.topology_key == HOSTNAME:
-                term = counter.counts.take(rows) * math.log(len(rows) + 2) + slack
+                term = _crowding(counter.counts.take(rows), len(rows), max_skew)
             else:
                 codes = counter.codes.take(rows)
-                domains = np.count_nonzero(np.bincount(codes))
-                term = (counter.counts * math.log(domains + 2) + slack).take(codes)
+                term = _crowding(counter.counts, int(np.count_nonzero(np.bincount(codes))), max_skew).take(codes)
             if not self._complete:
                 term *= counter.column.codes.take(rows) != ABSENT
             crowding = term if crowding is None else crowding + term
-        raw: Ints = (crowding + 0.5).astype(np.int64)
-        least, most = int(raw.min()), int(raw.max())
-        return 100 * (most + least - raw) // most if most > least else 100
+        return _least_crowded_first(crowding)
+
+
+def _crowding(counts: Ints, domains: int, max_skew: int) -> Values:
+    """What one constraint holds against each domain, as a float. `domains` is how many of them compete."""
+    return counts * math.log(domains + 2) + (max_skew - 1)
+
+
+def _least_crowded_first(crowding: Values) -> Ints | int:
+    """The score of each item, from the sum of its constraints' crowding."""
+    raw: Ints = (crowding + 0.5).astype(np.int64)
+    least, most = extremes(raw)
+    return 100 * (most + least - raw) // most if most > least else 100
+
+
+@lru_cache(maxsize=256)
+def _scores_by_count(fewest: int, most: int, node_count: int, max_skew: int) -> Ints | int:
+    """The score for each count under a lone constraint over hosts, when nodes hold from `fewest` to `most`."""
+    return _least_crowded_first(_crowding(np.arange(most + 1).clip(min=fewest), node_count, max_skew))
 
 
 def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:

@@ -14,7 +14,6 @@ from kubenear.engine.scheduling.scoring import Ranking
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
-from kubenear.topology.arrays import read_only
 
 
 class CheckResult(Struct):
@@ -37,20 +36,22 @@ class Cycle:
         self.near: DistanceFilter | None = None
         """The filter that ranks nodes by distance, if the pod wants to be near anything."""
         self._reserving = []
-        allowed = cluster.nodes.constant(self.rejection is None)
+        static = []
         for each in self.filters:
             if not each.static:
                 self.dynamic.append(each)
-            elif each.passed is not None:
-                allowed &= each.passed
+            else:
+                static.append(each)
             if isinstance(each, DistanceFilter) and each.measures:
                 self.near = each
             if reserve := self._plugins[each.name].reserve:
                 self._reserving.append((reserve, each))
-        self.static = read_only(allowed)
-        """The nodes that pass the other filters."""
         scorers = registry.scorers(pod, profile)
-        self.ranking = Ranking(scorers, self.near)
+        static_scorers = tuple([each for each in scorers if each[0].static])
+        shared = registry.static_part(self.rejection is None, tuple(static), static_scorers)
+        self.static = shared.allowed
+        """The nodes that pass the other filters."""
+        self.ranking = Ranking(scorers, self.near, shared.last_contenders)
         self.scoring_fault = next((scorer.rejection for scorer, _ in scorers if scorer.rejection), None)
         """kube-scheduler gives up on the pod as soon as it has to score."""
 

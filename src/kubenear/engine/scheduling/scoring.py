@@ -1,21 +1,55 @@
 """The score phase for one kind of pod: which of the feasible nodes is best."""
 
+from operator import is_
+
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.framework.extensions import DistanceFilter, NodeScorer, Scorer
-from kubenear.engine.framework.view import NodeSubset
+from kubenear.engine.framework.view import SomeNodes
 
 _NOT_A_CONTENDER = np.int64(-1 << 62)
+_TOP_SCORE = 100
 
 Weighted = list[tuple[Scorer, int]]
+
+
+class Contenders:
+    """The nodes that compete on score, with what follows from them and the static scorers alone. It never changes."""
+
+    def __init__(self, feasible: bytes, rows: Rows, static: Weighted) -> None:
+        self.feasible = feasible
+        """The mask that they were taken from."""
+        self.rows = rows
+        self.static_totals: Ints | None = None
+        """int64, (contenders,). None if they all have the same."""
+        if len(rows) > 1:
+            for scorer, weight in static:
+                self.static_totals = _plus(self.static_totals, scorer.score(rows), weight)
+        self._leaders: dict[int, tuple[Rows, Ints, int]] = {}
+
+    def leaders(self, margin: int) -> tuple[Rows, Ints, int]:
+        """Those whose static total is less than `margin` below the highest; their totals; and the highest."""
+        if margin not in self._leaders:
+            totals = self.static_totals
+            assert totals is not None
+            highest = totals.item(totals.argmax())
+            close = (totals > highest - margin).nonzero()[0]
+            self._leaders[margin] = self.rows.take(close), totals.take(close), highest
+        return self._leaders[margin]
+
+
+class LastContenders:
+    """It is shared by pods that have the same static filters and scorers, which mostly meet the same feasible nodes."""
+
+    value: Contenders | None = None
 
 
 class Ranking:
     """Most replicas meet the same feasible nodes as the one before, so what follows from those alone is kept."""
 
-    def __init__(self, scorers: Weighted, near: DistanceFilter | None) -> None:
-        self._scorers, self._near = scorers, near
+    def __init__(self, scorers: Weighted, near: DistanceFilter | None, shared: LastContenders) -> None:
+        self._scorers, self._near, self._shared = scorers, near, shared
         self._static: Weighted = []
         self._by_node: list[tuple[NodeScorer, int]] = []
         self._normalised: Weighted = []
@@ -26,12 +60,11 @@ class Ranking:
                 self._by_node.append((scorer, weight))
             else:
                 self._normalised.append((scorer, weight))
-        self._last_feasible: bytes | None = None
-        self._rows: Rows
-        """The contenders among those nodes."""
-        self._static_totals: Ints | None = None
-        """int64, (contenders,). None if the contenders all have the same."""
-        self._static_totals_by_node: Ints | None = None
+        self._contenders: Contenders | None = None
+        self._normalised_scores: list[Ints | int] = []
+        self._totals: Ints | None = None
+        """int64, (contenders,). The sum of the static and the normalised scores, or None if all have the same."""
+        self._totals_by_node: Ints | None = None
         """The same over all the nodes, once it is needed."""
 
     def contenders(self, feasible: Mask) -> Rows:
@@ -41,63 +74,94 @@ class Ranking:
 
     def scores(self, rows: Rows) -> dict[str, Ints | int]:
         """Each plugin's weighted score, normalised over these nodes."""
-        return {scorer.name: _current_score(scorer, rows) * weight for scorer, weight in self._scorers}
+        for scorer, _ in self._scorers:
+            if not scorer.static:
+                scorer.sync()
+        return {scorer.name: scorer.score(rows) * weight for scorer, weight in self._scorers}
 
     def best(self, feasible: Mask) -> int | None:
         """The contender with the highest total. Rows are in name order, so a tie goes to the first name."""
-        as_bytes = feasible.tobytes()
-        same_contenders = as_bytes == self._last_feasible and self._near is None
-        if not same_contenders:
-            self._last_feasible, self._rows = as_bytes, self.contenders(feasible)
-            self._static_totals = _total(self._static, self._rows) if len(self._rows) > 1 else None
-            self._static_totals_by_node = None
-        rows = self._rows
+        contenders = self._contenders_among(feasible)
+        rows = contenders.rows
         if len(rows) <= 1:
             return rows.item(0) if len(rows) else None
+        unchanged = self._update_totals(contenders)
 
-        of_contenders = _total(self._normalised, rows)
-        of_every_node = None
+        by_node = None
         for scorer, weight in self._by_node:
-            if scorer.used_before or 2 * len(rows) > len(feasible):
-                scorer.sync()
-                of_every_node = _plus(of_every_node, scorer.scores, weight)
-            else:
-                # No other pod may ever be of this size, so the nodes that do not compete can wait.
-                scorer.used_before = True
-                of_contenders = _plus(of_contenders, scorer.formula(NodeSubset(rows, ())), weight)
+            if not scorer.used_before and 2 * len(rows) <= len(feasible):
+                return self._best_for_new_size(contenders)
+            scorer.sync()
+            by_node = _plus(by_node, scorer.scores, weight)
+        if by_node is None:
+            return rows.item(0 if self._totals is None else self._totals.argmax())
+        if unchanged:
+            # Adding whole arrays is quicker than picking the contenders out of one.
+            return int((self._over_all_nodes(rows, len(feasible)) + by_node).argmax())
+        totals = by_node.take(rows)
+        if self._totals is not None:
+            totals += self._totals
+        return rows.item(totals.argmax())
 
-        if of_every_node is not None:
-            if same_contenders and of_contenders is None:
-                # Adding whole arrays is quicker than picking the contenders out of one.
-                return int((self._static_by_node(len(feasible)) + of_every_node).argmax())
-            of_contenders = _plus(of_contenders, of_every_node.take(rows), 1)
-        if self._static_totals is not None:
-            of_contenders = _plus(of_contenders, self._static_totals, 1)
-        return rows.item(0 if of_contenders is None else of_contenders.argmax())
+    def _contenders_among(self, feasible: Mask) -> Contenders:
+        as_bytes = feasible.tobytes()
+        if self._near:
+            # The nearest nodes change as peers are placed, even if the feasible ones do not.
+            return Contenders(as_bytes, self.contenders(feasible), self._static)
+        for known in (self._contenders, self._shared.value):
+            if known and known.feasible == as_bytes:
+                return known
+        self._shared.value = found = Contenders(as_bytes, self.contenders(feasible), self._static)
+        return found
 
-    def _static_by_node(self, node_count: int) -> Ints:
-        if self._static_totals_by_node is None:
-            self._static_totals_by_node = np.full(node_count, _NOT_A_CONTENDER)
-            self._static_totals_by_node[self._rows] = 0 if self._static_totals is None else self._static_totals
-        return self._static_totals_by_node
+    def _update_totals(self, contenders: Contenders) -> bool:
+        """Bring `_totals` up to date. True if neither it nor the contenders have changed."""
+        scores = []
+        for scorer, _ in self._normalised:
+            scorer.sync()
+            scores.append(scorer.score(contenders.rows))
+        # No scorer alters an array that it has returned, so the same object means the same scores.
+        if contenders is self._contenders and all(map(is_, scores, self._normalised_scores)):
+            return True
+        totals = contenders.static_totals
+        for index, (_, weight) in enumerate(self._normalised):
+            totals = _plus(totals, scores[index], weight)
+        self._contenders, self._normalised_scores, self._totals, self._totals_by_node = contenders, scores, totals, None
+        return False
+
+    def _over_all_nodes(self, rows: Rows, node_count: int) -> Ints:
+        if self._totals_by_node is None:
+            self._totals_by_node = np.full(node_count, _NOT_A_CONTENDER)
+            self._totals_by_node[rows] = 0 if self._totals is None else self._totals
+        return self._totals_by_node
+
+    def _best_for_new_size(self, contenders: Contenders) -> int:
+        """No other pod may ever be of this size, so only the nodes that can win are scored."""
+        margin = 0
+        for scorer, weight in self._by_node:
+            scorer.used_before = True
+            margin += _TOP_SCORE * weight
+        if margin and self._totals is not None and self._totals is contenders.static_totals:
+            # The NodeScorers add `margin` at most, so no node but a leader can end above `highest`.
+            rows, static_totals, highest = contenders.leaders(margin)
+            row, total = self._best_of(rows, static_totals)
+            if total > highest:
+                return row
+        return self._best_of(contenders.rows, self._totals)[0]
+
+    def _best_of(self, rows: Rows, totals: Ints | None) -> tuple[int, int]:
+        """The best of these nodes once the NodeScorers are added to their totals, and its total."""
+        view = SomeNodes(rows)
+        for scorer, weight in self._by_node:
+            totals = _plus(totals, scorer.formula(view), weight)
+        assert totals is not None
+        position = totals.argmax()
+        return rows.item(position), totals.item(position)
 
 
-def _current_score(scorer: Scorer, rows: Rows) -> Ints | int:
-    if not scorer.static:
-        scorer.sync()
-    return scorer.score(rows)
-
-
-def _total(scorers: Weighted, rows: Rows) -> Ints | None:
-    """The sum of the weighted scores that differ between these nodes. None if none does."""
-    total = None
-    for scorer, weight in scorers:
-        score = _current_score(scorer, rows)
-        if not isinstance(score, int):
-            total = _plus(total, score, weight)
-    return total
-
-
-def _plus(total: Ints | None, score: Ints, weight: int) -> Ints:
+def _plus(total: Ints | None, score: Ints | int, weight: int) -> Ints | None:
+    """Add a weighted score, unless it is one number for all nodes. Neither array is altered."""
+    if isinstance(score, int):
+        return total
     weighted = score if weight == 1 else score * weight
     return weighted if total is None else total + weighted

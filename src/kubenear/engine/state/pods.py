@@ -32,6 +32,7 @@ class PlacedPods:
         self.by_node: dict[str, dict[str, Pod]] = {}
         self._totals: dict[str, dict[str, int]] = {}
         self._used: dict[str, Ints] = {}
+        self._used_read_only: dict[str, Ints] = {}
         self.priorities: Counter[int] = Counter()
         self.by_labels = PodsByLabels()
         self.ports: CountIndex[tuple[str, int], tuple[str, str]] = CountIndex()
@@ -59,7 +60,9 @@ class PlacedPods:
         if resource not in self._used:
             totals = [self._totals.get(name, {}).get(resource, 0) for name in self._nodes.names]
             self._used[resource] = np.array([min(each, LARGEST + 1) for each in totals], dtype=np.int64)
-        return read_only(self._used[resource])
+        if resource not in self._used_read_only:
+            self._used_read_only[resource] = read_only(self._used[resource])
+        return self._used_read_only[resource]
 
     def any_below(self, priority: int) -> bool:
         """Whether any placed pod has a lower priority."""
@@ -71,10 +74,12 @@ class PlacedPods:
 
     def node_added(self, name: str) -> None:
         row, totals = self._nodes.rows[name], self._totals.get(name, {})
+        self._used_read_only.clear()
         for resource, used in self._used.items():
             self._used[resource] = np.concatenate([used[:row], [min(totals.get(resource, 0), LARGEST + 1)], used[row:]])
 
     def node_removed(self, row: int) -> None:
+        self._used_read_only.clear()
         self._used = {resource: np.delete(used, row) for resource, used in self._used.items()}
 
     def add(self, key: str, pod: Pod) -> None:
