@@ -53,8 +53,8 @@ def _forbidden_name(kind: GroupKind) -> str:
 
 def is_snapshot(document: Document) -> bool:
     value = document.value
-    ours = isinstance(value, dict) and str(value.get("apiVersion")).startswith("scheduler.topology/")
-    return ours and value.get("kind") == _HEADER["kind"]
+    has_kind = isinstance(value, dict) and value.get("kind") == _HEADER["kind"]
+    return has_kind and str(value.get("apiVersion")).startswith("scheduler.topology/")
 
 
 def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:

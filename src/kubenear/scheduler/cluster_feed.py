@@ -43,8 +43,12 @@ class ClusterFeed:
 
     async def start(self) -> None:
         """Raises ClusterError if a list fails."""
-        await self.watches.start()
-        # What was listed stays for long, and scanning it again and again would be most of the collector's work.
+        # What is listed stays for long, and scanning it again and again would be most of the collector's work.
+        gc.disable()
+        try:
+            await self.watches.start()
+        finally:
+            gc.enable()
         gc.collect()
         gc.freeze()
         self.has_listed = True

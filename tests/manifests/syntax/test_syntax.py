@@ -7,6 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubenear.manifests.syntax import yaml_text
 from kubenear.manifests.syntax.parsing import parse
 from tests.support.bad_specs import SCALARS
 from tests.support.objects import as_list, config_map, matrix, node, pod
@@ -149,6 +150,27 @@ def test_json_that_is_cut_off_anywhere_says_so():
 def test_an_error_in_a_later_json_value_has_its_own_line():
     (found,) = errors('{"note": "ééééééééé"}\n{"a": 1}\n{"a": 1\n "b"\n: 2}\n')
     assert found.startswith("in.yaml:4: not valid JSON")
+
+
+@pytest.mark.parametrize(
+    ("after", "kinds"),
+    [("\n# exported\n", []), ("\n---\n", []), ("\n---\nkind: Secret\n", ["Secret"]), ("\nbye\n", None), (": 1", None)],
+)
+def test_a_line_after_a_json_dump_does_not_send_the_dump_through_yaml(monkeypatch, after, kinds):
+    given_to_yaml, yaml_documents = [], yaml_text.yaml_documents
+
+    def recording(data, file):
+        given_to_yaml.append(data.strip())
+        return yaml_documents(data, file)
+
+    monkeypatch.setattr(yaml_text, "yaml_documents", recording)
+    parsed, last_line = list(parse((JSON + after).encode(), "in.json")[0]), (JSON + after).rstrip().count("\n") + 1
+    assert given_to_yaml == [("{}" + after).strip().encode()]
+    if kinds is None:
+        assert [(each.line, each.message) for each in parsed] == [(last_line, "not valid JSON: expecting value")]
+    else:
+        assert [each.value["kind"] for each in parsed] == [each["kind"] for each in OBJECTS] + kinds
+        assert [each.line(()) for each in parsed[len(OBJECTS) :]] == [last_line] * len(kinds)
 
 
 def test_no_depth_of_json_raises():

@@ -26,8 +26,8 @@ def to_utf8(data: bytes) -> bytes:
     # Plain ASCII is UTF-8 already, and a large dump is then not held twice.
     if not data.isascii() or b"\0" in data[:4]:
         data = b"".join(text.encode() for text in _decoded(data))
-    # Joining files leaves their marks in the middle.
-    data = data.replace(codecs.BOM_UTF8, b"")
+        # Joining files leaves their marks in the middle.
+        data = data.replace(codecs.BOM_UTF8, b"")
     if b"\r" in data:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data.removesuffix(b"\x1a")

@@ -27,6 +27,8 @@ class NotJsonError(Exception):
         self.finding = finding
         self.final = final
         """True if reading the text as YAML cannot help."""
+        self.first_value_end = 0
+        """If the text starts with a valid array or object, the offset after that."""
 
 
 class _Text:
@@ -104,10 +106,15 @@ class JsonText:
     def __init__(self, data: bytes, file: str) -> None:
         self._text, self._file = _Text(data), file
         self._series: list[tuple[_Series, dict[str, Any]]] = []
+        self._first_value_end = 0
         try:
             self._add_value(self._skip_space(0), len(data))
         except (msgspec.DecodeError, RecursionError):
-            self._add_values_one_by_one()
+            try:
+                self._add_values_one_by_one()
+            except NotJsonError as error:
+                error.first_value_end = self._first_value_end
+                raise
         self.count = sum(len(series.raws) for series, _ in self._series)
 
     def documents(self) -> Iterator[Document | Diagnostic]:
@@ -145,6 +152,7 @@ class JsonText:
             except RecursionError:
                 finding = self._error(start, f"nested more than {MOST_DEPTH} levels deep")
                 raise NotJsonError(finding, final=True) from None
+            self._first_value_end = self._first_value_end or end
             start = self._skip_space(end)
 
     def _malformed(self, start: int, error: json.JSONDecodeError) -> NotJsonError:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from kubenear.manifests.syntax.document import Document, Part
 from kubenear.manifests.syntax.encoding import is_binary, to_utf8
@@ -29,10 +30,12 @@ def parse(data: bytes, file: str) -> tuple[Parsed, int]:
         if error.final:
             return [error.finding], 0
         # YAML takes JSON with comments or trailing commas, and JSON documents divided by "---".
-        parsed = list(_yaml(data, file))
+        end = error.first_value_end
+        parsed = _yaml_after(data, end, file) if end else list(_yaml(data, file))
         if _QUOTED_KEY.match(data) and b"\n---" not in data and any(isinstance(each, Diagnostic) for each in parsed):
             return [error.finding], 0
-        return _unpacked(parsed), 0
+        first = JsonText(data[:end], file).documents() if end else ()
+        return _unpacked(chain(first, parsed)), 0
     return _unpacked(text.documents()), text.count
 
 
@@ -40,6 +43,15 @@ def _yaml(data: bytes, file: str) -> Parsed:
     from kubenear.manifests.syntax.yaml_text import yaml_documents  # JSON input need not wait for PyYAML to load
 
     return yaml_documents(data, file)
+
+
+def _yaml_after(data: bytes, end: int, file: str) -> list[Document | Diagnostic]:
+    """What follows the JSON value that ends at `end`. That may be a whole dump, which YAML is too slow to go through.
+
+    An empty mapping on the value's last line stands in for it.
+    """
+    parsed = list(_yaml(b"\n" * data.count(b"\n", 0, end) + b"{}" + data[end:], file))
+    return parsed[1:] if isinstance(parsed[0], Document) else parsed
 
 
 def _unpacked(parsed: Parsed, depth: int = 0) -> Iterator[Document | Diagnostic]:
