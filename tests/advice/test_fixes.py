@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from kubenear.advice import group_trials
 from tests.support.fixing import advise, check_fixes
 from tests.support.objects import (
     HOST,
@@ -247,3 +248,19 @@ def test_a_yaml_anchor_does_not_carry_an_edit_to_another_container(kubenear):
     assert json.loads(result.stdout)["fixes"][0]["patch"] == [
         {"op": "replace", "path": "/spec/containers/1/resources/requests/cpu", "value": "1"}
     ]
+
+
+def test_the_trials_of_a_group_share_one_budget_and_a_note_names_those_that_it_did_not_suffice_for(monkeypatch):
+    near = {"group": "g", "group-size": "3", "affinity": RACK, "max-distance": "0"}
+    objects = [node("a", rack="a", cpu="2"), node("b", rack="b", cpu="1")]
+    objects += [pod(name, cpu="1", near=near) for name in "pqr"]
+    whole = advise("p", objects)
+    assert "a higher priority" in whole.will_not_help
+    assert len(whole.alternatives) == 4
+
+    monkeypatch.setattr(group_trials, "_STEPS", 0)
+    monkeypatch.setattr(group_trials, "_LEAST_STEPS", 0)
+    cut = advise("p", objects)
+    assert (cut.message, cut.will_not_help, cut.alternatives) == (whole.message, (), whole.alternatives[-1:])
+    (note,) = set(cut.notes) - set(whole.notes)
+    assert all(each in note for each in ("raise max-distance from 0 to 1", "one more node", "a higher priority"))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from kubenear.advice.group_trials import GroupTrials
 from kubenear.engine.groups.membership import Group, groups_among
 from kubenear.engine.queries.plan import Scheduled, schedule_all
 from kubenear.engine.scheduling.decision import Decision
@@ -33,6 +34,7 @@ class AdviceContext:
         self.cluster = engine.cluster
         self.pods = pods
         self.sources = sources
+        self.group_trials = GroupTrials()
 
     def settle(self, pods: Iterable[Pod] | None = None, progress: Progress | None = None) -> Scheduled:
         """Place pending pods, by default all of them. The cluster keeps the result."""
@@ -73,8 +75,13 @@ class AdviceContext:
         others = {each.key: each for each in self._peer_sets.get(peer_set, ()) if each.key not in placed}
         return groups_among(self.cluster, (others | {pod.key: pod}).values()).get(pod.key)
 
-    def decide(self, pod: Pod, companions: Sequence[Pod] = (), preempt: bool = False) -> Decision:
-        """Where a pod would go if it were made now, along with these members of its group. Nothing is changed."""
+    def decide(
+        self, pod: Pod, companions: Sequence[Pod] = (), preempt: bool = False, diagnose: bool = False
+    ) -> Decision:
+        """Where a pod would go if it were made now, along with these members of its group. Nothing is changed.
+
+        With companions, call it inside `group_trials.trying`. A group's failure has its reasons only with `diagnose`.
+        """
         with self.cluster.trial():
             for each in (pod, *companions):
                 self.cluster.set_pod(each.key, None)
@@ -87,7 +94,8 @@ class AdviceContext:
             # The order of the members decides who gets which node.
             order = {each.key: index for index, each in enumerate(self._peer_sets.get(group.peer_set, ()))}
             members = sorted(group.members, key=lambda each: (-each.priority, order.get(each.key, len(order))))
-            decisions, _ = place_group(self.engine, replace(group, members=tuple(members)), preempt)
+            limit = self.group_trials.next_limit() if companions else None
+            decisions, _ = place_group(self.engine, replace(group, members=tuple(members)), preempt, limit, diagnose)
             return next(decision for member, decision in decisions if member.key == pod.key)
 
     def companions(self, pod: Pod) -> list[Pod]:

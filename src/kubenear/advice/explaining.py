@@ -10,6 +10,7 @@ from kubenear.advice.causes.closest_nodes import similar_nodes
 from kubenear.advice.causes.pending import cause_of, unserved
 from kubenear.advice.causes.pitfalls import pitfalls
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.group_trials import GroupTrials
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
@@ -58,7 +59,7 @@ def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Ex
         if explanation.node is None:
             explanation = _with_closest_nodes(context, pending, explanation)
         if needs_fix and len(cluster.nodes):
-            explanation = _with_fixes(context, pending, explanation, asked_node)
+            explanation = _with_fixes(context, pending, explanation, asked_node, decision)
     return explanation
 
 
@@ -86,10 +87,16 @@ def _with_closest_nodes(context: AdviceContext, pod: Pod, explanation: Explanati
     return replace(explanation, closest=closest, other_pools=tuple(other_pools))
 
 
-def _with_fixes(context: AdviceContext, pod: Pod, explanation: Explanation, asked_node: Node | None) -> Explanation:
+def _with_fixes(
+    context: AdviceContext, pod: Pod, explanation: Explanation, asked_node: Node | None, decision: Decision
+) -> Explanation:
     from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
 
-    fixes, alternatives, useless = remedies(context, pod, explanation, asked_node)
+    context.group_trials = GroupTrials()
+    fixes, alternatives, useless = remedies(context, pod, explanation, asked_node, decision.failure)
+    if unfinished := context.group_trials.unfinished:
+        note = f"These may help too, but placing the whole group with each took too long: {'; '.join(unfinished)}."
+        explanation = replace(explanation, notes=(*explanation.notes, note))
     return replace(explanation, fixes=tuple(fixes), alternatives=tuple(alternatives), will_not_help=tuple(useless))
 
 

@@ -20,6 +20,7 @@ V = TypeVar("V", bound=Hashable)
 W = TypeVar("W", bound=Hashable)
 
 _CACHED_VALUES = 1_000_000
+_MOST_UPLINKS = 4
 
 
 class Graph(Generic[V]):
@@ -42,6 +43,8 @@ class Graph(Generic[V]):
         self._targets = read_only(ends[order, 1])
         self._weights = read_only(np.array(list(weights.values()), dtype=np.float64)[order])
         self._distances_from = lru_cache(_CACHED_VALUES // (len(self.vertices) + 1))(self._compute_distances)
+        self._paths_from = lru_cache(_CACHED_VALUES // (len(self.vertices) + 1))(self._search_paths)
+        self._degrees = read_only(np.diff(self._starts))
 
     def edges(self, source: V) -> frozenset[tuple[int, float]] | None:
         """The number and distance of each neighbour, or None if `source` is not a vertex."""
@@ -64,13 +67,30 @@ class Graph(Generic[V]):
     def _compute_distances(self, vertex: int | None) -> Floats:
         found = np.full(len(self.vertices) + 1, UNKNOWN)
         if vertex is not None:
-            found[vertex] = 0
-            if self.paths:
-                self._relax(found, np.array([vertex]))
-            # A listed distance stands even where a shorter path exists.
             listed = slice(self._starts[vertex], self._starts[vertex + 1])
-            found[self._targets[listed]] = self._weights[listed]
+            neighbours, weights = self._targets[listed], self._weights[listed]
+            if self.paths and self._are_uplinks(neighbours):
+                # Every path starts with one of these links, so the racks of a spine share one search from it.
+                with np.errstate(over="ignore"):
+                    for neighbour, weight in zip(neighbours.tolist(), weights.tolist(), strict=True):
+                        np.minimum(found, self._paths_from(neighbour) + weight, out=found)
+            elif self.paths:
+                found = self._search_paths(vertex)
+            found[vertex] = 0
+            # A listed distance stands even where a shorter path exists.
+            found[neighbours] = weights
         return read_only(found)
+
+    def _are_uplinks(self, neighbours: NDArray[np.intp]) -> bool:
+        """Whether a vertex has only a few neighbours, each of which has many more."""
+        return len(neighbours) <= _MOST_UPLINKS and bool((self._degrees[neighbours] > 2 * len(neighbours)).all())
+
+    def _search_paths(self, vertex: int) -> Floats:
+        """float64, (vertices + 1,): the length of the shortest path to each vertex."""
+        found = np.full(len(self.vertices) + 1, UNKNOWN)
+        found[vertex] = 0
+        self._relax(found, np.array([vertex]))
+        return found
 
     def listed(self, one: V, other: V) -> float:
         """The distance that the matrix lists for the pair, or UNKNOWN."""

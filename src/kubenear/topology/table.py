@@ -4,6 +4,9 @@ They are stored by *family*: a set of domains that are equally far from each oth
 racks under one spine. A tree of thousands of domains has few families, so the table stays small.
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,9 +31,17 @@ class Table:
         between = np.array([network.distances(key, each, metric).take(targets) for each in sources]).reshape(shape)
         self.between: Floats = np.maximum(between, between.T)
         """float64, (families, families)."""
+        self.distinct: Floats = np.unique(self.between)
+        """The distances that occur, in ascending order."""
         self.labels: Floats = np.array([network.label_distances(key, each).take(targets) for each in sources])
-        """Likewise, the label distances."""
+        """float64, (families, families): the label distances."""
         self._is_nowhere = domains == NOWHERE
+
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        """The table of `domains.take(order)`, where `order` has every position once."""
+        other = copy(self)
+        other.family, other._is_nowhere = self.family.take(order), self._is_nowhere.take(order)
+        return other
 
     def reaches(self, positions: NDArray[np.intp]) -> Floats:
         """For each of these domains, which must all differ, its distance to the farthest of them."""
@@ -42,7 +53,7 @@ class Table:
 
     def remoteness(self) -> Floats:
         """For each domain, the sum of the ranks of its distances. Unlike an unknown distance, a rank can be summed."""
-        ranks = np.unique(self.between, return_inverse=True)[1].reshape(self.between.shape)
+        ranks = self.distinct.searchsorted(self.between)
         return np.asarray((ranks @ np.bincount(self.family)).take(self.family), dtype=np.float64)
 
     def diameter(self, positions: NDArray[np.intp]) -> float:

@@ -29,7 +29,10 @@ def node_offers(
     """Yield patches to single nodes after which the pod is placed. With `only`, the patched node must be feasible."""
     patchable = [each for each in similar_nodes if _is_patchable(each)]
     for similar in patchable[:_MOST_NODES]:
-        if offer := _offer(context, pod, similar.nodes[0], must_pass=only is not None):
+        offer = None
+        with context.group_trials.trying(f"a patch to node {similar.nodes[0].name}"):
+            offer = _offer(context, pod, similar.nodes[0], must_pass=only is not None)
+        if offer:
             yield offer
 
 

@@ -12,6 +12,7 @@ from kubenear.advice.fixes.ranking import Offer, ranked
 from kubenear.advice.fixes.rollout_strategy import strategy_offers
 from kubenear.advice.fixes.search import Search
 from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Alternative, Explanation, Fix
@@ -29,15 +30,20 @@ class Remedies(NamedTuple):
     """What was tried and does not help."""
 
 
-def remedies(context: AdviceContext, pod: Pod, explanation: Explanation, only: Node | None) -> Remedies:
-    """Find what would get the pod a node or, with `only`, make that node feasible. The cluster is left as it is."""
+def remedies(
+    context: AdviceContext, pod: Pod, explanation: Explanation, only: Node | None, failure: Failure | None
+) -> Remedies:
+    """Find what would get the pod a node or, with `only`, make that node feasible. The cluster is left as it is.
+
+    `failure` is that of the decision which is being explained.
+    """
 
     def similar_nodes_of(failures: FilterFailures) -> list[SimilarNodes]:
         return similar_nodes(failures, [only] if only else context.cluster.nodes.nodes)
 
     offers: list[Offer] = []
     for target in patch_targets(context, pod):
-        offers = list(Search(target, only).offers(similar_nodes_of))
+        offers = list(Search(target, only, failure).offers(similar_nodes_of))
         if offers:
             break
     failures = FilterFailures(context.engine, pod)

@@ -19,9 +19,10 @@ def node_after_one_leaves(context: AdviceContext, pod: Pod) -> str | None:
     old = [each for each in cluster.pods.by_key.values() if is_older(each, pod)]
     if not old or any(each.terminating for each in old):
         return None
-    with cluster.trial():
+    with context.group_trials.trying("letting one old replica leave first"), cluster.trial():
         cluster.set_pod(leaving_order(old)[0].key, None)
         return context.decide(pod, context.companions(pod)).node
+    return None
 
 
 def strategy_offers(context: AdviceContext, pod: Pod) -> Iterator[Offer]:

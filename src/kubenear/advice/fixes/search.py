@@ -18,6 +18,7 @@ from kubenear.advice.fixes.edits import Edit, Patch
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.fixes.ranking import Offer
 from kubenear.advice.stages import advice_for
+from kubenear.engine.groups.failures import NoRoom
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.node import Node
@@ -39,7 +40,8 @@ class _Outcome(NamedTuple):
 class Search:
     """A search among the edits to one object. Its goal is that the pod gets a node, and that `only` is feasible."""
 
-    def __init__(self, target: PatchTarget, only: Node | None) -> None:
+    def __init__(self, target: PatchTarget, only: Node | None, failure: Failure | None) -> None:
+        """`failure` is that of the unedited pod, if it has one."""
         self._target, self._only, self._context = target, only, target.advice
         self._edited_members: list[Pod] = []
         """The other members of the pod's group that get the same edits."""
@@ -51,6 +53,10 @@ class Search:
                 self._unedited_members.append(member)
         self._trials_left, self._group_trials_left = 0, _MOST_GROUP_TRIALS
         self._outcomes: dict[str, _Outcome] = {}
+        members = target.pod, *self._edited_members, *self._unedited_members
+        if isinstance(failure, NoRoom) and not only and not any(each.nominated_node for each in members):
+            # The group is not placed a second time only to fail in the same way.
+            self._outcomes[_key([])] = _Outcome(None, failure, [])
 
     def offers(self, similar_nodes_of: Callable[[FilterFailures], list[SimilarNodes]]) -> Iterator[Offer]:
         """Yield sets of edits that meet the goal, and from which no edit can be left out. Some may be repeated."""
@@ -147,9 +153,11 @@ class Search:
         return edits if self._group_trials_left >= 0 else None
 
     def _outcome(self, edits: list[Edit]) -> _Outcome:
-        key = repr([each.changes for each in edits])  # The values of changes are not hashable.
+        key = _key(edits)
         if key not in self._outcomes:
-            self._outcomes[key] = self._simulate(edits)
+            self._outcomes[key] = _Outcome(None, None, [])
+            with self._context.group_trials.trying(" and ".join(each.summary for each in edits) or "no change"):
+                self._outcomes[key] = self._simulate(edits)
         return self._outcomes[key]
 
     def _simulate(self, edits: list[Edit]) -> _Outcome:
@@ -163,10 +171,15 @@ class Search:
         pod, *members = edited.pods
         if self._only and not FilterFailures(self._context.engine, pod).passes(self._only):
             return _Outcome(None, None, edited.patch)
-        decision = self._context.decide(pod, [*members, *self._unedited_members])
+        decision = self._context.decide(pod, [*members, *self._unedited_members], diagnose=True)
         if not self._only and unserved(self._context, pod):
             return _Outcome(None, decision.failure, edited.patch)
         return _Outcome(decision.node, decision.failure, edited.patch)
+
+
+def _key(edits: list[Edit]) -> str:
+    """The values of changes are not hashable."""
+    return repr([each.changes for each in edits])
 
 
 def _can_be_fixed(similar: SimilarNodes) -> bool:

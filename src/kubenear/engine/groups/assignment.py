@@ -10,11 +10,15 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.extensions import DistanceFilter, Filter
 from kubenear.engine.framework.reservation import Reservation
 from kubenear.engine.framework.view import NodeSubset
+from kubenear.engine.groups.solver.step_limit import Steps
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.decision import Decision, Eviction
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.nominees import Requester, nominees_before, passes
 from kubenear.model.pod import Pod
+
+_STEPS_FOR_A_MEMBER = 40
+_STEPS_FOR_AN_EVICTION = 300
 
 
 class Assignment(Struct, gc=False):
@@ -32,42 +36,66 @@ class Assignment(Struct, gc=False):
 
 
 class Assigner:
-    def __init__(self, engine: Engine, requester: Requester, evicts: bool) -> None:
-        """With `evicts`, a member that finds no room may evict pods below the requester's priority."""
+    def __init__(self, engine: Engine, requester: Requester, evicts: bool, budget: Steps) -> None:
+        """With `evicts`, a member that finds no room may evict pods below the requester's priority.
+
+        The work is announced to `budget`, and never charged to it, so a layout that has been found is not lost.
+        """
         self._engine, self._cluster, self._requester, self._evicts = engine, engine.cluster, requester, evicts
+        self._budget = budget
 
     def by_score(self, choices: Iterable[tuple[Pod, Mask]]) -> list[Assignment] | None:
         """Each pod in turn takes the best node of its mask. None if that leaves one out, or fails a filter."""
-        assignments = []
+        assignments: list[Assignment] = []
         with self._cluster.trial():
-            for pod, nodes in choices:
-                cycle = self._engine.cycle(pod)
-                row = cycle.ranking.best(cycle.feasible(self._requester) & nodes)
-                if row is not None:
-                    assignments.append(Assignment(pod, row, cycle.reservations(row)))
-                elif evicting := self._by_eviction(pod, cycle, nodes):
-                    assignments.append(evicting)
-                else:
-                    return None
-                self.simulate(assignments[-1])
-            return self._verified(assignments)
+            if all(self._add(self._on_best(pod, nodes), assignments) for pod, nodes in choices):
+                return self._verified(assignments)
+        return None
 
     def as_laid_out(self, places: Iterable[tuple[Pod, int]]) -> list[Assignment] | None:
         """Each pod takes its row. None if that fails a filter."""
-        assignments = []
+        assignments: list[Assignment] = []
+        with self._cluster.trial():
+            if all(self._add(self._on_row(pod, row), assignments) for pod, row in places):
+                return self._verified(assignments)
+        return None
+
+    def as_laid_out_or_by_score(self, places: Iterable[tuple[Pod, int | None]], nodes: Mask) -> list[Assignment] | None:
+        """Each pod takes its row if it can, and then the rest take the best of `nodes`. None if one is left out."""
+        assignments: list[Assignment] = []
+        displaced = []
         with self._cluster.trial():
             for pod, row in places:
-                cycle = self._engine.cycle(pod)
-                # A filter that later members can satisfy is asked once they are all in place.
-                filters = [each for each in cycle.dynamic if not each.helped_by_arrivals]
-                if cycle.static[row] and self._passes(row, filters):
-                    assignments.append(Assignment(pod, row, cycle.reservations(row)))
-                elif evicting := self._by_eviction(pod, cycle, np.arange(len(cycle.static)) == row):
-                    assignments.append(evicting)
-                else:
-                    return None
-                self.simulate(assignments[-1])
-            return self._verified(assignments)
+                if row is None or not self._add(self._on_row(pod, row), assignments):
+                    displaced.append(pod)
+            if all(self._add(self._on_best(pod, nodes), assignments) for pod in displaced):
+                return self._verified(assignments)
+        return None
+
+    def _add(self, assignment: Assignment | None, assignments: list[Assignment]) -> bool:
+        """Simulate the assignment and append it. False if there is none."""
+        if assignment is None:
+            return False
+        self.simulate(assignment)
+        assignments.append(assignment)
+        return True
+
+    def _on_best(self, pod: Pod, nodes: Mask) -> Assignment | None:
+        self._budget.announce(_STEPS_FOR_A_MEMBER)
+        cycle = self._engine.cycle(pod)
+        row = cycle.ranking.best(cycle.feasible(self._requester) & nodes)
+        if row is None:
+            return self._by_eviction(pod, cycle, nodes)
+        return Assignment(pod, row, cycle.reservations(row))
+
+    def _on_row(self, pod: Pod, row: int) -> Assignment | None:
+        self._budget.announce(_STEPS_FOR_A_MEMBER)
+        cycle = self._engine.cycle(pod)
+        # A filter that later members can satisfy is asked once they are all in place.
+        filters = [each for each in cycle.dynamic if not each.helped_by_arrivals]
+        if cycle.static[row] and self._passes(row, filters):
+            return Assignment(pod, row, cycle.reservations(row))
+        return self._by_eviction(pod, cycle, np.arange(len(cycle.static)) == row)
 
     def simulate(self, assignment: Assignment) -> None:
         """Change the cluster as the assignment would. Call it inside a trial."""
@@ -75,7 +103,10 @@ class Assigner:
         self._engine.simulate(assignment.pod, decision)
 
     def _by_eviction(self, pod: Pod, cycle: Cycle, nodes: Mask) -> Assignment | None:
-        eviction = self._engine.preemptor(cycle).choose(self._requester, nodes) if self._evicts else None
+        if not self._evicts:
+            return None
+        self._budget.announce(_STEPS_FOR_AN_EVICTION)
+        eviction = self._engine.preemptor(cycle).choose(self._requester, nodes)
         if eviction is None:
             return None
         row = self._cluster.nodes.rows[eviction.node]

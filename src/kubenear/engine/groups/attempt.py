@@ -1,6 +1,6 @@
 """One try at placing some members: on the nodes as they are, or as they would be after evictions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NamedTuple
@@ -60,9 +60,19 @@ class _GroupRequester(NamedTuple):
 
 class Attempt:
     def __init__(
-        self, engine: Engine, members: Sequence[Pod], placed: Sequence[Pod], nearness: Nearness, evicts: bool
+        self,
+        engine: Engine,
+        members: Sequence[Pod],
+        placed: Sequence[Pod],
+        nearness: Nearness,
+        evicts: bool,
+        budget: Steps,
     ) -> None:
-        """`nearness` is the group's, and binds every member. It has no terms if they need not be near each other."""
+        """`nearness` is the group's, and binds every member. It has no terms if they need not be near each other.
+
+        Every search is charged to `budget`. Once that is spent, they all give up.
+        """
+        self._budget = budget
         self.engine, self.members, self._evicts = engine, members, evicts
         self.distance_spec = distance_spec_of(engine.cluster, nearness, placed)
         self._joint = self._joint_in_domains = None
@@ -74,7 +84,7 @@ class Attempt:
         # A group waits at its highest priority, and evicts below its lowest.
         priority = min(pod.priority for pod in (*members, *placed)) if evicts else members[0].priority
         self._requester = _GroupRequester(members[0].key, priority)
-        self._assigner = Assigner(engine, self._requester, evicts)
+        self._assigner = Assigner(engine, self._requester, evicts, budget)
         self.gave_up = False
         """Whether any "no" so far was for lack of steps."""
 
@@ -99,7 +109,10 @@ class Attempt:
         """For all the members, or else for as many as fit, if that is at least `least`."""
         choice = self.choose(problem)
         if choice is None and least < len(self.members) and (layout := self.most(problem, least)):
-            return self.choose(problem.asking(size_of(layout)))
+            fewer = problem.asking(size_of(layout))
+            # The steps may not suffice to find a layout a second time.
+            its_nodes = np.isin(np.arange(problem.node_count), np.concatenate(layout))
+            return self.choose(fewer) or Choice(fewer, layout, its_nodes)
         return choice
 
     def most(self, problem: Problem, least: int) -> Layout | None:
@@ -148,6 +161,18 @@ class Attempt:
             assignments = self._assigner.as_laid_out(places)
         return Solution(assignments) if assignments else None
 
+    def as_found_before(self, nodes: Mapping[str, str]) -> Solution | None:
+        """The members with these keys take these nodes. One that no longer can takes another in the same domains."""
+        table, by_key = self.engine.cluster.nodes, {pod.key: pod for pod in self.members}
+        places = [(by_key[key], table.rows.get(node)) for key, node in nodes.items()]
+        others = table.constant(True)
+        if spec := self.distance_spec:
+            rows = np.array([row for _, row in places if row is not None], dtype=np.intp)
+            others = np.isin(spec.of_node, domains_of(spec, rows))
+        with self.as_group():
+            assignments = self._assigner.as_laid_out_or_by_score(places, others)
+        return Solution(assignments) if assignments else None
+
     def assign(self, choice: Choice) -> Solution | None:
         """Nodes for the members in the chosen domains. If the filters refuse, a second search asks them."""
         assignments = self._assignments(choice)
@@ -185,7 +210,7 @@ class Attempt:
     def _any_layout(self, problem: Problem) -> Layout | None:
         if self.distance_spec is None or self.distance_spec.limit == UNKNOWN:
             return self._anywhere(problem, None, STEPS // 4)
-        candidates = CandidateDomains(problem, self.distance_spec, self._preferences.order)
+        candidates = CandidateDomains(problem, self.distance_spec, self._preferences.order, self._budget)
         layout = within(candidates, self.distance_spec.limit)
         self.gave_up |= layout is None and candidates.undecided_count > 0
         return layout
@@ -194,7 +219,7 @@ class Attempt:
         order = self._preferences.order
         rows = order[problem.usable.take(order)]
         try:
-            return pack(problem, rows, Steps(steps), check) if len(rows) else None
+            return pack(problem, rows, Steps(steps, self._budget), check) if len(rows) else None
         except OutOfStepsError:
             self.gave_up = True
             return None
@@ -204,11 +229,13 @@ class Attempt:
     ) -> tuple[CandidateDomains, Selection | None]:
         """One domain if any is enough, which takes no distances to find. Otherwise the best set of them."""
         preferences = self._preferences
-        candidates = CandidateDomains(problem, distance_spec, preferences.order, check, uses_distances=False)
+        candidates = CandidateDomains(
+            problem, distance_spec, preferences.order, self._budget, check, uses_distances=False
+        )
         costs, scores = preferences.of_domains(candidates)
         if alone := select_one(candidates, np.lexsort((-scores, costs))):
             return candidates, alone
-        candidates = CandidateDomains(problem, distance_spec, preferences.order, check)
+        candidates = CandidateDomains(problem, distance_spec, preferences.order, self._budget, check)
         selection = select(candidates)
         if selection:
             selection = refine(candidates, selection, *preferences.of_domains(candidates), not self._evicts)

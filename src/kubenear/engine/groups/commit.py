@@ -10,6 +10,7 @@ from kubenear.engine.groups.decision import decide_group
 from kubenear.engine.groups.failures import GroupFailure
 from kubenear.engine.groups.membership import Group, common_spec, placed_members
 from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
+from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
@@ -28,12 +29,14 @@ class PlacedGroup(NamedTuple):
     summary: GroupPlacement
 
 
-def place_group(engine: Engine, group: Group, preempt: bool = True) -> PlacedGroup:
-    """The cluster keeps the result."""
+def place_group(
+    engine: Engine, group: Group, preempt: bool = True, limit: WorkLimit | None = None, diagnose: bool = True
+) -> PlacedGroup:
+    """The cluster keeps the result. The arguments are those of `decide_group`."""
     decisions: list[tuple[Pod, Decision]] = []
     proof, rest = None, group.members
     while rest:
-        decided = decide_group(engine, replace(group, members=rest), preempt)
+        decided = decide_group(engine, replace(group, members=rest), preempt, limit, diagnose)
         for pod, decision in decided.decisions:
             engine.simulate(pod, decision)
         if any(decision.node or decision.eviction for _, decision in decided.decisions):

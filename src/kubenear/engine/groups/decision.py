@@ -1,5 +1,8 @@
 """The decision for a group: wait, place, evict or fail, always for the members together."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +12,7 @@ from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.groups.assignment import Assignment
 from kubenear.engine.groups.attempt import Attempt, Choice, Proof, Solution, domains_of
 from kubenear.engine.groups.diagnosis import why_no_room
-from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MemberRejected, MembersMissing
+from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MemberRejected, MembersMissing, Undiagnosed
 from kubenear.engine.groups.membership import (
     Group,
     common_spec,
@@ -19,13 +22,20 @@ from kubenear.engine.groups.membership import (
     placed_members,
 )
 from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
+from kubenear.engine.groups.solver.step_limit import Steps, WorkLimit
 from kubenear.engine.scheduling.decision import Decision, NoPreemption, failed
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.failures import Failure, NoNodes, Rejected
+from kubenear.engine.state.cluster import Cluster
 from kubenear.model.identity import STATEFUL_SET
 from kubenear.model.network import Nearness, plain_number
 from kubenear.model.pod import Pod
 from kubenear.topology.graph import UNKNOWN
+
+_STEPS = 6_000_000
+"""For all the searches of one decision."""
+_STEPS_WITHOUT_EVICTIONS = 4_000_000
+"""The most of those that placing the group, and then finding why it does not fit, may take from preemption."""
 
 
 class GroupDecision(Struct, frozen=True):
@@ -36,17 +46,42 @@ class GroupDecision(Struct, frozen=True):
     proof: Proof | None = None
 
 
-def decide_group(engine: Engine, group: Group, preempt: bool = True) -> GroupDecision:
-    """The cluster is left as it is."""
+def decide_group(
+    engine: Engine, group: Group, preempt: bool = True, limit: WorkLimit | None = None, diagnose: bool = True
+) -> GroupDecision:
+    """The cluster is left as it is, even if the decision passes `limit` and raises TooMuchWorkError.
+
+    Without `diagnose`, no steps are spent on finding why the group does not fit.
+    """
     cluster = engine.cluster
     if not len(cluster.nodes):
         return GroupDecision([(pod, failed(NoNodes(), 0)) for pod in group.members])
+    with _without_nominations(cluster, group):
+        return _GroupCycle(engine, group, preempt, limit).decide(diagnose)
+
+
+def confirm_group(
+    engine: Engine, group: Group, nodes: Mapping[str, str], failure: Failure | None
+) -> GroupDecision | None:
+    """The decision that gives members, by key, the nodes that were chosen for them in an earlier state of the cluster.
+
+    Nothing is searched for. A member that now fails a filter takes another node in the same domains, and the result is
+    None if there is none. `failure` is given if the earlier decision evicted, and victims are then chosen anew.
+    """
+    if not len(engine.cluster.nodes):
+        return None
+    with _without_nominations(engine.cluster, group):
+        return _GroupCycle(engine, group, failure is not None, None).confirm(nodes, failure)
+
+
+@contextmanager
+def _without_nominations(cluster: Cluster, group: Group) -> Iterator[None]:
+    """The room that members hold is the group's own to use."""
     with cluster.trial():
         if cluster.nominees:
-            # The room that members hold is the group's own to use.
             for pod in group.members:
                 cluster.set_pod(pod.key, None)
-        return _GroupCycle(engine, group, preempt).decide()
+        yield
 
 
 def _rejections(engine: Engine, group: Group) -> dict[str, PreFilterRejection]:
@@ -65,7 +100,7 @@ def _rejections(engine: Engine, group: Group) -> dict[str, PreFilterRejection]:
 
 
 class _GroupCycle:
-    def __init__(self, engine: Engine, group: Group, preempt: bool) -> None:
+    def __init__(self, engine: Engine, group: Group, preempt: bool, limit: WorkLimit | None) -> None:
         self._engine, self._cluster, self._group, self._preempt = engine, engine.cluster, group, preempt
         self._rejections = _rejections(engine, group)
         self._members = tuple(pod for pod in group.members if pod.key not in self._rejections)
@@ -75,9 +110,11 @@ class _GroupCycle:
         self._size, self._nearness = spec.size or 1, spec.nearness
         self._needed = 1 if self._started else self._size
         self._awaits_old_revision = False
+        self._steps = Steps(_STEPS, limit)
+        self._steps_without_evictions = Steps(_STEPS_WITHOUT_EVICTIONS, self._steps)
 
-    def decide(self) -> GroupDecision:
-        if not_ready := disagreement(self._group.name, self._members, self._started, self._cluster) or self._too_few():
+    def decide(self, diagnose: bool) -> GroupDecision:
+        if not_ready := self._not_ready():
             return self._failed(not_ready)
         attempt = self._attempt(self._nearness)
         # Room that was made for the group is not lost to a search that gives up.
@@ -85,7 +122,21 @@ class _GroupCycle:
             return self._decided(attempt, solution)
         if self._awaits_old_revision:
             return self._failed(AwaitsOldRevision(self._group.name))
-        return self._preempting(self._why_not(attempt))
+        failure = self._why_not(attempt) if diagnose else Undiagnosed(self._group.name, self._needed, None)
+        return self._preempting(failure)
+
+    def confirm(self, nodes: Mapping[str, str], failure: Failure | None) -> GroupDecision | None:
+        if self._not_ready() or len(nodes) < self._needed or not self._rejections.keys().isdisjoint(nodes):
+            return None
+        attempt = self._attempt(self._nearness, evicts=self._may_preempt())
+        solution = attempt.as_found_before(nodes)
+        return self._decided(attempt, solution, failure) if solution else None
+
+    def _not_ready(self) -> GroupFailure | None:
+        return disagreement(self._group.name, self._members, self._started, self._cluster) or self._too_few()
+
+    def _may_preempt(self) -> bool:
+        return self._preempt and all(map(self._engine.may_preempt, self._members))
 
     def _too_few(self) -> GroupFailure | None:
         group = self._group
@@ -111,7 +162,8 @@ class _GroupCycle:
         return why_no_room(self._group.name, self._needed, attempt, unlimited)
 
     def _attempt(self, nearness: Nearness, evicts: bool = False) -> Attempt:
-        return Attempt(self._engine, self._members, self._placed, nearness, evicts)
+        budget = self._steps if evicts else self._steps_without_evictions
+        return Attempt(self._engine, self._members, self._placed, nearness, evicts, budget)
 
     def _solve(self, attempt: Attempt) -> Solution | None:
         if attempt.distance_spec is None and (solution := attempt.one_by_one()):
@@ -160,7 +212,7 @@ class _GroupCycle:
 
     def _preempting(self, failure: Failure) -> GroupDecision:
         pods, lowest = self._cluster.pods, min(pod.priority for pod in (*self._members, *self._placed))
-        if not (self._preempt and all(map(self._engine.may_preempt, self._members)) and pods.any_below(lowest)):
+        if not (self._may_preempt() and pods.any_below(lowest)):
             return self._failed(failure)
         if any(pod.spec.preemption_policy == "Never" for pod in self._members):
             return self._failed(failure, NoPreemption.POLICY_NEVER)

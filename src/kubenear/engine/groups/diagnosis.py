@@ -22,6 +22,8 @@ def why_no_room(group: str, needed: int, attempt: Attempt, unlimited: Attempt) -
     if attempt.gave_up:
         return SearchGaveUp(group, needed, limit)
     layout = attempt.most(attempt.problem, 1)
+    if layout is None and attempt.gave_up:
+        return SearchGaveUp(group, needed, limit)
     if layout is None:
         return NotOneFits(group, needed, limit, _blocked(attempt, attempt.members[0]))
     shortfall = Shortfall(group, needed, limit, size_of(layout), attempt.gave_up)
@@ -34,7 +36,7 @@ def why_no_room(group: str, needed: int, attempt: Attempt, unlimited: Attempt) -
         used = domains_of(distance_spec, np.concatenate(choice.layout))
         return replace(shortfall, distance_needed=distance_spec.diameter(used))
     anywhere = None if unlimited.gave_up else unlimited.most(unlimited.problem, shortfall.holds)
-    if anywhere is None:
+    if anywhere is None or unlimited.gave_up:
         return shortfall
     return replace(shortfall, cluster_holds=size_of(anywhere), next_member=_next_member(unlimited, anywhere))
 

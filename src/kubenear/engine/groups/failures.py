@@ -93,6 +93,13 @@ class NoRoom(GroupFailure, frozen=True):
         return f"needs {self.needed:,}{within}"
 
 
+class Undiagnosed(NoRoom, frozen=True):
+    """For a caller that has asked only whether the group fits."""
+
+    def predicate(self) -> str:
+        return f"{self._needs()}, and no room was found"
+
+
 class SearchGaveUp(NoRoom, frozen=True):
     def predicate(self) -> str:
         return (

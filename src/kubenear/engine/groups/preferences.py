@@ -55,7 +55,8 @@ class Preferences:
     def _eviction_costs(self, candidates: CandidateDomains) -> Ints:
         """For each domain, about what it would cost to fill it, or to put the whole group there."""
         problem = self._without_evictions.asking(candidates.problem.wanted)
-        free = CandidateDomains(problem, replace(candidates.distance_spec, held=()), self.order, uses_distances=False)
+        distance_spec = replace(candidates.distance_spec, held=())
+        free = CandidateDomains(problem, distance_spec, self.order, candidates.budget, uses_distances=False)
         free_slots = dict(zip(free.domains.tolist(), free.capacity().tolist(), strict=True))
         missing = candidates.covers[0].amounts - [free_slots.get(domain, 0) for domain in candidates.domains.tolist()]
         partial, largest_class = candidates.partial, int(candidates.problem.counts.argmax())

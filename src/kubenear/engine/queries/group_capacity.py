@@ -1,5 +1,6 @@
 """How many pods like one would fit: in each domain, and as a group at each diameter."""
 
+import sys
 from bisect import bisect_left
 from collections.abc import Iterator
 
@@ -176,9 +177,10 @@ def _largest_within(
     """The most pods, from `known` up to `total`, that fit within `reach`. If that is more than known, their domains."""
     order, domain_count = np.arange(problem.node_count), len(distance_spec.network.domains.level(distance_spec.level))
     best, used, steps = known, order[:0], None
+    unlimited = Steps(sys.maxsize)
     try:
         while best < total:
-            candidates = CandidateDomains(problem.asking(best + 1), distance_spec, order)
+            candidates = CandidateDomains(problem.asking(best + 1), distance_spec, order, unlimited)
             steps = steps or allowance(candidates, _STEPS_FOR_ONE_DIAMETER)
             for clique in CliqueSearch(candidates, reach, steps, domain_count):
                 count = counter.most(candidates.nodes(clique))

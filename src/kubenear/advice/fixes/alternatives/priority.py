@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kubenear.advice.causes.inter_pod import is_older
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
 from kubenear.advice.words import names
+from kubenear.engine.scheduling.decision import NoPreemption
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Alternative
 
@@ -18,12 +19,15 @@ _HIGHEST_PRIORITY = 10**9
 class _Preemption(NamedTuple):
     node: str | None
     victims: Sequence[Pod]
+    gave_up: bool = False
 
 
 def raise_priority(context: AlternativeContext) -> Finding:
     """Try the highest priority and, if that evicts pods, one that is just above theirs."""
     pod = context.pod
-    node, victims = _at_priority(context, max(_HIGHEST_PRIORITY, pod.priority))
+    node, victims, gave_up = _at_priority(context, max(_HIGHEST_PRIORITY, pod.priority))
+    if gave_up:
+        return Finding()
     if node is None:
         return Finding(useless="a higher priority")
     if any(is_older(each, pod) or _is_sibling(each, pod) for each in victims):
@@ -49,7 +53,7 @@ def _at_priority(context: AlternativeContext, priority: int) -> _Preemption:
     decision = context.advice.decide(pod, companions, preempt=True)
     if decision.eviction:
         return _Preemption(decision.eviction.node, decision.eviction.victims)
-    return _Preemption(decision.node, ())
+    return _Preemption(decision.node, (), decision.no_preemption is NoPreemption.SEARCH_GAVE_UP)
 
 
 def _is_sibling(other: Pod, pod: Pod) -> bool:

@@ -25,9 +25,17 @@ def try_alternatives(context: AlternativeContext, preempts: bool, rollout_is_pat
     findings = []
     if not rollout_is_patched:
         findings.append(_remove_old_replica(context))
-    findings += [_delete_dead_nodes(context), restart_elsewhere(context), add_node(context), _copy_volume(context)]
+    remedies = {
+        "deleting the dead Node objects": _delete_dead_nodes,
+        "a restart elsewhere": restart_elsewhere,
+        "one more node": add_node,
+        "a copy of a volume": _copy_volume,
+    }
     if not preempts:
-        findings.append(raise_priority(context))
+        remedies["a higher priority"] = raise_priority
+    for name, remedy in remedies.items():
+        with context.advice.group_trials.trying(name):
+            findings.append(remedy(context))
     return findings
 
 

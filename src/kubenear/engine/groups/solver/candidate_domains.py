@@ -26,6 +26,8 @@ from kubenear.topology.table import Table
 
 _STEPS_FOR_ONE_SET = 150_000
 _RETRY_STEP_FACTOR = 20
+_STEPS_TO_BOUND_A_CLASS = 100
+_STEPS_FOR_A_ROW_OF_DISTANCES = 30
 
 
 class DistanceSpec(Struct, frozen=True):
@@ -59,20 +61,25 @@ class CandidateDomains:
         problem: Problem,
         distance_spec: DistanceSpec,
         order: Rows,
+        budget: Steps,
         audit: LayoutCheck | None = None,
         uses_distances: bool = True,
     ) -> None:
         """`order` has the rows of all the nodes, the best first. Every layout must pass `audit`.
 
+        Every search over these domains is charged to `budget`, as well as to its own steps.
         Without `uses_distances`, the domains are put in order without computing any distance.
         """
         self.problem = problem
         self.distance_spec = distance_spec
+        self.budget = budget
         self._layout_check = audit
+        self._table: Table | None = None
         self.rows = order[problem.usable.take(order)]
         """The rows of the usable nodes, the best first."""
         self.partial = PartialAssignment(problem, self.rows)
         """The problem on all the usable nodes. No member is ever placed in it."""
+        budget.announce(_STEPS_TO_BOUND_A_CLASS * len(problem.classes))
         survey = self.partial.survey(0)
         if survey and not self.partial.may_complete(0, survey):
             survey = None
@@ -106,15 +113,24 @@ class CandidateDomains:
             split = Split("unordered domains", positions[:node_count], len(domains))
             room = self.partial.room(all_classes, survey.slots, survey.global_minimums, split)
             # Of domains with equal room the central ones come first, which makes the bounds on cliques much tighter.
-            tie_break = spec.table(domains).remoteness() if uses_distances else np.zeros(len(domains))
-            order = np.lexsort((tie_break, -room))
+            table = self._measured(domains) if uses_distances else None
+            order = np.lexsort((table.remoteness() if table else np.zeros(len(domains)), -room))
+            self._table = table.reordered(order) if table else None
             domains = domains.take(order)
             positions = order.argsort().take(positions)
         return domains, positions[:node_count], positions[node_count:]
 
-    @cached_property
+    @property
     def table(self) -> Table:
-        return self.distance_spec.table(self.domains)
+        if self._table is None:
+            self._table = self._measured(self.domains)
+        return self._table
+
+    def _measured(self, domains: Rows) -> Table:
+        spec = self.distance_spec
+        families = len(np.unique(spec.network.families(spec.level, spec.metric).take(domains)))
+        self.budget.announce(families * (_STEPS_FOR_A_ROW_OF_DISTANCES + families // 10))
+        return spec.table(domains)
 
     @cached_property
     def equivalence(self) -> Rows | None:

@@ -19,7 +19,7 @@ from kubenear.topology.table import Table
 
 def allowance(candidates: CandidateDomains, steps: int) -> Steps:
     """A budget of `steps`, plus enough to list all the cliques of a tree twice."""
-    return Steps(steps + len(candidates.domains) * 2 * candidates.cost)
+    return Steps(steps + len(candidates.domains) * 2 * candidates.cost, candidates.budget)
 
 
 class CliqueSearch:
@@ -98,8 +98,9 @@ class _TooFar(dict[int, DomainSet]):
             self._domains_of_family[family] = set_of(self.table.family == family)
         return self._domains_of_family[family] & ~self[position]
 
-    def is_clique(self, domains: DomainSet) -> bool:
-        unchecked = domains
+    def is_clique(self, domains: DomainSet, known_clique: DomainSet) -> bool:
+        """The pairs within `known_clique` are not checked again."""
+        unchecked = domains & ~known_clique
         while unchecked:
             position = first_position(unchecked)
             if domains & self[position]:
@@ -119,18 +120,20 @@ def _tree_cliques(too_far: _TooFar, available: DomainSet) -> list[DomainSet] | N
     depths = table.between[0].take(table.family)
     depths[root] = 0
     found: list[DomainSet] = []
-    known_clique = 0
+    latest_by_first: dict[int, DomainSet] = {}
     for position in (-depths).argsort(kind="stable").tolist():
         if not available >> position & 1:
             continue
         clique = available & ~too_far[position]
-        if clique != known_clique and not too_far.is_clique(clique):
+        # Cliques that have the same first domain have most of the others in common too.
+        first = first_position(clique)
+        if not too_far.is_clique(clique, latest_by_first.get(first, 0)):
             return None
+        latest_by_first[first] = clique
         # One that lies within the clique before it adds nothing.
         if not found or clique & ~found[-1]:
             found.append(clique)
         available &= ~(1 << position)
-        known_clique = clique & available
     # With no domain available, the occupied ones alone may hold the group.
     return found or [0]
 

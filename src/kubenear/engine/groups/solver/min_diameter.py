@@ -45,7 +45,7 @@ class Selection(Struct, frozen=True):
 
 def within(candidates: CandidateDomains, reach: float, clique_steps: Steps | None = None) -> Layout | None:
     """Any layout whose domains are within that diameter. If None is not proven, `undecided_count` has risen."""
-    packing_steps = Steps(STEPS * min(candidates.step_factor, _MAX_PACKING_STEP_FACTOR))
+    packing_steps = Steps(STEPS * min(candidates.step_factor, _MAX_PACKING_STEP_FACTOR), candidates.budget)
     try:
         if reach == UNKNOWN:
             everything = candidates.occupied | candidates.available
@@ -67,7 +67,7 @@ def select_one(candidates: CandidateDomains, ranking: Rows) -> Selection | None:
     """
     if candidates.occupied or NOWHERE in candidates.domains:
         return None
-    steps = Steps(STEPS)
+    steps = Steps(STEPS, candidates.budget)
     with suppress(OutOfStepsError):
         for position in ranking.tolist():
             domain = 1 << position
@@ -102,7 +102,7 @@ def _possible_diameters(candidates: CandidateDomains) -> Floats:
     # A node in no domain is at an unknown distance from every node, and so is a set that may use one.
     least = UNKNOWN if NOWHERE in candidates.domains else table.diameter(positions_in(candidates.occupied))
     least = min(least, limit)
-    larger = table.between[(table.between > least) & (table.between <= limit)]
+    larger = table.distinct[(table.distinct > least) & (table.distinct <= limit)]
     return np.unique(np.append(larger, least))
 
 
@@ -144,6 +144,9 @@ class _DiameterSearch:
         stride = 1
         while low < self._upper:
             if self.layout is None:
+                if self._candidates.budget.left < 2 * STEPS:
+                    # The last of the budget goes to the largest diameter, where a layout is the likeliest.
+                    stride = self._upper
                 index = min(low + stride, self._upper) - 1
                 stride *= 4
             else:

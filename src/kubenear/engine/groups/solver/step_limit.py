@@ -15,6 +15,10 @@ class OutOfStepsError(Exception):
     """The search was cut short. That proves nothing about whether it has a solution."""
 
 
+class TooMuchWorkError(Exception):
+    """A WorkLimit was reached. Nothing in the engine catches it, so the whole decision is abandoned."""
+
+
 class Steps:
     """A budget of steps. One step is about the work of one operation on a small array.
 
@@ -36,6 +40,24 @@ class Steps:
     def raise_if_overdrawn(self) -> None:
         """Call it after catching a child budget's error, to go on only if it was the child alone that ran out."""
         self.spend(0)
+
+    def announce(self, count: int) -> None:
+        """Tell the WorkLimit above, if there is one, of work that is about to be done and that no budget pays for."""
+        if self._parent:
+            self._parent.announce(count)
+
+
+class WorkLimit(Steps):
+    """The most work that a caller will wait for. A decision that stays within it is the same as without it."""
+
+    def spend(self, count: int) -> None:
+        """Raises TooMuchWorkError if that passes the limit."""
+        self.left -= count
+        if self.left < 0:
+            raise TooMuchWorkError
+
+    def announce(self, count: int) -> None:
+        self.spend(count)
 
 
 def explore(root: Branches) -> Iterator[None]:

@@ -176,7 +176,7 @@ class _PassSearch:
         self._family_counts = ranking.count_by_family(best.selection.chosen)
         """The numbers that WITHIN_FAMILIES keeps."""
         self._cost = 3 * candidates.cost + 25 * (1 + len(candidates.domains) // 500)
-        self._steps = Steps(_STEPS + 2 * self._set_size * self._cost)
+        self._steps = Steps(_STEPS + 2 * self._set_size * self._cost, candidates.budget)
         self._least_distances: Floats = np.zeros(2)
         """Those of the domains that are being searched."""
 
