@@ -29,5 +29,13 @@ class Changes:
         if not self.everything:
             self.pods.append((old, new))
 
+    def extend(self, later: "Changes") -> None:
+        self.events |= later.events
+        self.everything |= later.everything
+        for name in later.nodes:
+            self.node_changed(name)
+        for old, new in later.pods:
+            self.pod_changed(old, new)
+
     def __bool__(self) -> bool:
         return bool(self.pods or self.everything or self.events)

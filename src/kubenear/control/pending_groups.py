@@ -14,6 +14,8 @@ class PendingGroup:
     """Those of its pods, in order of arrival."""
     stating_a_size: set[str] = field(default_factory=set)
     last_arrival: float = 0.0
+    stale_answers: int = 0
+    """How many of its searches in a row have found room that was taken before they ended."""
 
 
 class PendingGroups:

@@ -6,13 +6,14 @@ from msgspec.structs import replace
 
 from kubenear.control.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Action, Bind, Evict, Reject
 from kubenear.control.cache import SchedulerCache
+from kubenear.control.group_search import GroupSearch, GroupSearches, Refused
 from kubenear.control.live_target import LiveTarget
 from kubenear.control.pending_groups import PendingGroups
 from kubenear.control.queue import DECIDED, PodQueue
 from kubenear.control.statuses import Status, Statuses
 from kubenear.control.waking import Waker
 from kubenear.engine.framework.reservation import PreBindStatus, never_ready
-from kubenear.engine.groups.decision import decide_group
+from kubenear.engine.groups.decision import GroupDecision
 from kubenear.engine.groups.membership import Group, groups_of, has_started, is_replacing, placed_members
 from kubenear.engine.scheduling.apply import apply_decision
 from kubenear.engine.scheduling.decision import Decision
@@ -26,6 +27,7 @@ from kubenear.model.profile import Profile
 
 _GATHERING_SECONDS = 1.0
 """While a group's members keep coming, none is told that it waits for the rest."""
+_HELD_BACK_SECONDS = 0.2
 _SWEEP_SECONDS = 300.0
 _SLOW_SECONDS, _REST_FACTOR = 0.05, 4
 
@@ -40,6 +42,7 @@ class SchedulerCore:
         """The resourceVersion of each pod in the queue."""
         self._engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
         self._waker, self._statuses = Waker(self._engine, self.queue), Statuses()
+        self.searches = GroupSearches(self._engine, self.cache, self.queue, preempts)
         self._sweep_at: float | None = None
 
     def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
@@ -122,6 +125,8 @@ class SchedulerCore:
     def decide(self, now: float) -> list[Action] | None:
         """Try one pod, or one group. Its bindings are all assumed before any is returned. None if no pod is due."""
         self._wake(now)
+        if search := self.searches.take_finished():
+            return self._conclude(search, now)
         due = self.queue.pop(now)
         if due is None:
             return None
@@ -133,7 +138,8 @@ class SchedulerCore:
         members: Sequence[Pod] = [pod]
         target = LiveTarget(self.cache, self.queue)
         try:
-            if (until := self._gathers_until(pod, now)) is not None:
+            until = now + _HELD_BACK_SECONDS if self.searches.holds_back(pod) else self._gathers_until(pod, now)
+            if until is not None:
                 self.queue.postpone(pod.key, until)
                 return []
             if group := self._group_of(pod):
@@ -143,14 +149,40 @@ class SchedulerCore:
             rejections = self._apply([(pod, self._engine.decide(pod, self._preempts))], target, now)
             return [*target.bindings, *rejections, *target.evictions]
         except Exception as error:  # A fault that one pod brings out must not stop the others.
-            for eviction in target.evictions:
-                self.eviction_failed(eviction)
-            return [self._failed(each, f"kubenear failed on this pod: {error!r}", now, error) for each in members]
+            return self._abandon(members, target, error, now)
+
+    def _abandon(self, pods: Sequence[Pod], target: LiveTarget, error: Exception, now: float) -> list[Action]:
+        for eviction in target.evictions:
+            self.eviction_failed(eviction)
+        return [self._failed(each, f"kubenear failed on this pod: {error!r}", now, error) for each in pods]
+
+    def _conclude(self, search: GroupSearch, now: float) -> list[Action]:
+        """Act on the answer of a search that was made apart. A refusal knows nothing of the changes since it began."""
+        target, members = LiveTarget(self.cache, self.queue), self.searches.remaining(search)
+        try:
+            decided = self.searches.confirmed(search)
+            if decided is None:
+                self.searches.requeue(search, now)
+                return []
+            actions = self._apply_to_group(decided, target, now)
+        except Exception as error:
+            return self._abandon(members, target, error, now)
+        if isinstance(search.outcome, Refused):
+            self.rest(actions, now - search.started, now)
+            self._waker.wake(search.changes)
+            if search.is_woken:
+                self._wake_group(members[0])
+        return actions
 
     def _decide_group(self, group: Group, target: LiveTarget, now: float) -> list[Action]:
         for member in group.members:
             self.queue.take(member.key).attempts += 1
-        decided = decide_group(self._engine, group, self._preempts)
+        pending = self._pending_groups.with_size(group.members[0])
+        assert pending is not None
+        decided = self.searches.decide(group, pending)
+        return self._apply_to_group(decided, target, now) if decided else []
+
+    def _apply_to_group(self, decided: GroupDecision, target: LiveTarget, now: float) -> list[Action]:
         rejections = self._apply(decided.decisions, target, now, in_group=True)
         for member in decided.rest:
             target.clear_nomination(member)
@@ -224,6 +256,7 @@ class SchedulerCore:
     def eviction_failed(self, eviction: Evict) -> None:
         self.cache.mark_evicted(eviction.victim, False)
         self.queue.wake(eviction.preemptor.key, "AssignedPodDelete")
+        self.searches.note_wake(eviction.preemptor)
 
     def stands(self, rejection: Reject) -> bool:
         """Whether it is still the last word on its pod."""
@@ -232,12 +265,14 @@ class SchedulerCore:
     def _wake(self, now: float) -> None:
         if changes := self.cache.take_changes():
             self._waker.wake(changes)
+            self.searches.note_changes(changes)
         if self._sweep_at is None or now >= self._sweep_at:
             self._sweep_at = now + _SWEEP_SECONDS
             self._waker.wake_all("UnschedulableTimeout")
 
     def _wake_group(self, pod: Pod) -> None:
         """A member has gone, changed, or come from elsewhere."""
+        self.searches.note_wake(pod)
         if pending := self._pending_groups.with_size(pod):
             for key in pending.keys:
                 self.queue.wake(key, "GroupMemberUpdate")

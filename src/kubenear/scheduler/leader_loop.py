@@ -16,6 +16,7 @@ from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.executor import Executor
 from kubenear.scheduler.matrix_status import MatrixStatus
 from kubenear.scheduler.metrics import Metrics
+from kubenear.scheduler.search_process import SearchProcess
 from kubenear.scheduler.settings import Settings
 from kubenear.scheduler.writer import ApiWriter
 
@@ -53,9 +54,11 @@ class LeaderLoop:
             counted(len(core.cluster.nodes), "node"),
             counted(len(core.queue), "pod"),
         )
+        self._search_process = SearchProcess(core.searches, self._has_news.set)
         try:
             await self._dispatch()
         finally:
+            self._search_process.close()
             try:
                 await self._drain()
             finally:
@@ -94,7 +97,9 @@ class LeaderLoop:
             if fresh != was_fresh:
                 log.warning("%s", "binding again" if fresh else f"not binding: stale {', '.join(self.stale())}")
                 was_fresh = fresh
-            if fresh and self._turn():
+            more_are_due = fresh and self._turn()
+            self._search_process.start_next()
+            if more_are_due:
                 await asyncio.sleep(0)
                 continue
             due = self._core.queue.next_due() or math.inf
