@@ -5,7 +5,19 @@ import json
 import pytest
 
 from tests.support.fixing import advise, check_fixes
-from tests.support.objects import RACK, ZONE, apart, make, mounting, node, pod, spread_over, taint, workload
+from tests.support.objects import (
+    RACK,
+    ZONE,
+    apart,
+    make,
+    mounting,
+    node,
+    pod,
+    spread_over,
+    taint,
+    workload,
+    zonal_volume,
+)
 
 HOSTILE = "\x1b[2J\x07<b>"
 
@@ -189,3 +201,15 @@ def test_a_host_port_that_a_nominee_holds_is_blamed_on_it():
     cause = advise("p", [node("n"), nominee, with_ports("p", (80, {}), (443, {}))]).cause
     assert cause.summary == "its host port 80/TCP is taken on n"
     assert cause.facts == ("n: it is held for the nominated pod first",)
+
+
+def test_of_two_volumes_with_zone_labels_the_one_that_the_node_cannot_reach_is_named():
+    objects, volumes = [node("n", zone="a")], []
+    for name, zone in (("near", "a"), ("far", "b")):
+        volume, claim = zonal_volume(name, zone)
+        del volume["spec"]["nodeAffinity"]
+        volume["metadata"]["labels"] = {ZONE: zone}
+        objects += [volume, claim]
+        volumes.append({"name": name, "persistentVolumeClaim": {"claimName": name}})
+    cause = advise("p", [*objects, pod("p", volumes=volumes)]).cause
+    assert (cause.kind, cause.summary) == ("volume-zones", "volume far (claim far) can be reached from no node")

@@ -5,7 +5,7 @@ from kubenear.advice.causes.inter_pod import rollout_facts
 from kubenear.advice.words import either, names, where
 from kubenear.engine.plugins.volume_binding.filtering import VolumeBindingFilter
 from kubenear.engine.plugins.volume_restrictions import VolumeRestrictionsFilter
-from kubenear.engine.plugins.volume_zone import zone_requirements
+from kubenear.engine.plugins.volume_zone import VolumeZoneFilter
 from kubenear.model.storage import Claim
 
 
@@ -17,13 +17,9 @@ def binding(context: CauseContext) -> Clause:
 
 
 def zones(context: CauseContext) -> Clause:
-    """Name the first of the pod's volumes that has a zone or region label, and where it can be reached from."""
-    storage, pod = context.advice.cluster.storage, context.pod
-    for name in pod.claims:
-        claim = storage.claims.get((pod.namespace, name))
-        if claim and claim.volume in storage.volumes and zone_requirements(storage.volumes[claim.volume]):
-            return _pinned_by(context, claim)
-    return _pinned_by(context, None)
+    """Name the volume whose zone or region label rules out the failed nodes, and where it can be reached from."""
+    row = context.failures.row(context.failed[0])
+    return _pinned_by(context, context.failures.filter(VolumeZoneFilter).unreachable_claim(context.pod, row))
 
 
 def single_pod_claims(context: CauseContext) -> Clause:
