@@ -59,12 +59,12 @@ class ServedReader:
         """Of a workload's pods only the first is read in full, unless advice needs each as it was written."""
         reading = self._reading
         key = replica_key(item) if kind.group_kind == POD and not reading.for_advice else None
-        sibling = reading.remembered.get(key)
+        sibling = reading.remembered[read_replica].get(key)
         if sibling and (entry := read_replica(item, sibling, reading)):
             return entry
         entry = read_object(Document(item), reading, kind=kind)
         if key and entry and not reading.findings:
-            reading.remember(key, entry.value)
+            reading.remember(read_replica, key, entry.value)
         return entry
 
 

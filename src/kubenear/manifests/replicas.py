@@ -1,6 +1,5 @@
 """Reading a served pod as a copy of a replica that has been read already."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import msgspec
@@ -17,7 +16,7 @@ from kubenear.model.pod import NOT_STARTED, Pod
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def replica_key(item: dict[str, Any]) -> Hashable | None:
+def replica_key(item: dict[str, Any]) -> bytes | None:
     """Equal for pods that are read alike, apart from their names, uids, nodes and start times.
 
     It holds all else that `read_pod` looks at. None if the pod is malformed.
@@ -35,7 +34,7 @@ def replica_key(item: dict[str, Any]) -> Hashable | None:
             common_to_replicas(spec),
             status | {"startTime": None},
         )
-        return POD, _encode(parts)
+        return _encode(parts)
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError):
         return None
 

@@ -64,6 +64,8 @@ def _requests_and_limits(field: Field) -> tuple[dict[str, int], dict[str, int]]:
 
 def _container(parent: Field, key: str) -> Container:
     requests, limits = _requests_and_limits(parent.section(key, known_fields.RESOURCES))
+    if not limits:
+        return Container(tuple(sorted(requests.items())))
     return Container(tuple(sorted((limits | requests).items())), tuple(sorted(limits.items())))
 
 
@@ -77,6 +79,7 @@ def _host_ports(container: Field, host_network: bool) -> list[HostPort]:
     return ports
 
 
+@lru_cache(maxsize=4096)
 def _tagged(image: str) -> str:
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
 

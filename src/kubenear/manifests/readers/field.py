@@ -1,7 +1,7 @@
 """A cursor over one mapping of an object. A wrong value is reported with its place, and reading goes on."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable
 from datetime import datetime
 from enum import Enum, auto
@@ -50,16 +50,20 @@ class Reading:
         """Only advice keeps objects as written, and only advice needs to know whether a pod is ready."""
         self.findings: list[Diagnostic] = []
         self.errors = 0
-        self.remembered: dict[Hashable, Any] = {}
-        self.most_remembered = 20_000 if origin is Origin.FILE else 3_000
+        self.remembered: defaultdict[object, dict[Hashable, Any]] = defaultdict(dict)
+        """A table for each reader, so that parts that are never alike do not push out those that are."""
+        self._most_remembered = 8_000 if origin is Origin.FILE else 1_000
         """A server's objects keep coming for as long as the process lives."""
         self.skipped_fields: set[tuple[Shape, str]] = set()
         self.generated_names: Counter[tuple[str, str]] = Counter()
 
-    def remember(self, key: Hashable, value: Any) -> None:
-        if len(self.remembered) >= self.most_remembered:
-            self.remembered.clear()
-        self.remembered[key] = value
+    def remember(self, reader: object, key: Hashable, value: T) -> T:
+        """Put the value in that reader's table, unless the key is there. Returns what the table then holds."""
+        table = self.remembered[reader]
+        if len(table) >= self._most_remembered:
+            table.clear()
+        first: T = table.setdefault(key, value)
+        return first
 
     def report(self, finding: Diagnostic) -> None:
         self.findings.append(finding)
@@ -131,6 +135,8 @@ class Field:
 
     def sections(self, key: str, shape: Shape | None = None) -> list["Field"]:
         """The mappings listed under `key`. A null item is an empty mapping, as it is to the API server."""
+        if key not in self.value:
+            return []
         children = []
         for index, value in enumerate(self._list(key)):
             if value is None or isinstance(value, dict):
@@ -222,15 +228,15 @@ class Field:
         try:
             if item_fields and isinstance(value, list):
                 value = [[*map(each.get, item_fields)] for each in value]
-            memory = read, _fingerprint(value)
+            fingerprint = _fingerprint(value)
         except (AttributeError, OverflowError, RecursionError):
             return read(self, key)
-        result: T = reading.remembered.get(memory, _MISSING)
+        result: T = reading.remembered[read].get(fingerprint, _MISSING)
         if result is _MISSING:
             before = len(reading.findings)
             result = read(self, key)
             if len(reading.findings) == before:
-                reading.remember(memory, result)
+                reading.remember(read, fingerprint, result)
         return result
 
     def _list(self, key: str) -> list[Any]:

@@ -25,6 +25,7 @@ _UNSUPPORTED = {
     "workloadRef": "Kubernetes' gang scheduling",
 }
 _NO_AFFINITY = NodeAffinity(), ()
+_NO_CONTAINERS = {"containers": None, "initContainers": None}
 _CONDITION_FIELDS = ("type", "status", "reason", "message")
 
 
@@ -32,14 +33,19 @@ def _spec(parent: Field, key: str) -> PodSpec:
     spec = parent.section(key, known_fields.POD_SPEC)
     if parent.has(key) and not isinstance(parent.value[key], dict):
         return PodSpec()
-    given, host_network = spec.value, spec.flag("hostNetwork")
+    host_network = spec.flag("hostNetwork")
     resources, images, host_ports = read_containers(spec, host_network)
+    # Workloads, and the revisions of one, often differ in nothing but their containers.
+    rest = Field({key: spec.value | _NO_CONTAINERS}, parent.document, parent.reading, parent.path).once(key, _rules)
+    return replace(rest, resources=resources, images=images, host_ports=host_ports, host_network=host_network)
+
+
+def _rules(parent: Field, key: str) -> PodSpec:
+    """All of a spec that does not depend on its containers."""
+    spec = parent.section(key)
+    given = spec.value
     node_affinity, pod_terms = spec.once("affinity", read_affinity) if "affinity" in given else _NO_AFFINITY
     return PodSpec(
-        resources=resources,
-        images=images,
-        host_ports=host_ports,
-        host_network=host_network,
         node_selector=spec.once("nodeSelector", read_labels) if "nodeSelector" in given else NO_LABELS,
         node_affinity=node_affinity,
         tolerations=spec.once("tolerations", read_tolerations) if "tolerations" in given else (),
@@ -91,8 +97,7 @@ def common_to_replicas(written: dict[str, Any]) -> dict[str, Any]:
 
 def _shared_spec(parent: Field, key: str) -> PodSpec:
     spec = _spec(parent, key)
-    first: PodSpec = parent.reading.remembered.setdefault(spec, spec)
-    return first
+    return parent.reading.remember(PodSpec, spec, spec)
 
 
 def read_template(parent: Field, namespace: str) -> Pod:

@@ -33,9 +33,9 @@ def label_key(field: Field, key: str, required: bool = True) -> str:
 def read_labels(parent: Field, key: str) -> Labels:
     """A null value is the empty one, as it is to `kubectl create`."""
     field = parent.section(key)
-    labels = Labels(
-        {shared(name): shared(text if type(text) is str else field.text(name)) for name, text in field.value.items()}
-    )
+    labels = Labels()
+    for name, text in field.value.items():
+        labels[shared(name)] = shared(text if type(text) is str else field.text(name))
     if field.reading.origin is Origin.FILE:
         for name, value in labels.items():
             check_key(field, name, name)
