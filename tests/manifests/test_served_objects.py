@@ -7,6 +7,7 @@ import pytest
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS, Watched, find_kind, watched_kinds
+from kubenear.manifests.snapshot import Recorder
 from kubenear.model.identity import NODE, POD
 from tests.manifests.test_snapshot import random_objects
 from tests.support.objects import container, node, pod
@@ -45,6 +46,13 @@ def test_decoding_in_part_changes_nothing_that_is_read_of_any_kind():
                 assert listed(reader, watched[kind.group_kind], obj)[0][0].value == whole.spread_selector
             met.add(kind.group_kind)
     assert met == KINDS.keys()
+
+
+def test_decoding_in_part_changes_nothing_in_a_snapshot():
+    for obj in (obj for seed in range(20) for obj in random_objects(seed)):
+        kind, of_part, of_whole = find_kind(obj["kind"]), Recorder(), Recorder()
+        entries = [listed(of_part, kind, obj)[0][0], of_whole.read(kind, obj)[0]]
+        assert of_part.snapshot(entries[:1], [], "now") == of_whole.snapshot(entries[1:], [], "now")
 
 
 def test_only_advice_gets_the_fields_that_no_reader_looks_at():
