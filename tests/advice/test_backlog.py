@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kubenear.advice.backlog import backlog_of
 from kubenear.advice.explaining import advise
 from kubenear.api.loading import load_context
+from kubenear.model.labels import Labels
 from tests.support.busy import busy_cluster
 from tests.support.objects import REQUIRED, ZONE, as_list, node, owned, pod, zonal_volume
 
@@ -59,3 +60,19 @@ def test_a_pod_that_needs_one_later_in_the_queue_is_told_so(kubenear):
     term = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}
     follower = pod("web", affinity={"podAffinity": {REQUIRED: [term]}})
     assert causes(kubenear, [node("n", zone="a"), follower, pod("db", {"app": "db"})])["web"]["kind"] == "queue-order"
+
+
+def test_what_advice_remembers_is_found_again_once_a_pod_or_a_label_has_changed(tmp_path):
+    (path := tmp_path / "in.json").write_text(json.dumps(as_list([node("n"), pod("placed", on="n")])))
+    _, context = load_context([path], {}, lambda *_: False)
+    cluster, answers = context.cluster, iter(range(3))
+
+    def ask():
+        return context.remembered("question", lambda: next(answers))
+
+    assert [ask(), ask()] == [0, 0]
+    cluster.set_pod("default/placed", None)
+    assert [ask(), ask()] == [1, 1]
+    old = cluster.nodes.get("n")
+    cluster.set_node("n", replace(old, labels=Labels({**old.labels, "unread": "yes"})))
+    assert [ask(), ask()] == [2, 2]

@@ -1,13 +1,15 @@
 """A cluster with its pending pods, and the objects that they came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from kubenear.advice.group_trials import GroupTrials
 from kubenear.engine.groups.membership import Group, groups_among
 from kubenear.engine.queries.plan import Scheduled, schedule_all
+from kubenear.engine.queries.revisions import PodsByDeployment
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.groups import group_key_of
@@ -16,10 +18,15 @@ from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import dig, listed
 from kubenear.model.identity import POD, Identity
+from kubenear.model.labels import Operator, Selector
+from kubenear.model.node import Node
 from kubenear.model.pod import DEFAULT_SCHEDULER, Pod
 from kubenear.results.placement import Progress
 
+T = TypeVar("T")
+
 OWN_SCHEDULER = "kubenear"
+_MOST_REMEMBERED = 1024
 
 
 class AdviceContext:
@@ -35,6 +42,33 @@ class AdviceContext:
         self.pods = pods
         self.sources = sources
         self.group_trials = GroupTrials()
+        self.by_deployment = PodsByDeployment(self.cluster.pods)
+        self._remembered: dict[Hashable, Any] = {}
+        self._remembered_for: tuple[Hashable, list[Node]] = None, []
+
+    def remembered(self, key: Hashable, find: Callable[[], T]) -> T:
+        """The result of `find`, which is shared by calls with an equal key until the cluster changes.
+
+        The key has to hold all that `find` reads but the nodes, the namespaces, the placed pods and the nominees.
+        """
+        cluster = self.cluster
+        version = cluster.epoch, cluster.pods.journal.end, cluster.budgets_and_nominees_version
+        # The nodes are compared too, since a label that no rule has read changes no version.
+        if (version, cluster.nodes.nodes) != self._remembered_for or len(self._remembered) > _MOST_REMEMBERED:
+            self._remembered, self._remembered_for = {}, (version, list(cluster.nodes.nodes))
+        if key not in self._remembered:
+            self._remembered[key] = find()
+        found: T = self._remembered[key]
+        return found
+
+    def selected(self, selector: Selector) -> list[Pod]:
+        """Those of `pods`, in any namespace, whose labels the selector matches. They keep their order."""
+        positions: Sequence[int] = range(len(self.pods))
+        for each in selector.requirements:
+            if each.operator is Operator.IN:
+                having = [at for value in set(each.values) for at in self._by_label.get((each.key, value), ())]
+                positions = min(positions, sorted(having), key=len)
+        return [self.pods[at] for at in positions if selector.matches(self.pods[at].labels)]
 
     def settle(self, pods: Iterable[Pod] | None = None, progress: Progress | None = None) -> Scheduled:
         """Place pending pods, by default all of them. The cluster keeps the result."""
@@ -108,6 +142,15 @@ class AdviceContext:
         """The scheduler names that are served: the default, the profiles', and any that has bound or tried a pod."""
         seen = {pod.spec.scheduler_name for pod in self.pods if pod.node or _was_tried(pod)}
         return {DEFAULT_SCHEDULER, *self.engine.scheduler_names, *seen}
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, str], list[int]]:
+        """The positions in `pods` of those with each label."""
+        positions: dict[tuple[str, str], list[int]] = {}
+        for position, pod in enumerate(self.pods):
+            for label in pod.labels.items():
+                positions.setdefault(label, []).append(position)
+        return positions
 
     @cached_property
     def _families(self) -> Families:

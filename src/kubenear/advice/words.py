@@ -1,11 +1,11 @@
 """Phrases that all kinds of advice share."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from kubenear.engine.queries.node_list import NodeList
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.affinity import PodTerm
-from kubenear.model.diagnostic import counted, level_noun, some
+from kubenear.model.diagnostic import counted, level_noun, some, some_of
 from kubenear.model.labels import HOSTNAME, Operator, Requirement
 from kubenear.model.node import Node, Taint
 from kubenear.model.pod import Pod
@@ -14,9 +14,9 @@ from kubenear.model.quantity import CPU, show, written
 _MOST_LISTED = 4
 
 
-def names(things: Iterable[Node | Pod], most: int = 2) -> str:
+def names(things: Sequence[Node | Pod], most: int = 2) -> str:
     """The names of the first few nodes or pods, and how many more there are."""
-    return some((each.name for each in things), most)
+    return some_of([each.name for each in things[:most]], len(things))
 
 
 def nominated(pods: Sequence[Pod]) -> str:
@@ -86,16 +86,18 @@ def state(taint: Taint) -> str:
     return known.get(taint.condition or "", f"tainted {taint}")
 
 
-def distinguishing_domains(cluster: Cluster, nodes: Sequence[Node], rather_than: Sequence[Node]) -> list[str]:
+def distinguishing_domains(cluster: Cluster, nodes: NodeList, rather_than: NodeList) -> list[str]:
     """The widest domains that hold all of these nodes and none of the others. It is empty if no level has such."""
     for key in cluster.network.domains.carried:
-        own = {node.labels.get(key, "") for node in nodes}
-        if key != HOSTNAME and "" not in own and own.isdisjoint(node.labels.get(key) for node in rather_than):
+        if key == HOSTNAME or (nodes.with_whole_domains(key).mask & rather_than.mask).any():
+            continue
+        own = [value or "" for value in nodes.label_counts(key)]
+        if "" not in own:
             return sorted(own)
     return []
 
 
-def where(cluster: Cluster, nodes: Sequence[Node], rather_than: Sequence[Node]) -> str:
+def where(cluster: Cluster, nodes: NodeList, rather_than: NodeList) -> str:
     """The widest domains that tell these nodes from the others, or else the nodes' names."""
     domains = distinguishing_domains(cluster, nodes, rather_than)
     return either(domains, "and") if domains else names(nodes, 3)
@@ -106,9 +108,9 @@ def label_keys(nodes: Iterable[Node]) -> list[str]:
     return sorted({key for node in nodes for key in node.labels})
 
 
-def values_of(key: str, nodes: Sequence[Node]) -> str:
+def values_of(key: str, nodes: NodeList) -> str:
     """Say which nodes have which value of a label: the commonest value first, and those that lack the key last."""
-    counts = Counter(node.labels.get(key) for node in nodes)
+    counts = nodes.label_counts(key)
     values = sorted(counts, key=lambda value: (value is None, -counts[value]))
     if len(values) <= _MOST_LISTED:
         return "; ".join(_who_has(key, value, nodes) for value in values)
@@ -116,8 +118,8 @@ def values_of(key: str, nodes: Sequence[Node]) -> str:
     return "; ".join([*commonest, "others differ too"])
 
 
-def _who_has(key: str, value: str | None, nodes: Sequence[Node]) -> str:
-    having = [node for node in nodes if node.labels.get(key) == value]
+def _who_has(key: str, value: str | None, nodes: NodeList) -> str:
+    having = nodes.with_label(key, [value])
     who = names(having) if len(having) < 3 else counted(len(having), "node")
     if value is None:
         return f"{who} {agree(len(having), 'lacks', 'lack')} the key"

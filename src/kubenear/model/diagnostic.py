@@ -1,6 +1,6 @@
 """Findings about the input, and the errors that stop a command."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Literal
 
@@ -111,5 +111,10 @@ def level_noun(key: str) -> str:
 def some(names: Iterable[str], most: int = 3) -> str:
     """The first few names, and how many are left out."""
     listed = list(names)
-    shown = ", ".join(listed[:most])
-    return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
+    return some_of(listed[:most], len(listed))
+
+
+def some_of(first: Sequence[str], count: int) -> str:
+    """The first few of `count` names, and how many are left out."""
+    shown = ", ".join(first)
+    return shown if count <= len(first) else f"{shown} and {count - len(first):,} more"

@@ -9,6 +9,7 @@ from kubenear.engine.plugins.ports import NodePortsFilter
 from kubenear.model.diagnostic import some
 from kubenear.model.network import plain_number
 from kubenear.model.node import Node
+from kubenear.model.pod import HostPort
 
 
 def saying(what: str) -> Callable[[CauseContext], Clause]:
@@ -32,12 +33,7 @@ def max_distance(context: CauseContext) -> Clause:
     limit = "its peers' max-distance" if own is None else f"max-distance {plain_number(own)}"
     if context.left:
         return Clause(f"{limit} keeps it to {where(cluster, context.left, context.failed)}")
-
-    def unknown_last(node: Node) -> tuple[bool, float]:
-        distance = context.failures.distance(node)
-        return distance is None, distance or 0
-
-    nearest = min(context.failed, key=unknown_last)
+    nearest = context.failures.nearest(context.failed)
     fact = f"the nearest is {nearest.name}: {context.detail(nearest)}"
     return Clause(f"{context.no_node} is within {limit}", [fact])
 
@@ -46,10 +42,16 @@ def host_ports(context: CauseContext) -> Clause:
     """Name the pod's host ports that are taken on the failed nodes, and who has them on the first of those."""
     failures, first = context.failures, context.failed[0]
     conflicts_with = failures.filter(NodePortsFilter).conflicts_with
-    holders = [pod for node in context.failed for pod in failures.occupants(node) if conflicts_with(pod)]
-    taken = {port for pod in holders for port in conflicts_with(pod)}
+
+    def find_taken() -> set[HostPort]:
+        return {port for node in context.failed for pod in failures.occupants(node) for port in conflicts_with(pod)}
+
+    # Which nominees count depends on the pod's priority, and on whether it is one of them.
+    nominee = context.pod.key if context.pod.key in context.advice.cluster.nominees else None
+    key = "taken ports", context.pod.spec.host_ports, context.failed.identity, context.pod.priority, nominee
+    taken = context.advice.remembered(key, find_taken)
     ports = dict.fromkeys(f"{each.number}/{each.protocol}" for each in context.pod.spec.host_ports if each in taken)
-    placed = [pod for pod in holders if pod.node]
+    placed = [pod for pod in context.same_deployment(context.failed) if conflicts_with(pod)]
     facts = [f"{first.name}: {_who_has_ports(context, first)}", *rollout_facts(context, placed)]
     return Clause(f"its host port {some(ports, 2)} is taken on {context.these}", facts)
 

@@ -1,6 +1,6 @@
 """What each clause of a cause is made from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import agree, names
 from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures
+from kubenear.engine.queries.node_list import NodeList
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
@@ -27,9 +28,9 @@ class CauseContext(Struct, frozen=True):
     advice: AdviceContext
     failures: FilterFailures
     failure: FilterFailure
-    failed: list[Node]
+    failed: NodeList
     """The nodes that this check is the first to rule out. There is at least one."""
-    left: list[Node]
+    left: NodeList
     """The nodes that remain after it. If there are none, its clause ends the cause."""
 
     @property
@@ -76,9 +77,11 @@ class CauseContext(Struct, frozen=True):
         """The labels or numbers behind the failure of a node, by default of the first failed one."""
         return self.failures.detail(self.failure, node or self.failed[0])
 
-    def pods_on_failed_nodes(self) -> Iterator[Pod]:
-        """The pods that are placed on the failed nodes, node by node and in the order of their keys."""
-        by_node = self.advice.cluster.pods.by_node
-        for node in self.failed:
-            for _, pod in sorted(by_node.get(node.name, {}).items()):
-                yield pod
+    @property
+    def every_node(self) -> NodeList:
+        """All the nodes of the cluster."""
+        return NodeList(self.advice.cluster.nodes)
+
+    def same_deployment(self, nodes: NodeList) -> list[Pod]:
+        """The pods of any revision of the pod's Deployment that are placed on these nodes, by node and then key."""
+        return [each for each in self.advice.by_deployment.sharing_with(self.pod) if nodes.has(each.node)]

@@ -1,12 +1,14 @@
 """Clauses about pod affinity and anti-affinity, and what to add when the pods in the way are older replicas."""
 
 from collections.abc import Iterable
+from functools import cache, partial
+from itertools import islice
 
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.words import agree, domain_noun, domains_are_nodes, either, matched, names
 from kubenear.manifests.readers.workloads import DEFAULT_ROLLING
 from kubenear.model.affinity import PodTerm
-from kubenear.model.diagnostic import counted, some
+from kubenear.model.diagnostic import counted, some, some_of
 from kubenear.model.labels import TEMPLATE_HASH
 from kubenear.model.pod import Pod
 
@@ -39,9 +41,8 @@ def rollout_facts(context: CauseContext, blockers: Iterable[Pod]) -> list[str]:
 def _nodes_held_by(context: CauseContext, pods: list[Pod]) -> str:
     """Count the failed nodes that these pods run on or, if they run on none of those, all of their nodes."""
     theirs = {pod.node for pod in pods}
-    failed = {node.name for node in context.failed}
-    count = len(theirs & failed) or len(theirs)
-    if count > 1 and count == len(failed):
+    count = sum(map(context.failed.has, theirs)) or len(theirs)
+    if count > 1 and count == len(context.failed):
         return f"all {count:,} nodes"
     return counted(count, "node")
 
@@ -53,7 +54,7 @@ def _deadlock_fact(context: CauseContext) -> str | None:
         field, rolling, replicas = "maxUnavailable", workload.rolling, workload.replicas
     else:
         field, rolling = "the default maxUnavailable", DEFAULT_ROLLING
-        replicas = sum(is_older(each, context.pod) for each in context.advice.cluster.pods.by_key.values())
+        replicas = sum(is_older(each, context.pod) for each in context.advice.by_deployment.sharing_with(context.pod))
     if rolling is None or rolling.unavailable.rounded_down(replicas) or not rolling.surge.rounded_up(replicas):
         return None
     share = rolling.unavailable
@@ -66,9 +67,10 @@ def affinity(context: CauseContext) -> Clause:
     terms = [term for term in context.pod.spec.pod_terms if term.is_required_affinity]
     wanted = either(list(dict.fromkeys(map(matched, terms))), "and")
     key = terms[0].topology_key
-    matching = _matching_every_term(context, terms)
+    question = "matching every term", context.pod.namespace, *terms
+    matching = context.advice.remembered(question, partial(_matching_every_term, context, terms))
     if context.left and matching:
-        domains = either(sorted({node.labels[key] for node in context.left}), "and")
+        domains = either(sorted(value or "" for value in context.left.label_counts(key)), "and")
         fact = f"{names(matching)} {agree(len(matching), 'runs', 'run')} there"
         return Clause(f"its pod affinity to {wanted} ties it to {domains}", [fact])
     if context.left:
@@ -77,7 +79,7 @@ def affinity(context: CauseContext) -> Clause:
         nodes = some(sorted({pod.node for pod in matching}), 2)
         facts = [f"{names(matching)}: on {nodes}", f"{context.failed[0].name}: {context.detail()}"]
         return Clause(f"its pod affinity to {wanted} leads to {context.no_node}", facts)
-    if not any(key in node.labels for node in context.failed):
+    if not context.failed.with_whole_domains(key):
         return Clause(f"its pod affinity needs the label {key}, which {context.no_node} has")
     facts = []
     if all(context.failures.matched_by(term) for term in terms):
@@ -99,8 +101,8 @@ def _near_match_fact(context: CauseContext, term: PodTerm) -> str | None:
     """Name a pod that has the labels that the term asks for, but is in another namespace or is pending."""
     if term.selector is None:
         return None
-    others = [pod for pod in context.advice.pods if pod.key != context.pod.key and not pod.finished]
-    labelled = [pod for pod in others if term.selector.matches(pod.labels)]
+    labelled = [pod for pod in context.advice.selected(term.selector) if not pod.finished]
+    labelled = [pod for pod in labelled if pod.key != context.pod.key]
     matching = {pod.key for pod in context.failures.matched_by(term)}
     for pod in labelled:
         if pod.node and pod.key not in matching:
@@ -115,8 +117,8 @@ def anti_affinity(context: CauseContext) -> Clause:
     blockers_by_term = {}
     for term in context.pod.spec.pod_terms:
         if term.is_required_anti_affinity:
-            nearby = _nodes_in_failed_domains(context, term.topology_key)
-            blockers_by_term[term] = [pod for pod in context.failures.matched_by(term) if pod.node in nearby]
+            question = "matched in failed domains", context.pod.namespace, term, context.failed.identity
+            blockers_by_term[term] = context.advice.remembered(question, partial(_matched_nearby, context, term))
     term = max(blockers_by_term, key=lambda each: len(blockers_by_term[each]))
     blockers = blockers_by_term[term]
     if not blockers:
@@ -126,27 +128,38 @@ def anti_affinity(context: CauseContext) -> Clause:
     else:
         these_have = context.these_with_verb("is in", "are in")
     forbidden = f"a {domain_noun(term.topology_key)} with a pod of {matched(term)}"
-    in_the_way = some((f"{pod.name} on {pod.node}" for pod in blockers), 3)
-    facts = rollout_facts(context, blockers) or [f"in the way: {in_the_way}"]
+    in_the_way = some_of([f"{pod.name} on {pod.node}" for pod in blockers[:3]], len(blockers))
+    replicas = context.same_deployment(context.failed.with_whole_domains(term.topology_key))
+    facts = rollout_facts(context, filter(partial(context.failures.matches, term), replicas))
+    facts = facts or [f"in the way: {in_the_way}"]
     return Clause(f"its pod anti-affinity forbids {forbidden}, and {these_have} one", facts)
+
+
+def _matched_nearby(context: CauseContext, term: PodTerm) -> list[Pod]:
+    """The placed pods that one of the pod's terms matches in the domains of the failed nodes."""
+    nearby = context.failed.with_whole_domains(term.topology_key)
+    return [pod for pod in context.failures.matched_by(term) if nearby.has(pod.node)]
 
 
 def others_anti_affinity(context: CauseContext) -> Clause:
     """Name the placed pods whose required anti-affinity keeps the pod off the failed nodes."""
-    against_it = context.failures.anti_affinities_to_it()
-    keys = {term.topology_key for _, term in against_it}
-    nearby = {key: _nodes_in_failed_domains(context, key) for key in keys}
-    blocking = [(pod, term) for pod, term in against_it if pod.node in nearby[term.topology_key]]
-    if not blocking:
+    question = "against it in failed domains", context.failures.terms_against_it(), context.failed.identity
+    blockers = context.advice.remembered(question, partial(_against_it_nearby, context))
+    if not blockers:
         return Clause(f"pods that are nominated to {context.these} have anti-affinity to it")
-    blockers = {pod.key: pod for pod, _ in blocking}
-    _, first_term = blocking[0]
+    first_term = next(iter(blockers.values()))
     rule = f"no {matched(first_term)} in one {domain_noun(first_term.topology_key)} with them"
-    facts = rollout_facts(context, blockers.values()) or [f"the rule is theirs: {rule}"]
-    return Clause(f"the pod anti-affinity of {some(blockers, 2)} keeps it off {context.these}", facts)
+    replicas = [pod for pod in context.same_deployment(context.every_node) if pod.key in blockers]
+    facts = rollout_facts(context, replicas) or [f"the rule is theirs: {rule}"]
+    whose = some_of(list(islice(blockers, 2)), len(blockers))
+    return Clause(f"the pod anti-affinity of {whose} keeps it off {context.these}", facts)
 
 
-def _nodes_in_failed_domains(context: CauseContext, key: str) -> set[str]:
-    """The names of the nodes that have the same value of a topology key as some failed node."""
-    domains = {node.labels[key] for node in context.failed if key in node.labels}
-    return {node.name for node in context.advice.cluster.nodes.nodes if node.labels.get(key) in domains}
+def _against_it_nearby(context: CauseContext) -> dict[str, PodTerm]:
+    """By the key of each placed pod whose anti-affinity keeps the pod off a failed node, its first such term."""
+    nearby = cache(context.failed.with_whole_domains)
+    blockers: dict[str, PodTerm] = {}
+    for pod, term in context.failures.anti_affinities_to_it():
+        if nearby(term.topology_key).has(pod.node):
+            blockers.setdefault(pod.key, term)
+    return blockers

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.words import all_asked, asked, label_keys, names, values_of
+from kubenear.engine.queries.node_list import NodeList
 from kubenear.manifests.controllers.daemon_set import pinned_node
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.diagnostic import closest, counted, quoted, some
 from kubenear.model.labels import Operator, Requirement, Selector
-from kubenear.model.node import Node
 
 
 def node_selector(context: CauseContext) -> Clause:
@@ -46,22 +46,18 @@ class _UnmetRequirement(NamedTuple):
     """A requirement that rules out the last of some nodes."""
 
     requirement: Requirement
-    nodes: list[Node]
+    nodes: NodeList
     """The nodes that meet the earlier requirements."""
     earlier: tuple[Requirement, ...]
 
 
-def _meeting(requirement: Requirement, nodes: list[Node]) -> list[Node]:
-    return [node for node in nodes if requirement.accepts(node.labels.get(requirement.key))]
-
-
-def _requirement_to_blame(requirements: tuple[Requirement, ...], nodes: list[Node]) -> _UnmetRequirement | None:
+def _requirement_to_blame(requirements: tuple[Requirement, ...], nodes: NodeList) -> _UnmetRequirement | None:
     """The first requirement that no node meets or, failing that, the first that conflicts with those before it."""
     for each in requirements:
-        if not _meeting(each, nodes):
+        if not nodes.meeting(each):
             return _UnmetRequirement(each, nodes, ())
     for index, each in enumerate(requirements):
-        left = _meeting(each, nodes)
+        left = nodes.meeting(each)
         if not left:
             return _UnmetRequirement(each, nodes, requirements[:index])
         nodes = left
@@ -80,24 +76,27 @@ def _unmet(subject: str, requirements: tuple[Requirement, ...], context: CauseCo
         return _leaves(subject, context)
     wanted = unmet.requirement
     facts = [f"{wanted.key}: {values_of(wanted.key, unmet.nodes)}"]
-    if hint := _likely_mistake(wanted, unmet.nodes):
+    if hint := _likely_mistake(context, wanted, unmet.nodes):
         facts.append(hint)
     verb = "has" if wanted.operator is Operator.IN else "meets"
     together = f" together with {all_asked(unmet.earlier)}" if unmet.earlier else ""
     return Clause(f"{subject} asks for {asked(wanted)}{together}, which {context.no_node} {verb}", facts)
 
 
-def _likely_mistake(wanted: Requirement, nodes: list[Node]) -> str | None:
+def _likely_mistake(context: CauseContext, wanted: Requirement, nodes: NodeList) -> str | None:
     """A hint, if a requirement that none of the nodes meets looks like a mistake for one that some would."""
-    values = {node.labels[wanted.key] for node in nodes if wanted.key in node.labels}
+    values = sorted(value for value in nodes.label_counts(wanted.key) if value is not None)
     if not values:
-        key = closest(wanted.key, label_keys(nodes))
+        keys = context.advice.remembered(("label keys", nodes.identity), lambda: label_keys(nodes))
+        key = closest(wanted.key, keys)
         return f"did you mean the key {key}?" if key else None
     if wanted.operator is not Operator.IN:
         return None
     if wanted.values == ("",):
         return "an empty value is no wildcard; for any value, use node affinity with operator Exists"
-    value = closest(wanted.values[0], sorted(values), 0.85)
+    written = wanted.values[0]
+    question = "closest value", wanted.key, written, nodes.identity
+    value = context.advice.remembered(question, lambda: closest(written, values, 0.85))
     return f"did you mean {quoted(value)}?" if value else None
 
 

@@ -23,12 +23,12 @@ def resources(context: CauseContext) -> Clause:
     facts = _request_facts(context, resource)
     if context.failure.even_when_empty:
         return Clause(f"{needs}, {_who_is_large_enough(context)}", facts + _misspelling_facts(context))
-    best = max(context.failed, key=lambda node: failures.free(resource, node))
+    best = failures.with_most_free(resource, context.failed)
     if free := failures.free(resource, best):
         short = amount(resource, need - free)
         facts.append(f"{best.name} has the most free, {amount(resource, free)}, and is {short} short")
     facts += _usage_facts(context, best)
-    facts += rollout_facts(context, context.pods_on_failed_nodes())
+    facts += rollout_facts(context, context.same_deployment(context.failed))
     return Clause(f"{needs}, more than is free on {context.any_of_these}", facts)
 
 
@@ -60,16 +60,29 @@ def _who_is_large_enough(context: CauseContext) -> str:
         if domains and not is_named_after_its_node:
             return f"which exists only in {place} ({names(large)})"
         return f"which only {place} can offer"
-    sizes = {node.name: (node.allocatable or {}).get(resource, 0) for node in cluster.nodes.nodes}
-    largest = max(sizes, key=lambda name: sizes[name])
-    if not sizes[largest]:
+    size, largest = _largest_nodes(context).get(resource, (0, ""))
+    if not size:
         return "which no node has"
-    return f"more than any node has: the largest, {largest}, has {amount(resource, sizes[largest])}"
+    return f"more than any node has: the largest, {largest}, has {amount(resource, size)}"
+
+
+def _largest_nodes(context: CauseContext) -> dict[str, tuple[int, str]]:
+    """For each resource that any node lists, the most that one has, and the first node that has that much."""
+
+    def find() -> dict[str, tuple[int, str]]:
+        largest: dict[str, tuple[int, str]] = {}
+        for node in context.every_node:
+            for resource, size in (node.allocatable or {}).items():
+                if resource not in largest or size > largest[resource][0]:
+                    largest[resource] = size, node.name
+        return largest
+
+    return context.advice.remembered("largest nodes", find)
 
 
 def _misspelling_facts(context: CauseContext) -> list[str]:
     """Suggest the resource that was probably meant, if no node lists the one that the pod asks for."""
-    known = {name for node in context.advice.cluster.nodes.nodes for name in node.allocatable or ()}
+    known = _largest_nodes(context)
     if context.failure.subject in known:
         return []
     meant = closest(context.failure.subject, sorted(known), 0.85)

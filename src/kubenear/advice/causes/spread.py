@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kubenear.advice.causes.context import CauseContext, Clause
-from kubenear.advice.causes.taints import main_taint
+from kubenear.advice.causes.taints import main_taints
 from kubenear.advice.words import agree, domain_noun, domains_are_nodes, either, state
 from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
 from kubenear.engine.plugins.resources import RESOURCES
@@ -11,7 +11,7 @@ from kubenear.engine.plugins.spread import SPREAD
 from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.plugins.unschedulable import CORDONS
 from kubenear.engine.queries.filter_failures import FilterFailures, Step
-from kubenear.model.diagnostic import counted, some
+from kubenear.model.diagnostic import counted, some_of
 
 _MOST_DOMAINS = 6
 _WHATEVER_THE_LOAD = (TAINTS, CORDONS, NODE_SELECTOR, NODE_AFFINITY)
@@ -31,13 +31,13 @@ def spread(context: CauseContext) -> Clause:
         text = f"its {noun} spread has minDomains {constraint.min_domains} and {too_few}, so the minimum counts as 0"
         return Clause(text, facts)
     fewest = min(counts.values(), default=0)
-    emptiest = {name for name, count in counts.items() if count == fewest}
-    inside = [node for node in context.advice.cluster.nodes.nodes if node.labels.get(key) in emptiest]
+    emptiest = [name for name, count in counts.items() if count == fewest]
+    inside = context.every_node.with_label(key, emptiest)
     steps = list(context.failures.steps(inside))
     reasons = _other_reasons(context.failures, steps, key)
     if context.left or not reasons:
         return Clause(f"its {noun} spread rules out {context.these}", facts)
-    domains = either(sorted(emptiest), "and")
+    domains = either(emptiest, "and")
     facts.append(f"{domains} {agree(len(emptiest), 'sets', 'set')} the minimum, {fewest}")
     verb = "still counts" if all(step.failure.stage in _WHATEVER_THE_LOAD for step in steps) else "leaves only"
     whose = f"which {agree(len(inside), 'is', 'are')}" if domains_are_nodes(key) else "whose nodes are all"
@@ -46,8 +46,8 @@ def spread(context: CauseContext) -> Clause:
 
 def _listed(counts: dict[str, int]) -> str:
     """List the domains with their counts: by name if all can be shown, and otherwise the emptiest first."""
-    order = sorted(counts) if len(counts) <= _MOST_DOMAINS else sorted(counts, key=lambda name: counts[name])
-    return some((f"{name} {counts[name]}" for name in order), _MOST_DOMAINS)
+    order = sorted(counts) if len(counts) <= _MOST_DOMAINS else sorted(counts, key=counts.__getitem__)
+    return some_of([f"{name} {counts[name]}" for name in order[:_MOST_DOMAINS]], len(order))
 
 
 def _other_reasons(failures: FilterFailures, steps: list[Step], key: str) -> list[str]:
@@ -56,7 +56,8 @@ def _other_reasons(failures: FilterFailures, steps: list[Step], key: str) -> lis
     for step in steps:
         failure = step.failure
         if failure.stage is TAINTS:
-            nodes_by_reason.update(state(main_taint(failures, node)) for node in step.failed)
+            for taint, count in main_taints(failures, step.failed).items():
+                nodes_by_reason[state(taint)] += count
         elif failure.stage is RESOURCES:
             nodes_by_reason[f"short of {failure.subject}"] += len(step.failed)
         elif failure.stage is CORDONS:

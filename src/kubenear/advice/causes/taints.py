@@ -5,8 +5,9 @@ from collections import Counter
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.words import either, state
 from kubenear.engine.queries.filter_failures import FilterFailures
+from kubenear.engine.queries.node_list import NodeList
 from kubenear.model.diagnostic import quoted
-from kubenear.model.node import Node, Taint, Toleration
+from kubenear.model.node import Taint, Toleration
 
 
 def cordons(context: CauseContext) -> Clause:
@@ -16,8 +17,7 @@ def cordons(context: CauseContext) -> Clause:
 
 def taints(context: CauseContext) -> Clause:
     """Name the failed nodes' taints, the commonest first, and the pod's tolerations that have the right key."""
-    counts = Counter(main_taint(context.failures, node) for node in context.failed)
-    commonest = [taint for taint, _ in counts.most_common()]
+    commonest = [taint for taint, _ in main_taints(context.failures, context.failed).most_common()]
     states = list(dict.fromkeys(map(state, commonest)))
     text = f"{context.these_with_verb('is', 'are')} {either(states)}"
     if all(taint.condition for taint in commonest):
@@ -29,10 +29,13 @@ def taints(context: CauseContext) -> Clause:
     return Clause(f"{text}, which it does not tolerate", facts)
 
 
-def main_taint(failures: FilterFailures, node: Node) -> Taint:
-    """The taint to name for a node that has some that the pod does not tolerate. One for a condition comes first."""
-    untolerated = failures.taints(node)
-    return next((each for each in untolerated if each.condition), untolerated[0])
+def main_taints(failures: FilterFailures, nodes: NodeList) -> Counter[Taint]:
+    """Count nodes that have untolerated taints by the one to name for each. One for a condition comes first."""
+    counts: Counter[Taint] = Counter()
+    for node, count in nodes.by_taints():
+        untolerated = failures.taints(node)
+        counts[next((each for each in untolerated if each.condition), untolerated[0])] += count
+    return counts
 
 
 def _mismatch(toleration: Toleration, taint: Taint) -> str:

@@ -47,7 +47,7 @@ def on_nodes(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
         yield _no_node_fits(empty, subject, failures)
     eligible = FilterFailures(empty.engine, _with_spread(alone, ())).feasible()
     if eligible:
-        yield from missing_keys(subject, eligible, empty.cluster.network.domains.keys)
+        yield from missing_keys(subject, list(eligible), empty.cluster.network.domains.keys)
         yield from _tainted_domains(empty, subject, alone)
 
 

@@ -154,7 +154,7 @@ def _having_all_keys(cluster: Cluster, constraints: tuple[Spread, ...]) -> Mask:
 class SpreadState(NamedTuple):
     constraint: Spread
     counts: dict[str, int]
-    """The matching pods in each domain that the constraint counts."""
+    """The matching pods in each domain that the constraint counts, in the order of the domains' names."""
 
 
 class PodTopologySpreadFilter(Filter):
@@ -254,9 +254,9 @@ class PodTopologySpreadFilter(Filter):
         """That of the constraint with this topology key."""
         index = self._index_of(key)
         counter = self._counters[index]
-        names = list(counter.column.values)
-        counts = {names[code]: counter.counts.item(code) for code in self._domains[index].tolist()}
-        return SpreadState(counter.constraint, dict(sorted(counts.items())))
+        domains, values = self._domains[index], list(counter.column.values)
+        counts = zip(map(values.__getitem__, domains.tolist()), counter.counts[domains].tolist(), strict=True)
+        return SpreadState(counter.constraint, dict(sorted(counts)))
 
     def skew_with_pod(self, key: str, row: int) -> int:
         """The least maxSkew with which a node passes the constraint with this topology key."""

@@ -1,8 +1,8 @@
 """What stands between one pod and each node, in a form that advice can reason about. It is all read off the filters."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,9 +14,11 @@ from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.plugins.pod_affinity import IncomingPod
 from kubenear.engine.plugins.resources import charge
 from kubenear.engine.plugins.spread import PodTopologySpreadFilter, SpreadState
+from kubenear.engine.queries.node_list import NodeList
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.nominees import nominees_before
 from kubenear.engine.state.nodes import untolerated
+from kubenear.engine.state.pods import PlacedTerm
 from kubenear.model.affinity import PodTerm
 from kubenear.model.node import Node, Taint
 from kubenear.model.pod import Pod
@@ -47,8 +49,8 @@ class Step(Struct, frozen=True):
     """What one failure does to the nodes that those before it have left."""
 
     failure: FilterFailure
-    failed: list[Node]
-    left: list[Node]
+    failed: NodeList
+    left: NodeList
 
 
 class Headroom(NamedTuple):
@@ -69,6 +71,7 @@ class FilterFailures:
         self.pod, self._cluster, self._nodes = pod, engine.cluster, engine.cluster.nodes
         self._cycle = cycle = engine.cycle(pod)
         self._feasible = cycle.feasible(pod)
+        self._incoming = IncomingPod(self._cluster, pod.namespace, pod.labels)
         self.rejection = cycle.rejection
         self.scoring_fault = cycle.scoring_fault
         self.needs = {PODS: 1, **dict(demand_of(pod.spec.resources).requests)}
@@ -94,22 +97,22 @@ class FilterFailures:
     def passes(self, node: Node) -> bool:
         return bool(self._feasible[self.row(node)])
 
-    def feasible(self) -> list[Node]:
+    def feasible(self) -> NodeList:
         return self._picked(self._feasible)
 
     def at(self, node: Node) -> list[FilterFailure]:
         row = self.row(node)
         return [each for each in self.all if each.failed[row]]
 
-    def passing(self, failure: FilterFailure) -> list[Node]:
+    def passing(self, failure: FilterFailure) -> NodeList:
         return self._picked(~failure.failed)
 
     def detail(self, failure: FilterFailure, node: Node) -> str:
         return failure.check.detail(self.row(node))
 
-    def steps(self, among: list[Node] | None = None) -> Iterator[Step]:
+    def steps(self, among: NodeList | None = None) -> Iterator[Step]:
         """One for each failure that rules out a further node."""
-        left = self._nodes.constant(True) if among is None else self._nodes.named(node.name for node in among)
+        left = self._nodes.constant(True) if among is None else among.mask
         for each in self.all:
             if (failed := left & each.failed).any():
                 left = left & ~failed
@@ -124,12 +127,25 @@ class FilterFailures:
 
     def occupants(self, node: Node) -> list[Pod]:
         """The pods that are placed on the node, and then its nominees."""
-        return [*self._pods_on({node.name} & self._cluster.pods.by_node.keys()), *self.nominees(node)]
+        placed = sorted(self._cluster.pods.by_node.get(node.name, {}).items())
+        return [*(pod for _, pod in placed), *self.nominees(node)]
 
     def free(self, resource: str, node: Node) -> int:
         """Less the room that is held for nominees."""
         row, held = self.row(node), sum(charge(each, resource) for each in self.nominees(node))
         return max(0, int(self._nodes.offered(resource)[row] - self._cluster.pods.used(resource)[row]) - held)
+
+    def with_most_free(self, resource: str, nodes: NodeList) -> Node:
+        """The first of the nodes for which `free` is greatest."""
+        free = self._nodes.offered(resource) - self._cluster.pods.used(resource)
+        for row in self._nominees_by_row:
+            free[row] = self.free(resource, self._nodes.nodes[row])
+        return nodes[int(free[nodes.rows].clip(min=0).argmax())]
+
+    def nearest(self, nodes: NodeList) -> Node:
+        """The first of the nodes for which `distance` is least. An unknown distance is the greatest."""
+        near = self._cycle.near
+        return nodes[int(near.distances()[nodes.rows].argmin()) if near else 0]
 
     def distance(self, node: Node) -> float | None:
         return self._cycle.near.distance(self.row(node)) if self._cycle.near else None
@@ -139,18 +155,31 @@ class FilterFailures:
 
     def matched_by(self, term: PodTerm) -> list[Pod]:
         """The placed pods that one of the pod's terms matches."""
-        incoming = IncomingPod(self._cluster, self.pod.namespace, self.pod.labels)
-        candidates = self._pods_on({name for by_node in incoming.matching_pods([term]) for name in by_node})
-        return [each for each in candidates if incoming.term_matches(term, each.namespace, each.labels)]
+        names = {name for by_node in self._incoming.matching_pods([term]) for name in by_node}
+        return self._pods_on(names, partial(self.matches, term))
+
+    def matches(self, term: PodTerm, other: Pod) -> bool:
+        """Whether one of the pod's terms matches another pod."""
+        return self._incoming.term_matches(term, other.namespace, other.labels)
+
+    def terms_against_it(self) -> frozenset[PlacedTerm]:
+        """The required anti-affinity terms of placed pods that match the pod."""
+        selecting = self._cluster.pods.terms_by_selector.matching(self.pod.labels)
+        return frozenset(
+            (term, home)
+            for term, home in selecting
+            if term.is_required_anti_affinity and self._incoming.is_matched_by(term, home)
+        )
 
     def anti_affinities_to_it(self) -> list[tuple[Pod, PodTerm]]:
         """The placed pods whose required anti-affinity matches the pod, each with that term."""
-        incoming = IncomingPod(self._cluster, self.pod.namespace, self.pod.labels)
+        terms = self.terms_against_it()
+        names = {name for each in terms for name in self._cluster.pods.terms[each]}
         return [
             (each, term)
-            for each in self._pods_on({name for _, by_node in incoming.matching_terms() for name in by_node})
+            for each in self._pods_on(names, lambda pod: bool(pod.spec.pod_terms))
             for term in each.spec.pod_terms
-            if term.is_required_anti_affinity and incoming.is_matched_by(term, each.namespace)
+            if (term, each.namespace) in terms
         ]
 
     def headroom(self) -> Headroom | None:
@@ -176,12 +205,14 @@ class FilterFailures:
             found[row].append(other)
         return found
 
-    def _pods_on(self, names: set[str]) -> list[Pod]:
-        by_node = self._cluster.pods.by_node
-        return [pod for name in sorted(names) if name in self._nodes.rows for _, pod in sorted(by_node[name].items())]
+    def _pods_on(self, names: set[str], wanted: Callable[[Pod], bool]) -> list[Pod]:
+        """The wanted pods on those of these nodes that are known, by node and then key."""
+        by_node, known = self._cluster.pods.by_node, filter(self._nodes.rows.__contains__, names)
+        found = [pod for name in known for pod in filter(wanted, by_node[name].values())]
+        return sorted(found, key=lambda pod: (pod.node, pod.key))
 
-    def _picked(self, mask: Mask) -> list[Node]:
-        return list(map(self._nodes.nodes.__getitem__, mask.nonzero()[0].tolist()))
+    def _picked(self, mask: Mask) -> NodeList:
+        return NodeList(self._nodes, mask)
 
 
 def awaited_pods(engine: Engine, pod: Pod) -> list[Pod]:
