@@ -30,7 +30,7 @@ rules:
     resources: [pods/status]
     verbs: [patch]
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [scheduler.topology], resources: [topologymatrices/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
 ---

@@ -21,6 +21,7 @@ EVERYTHING = {
 }
 RIGHTS_ON_KINDS_THAT_ARE_NOT_READ = {
     ("ClusterRole", "events.k8s.io", "events", "create"),
+    ("ClusterRole", "events.k8s.io", "events", "patch"),
     ("Role", "coordination.k8s.io", "leases", "create"),
     ("Role", "coordination.k8s.io", "leases", "get", "kubenear"),
     ("Role", "coordination.k8s.io", "leases", "update", "kubenear"),

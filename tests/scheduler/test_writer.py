@@ -24,6 +24,7 @@ def test_events_that_overflow_the_queue_are_counted_over_all_terms():
         writer = ApiWriter(StalledClient(), "kubenear", metrics, lambda: None)
         for number in range(events):
             writer.record(Event((Identity(POD, "default", f"p{number}"), "uid"), "Scheduled", "Binding", ""))
+        writer.release_events()
         await asyncio.sleep(0)
         await writer.close()
         return metrics.registry.get_sample_value("kubenear_dropped_events_total")

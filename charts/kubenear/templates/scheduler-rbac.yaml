@@ -46,7 +46,7 @@ rules:
     verbs: [get, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   - apiGroups: [scheduler.topology]
     resources: [topologymatrices/status]
     verbs: [patch]

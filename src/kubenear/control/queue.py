@@ -140,6 +140,10 @@ class PodQueue:
         elif waiting.woken_for is not None:
             waiting.woken_for.add(node)
 
+    def has_undecided(self) -> bool:
+        """Whether any pod is active or in backoff."""
+        return bool(self._first(self._active) or self._first(self._backoff))
+
     def next_due(self) -> float | None:
         return self._backoff[0][0] if self._first(self._backoff) else None
 

@@ -11,6 +11,7 @@ from weakref import WeakSet
 import aiohttp
 import msgspec
 from aiohttp.abc import AbstractStreamWriter
+from yarl import URL
 
 from kubenear.kube.credentials import Credentials
 from kubenear.manifests.kinds import KINDS
@@ -24,6 +25,8 @@ _WRITING = aiohttp.ClientTimeout(total=15)
 _JSON = "application/json"
 _Params = Mapping[str, str] | None
 _MOST_RETRIES = 10
+_IDLE_SECONDS = 45
+"""How long an idle connection is kept. Load balancers often drop one after 60 s."""
 _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 """With these, the kernel ends a connection whose other end has been gone for 11 s."""
 
@@ -67,10 +70,11 @@ class _Guarded(aiohttp.BytesPayload):
 
 
 class Client:
-    """Every failure of the server or the network is a ClusterError."""
+    """Paths must be percent-encoded already. Every failure of the server or the network is a ClusterError."""
 
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
         self.credentials, self._session = credentials, session
+        self._server = str(URL(credentials.server)).rstrip("/")
         self.may_write: Callable[[], bool] = lambda: True
         self._open_watches: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
@@ -134,7 +138,7 @@ class Client:
             used = credentials.generation
             response = await self._session.request(
                 method,
-                credentials.server + path,
+                URL(self._server + path, encoded=True),
                 params=params,
                 data=data,
                 headers=headers,
@@ -180,7 +184,7 @@ def _socket_with_keepalive(address: aiohttp.AddrInfoType) -> socket.socket:
 async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Client]:
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
-    connector = aiohttp.TCPConnector(limit=0, socket_factory=_socket_with_keepalive)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket_with_keepalive)
     headers = {"Accept": "application/json", "User-Agent": "kubenear"}
     async with aiohttp.ClientSession(
         connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()

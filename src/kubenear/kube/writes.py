@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from urllib.parse import quote
 
 from msgspec import Struct, field
 
@@ -13,6 +14,7 @@ from kubenear.manifests.kinds import KINDS
 from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import Pod
 
+FAILED_SCHEDULING = "FailedScheduling"
 _MOST_NOTE_BYTES = 1024
 _HOST = socket.gethostname()
 
@@ -109,6 +111,17 @@ class Event(Struct, frozen=True, gc=False):
     related: tuple[Identity, str] | None = None
     nanoseconds: int = field(default_factory=time.time_ns)
     """Since 1970. It is part of the name, so an Event that is sent twice is made once."""
+    repeats: bool = False
+    """It differs from the last Event about its object only in the counts in its note."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.regarding[0].name[:230].rstrip('.-')}.{self.nanoseconds:x}"
+
+    @property
+    def moment(self) -> str:
+        moment = datetime.fromtimestamp(self.nanoseconds / 1e9, UTC)
+        return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def _reference(identity: Identity, uid: str) -> dict[str, str]:
@@ -122,15 +135,17 @@ def _reference(identity: Identity, uid: str) -> dict[str, str]:
     }
 
 
+def _events_path(event: Event) -> str:
+    return f"/apis/events.k8s.io/v1/namespaces/{quote(event.regarding[0].namespace or 'default', safe='')}/events"
+
+
 async def record(client: Client, event: Event, scheduler: str) -> None:
-    regarding, _ = event.regarding
     note = event.note.encode(errors="replace")
     if len(note) > _MOST_NOTE_BYTES:
         note = note[: _MOST_NOTE_BYTES - 4] + b" ..."
-    moment = datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)
     body = {
-        "metadata": {"name": f"{regarding.name[:230].rstrip('.-')}.{event.nanoseconds:x}"},
-        "eventTime": moment.isoformat(timespec="microseconds").replace("+00:00", "Z"),
+        "metadata": {"name": event.name},
+        "eventTime": event.moment,
         "reportingController": scheduler,
         "reportingInstance": f"{scheduler}-{_HOST}"[:128],
         "type": "Warning" if event.warning else "Normal",
@@ -140,4 +155,10 @@ async def record(client: Client, event: Event, scheduler: str) -> None:
         "regarding": _reference(*event.regarding),
         "related": event.related and _reference(*event.related),
     }
-    await client.send("POST", f"/apis/events.k8s.io/v1/namespaces/{regarding.namespace or 'default'}/events", body)
+    await client.send("POST", _events_path(event), body)
+
+
+async def record_repeat(client: Client, repeat: Event, name: str, count: int) -> None:
+    """Count it in the series of the earlier Event of that name. The API server lets nothing else of an Event change."""
+    series = {"count": count, "lastObservedTime": repeat.moment}
+    await client.send("PATCH", f"{_events_path(repeat)}/{quote(name, safe='')}", {"series": series})

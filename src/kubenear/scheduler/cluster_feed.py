@@ -15,6 +15,9 @@ from kubenear.scheduler.settings import Settings
 from kubenear.serving.matrix_feed import MatrixFeed
 from kubenear.serving.watch_handler import WatchHandler
 
+_YOUNG_OBJECTS = 20_000
+"""With Python's default, the collector runs every few requests and scans all that are in flight."""
+
 log = logging.getLogger("kubenear")
 
 
@@ -43,6 +46,7 @@ class ClusterFeed:
 
     async def start(self) -> None:
         """Raises ClusterError if a list fails."""
+        gc.set_threshold(_YOUNG_OBJECTS)
         # What is listed stays for long, and scanning it again and again would be most of the collector's work.
         gc.disable()
         try:

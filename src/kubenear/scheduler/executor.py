@@ -9,7 +9,7 @@ from kubenear.control.actions import Action, Bind, Evict, Reject
 from kubenear.control.cache import pod_identity
 from kubenear.control.scheduler import SchedulerCore
 from kubenear.kube import writes
-from kubenear.kube.writes import Event
+from kubenear.kube.writes import FAILED_SCHEDULING, Event
 from kubenear.model.diagnostic import ClusterError, plural
 from kubenear.model.pod import Pod
 from kubenear.scheduler.decision_log import log_action
@@ -21,9 +21,11 @@ _POLL_SECONDS = 0.1
 _PRE_BIND_SECONDS = 600
 
 
-def _event(pod: Pod, reason: str, action: str, note: str, related: Pod | None = None) -> Event:
+def _event(pod: Pod, reason: str, action: str, note: str, related: Pod | None = None, repeats: bool = False) -> Event:
     other = (pod_identity(related), related.uid) if related else None
-    return Event((pod_identity(pod), pod.uid), reason, action, note, reason == "FailedScheduling", other)
+    return Event(
+        (pod_identity(pod), pod.uid), reason, action, note, reason == FAILED_SCHEDULING, other, repeats=repeats
+    )
 
 
 class Executor:
@@ -44,7 +46,8 @@ class Executor:
         else:
             self._bind(bindings, decided_at)
         for rejection in rejections:
-            self._writer.record(_event(rejection.pod, "FailedScheduling", "Scheduling", rejection.message))
+            event = _event(rejection.pod, FAILED_SCHEDULING, "Scheduling", rejection.message, repeats=rejection.repeats)
+            self._writer.record(event)
         if evictions := [each for each in actions if isinstance(each, Evict)]:
             self._writer.start(self._preempt(rejections, evictions))
         else:

@@ -70,12 +70,13 @@ class LeaderLoop:
         """Finish what has been decided, so that no group is left half bound, and no Event is lost."""
         give_up = time.monotonic() + _DRAIN_SECONDS
         while self._client.may_write() and time.monotonic() < give_up:
+            self._writer.release_events()
             if self._writer.is_idle and not self._executor.unsettled:
                 return
             await asyncio.sleep(0.01)
 
     def _progressed(self) -> None:
-        if self._executor.unsettled <= _MOST_UNSETTLED // 2:
+        if self._executor.unsettled <= _MOST_UNSETTLED // 2 and self._core.queue.has_undecided():
             self._has_news.set()
 
     def _matrix_changed(self, events: list[Event]) -> None:

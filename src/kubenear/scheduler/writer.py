@@ -8,15 +8,17 @@ from functools import partial
 from typing import Any
 
 from kubenear.control.write_queue import WriteQueue
-from kubenear.kube import writes
 from kubenear.kube.client import Client, NotLeadingError, StatusError
 from kubenear.kube.writes import Event
 from kubenear.model.diagnostic import ClusterError
+from kubenear.scheduler.event_series import EventSeries
 from kubenear.scheduler.metrics import Metrics
 
 Write = Callable[[], Awaitable[None]]
 
 _AT_ONCE = 32
+_GATHER_SECONDS, _WORKERS_FOR_A_BATCH = 0.25, 4
+"""Events are sent in batches, since a process that wakes for each spends more on waking than on the Event."""
 _EVENT_PAUSES = (1, 2, 5, 10, 30)
 
 log = logging.getLogger("kubenear")
@@ -33,7 +35,10 @@ async def pause_after(error: ClusterError, seconds: float) -> None:
 
 class ApiWriter:
     def __init__(self, client: Client, name: str, metrics: Metrics, progressed: Callable[[], None]) -> None:
-        self.client, self._name, self._metrics, self._progressed = client, name, metrics, progressed
+        self.client, self._metrics, self._progressed = client, metrics, progressed
+        self._series = EventSeries(client, name)
+        self._gathered: list[Event] = []
+        self._release: asyncio.TimerHandle | None = None
         self.write_queue: WriteQueue[Write] = WriteQueue()
         self._idle: list[asyncio.Future[None]] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -43,7 +48,7 @@ class ApiWriter:
 
     @property
     def is_idle(self) -> bool:
-        return not self.write_queue and len(self._idle) == _AT_ONCE
+        return not self.write_queue and not self._gathered and len(self._idle) == _AT_ONCE
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """For writes that have to wait in between, and so must not hold one of the few places."""
@@ -52,6 +57,8 @@ class ApiWriter:
         task.add_done_callback(self._ended)
 
     async def close(self) -> None:
+        if self._release:
+            self._release.cancel()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -79,11 +86,27 @@ class ApiWriter:
         self.write_queue.reports.put(key, write, time.monotonic())
         self._wake_a_worker()
 
-    def record(self, event: Event, tries: int = 0) -> None:
-        self.write_queue.events.put(
-            (event.regarding, event.reason), partial(self._record, event, tries), time.monotonic()
-        )
-        self._wake_a_worker()
+    def record(self, event: Event) -> None:
+        self._gathered.append(event)
+        if self._release is None:
+            self._release = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self.release_events)
+
+    def release_events(self) -> None:
+        """Queue the Events that have been recorded, without waiting for more."""
+        if self._release is None:
+            return
+        self._release.cancel()
+        events, self._gathered, self._release = self._gathered, [], None
+        for event in events:
+            self._series.note(event)
+            self._queue_event(event, 0)
+        # Each further worker may need a new connection, which only a backlog is worth.
+        for _ in range(min(_AT_ONCE, _WORKERS_FOR_A_BATCH + len(self.write_queue.events.waiting) // _AT_ONCE)):
+            self._wake_a_worker()
+
+    def _queue_event(self, event: Event, tries: int) -> None:
+        write = partial(self._record, event, tries)
+        self.write_queue.events.put((event.regarding, event.reason), write, time.monotonic())
 
     def failed(self, what: str, error: ClusterError) -> None:
         """A missing right is told once."""
@@ -95,7 +118,7 @@ class ApiWriter:
 
     async def _record(self, event: Event, tries: int) -> None:
         try:
-            await writes.record(self.client, event, self._name)
+            await self._series.write(event)
         except ClusterError as error:
             if error.is_transient and tries < len(_EVENT_PAUSES):
                 self.start(self._record_later(event, tries, error))
@@ -105,7 +128,8 @@ class ApiWriter:
     async def _record_later(self, event: Event, tries: int, error: ClusterError) -> None:
         await pause_after(error, _EVENT_PAUSES[tries])
         if (event.regarding, event.reason) not in self.write_queue.events.waiting:
-            self.record(event, tries + 1)
+            self._queue_event(event, tries + 1)
+            self._wake_a_worker()
 
     def _wake_a_worker(self) -> None:
         if self._idle:
