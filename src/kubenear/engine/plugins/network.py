@@ -84,7 +84,9 @@ class NetworkTopologyFilter(DistanceFilter):
         for key in self._anti_affinity.peer_keys:
             self._counts_for(key)[NOWHERE] = 1
         self._build_reaches()
-        peers = self.cluster.pods.peers.get(self._peer_set, {}) if self._peer_set else {}
+        pods = self.cluster.pods
+        peers_matter = self._to_all_peers or self._anti_affinity.peer_keys or pods.had_peer_rules
+        peers = pods.peers.get(self._peer_set, {}) if self._peer_set and peers_matter else {}
         self.rebuild_after = 32 + self._add(pod for pod in peers.values() if self._is_peer(pod))
         self.retest()
 
