@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import gpu_trace, groups, rivals, workloads
 from tests.support import fault_check
-from tests.support.fault_check import Host, Wish
+from tests.support.fault_check import Disk, Host, Wish
 from tests.support.offline import plan
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\nplain,8000,1024,0,\nbig,8000,1024,2,T4\n"
@@ -74,3 +74,26 @@ def test_the_fault_suites_check_finds_each_kind_of_fault():
     assert fault_check.broken_at_binding([("p", 1, "a"), ("p", 1, None), ("q", 2, "a")], wishes, hosts) == []
     found = fault_check.wrong_at_the_end({"p": None, "x": "g", "y": None}, wishes, hosts)
     assert found == ["p is Pending, but fits", "group g is half bound"]
+
+
+def test_the_fault_suites_check_follows_nodes_that_change():
+    wishes, closed, opened = {"p": Wish("p", 1, "plain", "p")}, Host("a", 0, 1, cordoned=True), Host("a", 0, 1)
+    early = fault_check.broken_at_binding([closed, ("p", 1, "a"), opened], wishes, {})
+    assert early == ["p was bound to a against a cordon"]
+    assert fault_check.broken_at_binding([closed, opened, ("p", 1, "a")], wishes, {}) == []
+
+
+@pytest.mark.parametrize(
+    ("node", "volumes", "found"),
+    [
+        ("a", {"p": "near"}, []),
+        ("a", {"p": "far"}, ["p is on a against its volume"]),
+        ("a", {}, ["p is on a against its volume"]),
+        (None, {}, ["p is Pending, but fits"]),
+        (None, {"other": "near"}, []),
+    ],
+)
+def test_the_fault_suites_check_knows_where_volumes_are(node, volumes, found):
+    disks = {"near": Disk("near", 0), "far": Disk("far", 1)}
+    wishes = fault_check.with_zones({"p": Wish("p", 1, "any-volume", "p")}, disks, volumes, {"p": node})
+    assert fault_check.wrong_at_the_end({"p": node}, wishes, {"a": Host("a", 0, 1)}) == found

@@ -137,4 +137,4 @@ def test_a_binding_that_fails(plane, proxy, start, failures, winner):
 def test_a_short_run_of_every_fault_leaves_nothing_wrong(plane, chart, tmp_path):
     outcome = faults.run(plane, chart, tmp_path, seed=1, count=300)
     assert outcome.findings == []
-    assert outcome.bound > 200 and outcome.pending > 0 and outcome.injected > 20
+    assert outcome.bound > 200 and outcome.pending > 0 and outcome.injected > 20 and outcome.bound_with_claims > 10

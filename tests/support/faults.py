@@ -1,4 +1,4 @@
-"""Two copies of the scheduler through every fault, in a seeded order, each while a burst of pods arrives.
+"""Two copies of the scheduler through every fault, in a seeded order, each while pods arrive and nodes change.
 
 python -m tests.support.faults [FIRST_SEED [SEEDS [PODS]]]
 """
@@ -11,17 +11,19 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tests.support import fault_check
-from tests.support.control_plane import ControlPlane, RefusedError, address, until
-from tests.support.fault_check import GROUP_SIZE, RACKS, Host, Wish
+from tests.support.control_plane import ControlPlane, RefusedError, address, path_of, until
+from tests.support.fault_check import GROUP_SIZE, RACKS, Disk, Host, Wish
 from tests.support.live import QUICK_LEASE, Running, install_chart
 from tests.support.objects import config_map
 from tests.support.proxy import LOSE_REPLY, Proxy
 
 _LEADS = 'leader_election_master_status{name="kubenear"}'
+_KINDS = "plain", "ssd", "one-per-host", "anchored", "one-per-rack", "own-volume", "any-volume"
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Outcome:
     bound: int
     pending: int
     injected: int
+    bound_with_claims: int
 
 
 def _wishes(dice, count):
@@ -38,7 +41,7 @@ def _wishes(dice, count):
     left = count - GROUP_SIZE * len(apps)
     while left:
         app, size = f"app{len(apps)}", min(left, dice.randint(1, 14))
-        traits = dice.randint(1, 3), dice.choice(("plain", "ssd", "one-per-host", "anchored", "one-per-rack")), app
+        traits = dice.randint(1, 3), dice.choice(_KINDS), app
         apps.append([Wish(f"{app}-{number}", *traits, len(apps) % RACKS) for number in range(size)])
         left -= size
     turns = {wish: start + dice.random() * 0.04 for app in apps for start in [dice.random()] for wish in app}
@@ -54,6 +57,13 @@ def _hosts(dice, wishes):
     return hosts
 
 
+def _disks(dice, wishes):
+    """The pool is in three zones of the four, and a little too small."""
+    wanted = sum(each.kind == "any-volume" for each in wishes)
+    pool = [Disk(f"pool{number}", dice.randrange(3)) for number in range(wanted * 9 // 10)]
+    return pool + [each.disk() for each in wishes if each.disk()]
+
+
 class Storm:
     def __init__(self, plane, chart, proxy, directory, seed, count):
         self.plane, self.proxy, self.dice, self._directory = plane, proxy, random.Random(seed), directory
@@ -61,6 +71,9 @@ class Storm:
         self._kubeconfig = plane.write_kubeconfig("storm", token, proxy.url)
         self.wishes = {each.name: each for each in _wishes(self.dice, count)}
         self.hosts = {each.name: each for each in _hosts(self.dice, self.wishes.values())}
+        self._first_hosts = dict(self.hosts)
+        self.disks = {each.name: each for each in _disks(self.dice, self.wishes.values())}
+        self.binder, self.found_on_the_way = None, []
         self.removed, self.history, self.copies = set(), [], []
         proxy.bound = lambda it: self.history.append(
             (it["metadata"]["name"], it["metadata"]["uid"], it["target"]["name"])
@@ -71,6 +84,11 @@ class Storm:
         self.copies.append(Running(self._kubeconfig, log, *self._arguments, *QUICK_LEASE))
         until(lambda: self.copies[-1].ask("/readyz")[0] == 200, "a copy to be ready")
 
+    def start_binder(self):
+        if self.binder:
+            self.plane.stop(self.binder)
+        self.binder = self.plane.start_controllers("persistentvolume-binder")
+
     def leader(self, other_than=None):
         alive = [each for each in self.copies if each is not other_than and each.process.poll() is None]
         return until(
@@ -78,18 +96,22 @@ class Storm:
         )
 
     def create(self, wish):
-        """Also while the API server is away."""
+        for each in (*wish.storage(), wish.object()):
+            self._insist(partial(self.plane.create, each), wish.name)
 
-        def exists():
+    def _insist(self, write, name, done=409):
+        """Also while the API server is away. The status `done` means that there is nothing left to do."""
+
+        def is_written():
             try:
-                self.plane.create(wish.object())
+                write()
             except RefusedError as error:
-                return error.status == 409
+                return error.status == done
             except (OSError, http.client.HTTPException):
                 return self.plane.reconnect()
             return True
 
-        until(exists, f"{wish.name} to be created", 120)
+        until(is_written, f"{name} to be written", 120)
 
     def recreate(self, pods):
         for each in pods:
@@ -133,6 +155,8 @@ class Storm:
         self.mid_burst()
         self.plane.stop(self.plane.api_server)
         self.plane.start_api_server()
+        # Its watches would back off for up to a minute.
+        self.start_binder()
 
     def cut_the_watches(self, _):
         for _ in range(3):
@@ -167,11 +191,61 @@ class Storm:
 
     def remove_nodes(self, _):
         self.mid_burst()
-        for host in self.dice.sample([each for each in self.hosts.values() if not each.gpu], 3):
+        for host in self.dice.sample([each for each in self._first_hosts.values() if not each.gpu], 3):
             self.history.append((None, None, host.name))
             self.plane.delete(host.object())
             self.removed.add(host.name)
         self.collect_orphans()
+
+    def pause_the_binder(self, _):
+        """No pod may be bound before its claim is."""
+        self.binder.send_signal(signal.SIGSTOP)
+        try:
+            waiting = Wish("waits-for-the-binder", 0, "any-volume", "waits-for-the-binder")
+            spare = Disk("spare", 0)
+            self.wishes[waiting.name], self.disks[spare.name] = waiting, spare
+            self.plane.create(spare.object())
+            self.create(waiting)
+            time.sleep(3)
+            pods, volumes = self.plane.pods(), self.volumes_of_claims()
+        finally:
+            self.binder.send_signal(signal.SIGCONT)
+        for name, each in pods.items():
+            if each["spec"].get("nodeName") and self.wishes[name].storage() and name not in volumes:
+                self.found_on_the_way.append(f"{name} was bound before its claim")
+
+    def node_changes(self):
+        """One node joins cordoned, an earlier one is uncordoned, one gets an SSD, and three get a label of no use.
+
+        Every change allows more than before, so a binding that was decided earlier is still right after it.
+        """
+        dice = self.dice
+        present = [each for each in self.hosts.values() if not each.gpu and each.name not in self.removed]
+        cordoned = [each for each in present if each.cordoned]
+        others = dice.sample([each for each in present if not each.cordoned], 4)
+        changed = [Host(f"new{len(self.hosts)}", dice.randrange(RACKS), 3, cordoned=True), replace(others[0], ssd=True)]
+        if len(cordoned) > 1:
+            changed.append(replace(cordoned[0], cordoned=False))
+        self.hosts |= {each.name: each for each in changed}
+        return changed + others[1:]
+
+    def change_node(self, host):
+        time.sleep(0.1)
+        self.history.append(host)
+        wanted = host.object()
+        wanted["metadata"]["labels"]["changed-at"] = str(len(self.history))
+        if host.cordoned:
+            self._insist(lambda: self.plane.create(wanted), host.name)
+        else:
+            patch = {"metadata": wanted["metadata"], "spec": wanted["spec"]}
+            self._insist(lambda: self.plane.call("PATCH", address(wanted), patch), host.name, done=404)
+
+    def volumes_of_claims(self):
+        claims = self.plane.call("GET", path_of("PersistentVolumeClaim", "default"))["items"]
+        bound = [
+            each for each in claims if "pv.kubernetes.io/bind-completed" in each["metadata"].get("annotations", {})
+        ]
+        return {each["metadata"]["name"]: each["spec"]["volumeName"] for each in bound}
 
     def corrupt_the_matrix(self, leader):
         self.plane.call("PUT", address(config_map("")), config_map('{"distances": [{"source": "r0"'))
@@ -184,8 +258,9 @@ class Storm:
         nodes = self.collect_orphans()
         if self.removed & set(nodes.values()):
             return ["a pod is on a node that is gone"]
-        found = fault_check.wrong_at_the_end(nodes, self.wishes, left)
-        return found + fault_check.broken_at_binding(list(self.history), self.wishes, self.hosts)
+        wishes = fault_check.with_zones(self.wishes, self.disks, self.volumes_of_claims(), nodes)
+        found = fault_check.wrong_at_the_end(nodes, wishes, left)
+        return found + fault_check.broken_at_binding(list(self.history), wishes, self._first_hosts)
 
 
 FAULTS = (
@@ -199,15 +274,19 @@ FAULTS = (
     Storm.lose_replies,
     Storm.recreate_pods,
     Storm.remove_nodes,
+    Storm.pause_the_binder,
     Storm.corrupt_the_matrix,
 )
 
 
 def run(plane, chart, directory, seed, count):
-    with Proxy(plane) as proxy, ThreadPoolExecutor(4) as pool:
+    with Proxy(plane) as proxy, ThreadPoolExecutor(4) as pool, ThreadPoolExecutor(1) as churning:
         storm = Storm(plane, chart, proxy, directory, seed, count)
         plane.create(fault_check.fabric(), *(host.object() for host in storm.hosts.values()))
+        plane.create(fault_check.storage_class())
+        plane.create(*(each.object() for each in storm.disks.values() if each.storage_class == "pool"))
         try:
+            storm.start_binder()
             storm.start()
             storm.start()
             wishes = list(storm.wishes.values())
@@ -216,19 +295,22 @@ def run(plane, chart, directory, seed, count):
                 burst = pool.map(
                     storm.create, wishes[number * count // len(FAULTS) : (number + 1) * count // len(FAULTS)]
                 )
+                churn = churning.map(storm.change_node, storm.node_changes())
                 fault(storm, leader)
-                list(burst)
+                list(burst), list(churn)
             with suppress(TimeoutError):
                 until(lambda: not storm.findings(), "everything to settle", 45)
-            findings = storm.findings()
+            findings = storm.findings() + storm.found_on_the_way
         finally:
+            plane.stop(storm.binder)
             statuses = [each.stop() for each in storm.copies]
         findings += [f"exit statuses {statuses}"] * (sorted(statuses) != [-9, 0, 0])
         findings += [
             f"a traceback in {number}.log" for number, each in enumerate(storm.copies) if "Traceback" in each.log
         ]
-        bound = sum("nodeName" in each["spec"] for each in plane.pods().values())
-        return Outcome(findings, bound, count - bound, proxy.faults)
+        bound = [storm.wishes[name] for name, each in plane.pods().items() if "nodeName" in each["spec"]]
+        with_claims = sum(each.kind in fault_check.WITH_CLAIMS for each in bound)
+        return Outcome(findings, len(bound), len(storm.wishes) - len(bound), proxy.faults, with_claims)
 
 
 def main(first=1, seeds=5, count=1000):
