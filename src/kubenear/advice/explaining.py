@@ -42,7 +42,8 @@ def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Ex
     asked_node = None if node_name is None else find_node(context, node_name)
     cluster = context.cluster
     waiting = [each for each in context.pods if each.key not in cluster.pods.by_key or each is pod]
-    explanation, decision = explain_pod(context.engine, pod, waiting)
+    context.group_trials = GroupTrials()
+    explanation, decision = explain_pod(context.engine, pod, waiting, context.group_trials.no_limit)
     with cluster.trial():
         cluster.set_pod(pod.key, None)
         pending = pod.as_pending()
@@ -92,7 +93,6 @@ def _with_fixes(
 ) -> Explanation:
     from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
 
-    context.group_trials = GroupTrials()
     fixes, alternatives, useless = remedies(context, pod, explanation, asked_node, decision.failure)
     if unfinished := context.group_trials.unfinished:
         note = f"These may help too, but placing the whole group with each took too long: {'; '.join(unfinished)}."

@@ -1,18 +1,22 @@
 """The one budget that all the trial placements of a group share, in an explanation."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from kubenear.engine.groups.solver.step_limit import TooMuchWorkError, WorkLimit
 
-_STEPS = 900_000
+_STEPS = 650_000
 _LEAST_STEPS = 10_000
 """What each trial gets even when the budget is spent. It is enough for one that needs no real search."""
 
 
 class GroupTrials:
     def __init__(self) -> None:
-        self._limit = WorkLimit(_STEPS)
+        memo: dict[Hashable, object] = {}
+        self._limit = WorkLimit(_STEPS, memo)
+        self.no_limit = WorkLimit(sys.maxsize, memo)
+        """For the decision that is being explained. The trials then need not repeat its packings."""
         self.unfinished: list[str] = []
         """A phrase for each remedy of which it is not known whether it helps."""
 

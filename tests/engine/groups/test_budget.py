@@ -9,6 +9,7 @@ from kubenear.engine.groups.solver.step_limit import TooMuchWorkError, WorkLimit
 from tests.engine.groups.test_groups import filled, members, message, racks, victims
 from tests.support.exact_groups import judge
 from tests.support.offline import engine_for
+from tests.support.random_groups import instance
 
 
 @pytest.mark.parametrize("steps", [0, 100, 300, 1000, 3000])
@@ -51,3 +52,18 @@ def test_a_work_limit_abandons_a_decision_or_leaves_it_as_it_is():
             decide_group(engine, group, limit=WorkLimit(steps))
         assert engine.cluster.pods.by_key == before
     assert decide_group(engine, group, limit=WorkLimit(needed)) == expected
+
+
+def test_packings_that_are_kept_save_work_and_change_no_decision_at_any_budget(monkeypatch):
+    memo, saved = {}, 0
+    for steps in (10**6, 3000, 1000, 300):
+        monkeypatch.setattr(decision, "_STEPS", steps)
+        for seed in range(20):
+            engine, pods = engine_for(instance("mixed", seed).objects())
+            group, *_ = groups_among(engine.cluster, [each for each in pods.values() if each.pending]).values()
+            plain, keeping = WorkLimit(10**7), WorkLimit(10**7, memo)
+            decided = [decide_group(engine, group, limit=limit) for limit in (plain, keeping)]
+            first, second = ([(each.node, each.message, one.proof) for _, each in one.decisions] for one in decided)
+            assert first == second
+            saved += keeping.left - plain.left
+    assert saved > 0

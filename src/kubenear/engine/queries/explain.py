@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Rows
 from kubenear.engine.groups.membership import Group, groups_among
+from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.plugins import node_affinity
 from kubenear.engine.queries.plan import preemption_of
 from kubenear.engine.scheduling.cycle import CheckResult, Cycle
@@ -38,7 +39,7 @@ class Explained(NamedTuple):
     decision: Decision
 
 
-def explain_pod(engine: Engine, pod: Pod, others: Iterable[Pod] = ()) -> Explained:
+def explain_pod(engine: Engine, pod: Pod, others: Iterable[Pod] = (), limit: WorkLimit | None = None) -> Explained:
     """Judge the pod against the pods that have a node, itself left out. Its group's members are among `others`."""
     cluster = engine.cluster
     with cluster.trial():
@@ -46,19 +47,21 @@ def explain_pod(engine: Engine, pod: Pod, others: Iterable[Pod] = ()) -> Explain
         waiting = pod.as_pending()
         pending = {other.key: other for other in others if other.pending or other is pod} if group_key_of(pod) else {}
         if group := groups_among(cluster, (pending | {pod.key: waiting}).values()).get(pod.key):
-            decision, summary = _place_other_members(engine, waiting, group)
+            decision, summary = _place_other_members(engine, waiting, group, limit)
         else:
             decision, summary = engine.decide(waiting), None
         explanation = _Explainer(engine, waiting, decision, summary).explanation()
     return Explained(replace(explanation, current_node=pod.node or None), decision)
 
 
-def _place_other_members(engine: Engine, pod: Pod, group: Group) -> tuple[Decision, GroupPlacement]:
+def _place_other_members(
+    engine: Engine, pod: Pod, group: Group, limit: WorkLimit | None
+) -> tuple[Decision, GroupPlacement]:
     """Apply the group's decision for every member but this one, and return its own."""
     from kubenear.engine.groups.commit import place_group  # Most explanations start sooner without it.
 
     with engine.cluster.trial():
-        decisions, summary = place_group(engine, group)
+        decisions, summary = place_group(engine, group, limit=limit)
     for member, decision in decisions:
         if member is not pod:
             engine.simulate(member, decision)

@@ -39,10 +39,13 @@ def apply_decision(target: DecisionTarget, pod: Pod, decision: Decision) -> None
 def _displaced_nominees(cluster: Cluster, preemptor: Pod, node: str) -> list[Pod]:
     """The node's nominees of lower priority, and the rest of their groups, which have no use for a part of the room."""
     nominees = cluster.nominees.values()
+    outranked = [each for each in nominees if each.nominated_node == node and each.priority < preemptor.priority]
+    if not outranked:
+        return []
     whole_groups = {group_key_of(each) for each in nominees if cluster.groups.size_for(each)} - {None}
     displaced: dict[str, Pod] = {}
-    for nominee in nominees:
-        if nominee.nominated_node != node or nominee.priority >= preemptor.priority or nominee.key in displaced:
+    for nominee in outranked:
+        if nominee.key in displaced:
             continue
         group = group_key_of(nominee)
         if group not in whole_groups:

@@ -15,6 +15,7 @@ from msgspec import Struct
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.groups.solver.capacity_bounds import IMPOSSIBLE, CapacityBound, capacity_bounds
 from kubenear.engine.groups.solver.domain_sets import DomainSet, positions_in, set_of
+from kubenear.engine.groups.solver.known_packings import digest_of, pack_once
 from kubenear.engine.groups.solver.packing import Layout, LayoutCheck, pack
 from kubenear.engine.groups.solver.partial_assignment import PartialAssignment, Survey
 from kubenear.engine.groups.solver.partitions import Split, nests
@@ -74,6 +75,7 @@ class CandidateDomains:
         self.distance_spec = distance_spec
         self.budget = budget
         self._layout_check = audit
+        self._digest = digest_of(problem) if budget.memo is not None and audit is None else None
         self._table: Table | None = None
         self.rows = order[problem.usable.take(order)]
         """The rows of the usable nodes, the best first."""
@@ -200,7 +202,7 @@ class CandidateDomains:
             rows = self.rows[is_chosen.take(self.split.parts)]
             steps_for_set = Steps(_STEPS_FOR_ONE_SET * self.step_factor, steps)
             try:
-                self._layouts[chosen] = pack(self.problem, rows, steps_for_set, self._layout_check)
+                self._layouts[chosen] = self._pack(rows, steps_for_set)
             except OutOfStepsError:
                 steps.raise_if_overdrawn()
                 self._layouts[chosen] = None
@@ -208,6 +210,11 @@ class CandidateDomains:
         if chosen in self._undecided:
             self.undecided_count += 1
         return self._layouts[chosen]
+
+    def _pack(self, rows: Rows, steps: Steps) -> Layout | None:
+        if self._digest is None:
+            return pack(self.problem, rows, steps, self._layout_check)
+        return pack_once(self.problem, self._digest, rows, steps)
 
     @contextmanager
     def with_more_steps(self) -> Iterator[None]:
