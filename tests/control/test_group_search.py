@@ -150,3 +150,15 @@ def test_searches_take_turns_by_priority_and_an_error_fails_one_group(live):
     assert list(bindings(live.finish(live.search()))) == ["g0", "g1"]
     live.actions(1)
     assert list(bindings(live.finish(live.search(1), now=1))) == ["h0", "h1"]
+
+
+def test_a_group_left_half_bound_keeps_its_room_through_its_search(live):
+    first, second = members(2)
+    first["spec"]["nodeName"] = "a0"
+    live.see(*racks(a=2), ours("other", cpu="1"), first, second)
+    live.core.resume_groups()
+    assert live.core.decide(0) == []
+    answer = live.search()
+    assert live.actions() == []
+    assert bindings(live.finish(answer)) == {"g1": "a1"}
+    assert live.outcomes(1) == [("other", "Unschedulable")]

@@ -86,6 +86,10 @@ class GroupSearches:
         pending.stale_answers = 0
         return decided
 
+    def protect(self, pending: PendingGroup) -> None:
+        """Pods of no higher priority wait during the group's next search, as if they had taken its room before."""
+        pending.stale_answers = _MOST_STALE_ANSWERS
+
     def holds_back(self, pod: Pod) -> bool:
         """Whether the pod has to wait for a search: that of its peers, or one that must not lose its room again."""
         if not self._searches:

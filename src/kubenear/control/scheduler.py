@@ -121,6 +121,7 @@ class SchedulerCore:
                 placed = len(placed_members(group, self.cluster))
                 if 0 < placed < size <= placed + len(group.members):
                     self.queue.promote(group.members[0].key)
+                    self.searches.protect(pending)
 
     def decide(self, now: float) -> list[Action] | None:
         """Try one pod, or one group. Its bindings are all assumed before any is returned. None if no pod is due."""
