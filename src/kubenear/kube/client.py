@@ -106,6 +106,12 @@ class Client:
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
                     yield [_decoded(line, decode) for line in lines if line]
 
+    @asynccontextmanager
+    async def on_one_connection(self) -> AsyncIterator["Client"]:
+        """A client for reading. Requests made one after another share a connection, and so reach one API server."""
+        async with _new_session() as session:
+            yield Client(self.credentials, session)
+
     def close_watches(self) -> None:
         """Make every open watch fail, so that it is started again on a new connection."""
         for response in list(self._open_watches):
@@ -184,12 +190,14 @@ def _socket_with_keepalive(address: aiohttp.AddrInfoType) -> socket.socket:
 async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Client]:
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
+    async with _new_session() as session:
+        yield Client(credentials, session)
+
+
+def _new_session() -> aiohttp.ClientSession:
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket_with_keepalive)
     headers = {"Accept": "application/json", "User-Agent": "kubenear"}
-    async with aiohttp.ClientSession(
-        connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
-    ) as session:
-        yield Client(credentials, session)
+    return aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar())
 
 
 def _decoded(data: bytes, decode: Decode = decode_whole) -> dict[str, Any]:

@@ -81,19 +81,23 @@ class Watches:
         # A kind that is missing or forbidden is trusted for ever, and has no watch that could catch up.
         while self._good_until[kind.plural] != math.inf:
             try:
-                if await self._has_caught_up(kind):
-                    return
+                async with self._client.on_one_connection() as client:
+                    if await self._has_caught_up(client, kind):
+                        return
             except ClusterError as error:
                 await asyncio.sleep(failures.failed(error))
 
-    async def _has_caught_up(self, kind: Kind) -> bool:
-        """True if the watch passes the kind's current resourceVersion, or a probe finds that it has missed nothing."""
-        target = await current_version(self._client, kind)
+    async def _has_caught_up(self, client: Client, kind: Kind) -> bool:
+        """True if the watch passes the kind's current resourceVersion, or a probe finds that it has missed nothing.
+
+        The consistent list brings one API server's watch cache up to date, so the probe must go to that same server.
+        """
+        target = await current_version(client, kind)
         version = self._versions[kind.group_kind]
         if version is None:
             await asyncio.sleep(PROBE_SECONDS)
             return False
-        probe = asyncio.create_task(last_change_after(self._client, kind, version))
+        probe = asyncio.create_task(last_change_after(client, kind, version))
         try:
             while not has_reached(self._versions[kind.group_kind], target):
                 if probe.done():

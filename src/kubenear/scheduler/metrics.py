@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -30,7 +31,8 @@ class Metrics(Collector):
         }
         self.decision = self._histogram("scheduling_algorithm_duration_seconds", "Time to choose a node", 0.00005, 15)
         self._tries = self._histogram("pod_scheduling_attempts", "Attempts that a pod needed", 1, 5)
-        self._waits = self._histogram("pod_scheduling_sli_duration_seconds", "Queue to binding", 0.01, 20, "attempts")
+        waits = self._histogram("pod_scheduling_sli_duration_seconds", "Queue to binding", 0.01, 20, "attempts")
+        self._waits = cache(waits.labels)
         self.victims = self._histogram("preemption_victims", "Victims of one preemption", 1, 7)
         self.preemptions = Counter("scheduler_preemption_attempts", "Preemptions that were begun", registry=registry)
         self.failed_writes = Counter("kubenear_failed_writes", "Writes that failed", ("write",), registry=registry)
@@ -52,7 +54,7 @@ class Metrics(Collector):
     def bound(self, binding: Bind, decided_at: float, now: float) -> None:
         self.attempted("scheduled", now - decided_at)
         self._tries.observe(binding.attempts)
-        self._waits.labels(str(binding.attempts) if binding.attempts < 15 else "15+").observe(now - binding.since)
+        self._waits(str(binding.attempts) if binding.attempts < 15 else "15+").observe(now - binding.since)
 
     def collect(self) -> Iterator[Metric]:
         core = self.core
