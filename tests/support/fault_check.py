@@ -116,23 +116,32 @@ def with_zones(wishes, disks, volumes_of_claims, nodes_of_pods):
     return wishes | {name: replace(w, zones=zones(w)) for name, w in wishes.items() if w.kind in WITH_CLAIMS}
 
 
-def objection(wish, host, placed):
-    """`placed` holds the other pods, each with its host."""
-    beside = [other for other, there in placed if there.name == host.name]
-    peers = [there for other, there in placed if other.app == wish.app]
-    gang = wish.kind == "gang"
-    broken = {
-        "cpu": wish.cpu + sum(other.cpu for other in beside) > host.cpu,
-        "gpu": gang and 1 + len(beside) > host.gpu,
-        "a taint": host.gpu and not gang,
+def _broken_by_the_host(wish, host):
+    return {
+        "a taint": host.gpu and wish.kind != "gang",
         "a cordon": host.cordoned,
         "its volume": wish.zones is not None and host.rack // 3 not in wish.zones,
         "its selector": wish.kind == "ssd" and not host.ssd,
-        "pod anti-affinity": wish.kind == "one-per-host" and any(there.name == host.name for there in peers),
         "the distance to its anchor": wish.kind == "anchored" and distance(wish.anchor, host.rack) > 2,
+    }
+
+
+def _broken_by_other_pods(wish, host, placed):
+    beside = [other for other, there in placed if there.name == host.name]
+    peers = [there for other, there in placed if other.app == wish.app]
+    gang = wish.kind == "gang"
+    return {
+        "cpu": wish.cpu + sum(other.cpu for other in beside) > host.cpu,
+        "gpu": gang and 1 + len(beside) > host.gpu,
+        "pod anti-affinity": wish.kind == "one-per-host" and any(there.name == host.name for there in peers),
         "topology anti-affinity": wish.kind == "one-per-rack" and any(there.rack == host.rack for there in peers),
         "the distance to its peers": gang and any(distance(there.rack, host.rack) > 2 for there in peers),
     }
+
+
+def objection(wish, host, placed):
+    """`placed` holds the other pods, each with its host."""
+    broken = _broken_by_other_pods(wish, host, placed) | _broken_by_the_host(wish, host)
     return next((name for name, is_broken in broken.items() if is_broken), None)
 
 
@@ -168,10 +177,16 @@ def wrong_at_the_end(nodes_of_pods, wishes, hosts):
     for name, (wish, host) in placed.items():
         if why := objection(wish, host, [each for each in everyone if each[0] is not wish]):
             found.append(f"{name} is on {host.name} against {why}")
+    pending = [wishes[name] for name, node in nodes_of_pods.items() if not node]
+    return found + _wrongly_pending(pending, everyone, hosts)
+
+
+def _wrongly_pending(pending, everyone, hosts):
+    found = []
     free = [sum(each.gpu for each in hosts.values() if each.rack // 3 == zone) for zone in range(RACKS // 3)]
     for wish, host in everyone:
         free[host.rack // 3] -= wish.kind == "gang"
-    for wish in (wishes[name] for name, node in nodes_of_pods.items() if not node):
+    for wish in pending:
         if wish.kind != "gang":
             fits = any(not objection(wish, host, everyone) for host in hosts.values())
         elif any(other.app == wish.app for other, _ in everyone):
@@ -179,5 +194,6 @@ def wrong_at_the_end(nodes_of_pods, wishes, hosts):
             continue
         else:
             fits = max(free) >= GROUP_SIZE
-        found += [f"{wish.name} is Pending, but fits"] * fits
+        if fits:
+            found.append(f"{wish.name} is Pending, but fits")
     return found
