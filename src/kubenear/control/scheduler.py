@@ -201,11 +201,13 @@ class SchedulerCore:
             if decision.failure is None:
                 self._waker.forget(pod.key)
                 continue
-            if pod.signature not in hints:
-                hints[pod.signature] = requeue_hint(self._engine, pod, decision, in_group)
+            # Members that differ only in labels that no filter reads, such as their index, share one hint.
+            alike = (pod.signature_with_labels(()), *self._engine.filters(pod)) if in_group else pod.key
+            if alike not in hints:
+                hints[alike] = requeue_hint(self._engine, pod, decision, in_group)
             nomination = self.cache.nominations.get(pod.key, "")
             self.queue.mark_unschedulable(pod.key, now)
-            self._waker.watch(pod, hints[pod.signature], nomination, in_group)
+            self._waker.watch(pod, hints[alike], nomination, in_group)
             status = Status(UNSCHEDULABLE, decision.message or "", nomination)
             rejections.append(self._statuses.reject(pod, status, (decision.failure.gist, decision.no_preemption), now))
         return rejections
