@@ -9,6 +9,8 @@ nodes' labels through the NodeTable's columns and masks, since a change to a lab
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from kubenear.engine.arrays import Floats, Ints, Mask, Rows, Values
 from kubenear.engine.framework.checks import Check, PreFilterRejection
 from kubenear.engine.framework.group_constraints import Capacity, GroupConstraint, Shared
@@ -138,6 +140,13 @@ class DistanceFilter(Filter):
 
 
 class Scorer(Extension):
+    uniform = False
+    """True if, as of the last `sync`, it gives all nodes one score, whichever compete."""
+
+    def shortfalls(self, competing: Mask) -> tuple[Rows, Ints] | None:
+        """If it is quicker to say than `score`: the competing nodes that may score under 100, and by how much."""
+        return None
+
     def score(self, rows: Rows) -> Ints | int:
         """From 0 to 100, for each of the competing nodes or for all alike. Nobody alters either array afterwards."""
         raise NotImplementedError
@@ -152,7 +161,8 @@ class NodeScorer(Scorer):
         raise NotImplementedError
 
     def rebuild(self) -> None:
-        self.scores: Ints = self.formula(EVERY_NODE)
+        self.scores: Values = self.formula(EVERY_NODE).astype(np.int16)
+        """int16, (nodes,), which is several times quicker to add up than int64."""
 
     def follow(self, changes: list[PodChange]) -> None:
         for _, row, _ in changes:
@@ -160,4 +170,5 @@ class NodeScorer(Scorer):
                 self.scores[row] = self.formula(one_node(row))
 
     def score(self, rows: Rows) -> Ints:
-        return self.scores.take(rows)
+        scores: Ints = self.scores.take(rows).astype(np.int64)
+        return scores

@@ -32,15 +32,16 @@ class BalancedAllocationScore(NodeScorer):
 
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
         super().__init__(cluster)
-        allocatable = [self.nodes.allocatable(name) for name, _ in requests]
-        self._parts = [
-            (amount, each.divisor, cluster.pods.used(name))
-            for (name, amount), each in zip(requests, allocatable, strict=True)
-        ]
+        self._parts = []
+        on_every_node = True
+        for name, amount in requests:
+            allocatable = self.nodes.allocatable(name)
+            self._parts.append((amount, allocatable.divisor, cluster.pods.used(name)))
+            on_every_node &= allocatable.on_every_node
         self._present: list[Mask] = []
         """For each resource, the nodes that have it. Left empty for two resources that every node has."""
-        if len(requests) != 2 or not (allocatable[0].on_every_node and allocatable[1].on_every_node):
-            self._present = [each.amounts > 0 for each in allocatable]
+        if len(requests) != 2 or not on_every_node:
+            self._present = [self.nodes.offered(name) > 0 for name, _ in requests]
 
     def formula(self, view: View) -> Values:
         pick = view.pick

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from kubenear.engine.arrays import Ints, Rows, Values, extremes
+from kubenear.engine.arrays import Floats, Ints, Rows, Values, extremes
 from kubenear.engine.framework.checks import Check, Stage, StageRole
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.extensions import Filter, Key, Scorer
@@ -358,12 +358,14 @@ class InterPodAffinityScore(Scorer):
         for term, by_node in (*found, *self._pod.matching_terms()):
             if weight := self._weight_of(term):
                 self.rebuild_after += self._sums.add_all(term.topology_key, by_node, weight)
+        self.uniform = not self._sums
 
     def follow(self, changes: list[PodChange]) -> None:
         for pod, row, sign in changes:
             if row is not None:
                 for key, weight in self._last_match.of(pod, self._weights_of).items():
                     self._sums.add(key, row, sign * weight)
+        self.uniform = not self._sums
 
     def _weights_of(self, pod: Pod) -> dict[str, int]:
         """What a placed pod adds to its domain, by topology key."""
@@ -376,7 +378,7 @@ class InterPodAffinityScore(Scorer):
         return weights
 
     def score(self, rows: Rows) -> Ints | int:
-        if not self._sums:
+        if self.uniform:
             return 0
         if len(self._sums) == 1 and HOSTNAME not in self._sums:
             ((key, sums),) = self._sums.items()
@@ -388,11 +390,12 @@ class InterPodAffinityScore(Scorer):
         for key, sums in self._sums.items():
             term = sums.take(self.nodes.label(key).codes.take(rows))
             raw = term if raw is None else raw + term
-        return _normalised(raw, *extremes(raw))
+        least, most = extremes(raw)
+        return 0 if least == most else _in_hundredths((raw - least) / (most - least))
 
 
 class _ScoresByDomain:
-    """Scores some nodes by one topology key. It returns the same array for as long as no domain's score changes."""
+    """Scores some nodes by one topology key. It returns the same array for as long as no domain's share changes."""
 
     def __init__(self, nodes: NodeTable, key: str, rows: Rows) -> None:
         self.key, self.rows = key, rows
@@ -401,23 +404,22 @@ class _ScoresByDomain:
         competes = column.zeros()
         competes[self._codes] = 1
         self._domains = competes.nonzero()[0]
-        self._of_domains = b""
+        self._shares = b""
         self._of_nodes: Ints
 
     def scores(self, sums: Ints) -> Ints | int:
-        of_domains = _normalised(sums, *extremes(sums.take(self._domains)))
-        if isinstance(of_domains, int):
-            return of_domains
-        if of_domains.tobytes() != self._of_domains:
-            self._of_domains, self._of_nodes = of_domains.tobytes(), of_domains.take(self._codes)
+        least, most = extremes(sums.take(self._domains))
+        if least == most:
+            return 0
+        shares = (sums - least) / (most - least)
+        if shares.tobytes() != self._shares:
+            self._shares, self._of_nodes = shares.tobytes(), _in_hundredths(shares).take(self._codes)
         return self._of_nodes
 
 
-def _normalised(raw: Ints, least: int, most: int) -> Ints | int:
-    if least == most:
-        return 0
-    # kube-scheduler divides first, in floating point, so 29 of 100 scores 28.
-    return (100 * ((raw - least) / (most - least))).astype(np.int64)
+def _in_hundredths(shares: Floats) -> Ints:
+    """kube-scheduler divides first, in floating point, so 29 of 100 scores 28."""
+    return (100 * shares).astype(np.int64)
 
 
 def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:

@@ -31,9 +31,11 @@ from kubenear.model.labels import HOSTNAME, NO_LABELS, ZONE, Labels, Operator, S
 from kubenear.model.node import Toleration
 from kubenear.model.pod import Pod
 from kubenear.model.profile import ArgumentReader, Arguments, Profile
+from kubenear.topology.arrays import read_only
 
 _MISMATCH = "node(s) didn't match pod topology spread constraints"
 _NO_DOMAIN = 1 << 31
+_FEW_DOMAINS = 8
 
 SPREAD = Stage("spread", "spread", StageRole.OCCUPIED, rank=9, field=("spec", "topologySpreadConstraints"))
 
@@ -112,6 +114,9 @@ class DomainCounts:
         self.eligible = eligible
         self.column = cluster.nodes.label(constraint.topology_key)
         self.codes, self.size = self.column.codes, len(self.column.values)
+        self._masks: dict[bytes, Mask] = {}
+        self._last_labels: Labels | None = None
+        self._selects_last = False
 
     def rebuild(self) -> int:
         """Count from nothing. Returns the work that it took."""
@@ -132,13 +137,27 @@ class DomainCounts:
     def selects(self, pod: Pod) -> bool:
         return _is_selected(pod, self._namespace, self._selector)
 
+    def holding_at_most(self, limit: int) -> Mask:
+        """The nodes whose domain's count is within a limit. Among a few domains the same answers keep coming back."""
+        within = self.counts <= limit
+        if self.size > _FEW_DOMAINS:
+            return within[self.codes]
+        key = within.tobytes()
+        if key not in self._masks:
+            if len(self._masks) > 2 * _FEW_DOMAINS:
+                self._masks.clear()
+            self._masks[key] = read_only(within[self.codes])
+        return self._masks[key]
+
     def follow(self, changes: list[PodChange]) -> bool:
         """True if any count has changed."""
         changed = False
         for pod, row, sign in changes:
-            if row is None or pod.terminating or not self.eligible.item(row):
+            if row is None or pod.terminating or pod.namespace != self._namespace or not self.eligible.item(row):
                 continue
-            if _is_selected(pod, self._namespace, self._selector):
+            if pod.labels is not self._last_labels:  # Replicas arrive in runs, and share their labels.
+                self._last_labels, self._selects_last = pod.labels, self.selects(pod)
+            if self._selects_last:
                 self.counts.data[self.codes.item(row)] += sign
                 changed = True
         return changed
@@ -194,15 +213,15 @@ class PodTopologySpreadFilter(Filter):
     def tests(self, view: View) -> list[Values]:
         tests = []
         for index, counter in enumerate(self._counters):
-            codes = view.pick(counter.codes)
             allowance = counter.constraint.max_skew - self._own[index]
             tests.append(view.pick(self._labelled[index]))
             if view.moves_pods:
+                codes = view.pick(counter.codes)
                 selected = view.change(_is_selected, self._namespace, counter.constraint.selector)
                 counts = counter.counts.take(codes) + selected * view.pick(counter.eligible)
                 tests.append(counts <= self._fewest_after(index, codes, counts) + allowance)
             else:
-                tests.append((counter.counts <= self._fewest(index) + allowance)[codes])
+                tests.append(view.pick(counter.holding_at_most(self._fewest(index) + allowance)))
         return tests
 
     def monotone_tests(self, view: View) -> list[Values]:
@@ -312,13 +331,32 @@ class PodTopologySpreadScore(Scorer):
                     counter.codes == ABSENT, counter.column.values.get("", counter.size), counter.codes
                 )
             self._counters.append(counter)
+        self._by_host_alone = self._complete and [each.topology_key for each in constraints] == [HOSTNAME]
+        """If so, a node's score follows from its own count, and is 100 for a count of 0."""
 
     def rebuild(self) -> None:
         self.rebuild_after = 32 + sum(counter.rebuild() for counter in self._counters)
+        if self._by_host_alone:
+            self._occupied: Mask = self._counters[0].counts[:-1] > 0
 
     def follow(self, changes: list[PodChange]) -> None:
         for counter in self._counters:
-            counter.follow(changes)
+            if counter.follow(changes) and self._by_host_alone:
+                for _, row, _ in changes:
+                    if row is not None:
+                        self._occupied[row] = counter.counts.item(row) > 0
+
+    def shortfalls(self, competing: Mask) -> tuple[Rows, Ints] | None:
+        if not self._by_host_alone:
+            return None
+        counter, rows = self._counters[0], (self._occupied & competing).nonzero()[0]
+        counts = counter.counts.take(rows)
+        if not len(rows):
+            return rows, counts
+        node_count = int(np.count_nonzero(competing))
+        fewest = 0 if len(rows) < node_count else counts.item(counts.argmin())
+        by_count = _shortfalls_by_count(fewest, counts.item(counts.argmax()), node_count, counter.constraint.max_skew)
+        return rows, by_count.take(counts)
 
     def score(self, rows: Rows) -> Ints | int:
         if self._ranked is None:
@@ -329,11 +367,6 @@ class PodTopologySpreadScore(Scorer):
         return scores
 
     def _normalised(self, rows: Rows) -> Ints | int:
-        first = self._counters[0]
-        if len(self._counters) == 1 and self._complete and first.constraint.topology_key == HOSTNAME:
-            counts = first.counts.take(rows)
-            by_count = _scores_by_count(*extremes(counts), len(rows), first.constraint.max_skew)
-            return by_count if isinstance(by_count, int) else by_count.take(counts)
         crowding: Values = None
         for counter in self._counters:
             max_skew = counter.constraint.max_skew
@@ -361,9 +394,10 @@ def _least_crowded_first(crowding: Values) -> Ints | int:
 
 
 @lru_cache(maxsize=256)
-def _scores_by_count(fewest: int, most: int, node_count: int, max_skew: int) -> Ints | int:
-    """The score for each count under a lone constraint over hosts, when nodes hold from `fewest` to `most`."""
-    return _least_crowded_first(_crowding(np.arange(most + 1).clip(min=fewest), node_count, max_skew))
+def _shortfalls_by_count(fewest: int, most: int, node_count: int, max_skew: int) -> Ints:
+    """What each count's score lacks of 100 under a lone constraint over hosts, which hold from `fewest` to `most`."""
+    counts = np.arange(most + 1).clip(min=fewest)
+    return np.broadcast_to(100 - _least_crowded_first(_crowding(counts, node_count, max_skew)), len(counts))
 
 
 def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind, ...]:

@@ -46,6 +46,7 @@ class TaintTolerationScore(Scorer):
         super().__init__(cluster)
         counts = self.nodes.untolerated(tolerations, hard=False)
         self._counts = counts if counts.any() else None
+        self.uniform = self._counts is None
 
     def score(self, rows: Rows) -> Ints | int:
         if self._counts is None:

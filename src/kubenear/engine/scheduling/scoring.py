@@ -4,12 +4,12 @@ from operator import is_
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.framework.extensions import DistanceFilter, NodeScorer, Scorer
 from kubenear.engine.framework.view import SomeNodes
 
-_NOT_A_CONTENDER = np.int64(-1 << 62)
 _TOP_SCORE = 100
+_MOST_FOR_INT16 = (1 << 14) - 1
 
 Weighted = list[tuple[Scorer, int]]
 
@@ -53,18 +53,24 @@ class Ranking:
         self._static: Weighted = []
         self._by_node: list[tuple[NodeScorer, int]] = []
         self._normalised: Weighted = []
+        self._most = 0
+        """No node's total is higher."""
         for scorer, weight in scorers:
+            self._most += _TOP_SCORE * weight
             if scorer.static:
-                self._static.append((scorer, weight))
+                if not scorer.uniform:
+                    self._static.append((scorer, weight))
             elif isinstance(scorer, NodeScorer):
                 self._by_node.append((scorer, weight))
             else:
                 self._normalised.append((scorer, weight))
+        self._dtype = np.int16 if self._most <= _MOST_FOR_INT16 else np.int64
+        """For totals over all the nodes. It has room for twice `_most`."""
         self._contenders: Contenders | None = None
         self._normalised_scores: list[Ints | int] = []
         self._totals: Ints | None = None
         """int64, (contenders,). The sum of the static and the normalised scores, or None if all have the same."""
-        self._totals_by_node: Ints | None = None
+        self._totals_by_node: Values = None
         """The same over all the nodes, once it is needed."""
 
     def contenders(self, feasible: Mask) -> Rows:
@@ -81,27 +87,60 @@ class Ranking:
 
     def best(self, feasible: Mask) -> int | None:
         """The contender with the highest total. Rows are in name order, so a tie goes to the first name."""
+        # A first pod may be the only one of its size, and is not worth the NodeScorers' whole arrays.
+        if self._contenders and self._by_node and not self._static and not self._near:
+            totals = self._masked_totals(feasible)
+            if totals is not None:
+                row = int(totals.argmax())
+                return row if totals.item(row) else None
+        return self._best_contender(feasible)
+
+    def _masked_totals(self, feasible: Mask) -> Values:
+        """Totals that order the feasible nodes rightly and are above 0, with 0 for the others.
+
+        This spares picking out the contenders. It is None if a scorer cannot do without them.
+        """
+        shortfalls = []
+        for scorer, weight in self._normalised:
+            scorer.sync()
+            if not scorer.uniform:
+                found = scorer.shortfalls(feasible)
+                if found is None:
+                    return None
+                shortfalls.append((found, weight))
+        totals = self._node_scores() + (self._most + 1)
+        for (rows, amounts), weight in shortfalls:
+            totals[rows] = totals.take(rows) - amounts * weight
+        totals *= feasible
+        return totals
+
+    def _node_scores(self) -> Values:
+        """The weighted sum of the NodeScorers on every node, or None if there is no such scorer."""
+        totals = None
+        for scorer, weight in self._by_node:
+            scorer.sync()
+            scores = scorer.scores if weight == 1 else scorer.scores.astype(self._dtype) * weight
+            totals = scores.astype(self._dtype, copy=False) if totals is None else totals + scores
+        return totals
+
+    def _best_contender(self, feasible: Mask) -> int | None:
         contenders = self._contenders_among(feasible)
         rows = contenders.rows
         if len(rows) <= 1:
             return rows.item(0) if len(rows) else None
         unchanged = self._update_totals(contenders)
-
-        by_node = None
-        for scorer, weight in self._by_node:
-            if not scorer.used_before and 2 * len(rows) <= len(feasible):
-                return self._best_for_new_size(contenders)
-            scorer.sync()
-            by_node = _plus(by_node, scorer.scores, weight)
+        if 2 * len(rows) <= len(feasible):
+            for scorer, _ in self._by_node:
+                if not scorer.used_before:
+                    return self._best_for_new_size(contenders)
+        by_node = self._node_scores()
         if by_node is None:
             return rows.item(0 if self._totals is None else self._totals.argmax())
         if unchanged:
             # Adding whole arrays is quicker than picking the contenders out of one.
             return int((self._over_all_nodes(rows, len(feasible)) + by_node).argmax())
         totals = by_node.take(rows)
-        if self._totals is not None:
-            totals += self._totals
-        return rows.item(totals.argmax())
+        return rows.item((totals if self._totals is None else totals + self._totals).argmax())
 
     def _contenders_among(self, feasible: Mask) -> Contenders:
         as_bytes = feasible.tobytes()
@@ -129,9 +168,9 @@ class Ranking:
         self._contenders, self._normalised_scores, self._totals, self._totals_by_node = contenders, scores, totals, None
         return False
 
-    def _over_all_nodes(self, rows: Rows, node_count: int) -> Ints:
+    def _over_all_nodes(self, rows: Rows, node_count: int) -> Values:
         if self._totals_by_node is None:
-            self._totals_by_node = np.full(node_count, _NOT_A_CONTENDER)
+            self._totals_by_node = np.full(node_count, -self._most - 1, dtype=self._dtype)
             self._totals_by_node[rows] = 0 if self._totals is None else self._totals
         return self._totals_by_node
 
