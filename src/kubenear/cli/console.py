@@ -1,5 +1,6 @@
 """Standard output for results; standard error for progress, warnings and errors."""
 
+import atexit
 import gc
 import os
 import shutil
@@ -44,6 +45,7 @@ def answer(
     """
     # The input is millions of small objects that all stay alive, and the default pace scans them over and over.
     gc.set_threshold(200_000, 50, 1000)
+    atexit.register(gc.freeze)  # Nor is it worth finding and freeing them one by one as the process ends.
     with failures(everything), progress_bar() as progress:
         result = ask(progress)
     show_findings(result.warnings, everything)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from kubenear.engine.arrays import Floats, Ints, Rows, Values, extremes
+from kubenear.engine.arrays import Floats, Ints, Mask, Rows, Values, extremes
 from kubenear.engine.framework.checks import Check, Stage, StageRole
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.extensions import Filter, Key, Scorer
@@ -168,6 +168,8 @@ class InterPodAffinityFilter(Filter):
         self._may_be_first = self._all_terms_match(pod.namespace, pod.labels)
         """A pod that matches its own terms needs no other, as long as no matching pod is placed."""
         self.helped_by_arrivals = bool(self._affinity)
+        self._one_node_each: dict[str, bool] = {}
+        """By topology key, whether no two nodes share a domain."""
 
     def rebuild(self) -> None:
         self._affinity_counts = DomainSums(self.nodes, [term.topology_key for term in self._affinity])
@@ -200,12 +202,22 @@ class InterPodAffinityFilter(Filter):
                 if sign < 0 or sums is self._affinity_counts or self.passed is None:
                     stale = True
                 elif key != closed_key:
-                    # An arrival that anti-affinity matches rules out its own domain, and changes no other.
-                    closed_key, codes = key, self.nodes.label(key).codes
-                    if codes.item(row) != ABSENT:
-                        self.passed &= codes != codes.item(row)
+                    closed_key = key
+                    self._rule_out_domain(self.passed, key, row)
         if stale:
             self.retest()
+
+    def _rule_out_domain(self, passed: Mask, key: str, row: int) -> None:
+        """An arrival that anti-affinity matches rules out its own domain, and changes no other."""
+        codes = self.nodes.label(key).codes
+        if codes.item(row) == ABSENT:
+            return
+        if key not in self._one_node_each:
+            self._one_node_each[key] = np.bincount(codes[codes != ABSENT]).max() == 1
+        if self._one_node_each[key]:
+            passed[row] = False
+        else:
+            passed &= codes != codes.item(row)
 
     def _counts_of(self, pod: Pod) -> list[tuple[DomainSums, str]]:
         """The sums that a placed pod adds 1 to, each with the topology key."""
