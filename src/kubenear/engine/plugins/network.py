@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import and_
 
 import numpy as np
 
@@ -180,13 +181,12 @@ class NetworkTopologyFilter(DistanceFilter):
                 closed = closed + counts.take(view.pick(self._network.domains.level(key).of_node))
             tests.append(~view.pick(self._avoided) & (closed <= 0))
         if self._limits:
-            known: Values = True
-            within: Values = True
+            known, within = [], []
             for limit, reach in self._limits:
-                distances = reach.farthest.take(view.pick(reach.level.of_node))
-                known = known & (distances != UNKNOWN)
-                within = within & (distances <= limit.most)
-            tests += [known, within]
+                distances = reach.farthest[view.pick(reach.level.of_node)]
+                known.append(distances != UNKNOWN)
+                within.append(distances <= limit.most)
+            tests += [reduce(and_, known), reduce(and_, within)]
         return tests
 
     def checks(self) -> list[Check]:
