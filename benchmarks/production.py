@@ -79,6 +79,7 @@ def pod(name, app, cpu, namespace="default", labels=None, claim=None, **spec):
     """A third of the apps prefer to be apart, and a third to be spread. Each pod's token volume has its own name."""
     token, peers = f"kube-api-access-{_digest(name, 5)}", {"labelSelector": {"matchLabels": {"app": f"app-{app}"}}}
     volumes = [{"name": token, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}]
+    spec["serviceAccountName"] = "default"
     if claim:
         volumes += objects.mounting(claim)
     if app % 3 == 1:

@@ -83,7 +83,9 @@ class Waker:
             if event in changes.events:
                 self._wake(_Wake(key, label) for key in self._by_event.get(event, ()))
         try:
-            self._wake([*self._by_changed_nodes(changes), *self._by_changed_pods(changes)])
+            self._wake(
+                [*self._by_nominated_nodes(changes), *self._by_changed_nodes(changes), *self._by_changed_pods(changes)]
+            )
         except Exception:  # The pod that brings the fault out meets it again in its attempt, and fails alone.
             self.wake_all(_NODE_UPDATE)
 
@@ -108,12 +110,15 @@ class Waker:
             if node is None:
                 self.forget(key)
 
-    def _by_changed_nodes(self, changes: Changes) -> Iterator[_Wake]:
-        """For nodes that have changed, and nodes that a pod has left or changed on."""
+    def _by_nominated_nodes(self, changes: Changes) -> Iterator[_Wake]:
+        """A nominee is woken whenever its node changes or a pod leaves it, so that it never holds room in vain."""
         left = {_node_of(old) for old, new in changes.pods if old and _node_of(old) != _node_of(new)}
         for name in (changes.nodes | left) & self._by_nomination.keys():
             yield from (_Wake(key, _POD_DELETE if name in left else _NODE_UPDATE) for key in self._by_nomination[name])
-        names = changes.nodes | {_node_of(old) for old, _ in changes.pods if old}
+
+    def _by_changed_nodes(self, changes: Changes) -> Iterator[_Wake]:
+        """For nodes that have changed, and nodes on which a pod may have freed something."""
+        names = changes.nodes | {_node_of(old) for old, new in changes.pods if old and _may_free_room(old, new)}
         if not names:
             return
         for alike in self._by_static_filters.values():
@@ -135,6 +140,11 @@ class Waker:
 
 def _node_of(pod: Pod | None) -> str:
     return (pod.node or pod.nominated_node) if pod else ""
+
+
+def _may_free_room(old: Pod, new: Pod | None) -> bool:
+    """A pod that only starts to terminate keeps all that it has."""
+    return new is None or (_node_of(old), old.signature) != (_node_of(new), new.signature)
 
 
 def _bears_on(watched: _Watched, other: Pod, arrives: bool) -> bool:

@@ -18,6 +18,7 @@ from kubenear.scheduler.writer import ApiWriter, pause_after, status_of
 
 _PAUSES = (0.05, 0.2, 1.0, 3.0)
 _POLL_SECONDS = 0.1
+_PREEMPTION_WRITES = 16
 _PRE_BIND_SECONDS = 600
 
 
@@ -184,8 +185,12 @@ class Executor:
         self._metrics.victims.observe(len(evictions))
         for rejection in rejections:
             self._writer.write_queue.reports.waiting.pop(rejection.pod.key, None)
-        await asyncio.gather(*(self._writer.in_turn(partial(self._report, each)) for each in rejections))
-        await asyncio.gather(*map(self._evict, evictions))
+        # A large group's writes go a few at a time, or other pods' bindings would wait behind all of them.
+        for start in range(0, len(rejections), _PREEMPTION_WRITES):
+            some = rejections[start : start + _PREEMPTION_WRITES]
+            await asyncio.gather(*(self._writer.in_turn(partial(self._report, each)) for each in some))
+        for start in range(0, len(evictions), _PREEMPTION_WRITES):
+            await asyncio.gather(*map(self._evict, evictions[start : start + _PREEMPTION_WRITES]))
 
     async def _evict(self, eviction: Evict) -> None:
         victim, preemptor = eviction.victim, eviction.preemptor

@@ -70,21 +70,24 @@ class Level:
         if (gone or added) and (self._has_gaps or None in (added or ())):
             return LevelChange.MUST_REBUILD
         of_others = np.array(self.of_node) if old is None else np.delete(self.of_node, row)
+        self._renumber(of_others, gone, added)
+        own = [] if new is None else [self._number_of(new)]
+        self.of_node = read_only(np.concatenate([of_others[:row], np.array(own, dtype=np.intp), of_others[row:]]))
+        return LevelChange.RENUMBERED if gone or added else LevelChange.SAME_DOMAINS
+
+    def _renumber(self, of_nodes: NDArray[np.intp], gone: DomainPath | None, added: DomainPath | None) -> None:
+        """Drop one domain and add another, and shift the numbers in `of_nodes` to match."""
         if gone:
             number = bisect_left(self.paths, gone)
             del self.paths[number]
-            of_others -= of_others > number
+            of_nodes -= of_nodes > number
         if added:
             number = bisect_left(self.paths, added)
             self.paths.insert(number, added)
-            of_others += of_others >= number
-        own = [] if new is None else [self._number_of(new)]
-        self.of_node = read_only(np.concatenate([of_others[:row], np.array(own, dtype=np.intp), of_others[row:]]))
-        if not (gone or added):
-            return LevelChange.SAME_DOMAINS
-        vars(self).pop("_numbers", None)
-        vars(self).pop("by_value", None)
-        return LevelChange.RENUMBERED
+            of_nodes += of_nodes >= number
+        if gone or added:
+            vars(self).pop("_numbers", None)
+            vars(self).pop("by_value", None)
 
     def _count(self, path: DomainPath, sign: int) -> bool:
         """Count a node in or out. True if it is the first or the last with its path."""
@@ -167,13 +170,8 @@ class Domains:
 
     def change_node(self, row: int, old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> set[str] | None:
         """Follow a change to `labels`. Returns the keys whose domains may have changed, or None if all is void."""
-        for key, values in self._values.items():
-            if old and key in old:
-                values[old[key]] -= 1
-                if not values[old[key]]:
-                    del values[old[key]]
-            if new and key in new:
-                values[new[key]] += 1
+        self._count_values(old or {}, -1)
+        self._count_values(new or {}, 1)
         if self.carried != tuple(key for key in self.keys if self._values[key]):
             return None
         changed = set(self.carried) - self._levels.keys()
@@ -187,6 +185,13 @@ class Domains:
                 changed.add(key)
         self._parents = {keys: parents for keys, parents in self._parents.items() if changed.isdisjoint(keys)}
         return changed
+
+    def _count_values(self, labels: Mapping[str, str], sign: int) -> None:
+        for key, values in self._values.items():
+            if key in labels:
+                values[labels[key]] += sign
+                if not values[labels[key]]:
+                    del values[labels[key]]
 
     def wider(self, key: str) -> tuple[str, ...]:
         """The carried levels above `key`, widest first; none if `key` is not a level."""
