@@ -11,7 +11,8 @@ from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import controller_of
-from kubenear.manifests.entries import Entry, read_object
+from kubenear.manifests.entries import Entry
+from kubenear.manifests.from_files import FileReader
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
@@ -70,6 +71,7 @@ class Catalog:
     def __init__(self, namespace: str = "default", keep: Keep | None = None) -> None:
         self.namespace = namespace
         self._reading = Reading(keep=keep)
+        self._reader = FileReader(self._reading, namespace)
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
         self._other_objects: list[Document] = []
@@ -108,7 +110,7 @@ class Catalog:
         if is_kueue_topology(document):
             self.kueue.add(document)
             return
-        entry = read_object(document, self._reading, self.namespace)
+        entry = self._reader.read(document)
         if entry is None:
             if self._reading.keep and self._reading.keep(_written_kind(document), None):
                 self._other_objects.append(document)

@@ -66,7 +66,7 @@ def read_object(
 def _release_unless_kept(document: Document, reading: Reading, kind: Kind, value: Any) -> None:
     """Free the object as it was written, unless advice needs it."""
     if not (reading.keep and reading.keep(kind.group_kind, value)):
-        document.release(_paths_for_admission(value))
+        document.release(paths_for_admission(value))
     elif kind.group_kind == ids.NODE:
         # This is most of a Node, and no advice reads it.
         document.value = {key: each for key, each in document.value.items() if key != "status"}
@@ -139,7 +139,8 @@ def _warn_of_skipped_matrix(root: Field, identity: Identity) -> None:
         root.warn("is skipped: the matrix's ConfigMap must be in namespace kube-system")
 
 
-def _paths_for_admission(value: Any) -> list[FieldPath]:
+def paths_for_admission(value: Any) -> list[FieldPath]:
+    """The fields whose lines are needed if admission rejects the object."""
     if isinstance(value, Workload):
         return [(*value.spec_path, name) for name in _CLASS_FIELDS]
     if isinstance(value, Pod) and (value.spec.priority_class or value.spec.runtime_class):

@@ -37,14 +37,12 @@ def requeue_hint(engine: Engine, pod: Pod, decision: Decision, in_group: bool) -
         plugin = plugins.get(cycle.rejection.plugin)
         return RequeueHint(plugin.requeue_on if plugin else ClusterEvent.NONE)
     cycle.sync()
-    is_nominated = decision.eviction is not None or decision.no_preemption is NoPreemption.AWAITS_VICTIMS
-    evicts = engine.may_preempt(pod) and pod.spec.preemption_policy != "Never" and not is_nominated
+    evicts = _would_evict(engine, pod, decision)
     rejecting = cycle.filters if in_group else _rejecting(engine, pod, evicts)
     events = ClusterEvent.NONE
     for each in rejecting:
         events |= plugins[each.name].requeue_on
     across_nodes = tuple(each for each in rejecting if not (each.static or each.local))
-    waiting_for_arrivals = [each for each in rejecting if ClusterEvent.POD_ARRIVAL in plugins[each.name].requeue_on]
     if across_nodes or cycle.scoring_fault:
         events |= ClusterEvent.NODE
     return RequeueHint(
@@ -55,8 +53,20 @@ def requeue_hint(engine: Engine, pod: Pod, decision: Decision, in_group: bool) -
         # Without such filters the pod can sleep through a node's arrival, and then come to lack only room there.
         lacks_room=not across_nodes or any(each.local for each in rejecting),
         on_departure=across_nodes,
-        on_arrival=tuple(each for each in waiting_for_arrivals if each.helped_by_arrivals or each.local),
+        on_arrival=_helped_by_arrivals(engine, rejecting),
     )
+
+
+def _would_evict(engine: Engine, pod: Pod, decision: Decision) -> bool:
+    """Whether the pod's next attempt may look for victims."""
+    is_nominated = decision.eviction is not None or decision.no_preemption is NoPreemption.AWAITS_VICTIMS
+    return engine.may_preempt(pod) and pod.spec.preemption_policy != "Never" and not is_nominated
+
+
+def _helped_by_arrivals(engine: Engine, filters: list[Filter]) -> tuple[Filter, ...]:
+    plugins = engine.plugins
+    waiting = [each for each in filters if ClusterEvent.POD_ARRIVAL in plugins[each.name].requeue_on]
+    return tuple(each for each in waiting if each.helped_by_arrivals or each.local)
 
 
 def _rejecting(engine: Engine, pod: Pod, evicts: bool) -> list[Filter]:
