@@ -1,5 +1,6 @@
 """`kubenear run`."""
 
+import gc
 import re
 from collections.abc import Callable
 from typing import Any
@@ -64,7 +65,8 @@ def run(
         )
     own = {name: options.pop(name) for name in ("preemption", "dry_run", "lease_name", "lease_namespace")}
 
-    import asyncio
+    gc.set_threshold(200_000)  # Imports make next to no garbage. The ClusterFeed sets the lasting pace.
+    import uvloop
 
     from kubenear.cli.console import failures
     from kubenear.control.lease import Timing
@@ -77,4 +79,4 @@ def run(
     timing = Timing(lease_duration, renew_deadline, retry_period)
     settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=timing, **own)
     with failures():
-        asyncio.run(serve(InputOptions(**options), settings))
+        uvloop.run(serve(InputOptions(**options), settings))
