@@ -13,7 +13,6 @@ from kubenear.control.changes import Changes
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.reservation import READY, WAITING, PreBindStatus, Reservation
 from kubenear.engine.state.cluster import Cluster
-from kubenear.manifests.controllers.base import Workload
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Namespace, SpreadSelector
 from kubenear.model.network import DeclaredGroup, Matrix
@@ -59,8 +58,6 @@ class SchedulerCache:
 
     def observe(self, identity: Identity, value: object) -> object:
         """The latest state of an object; None if it is gone. Returns the one before."""
-        if isinstance(value, Workload):
-            value = value.spread_selector
         old = self.served.pop(identity, None)
         if value is not None:
             self.served[identity] = value
