@@ -6,6 +6,7 @@ import pytest
 
 from kubenear.control.actions import Reject
 from kubenear.kube.client import connect
+from kubenear.model.access import ClusterAccess
 from kubenear.scheduler import event_series
 from kubenear.scheduler.executor import Executor
 from kubenear.scheduler.metrics import Metrics
@@ -25,7 +26,7 @@ def written(plane, proxy, chart):
     kubeconfig = plane.write_kubeconfig("events", chart["scheduler"][0], proxy.url)
 
     async def carry_out(steps):
-        async with connect(str(kubeconfig), None) as client:
+        async with connect(ClusterAccess(str(kubeconfig))) as client:
             metrics = Metrics("kubenear")
             writer = ApiWriter(client, "kubenear", metrics, lambda: None)
             executor = Executor(writer, Harness().core, "kubenear", metrics, lambda: True)

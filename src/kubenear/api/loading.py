@@ -27,6 +27,8 @@ class Keywords(TypedDict, total=False):
     live: bool
     kubeconfig: StrPath | None
     context: str | None
+    as_user: str | None
+    as_groups: Iterable[str]
     matrix: StrPath | None
     levels: str | Iterable[str] | None
     config: StrPath | None
@@ -43,6 +45,7 @@ def prepare(
     def path(given: StrPath | None) -> str | None:
         return None if given is None else os.fspath(given)
 
+    as_groups = keywords.get("as_groups", ())
     levels = keywords.get("levels")
     if isinstance(levels, str):
         levels = [level.strip() for level in levels.split(",")]
@@ -53,6 +56,8 @@ def prepare(
         live=keywords.get("live", False),
         kubeconfig=path(keywords.get("kubeconfig")),
         context=keywords.get("context"),
+        as_user=keywords.get("as_user"),
+        as_groups=(as_groups,) if isinstance(as_groups, str) else tuple(as_groups),
         matrix=path(keywords.get("matrix")),
         levels=None if levels is None else tuple(levels),
         config=path(keywords.get("config")),

@@ -43,6 +43,8 @@ def server_options(port: int) -> Callable[[Command], Command]:
 connection_options = all_of(
     click.option("--kubeconfig", metavar="FILE", help="The kubeconfig; else $KUBECONFIG, else ~/.kube/config."),
     click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+    click.option("--as", "as_user", metavar="USER", help="The user or service account to impersonate."),
+    click.option("--as-group", "as_groups", metavar="GROUP", multiple=True, help="A group to impersonate; repeatable."),
 )
 config_option = click.option(
     "--config", metavar="FILE", help="A KubeSchedulerConfiguration: plugins, weights, arguments."

@@ -1,14 +1,17 @@
 """`kubenear snapshot`."""
 
+from typing import Any
+
 import click
 
 from kubenear.cli.options import connection_options
+from kubenear.model.access import ClusterAccess
 
 
 @click.command()
 @click.argument("file", default="-")
 @connection_options
-def snapshot(file: str, kubeconfig: str | None, context: str | None) -> None:
+def snapshot(file: str, **access: Any) -> None:
     """Save what placement depends on in a cluster, to FILE or standard output.
 
     Give it to the other commands with -f. It holds no Secrets, environment values, commands or arguments.
@@ -26,6 +29,6 @@ def snapshot(file: str, kubeconfig: str | None, context: str | None) -> None:
 
     recorder = Recorder()
     with failures(), progress_bar() as progress:
-        listing, _, forbidden = asyncio.run(list_cluster(kubeconfig, context, progress, recorder))
+        listing, _, forbidden = asyncio.run(list_cluster(ClusterAccess(**access), progress, recorder))
     show_findings(listing.warnings)
     write_results({file: recorder.snapshot(listing.entries, forbidden, timestamp())})

@@ -39,7 +39,7 @@ async def serve(options: InputOptions, settings: Settings) -> None:
     rules, tls = read_scheduler_config(options), _tls(settings)
     for warning in rules.warnings:
         log.warning("%s", warning)
-    async with connect(options.kubeconfig, options.context) as client:
+    async with connect(options.access) as client:
         service = _Service(client, rules, certified=bool(settings.client_ca))
         listener, routes = Listener(service.registry, service.unready), service.verbs.routes()
         async with listener.serving(settings.address, _DEFAULT_PORT, routes, tls, settings.most_bytes) as url:

@@ -15,6 +15,7 @@ from kubenear.manifests.readers.field import Keep
 from kubenear.manifests.readers.matrix import read_matrix_file
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.encoding import to_utf8
+from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted
 from kubenear.model.identity import GroupKind
 from kubenear.model.inventory import Inventory
@@ -47,6 +48,8 @@ class InputOptions(Struct, frozen=True, kw_only=True):
     live: bool = False
     kubeconfig: str | None = None
     context: str | None = None
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
     matrix: str | None = None
     levels: tuple[str, ...] | None = None
     config: str | None = None
@@ -55,8 +58,12 @@ class InputOptions(Struct, frozen=True, kw_only=True):
     """Which objects advice needs as they were written."""
 
     @property
+    def access(self) -> ClusterAccess:
+        return ClusterAccess(self.kubeconfig, self.context, self.as_user, self.as_groups)
+
+    @property
     def names_cluster(self) -> bool:
-        return bool(self.kubeconfig or self.context)
+        return bool(self.kubeconfig or self.context or self.as_user or self.as_groups)
 
     @property
     def reads_cluster(self) -> bool:
@@ -204,7 +211,7 @@ def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Li
 
     from kubenear.kube.listing import list_cluster
 
-    work = list_cluster(options.kubeconfig, options.context, progress, ServedReader(options.keep))
+    work = list_cluster(options.access, progress, ServedReader(options.keep))
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -16,6 +16,7 @@ from yarl import URL
 from kubenear.kube.credentials import Credentials
 from kubenear.manifests.kinds import KINDS
 from kubenear.manifests.partial_decoding import Decode, decode_whole
+from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import ClusterError
 from kubenear.model.identity import Identity
 
@@ -187,8 +188,8 @@ def _socket_with_keepalive(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Client]:
-    credentials = Credentials(kubeconfig, context)
+async def connect(access: ClusterAccess) -> AsyncIterator[Client]:
+    credentials = Credentials(access.kubeconfig, access.context)
     await credentials.load()
     async with _new_session() as session:
         yield Client(credentials, session)

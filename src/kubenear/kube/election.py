@@ -15,6 +15,7 @@ from urllib.parse import quote
 from kubenear.control.lease import Candidate, Timing
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.writes import timestamp
+from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import ClusterError
 
 _STANDBY_SECONDS = 0.4
@@ -26,8 +27,8 @@ log = logging.getLogger("kubenear")
 class Election:
     """Other threads read its attributes, and never write them."""
 
-    def __init__(self, kubeconfig: str | None, context: str | None, namespace: str, name: str, timing: Timing) -> None:
-        self._connection, self._timing, self._name = (kubeconfig, context), timing, name
+    def __init__(self, access: ClusterAccess, namespace: str, name: str, timing: Timing) -> None:
+        self._access, self._timing, self._name = access, timing, name
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace, safe='')}/leases"
         self._path = f"{self._leases}/{quote(name, safe='')}"
         self.candidate = Candidate(f"{socket.gethostname()}_{uuid.uuid4()}", timing)
@@ -61,7 +62,7 @@ class Election:
 
     async def _run(self) -> None:
         try:
-            async with connect(*self._connection) as client:
+            async with connect(self._access) as client:
                 while not self._stopping.is_set():
                     await self._round(client)
                     self._stopping.wait(self._pause())

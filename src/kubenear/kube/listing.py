@@ -8,6 +8,7 @@ from kubenear.kube.client import Client, StatusError, connect, root_of
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
 from kubenear.manifests.kinds import KINDS, Kind
+from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import GroupKind
 from kubenear.results.placement import Progress
@@ -102,10 +103,10 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
 
 
 async def list_cluster(
-    kubeconfig: str | None, context: str | None, progress: Progress | None, reader: ServedReader | None = None
+    access: ClusterAccess, progress: Progress | None, reader: ServedReader | None = None
 ) -> tuple[Listing, str, list[GroupKind]]:
     """Everything that bears on placement, the context's namespace, and the optional kinds that may not be listed."""
-    async with connect(kubeconfig, context) as client:
+    async with connect(access) as client:
         listings = await list_kinds(client, KINDS.values(), reader or ServedReader(), progress)
     whole = Listing()
     for _, listing in listings:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.readers.field import Field, Reading, shared
+from kubenear.manifests.readers.marks import PLACEMENT_PREFIXES
 from kubenear.manifests.readers.pods import common_to_replicas
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.identity import POD, Identity
-from kubenear.model.network import PREFIX
 from kubenear.model.pod import NOT_STARTED, Pod
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -23,7 +23,8 @@ def replica_key(item: dict[str, Any]) -> bytes | None:
     """
     try:
         metadata, spec, status = item["metadata"], item["spec"], item.get("status", {})
-        annotations = [each for each in metadata.get("annotations", {}).items() if each[0].startswith(PREFIX)]
+        written = metadata.get("annotations", {})
+        annotations = [each for each in written.items() if each[0].startswith(PLACEMENT_PREFIXES)]
         parts = (
             metadata.get("namespace"),
             metadata.get("labels"),

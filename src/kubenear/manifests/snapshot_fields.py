@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from kubenear.model.network import PREFIX
+from kubenear.manifests.readers.marks import PLACEMENT_PREFIXES
 
 Fields: TypeAlias = Mapping[str, "Fields | Callable[[Any], Any] | None"]
 """The fields to keep, each with what to keep of its value, or of each of its items if it is a list.
@@ -52,7 +52,11 @@ def _pruned(value: Any, fields: Fields) -> Any:
 
 
 def _annotations_that_are_read(annotations: dict[str, str] | None) -> dict[str, str] | None:
-    kept = {key: text for key, text in (annotations or {}).items() if key in _ANNOTATIONS or key.startswith(PREFIX)}
+    kept = {
+        key: text
+        for key, text in (annotations or {}).items()
+        if key in _ANNOTATIONS or key.startswith(PLACEMENT_PREFIXES)
+    }
     return kept or None
 
 

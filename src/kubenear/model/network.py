@@ -5,7 +5,8 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.model.labels import HOSTNAME, REGION, ZONE
+from kubenear.model.identity import GroupKind
+from kubenear.model.labels import HOSTNAME, NO_LABELS, REGION, ZONE, Labels
 
 PREFIX = "scheduler.topology/"
 PLACED_DISTANCE = f"{PREFIX}placed-distance"
@@ -98,6 +99,32 @@ class TopologyAntiAffinity(Struct, frozen=True, cache_hash=True):
     """For each of these, the pod keeps out of the domains that hold a peer."""
 
 
+class Slice(Struct, frozen=True, cache_hash=True):
+    """Ranks 0 to size - 1 share a domain of this node label, so do the next as many, and so on."""
+
+    size: int
+    key: str
+
+
+class Shape(Struct, frozen=True, cache_hash=True):
+    """The hard rules on where peers go that do not depend on distances, and the order of their ranks."""
+
+    within: str | None = None
+    """All peers are in one domain of this node label."""
+    slices: tuple[Slice, ...] = ()
+    """Narrowest first."""
+    rank_by: tuple[str, ...] = ()
+    """The pod labels that order the members. Without any, the known controllers' index labels do."""
+
+
+class Lifetime(Struct, frozen=True, cache_hash=True):
+    """What `run` does about a group over time."""
+
+    patience_seconds: float | None = None
+    disrupts_together: bool = False
+    """True for `disruption: group`."""
+
+
 class FaultCode(Enum):
     MALFORMED = auto()
     MISSPELT_LEVEL = auto()
@@ -137,6 +164,15 @@ class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
     group: str | None = None
     group_size: int | None = None
     fault: TopologyFault | None = None
+    group_by: tuple[str, ...] = ()
+    size_is_auto: bool = False
+    is_outside: bool = False
+    """True for `affinity: none`: a member of the all-or-nothing, but outside the group's distances and shape."""
+    shape: Shape = Shape()
+    lifetime: Lifetime = Lifetime()
+    expected_runtime_seconds: float | None = None
+    marks: Labels = NO_LABELS
+    """Other projects' annotations about groups and topology, as they were written."""
 
     @property
     def refers_to_peers(self) -> bool:
@@ -160,6 +196,18 @@ class GroupSpec(Struct, frozen=True, cache_hash=True):
     size: int | None = None
     """So many members are placed together, or none is. With None they are placed one by one."""
     nearness: Nearness = Nearness()
+    shape: Shape = Shape()
+    lifetime: Lifetime = Lifetime()
+
+
+class WorkloadSize(Struct, frozen=True):
+    """What `group-size: auto` stands for in the pods of one workload."""
+
+    kind: GroupKind
+    namespace: str
+    name: str
+    size: int
+    """How many pods its controller makes before any of them has to run."""
 
 
 class DeclaredGroup(Struct, frozen=True):

@@ -6,6 +6,8 @@ import time
 from contextlib import AsyncExitStack
 from functools import partial
 
+from msgspec.structs import replace
+
 from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.election import Election
@@ -28,7 +30,7 @@ async def serve(options: InputOptions, settings: Settings) -> None:
     rules = read_scheduler_config(options)
     for warning in rules.warnings:
         log.warning("%s", warning)
-    async with connect(options.kubeconfig, options.context) as client:
+    async with connect(options.access) as client:
         service = _Service(client, options, settings, rules)
         async with Listener(service.metrics.registry, service.unready).serving(settings.address, _DEFAULT_PORT) as url:
             verb, server = "a dry run for" if settings.dry_run else "scheduling", client.credentials.server
@@ -96,8 +98,8 @@ class _Service:
         settings = self._settings
         if settings.dry_run or settings.elect is False:
             return None
-        context = self._client.credentials.context
-        election = Election(self._options.kubeconfig, context, settings.lease_namespace, self._lease, settings.timing)
+        access = replace(self._options.access, context=self._client.credentials.context)
+        election = Election(access, settings.lease_namespace, self._lease, settings.timing)
         try:
             await election.start()
         except StatusError as error:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubenear.engine.groups.failures import Disagreement
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.groups import PeerSetKey, group_key_of
-from kubenear.model.network import GroupSpec, Nearness, NearPeers, plain_number
+from kubenear.model.network import GroupSpec, Lifetime, Nearness, NearPeers, Shape, plain_number
 from kubenear.model.pod import Owner, Pod
 
 
@@ -129,10 +129,21 @@ def common_spec(members: Sequence[Pod], cluster: Cluster) -> GroupSpec:
     """What members that do not disagree ask for as one. It has no terms unless they want to be near each other."""
     specs = _stated_specs(members, cluster)
     size = max((spec.size or 1 for spec in specs), default=1)
+    shape = Shape(
+        within=next((spec.shape.within for spec in specs if spec.shape.within), None),
+        slices=next((spec.shape.slices for spec in specs if spec.shape.slices), ()),
+        rank_by=next((spec.shape.rank_by for spec in specs if spec.shape.rank_by), ()),
+    )
+    patiences = [spec.lifetime.patience_seconds for spec in specs if spec.lifetime.patience_seconds is not None]
+    together = bool(specs) and all(spec.lifetime.disrupts_together for spec in specs)
+    return GroupSpec(size, _common_nearness(specs), shape, Lifetime(min(patiences, default=None), together))
+
+
+def _common_nearness(specs: Sequence[GroupSpec]) -> Nearness:
     stated = [spec.nearness for spec in specs]
     first = next((each for each in stated if each.to_peers), None)
     if first is None:
-        return GroupSpec(size)
+        return Nearness()
     limit = next((limit for limit in map(_limit_of, stated) if limit is not None), None)
     metric = next((each.metric for each in stated if each.metric), None)
-    return GroupSpec(size, replace(first.with_peer_limit(limit), metric=metric))
+    return replace(first.with_peer_limit(limit), metric=metric)

@@ -93,11 +93,12 @@ class Groups:
 
     def spec_for(self, pod: Pod) -> GroupSpec:
         """What its group asks for, as this one member has it. Members' annotations may disagree."""
-        own = GroupSpec(pod.network.group_size, pod.network.nearness)
+        own = GroupSpec(pod.network.group_size, pod.network.nearness, pod.network.shape, pod.network.lifetime)
         declared = self.declared(group_key_of(pod)) if self._declared else None
         if declared is None:
             return own
-        return GroupSpec(own.size or declared.size, own.nearness if own.nearness.terms else declared.nearness)
+        nearness = own.nearness if own.nearness.terms else declared.nearness
+        return replace(own, size=own.size or declared.size, nearness=nearness)
 
     def size_for(self, pod: Pod) -> int | None:
         """That of `spec_for`, found more quickly."""

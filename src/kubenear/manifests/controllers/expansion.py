@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.manifests.controllers.base import PodNames, Reconciliation, Workload
 from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.readers.marks import with_group
 from kubenear.model.inventory import SpreadSelector
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.storage import Claim
@@ -44,7 +45,7 @@ class Expansion:
             self._names.taken.add((pod.namespace, pod.name))
             if pod.spec.volumes:
                 self.claims.extend(ephemeral_claims(pod))
-            yield pod
+            yield with_group(pod)
 
 
 def ephemeral_claims(pod: Pod) -> list[Claim]:

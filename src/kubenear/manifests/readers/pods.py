@@ -10,6 +10,7 @@ from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.constraints import read_affinity, read_spread, read_tolerations
 from kubenear.manifests.readers.containers import read_containers, resized
 from kubenear.manifests.readers.field import Field, shared
+from kubenear.manifests.readers.marks import with_group
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import read_labels
 from kubenear.manifests.readers.volumes import read_volumes
@@ -121,6 +122,7 @@ def read_pod(header: Header) -> Pod:
     pod = Pod(
         header.namespace, header.name, spec, labels, network, owner, node, "", metadata.text("uid"), header.deleting
     )
+    pod = with_group(pod)
     return _with_status(pod, root) if root.value.get("status") and root.reading.errors == errors else pod
 
 
