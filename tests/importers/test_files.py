@@ -62,6 +62,12 @@ def test_known_columns_take_their_levels_in_any_order_and_others_are_skipped(imp
     assert "skipped Owner" in found.told
 
 
+def test_a_switch_or_host_named_after_its_rack_keeps_its_name(imported):
+    found = imported("csv", text="host,rack,switch\nr1,r1,r1\nb,r1,s2\nc,r2,r2\n")
+    assert "as label values" not in found.told
+    assert (found.distance("r1", "r2"), found.distance("r1/r1", "r2/r2"), found.distance("r1/r1", "s2")) == (2, 4, 2)
+
+
 def test_names_that_differ_by_a_slip_stay_apart_with_a_warning(imported):
     found = imported("csv", text="host,zone\na,east\nb,East.\n")
     assert ':3: "East." is taken to be another place than "east" on line 2' in found.told

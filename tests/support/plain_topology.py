@@ -33,7 +33,9 @@ class PlainTopology:
     def _named(self, name):
         parts = name.split("/")
         everything = (each for level in self.levels for each in self.domains(level))
-        return [each for each in everything if [value for _, value in each][-len(parts) :] == parts] or [name]
+        matching = [each for each in everything if [value for _, value in each][-len(parts) :] == parts]
+        outermost = [each for each in matching if not any(up in matching for _, up, _ in self._parents(each, each))]
+        return outermost or [name]
 
     def _table(self, metric):
         listed = {}
@@ -82,7 +84,8 @@ class PlainTopology:
             anchors += [
                 name for name in names if self._named(name) == [name] and name.split("/")[-1] in rules["anchors"]
             ]
-            return min((self.distance(here, each, metric), self.label_distance(here, each)) for each in anchors)
+            ranks = [(self.distance(here, each, metric), self.label_distance(here, each)) for each in anchors]
+            return min(ranks, default=(UNKNOWN, UNKNOWN))
         if here is None:
             return UNKNOWN, UNKNOWN, UNKNOWN
         theirs = [self.domain(self.labels.get(peer, {}), level) for peer, _ in peers]

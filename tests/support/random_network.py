@@ -6,14 +6,15 @@ VALUES = {
     "topology.kubernetes.io/region": ("east", "west"),
     ZONE: ("a", "b", "c"),
     RACK: ("r1", "r2", "r3", "r4", "r5"),
-    SWITCH: ("s1", "s2", "s3"),
+    SWITCH: ("s1", "s2", "s3", "r1", "r2"),
 }
 NAMES = (
-    *(value for values in VALUES.values() for value in values),
+    *dict.fromkeys(value for values in VALUES.values() for value in values),
     "a/r1",
     "b/r1",
     "b/r2",
     "east/a",
+    "r1/r1",
     "spine",
     "n1",
     "n2",

@@ -146,6 +146,12 @@ def test_the_text_fits_a_screen_and_cannot_steer_it(kubenear, command):
     ("name", "keys"),
     [
         ("aws", [f"topology.k8s.aws/network-node-layer-{n}" for n in (1, 2, 3)]),
+        ("aws", [f"topology.k8s.aws/network-node-layer-{n}" for n in (2, 3, 4)]),
+        (
+            "topograph",
+            [*(f"network.topology.nvidia.com/{p}" for p in ("leaf", "accelerator")), "nvidia.com/gpu.clique"],
+        ),
+        ("topograph", ["fabric.topograph.run/tier-0", *(f"accelerator.topograph.run/{p}domain" for p in ("", "sub-"))]),
         ("gce", [f"cloud.google.com/gce-topology-{part}" for part in ("block", "subblock", "host")]),
         ("topograph", [f"network.topology.nvidia.com/{part}" for part in ("core", "spine", "leaf")]),
         ("topograph", [f"fabric.topograph.run/tier-{n}" for n in (10, 2, 0)]),

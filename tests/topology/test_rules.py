@@ -77,6 +77,28 @@ def test_a_name_under_two_parents_is_two_domains_and_ambiguous_in_the_matrix():
     assert feasible(explain("p", [*objects, subject])) == ["y"]
 
 
+def test_a_switch_or_host_named_after_its_rack_leaves_the_name_to_the_rack():
+    nodes = [node(rack, {SWITCH: rack}, rack=rack) for rack in ("p", "q")]
+    objects = [*nodes, config_map(matrix(("p", "q", 3), ("p/p", "q/q", 7)))]
+    assert not engine_for(objects)[0].cluster.network.warnings()
+    for level, expected in ((RACK, 3), (SWITCH, 7)):
+        subject = pod("x", near={"affinity": f"{level}=p"})
+        assert distances(explain("x", [*objects, subject])) == {"p": 0, "q": expected}
+
+
+def test_a_switch_named_after_another_rack_is_ambiguous():
+    nodes = [node("n1", {SWITCH: "p"}, zone="z", rack="p"), node("n2", {SWITCH: "p"}, zone="z", rack="q")]
+    (warning,) = engine_for([*nodes, config_map(matrix(("p", "q", 3)))])[0].cluster.network.warnings()
+    assert warning.endswith("write one of z/p, z/q/p")
+
+
+def test_distance_reaches_the_narrower_domain_of_a_name_by_its_key(kubenear):
+    objects = [*(node(rack, {SWITCH: rack}, rack=rack) for rack in "pq")]
+    objects.append(config_map(matrix(("p", "q", 3), ("p/p", "q/q", 7))))
+    assert kubenear("topology", "distance", "p", "q", objects=objects).stdout.startswith("p to q: 3 ")
+    assert ": 7 " in kubenear("topology", "distance", f"{SWITCH}=p", f"{SWITCH}=q", objects=objects).stdout
+
+
 def test_an_anchor_without_nodes_keeps_its_entries():
     subject = pod("p", near={"affinity": f"{RACK}=storage", "max-distance": "2"})
     assert feasible(explain("p", [*NODES, config_map(matrix(("storage", "r3", 2))), subject])) == ["n3"]
@@ -136,7 +158,6 @@ def test_a_rollout_cannot_block_itself():
         ({"afinity": RACK}, "scheduler.topology/afinity: no such annotation; did you mean affinity?"),
         ({"affinity": "node.topology/rak=r1"}, f"is not a level; did you mean {RACK}?"),
         ({"affinity": f"{RACK},{ZONE}=a"}, "bare keys and KEY=VALUE items are mixed"),
-        ({"affinity": f"{RACK},{SWITCH}"}, "more than one bare key"),
         ({"affinity": f"{RACK}="}, "neither KEY nor KEY=VALUE"),
         ({"affinity": RACK}, "no controller and no group; set scheduler.topology/group"),
         ({"anti-affinity": ""}, "the value is empty"),

@@ -70,6 +70,8 @@ def convert(
     live: bool,
     kubeconfig: str | None,
     context: str | None,
+    as_user: str | None,
+    as_groups: tuple[str, ...],
 ) -> tuple[str, str, list[Diagnostic]]:
     """Returns the matrix's text, the labels' text, and the notes and warnings. Raises a KubenearError.
 
@@ -79,11 +81,13 @@ def convert(
     metric = metric.strip()
     if not metric:
         raise InputError("--metric is empty")
-    if (kubeconfig or context) and not files:
+    if (kubeconfig or context or as_user or as_groups) and not files:
         live = True
     node_source = None
     if files or live:
-        node_source = InputOptions(files=files, live=live, kubeconfig=kubeconfig, context=context)
+        node_source = InputOptions(
+            files=files, live=live, kubeconfig=kubeconfig, context=context, as_user=as_user, as_groups=as_groups
+        )
 
     fabric = read()
     if levels:

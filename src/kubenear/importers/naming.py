@@ -40,6 +40,31 @@ def _distinct(names: Iterable[Name]) -> dict[Name, str]:
     return values
 
 
+class _Matches:
+    """Which domains and hosts each possible name in the matrix would match. A name is the end of a path."""
+
+    def __init__(self, domains: Iterable[Values]) -> None:
+        self._by_name: defaultdict[Path, set[Values]] = defaultdict(set)
+        for values in domains:
+            parts = _parts(values)
+            for start in range(len(parts)):
+                self._by_name[parts[start:]].add(values)
+
+    def __contains__(self, name: Path) -> bool:
+        return name in self._by_name
+
+    def means(self, name: Path, domain: Values) -> bool:
+        """Whether all that the name matches is this domain or lies inside it."""
+        return all(other[: len(domain)] == domain for other in self._by_name.get(name, ()))
+
+    def shortest_name(self, domain: Values) -> Path:
+        parts = _parts(domain)
+        for length in range(1, len(parts)):
+            if self.means(parts[-length:], domain):
+                return parts[-length:]
+        return parts
+
+
 class Naming:
     """The label values and the matrix names of one fabric. It notes in the fabric which names it had to change."""
 
@@ -50,16 +75,16 @@ class Naming:
         """Each domain's label values, from the widest level down."""
         self.names: dict[Vertex, str] = {}
         """Each vertex's name in the matrix."""
-        self._hosts = {each.lower() for host in fabric.hosts for each in (host, host.partition(".")[0])}
+        self._hosts = fabric.hosts
         self._choose_values(places)
         if fabric.hosts:
             for depth, key in enumerate(fabric.levels):
                 self._rename_ambiguous(places, depth, key)
-        matches = self._match_counts()
+        matches = _Matches([*self.values.values(), *self._host_values()])
         for place in places:
-            parts = _parts(self.values[place])
+            values = self.values[place]
             # Without hosts, the source may not name all the cluster's domains, so only the whole path is safe.
-            self.names[place] = "/".join(_shortest_unique_end(parts, matches) if fabric.hosts else parts)
+            self.names[place] = "/".join(matches.shortest_name(values) if fabric.hosts else _parts(values))
         self._name_hubs(vertices, matches)
         self._note_changes(fabric, places)
 
@@ -77,37 +102,44 @@ class Naming:
             for name, value in _distinct(siblings[parent]).items():
                 self.values[(*parent, name)] = (*self.of(parent), value)
 
-    def _match_counts(self) -> Counter[Path]:
-        """How many domains each possible name would match. A name is the end of a path, and a host is a domain too."""
-        paths = map(_parts, self.values.values())
-        matches = Counter(parts[start:] for parts in paths for start in range(len(parts)))
-        matches.update((host,) for host in self._hosts)
-        return matches
+    def _host_values(self) -> list[Values]:
+        """Each host as a domain of the hostname level, under both of the names that its Node may have."""
+        return [
+            (*self.of(place), name.lower())
+            for host, place in self._hosts.items()
+            for name in (host, host.partition(".")[0])
+        ]
 
     def _rename_ambiguous(self, places: set[Place], depth: int, key: str) -> None:
         """Puts the level's noun before the value of each of its domains that no name would match alone.
 
-        Such a domain has a host's name, or its whole path ends another's, as that of zone `1` ends that of rack `2/1`.
+        Such a domain has the name of a host outside it, or its whole path ends that of a domain outside it, as the
+        path of zone `1` ends that of rack `2/1`.
         """
-        matches = self._match_counts()
-        level = {each: _parts(self.values[each]) for each in places if len(each) == depth + 1}
-        ambiguous = {each for each, parts in level.items() if matches[parts] > 1 or parts[-1] in self._hosts}
+        hosts = self._host_values()
+        matches, host_matches = _Matches([*self.values.values(), *hosts]), _Matches(hosts)
+        ambiguous = set()
+        for place in places:
+            values, parts = self.values[place], _parts(self.values[place])
+            if len(place) == depth + 1 and not (
+                matches.means(parts, values) and host_matches.means(parts[-1:], values)
+            ):
+                ambiguous.add(place)
         for place in places:
             if place[: depth + 1] not in ambiguous:
                 continue
             name = place[depth]
             assert name is not None
-            values = list(self.values[place])
+            values = self.values[place]
             value = legal(f"{level_noun(key)}-{values[depth]}")
-            if matches[(value,)] or len(value) == 63:
+            if (value,) in matches or len(value) == 63:
                 value = _with_hash(value, Name(name.text, f"{key} {name.detail}"))
-            values[depth] = value
-            self.values[place] = tuple(values)
+            self.values[place] = (*values[:depth], value, *values[depth + 1 :])
 
-    def _name_hubs(self, vertices: set[Vertex], matches: Counter[Path]) -> None:
+    def _name_hubs(self, vertices: set[Vertex], matches: _Matches) -> None:
         """A hub's name may match no domain."""
         for name, value in _distinct(each.name for each in vertices if isinstance(each, Hub)).items():
-            if matches[(value,)]:
+            if (value,) in matches:
                 self.names[Hub(name)] = _with_hash(value, Name(name.text, f"hub {name.detail}"))
             else:
                 self.names[Hub(name)] = value
@@ -122,13 +154,6 @@ def _domains_among(vertices: set[Vertex]) -> set[Place]:
     """The vertices that are domains, and the wider domains around them."""
     places = (each for each in vertices if not isinstance(each, Hub))
     return {place[: depth + 1] for place in places for depth, name in enumerate(place) if name}
-
-
-def _shortest_unique_end(parts: Path, matches: Counter[Path]) -> Path:
-    for length in range(1, len(parts)):
-        if matches[parts[-length:]] == 1:
-            return parts[-length:]
-    return parts
 
 
 def _parts(values: Values) -> Path:

@@ -63,7 +63,12 @@ def _checked_metric(network: Network, metric: str | None) -> str | None:
 
 def _find(network: Network, text: str) -> Vertex:
     wanted_key, equals, name = text.rpartition("=")
-    found = [(key, number) for key, number in network.domains.named(name) if not equals or key == wanted_key]
+    if not equals:
+        found = network.domains.named(name)
+    elif wanted_key in network.domains.carried:
+        found = [(wanted_key, number) for number in network.domains.level(wanted_key).named(name)]
+    else:
+        found = []
     if len(found) > 1:
         choices = some((f"{key}={network.domains.level(key).full_name(number)}" for key, number in found), 6)
         raise InputError(f"{quoted(text)} fits several domains; write one of {choices}")

@@ -214,6 +214,17 @@ class Domains:
         return self._parents[key, wider_key]
 
     def named(self, name: str) -> list[tuple[str, int]]:
-        """Every domain, as (level, number), that a name in the matrix matches."""
+        """The domains, as (level, number), that a name in the matrix can mean. More than one makes it ambiguous.
+
+        A domain that lies inside another of the same name, such as a switch named after its rack, is not among them.
+        """
         keys = [key for key in self.carried if name.rpartition("/")[2] in self._values[key]]
-        return [(key, number) for key in keys for number in self.level(key).named(name)]
+        matching = [(key, number) for key in keys for number in self.level(key).named(name)]
+        if len(keys) < 2:
+            return matching
+        candidates = set(matching)
+        return [domain for domain in matching if candidates.isdisjoint(self._enclosing(*domain))]
+
+    def _enclosing(self, key: str, number: int) -> list[tuple[str, int]]:
+        """The domain of each wider level that this one lies in."""
+        return [(wider, self.parents(key, wider).item(number)) for wider in self.wider(key)]

@@ -6,10 +6,17 @@ from collections.abc import Mapping, Sequence
 from kubenear.model.labels import HOSTNAME, REGION, ZONE
 
 _FIXED = {
-    "aws": tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (1, 2, 3)),
+    "aws": tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (1, 2, 3, 4)),
     "gce": tuple(f"cloud.google.com/gce-topology-{part}" for part in ("block", "subblock", "host")),
     "topograph": tuple(f"network.topology.nvidia.com/{part}" for part in ("core", "spine", "leaf")),
 }
+_NVLINK_LEVELS = (
+    "accelerator.topograph.run/domain",
+    "network.topology.nvidia.com/accelerator",
+    "nvidia.com/gpu.clique",
+    "accelerator.topograph.run/sub-domain",
+)
+"""An NVLink domain as Topograph 1.0 and 0.5 label it, the GPU Operator's partition of one, and a rack inside one."""
 _TIER = re.compile(r"fabric\.topograph\.run/tier-(?P<number>[0-9]{1,3})")
 
 
@@ -22,7 +29,8 @@ def expand_preset(levels: Sequence[str], node_labels: Sequence[Mapping[str, str]
         return levels
     keys = _FIXED[name]
     if name == "topograph":
-        keys = _topograph_tiers(node_labels) or keys
+        switch_levels = _topograph_tiers(node_labels) or keys
+        keys = (*switch_levels, *_NVLINK_LEVELS)
     return REGION, ZONE, *keys, HOSTNAME
 
 
