@@ -1,0 +1,95 @@
+"""Where a group would go once some running pods have left. Patience, reservation and restarts all ask this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from kubenear.engine.arrays import Mask
+from kubenear.engine.groups.attempt import distance_spec_of, domains_of
+from kubenear.engine.groups.decision import GroupDecision, decide_group
+from kubenear.engine.groups.membership import Group, common_spec, placed_members
+from kubenear.engine.groups.solver.step_limit import WorkLimit
+from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.groups import peer_sets_of
+from kubenear.model.pod import Pod
+
+FORECAST_STEPS = 650_000
+"""The work that one forecast may take. `run` makes them between two pods, so they have to be brief."""
+
+
+class Forecast(Struct, frozen=True):
+    nodes: dict[str, str]
+    """The node of each member that would get one, by the member's key."""
+    diameter: float | None
+    """None if the members need not be near each other. An unknown diameter is infinite."""
+
+
+def chosen_nodes(decided: GroupDecision) -> dict[str, str]:
+    """By key, the node of each member that is to be bound or nominated."""
+    nodes = {}
+    for pod, decision in decided.decisions:
+        node = decision.eviction.node if decision.eviction else decision.node
+        if node:
+            nodes[pod.key] = node
+    return nodes
+
+
+def diameter_on(cluster: Cluster, group: Group, nodes: Mapping[str, str]) -> float | None:
+    """The diameter of the placed members together with the pending ones that `nodes` gives a node, by key."""
+    nearness = common_spec(group.members, cluster).nearness
+    distance_spec = distance_spec_of(cluster, nearness, placed_members(group, cluster))
+    if distance_spec is None:
+        return None
+    inside = [pod for pod in group.members if pod.key in nodes and not pod.network.is_outside]
+    rows = np.array([cluster.nodes.rows[nodes[pod.key]] for pod in inside], dtype=np.intp)
+    used = domains_of(distance_spec, rows)
+    return distance_spec.diameter(used) if len(used) else None
+
+
+def remove_pods(cluster: Cluster, pods: Iterable[Pod]) -> None:
+    """Free all that these pods hold. Call it inside a trial."""
+    for pod in pods:
+        cluster.set_pod(pod.key, None)
+
+
+def forecast(engine: Engine, group: Group, without: Iterable[Pod], limit: WorkLimit) -> Forecast | None:
+    """Where the members would go, evicting nothing, once these pods have left. None if they would not fit.
+
+    The cluster is left as it is. Raises TooMuchWorkError if the search passes `limit`.
+    """
+    cluster = engine.cluster
+    with cluster.trial():
+        remove_pods(cluster, without)
+        nodes = chosen_nodes(decide_group(engine, group, preempt=False, limit=limit, diagnose=False))
+        return Forecast(nodes, diameter_on(cluster, group, nodes)) if nodes else None
+
+
+def unlike_members(members: Sequence[Pod]) -> list[Pod]:
+    """One of each set of members that differ only in their labels, such as their index."""
+    return list({pod.signature_with_labels(()): pod for pod in members}.values())
+
+
+def suitable_nodes(engine: Engine, group: Group) -> Mask:
+    """The nodes that some member could take if they were empty."""
+    suitable = engine.cluster.nodes.constant(False)
+    for pod in unlike_members(group.members):
+        cycle = engine.cycle(pod)
+        mask = cycle.static
+        for each in cycle.dynamic:
+            large_enough = each.could_pass()
+            if large_enough is not None:
+                mask = mask & large_enough
+        suitable |= mask
+    return suitable
+
+
+def pods_in_the_way(cluster: Cluster, group: Group, nodes: Mask) -> list[Pod]:
+    """The pods on these nodes, but for the group's own and those that belong to a node, which never leave it."""
+    found = []
+    for row in nodes.nonzero()[0].tolist():
+        for pod in cluster.pods.by_node.get(cluster.nodes.names[row], {}).values():
+            if not pod.belongs_to_node and (pod.terminating or group.peer_set not in peer_sets_of(pod)):
+                found.append(pod)
+    return found
