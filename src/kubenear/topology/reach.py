@@ -2,9 +2,11 @@
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from kubenear.model.network import NearAnchors, Nearness, NearTerm
+from kubenear.model.labels import HOSTNAME
+from kubenear.model.network import NearAnchors, Nearness, NearPeers, NearTerm
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN, Floats
 from kubenear.topology.network import Network, rounded
@@ -12,7 +14,26 @@ from kubenear.topology.network import Network, rounded
 
 def level_of(term: NearTerm, network: Network) -> str:
     """The level at which a valid term measures: the narrowest of its keys."""
-    return max(term.keys, key=network.domains.keys.index)
+    return max(term.keys, key=lambda key: _depth(key, network))
+
+
+def _depth(key: str, network: Network) -> float:
+    """How many levels are wider. A key that is no level counts as just wider than the hostname."""
+    keys = network.domains.keys
+    if key in keys:
+        return keys.index(key)
+    return (keys.index(HOSTNAME) if HOSTNAME in keys else len(keys)) - 0.5
+
+
+def widest_first(nearness: Nearness, network: Network) -> Nearness:
+    """The same with several terms about peers in the order of their levels. The limit holds at the widest alone."""
+    terms = [term for term in nearness.terms if isinstance(term, NearPeers)]
+    if len(terms) < 2 or len(terms) < len(nearness.terms):
+        return nearness
+    limit = next((term.max_distance for term in terms if term.max_distance is not None), None)
+    widest, *narrower = sorted(terms, key=lambda term: _depth(term.level, network))
+    unlimited = (replace(term, max_distance=None) for term in narrower)
+    return Nearness((replace(widest, max_distance=limit), *unlimited), nearness.metric)
 
 
 def metric_of(nearness: Nearness, network: Network) -> str:

@@ -25,7 +25,7 @@ from kubenear.model.network import Nearness
 from kubenear.model.pod import Pod
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
-from kubenear.topology.reach import Limit, metric_of
+from kubenear.topology.reach import Limit, metric_of, widest_first
 
 
 class Proof(Struct, frozen=True):
@@ -248,10 +248,11 @@ def size_of(layout: Layout) -> int:
 
 def distance_spec_of(cluster: Cluster, nearness: Nearness, placed: Sequence[Pod]) -> DistanceSpec | None:
     """None if the members need not be near each other."""
-    term = nearness.to_peers
+    network, rows = cluster.network, cluster.nodes.rows
+    term = widest_first(nearness, network).to_peers
     if term is None:
         return None
-    network, rows = cluster.network, cluster.nodes.rows
+    placed = [pod for pod in placed if not pod.network.is_outside]
     metric, of_node = metric_of(nearness, network), network.domains.level(term.level).of_node
     limit = Limit.of(term, metric, network)
     held = {of_node.item(rows[pod.node]) if pod.node in rows else NOWHERE for pod in placed}
