@@ -25,6 +25,7 @@ UNSIGNED = {
     "nominated_node": "n0",
     "unscheduled": ("Unschedulable", "why"),
     "started": 1.0,
+    "created": 7.0,
     "health": "unready",
     "terminating": True,
     "preempted": True,

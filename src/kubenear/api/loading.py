@@ -32,6 +32,7 @@ class Keywords(TypedDict, total=False):
     matrix: StrPath | None
     levels: str | Iterable[str] | None
     config: StrPath | None
+    kube_version: str | None
     progress: Progress | None
 
 
@@ -61,6 +62,7 @@ def prepare(
         matrix=path(keywords.get("matrix")),
         levels=None if levels is None else tuple(levels),
         config=path(keywords.get("config")),
+        kube_version=keywords.get("kube_version"),
         purpose=purpose,
         keep=keep,
     )

@@ -53,6 +53,7 @@ class InputOptions(Struct, frozen=True, kw_only=True):
     matrix: str | None = None
     levels: tuple[str, ...] | None = None
     config: str | None = None
+    kube_version: str | None = None
     purpose: Purpose = Purpose.PLACEMENT
     keep: Keep | None = None
     """Which objects advice needs as they were written."""

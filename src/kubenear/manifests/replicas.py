@@ -17,7 +17,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 def replica_key(item: dict[str, Any]) -> bytes | None:
-    """Equal for pods that are read alike, apart from their names, uids, nodes and start times.
+    """Equal for pods that are read alike, apart from their names, uids, nodes, and creation and start times.
 
     It holds all else that `read_pod` looks at. None if the pod is malformed.
     """
@@ -47,8 +47,9 @@ def read_replica(item: dict[str, Any], sibling: Pod, reading: Reading) -> Entry 
     if not (name and type(name) is type(uid) is type(node) is str):
         return None
     started = Field(item.get("status", {}), document, reading).seconds("startTime", NOT_STARTED)
+    created = NOT_STARTED if node else Field(metadata, document, reading).seconds("creationTimestamp", NOT_STARTED)
     if reading.findings:
         reading.findings.clear()
         return None
-    pod = replace(sibling, name=name, uid=uid, node=shared(node), started=started)
+    pod = replace(sibling, name=name, uid=uid, node=shared(node), started=started, created=created)
     return Entry(Identity(POD, pod.namespace, name), pod, document, faulty=False)

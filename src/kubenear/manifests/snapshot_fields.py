@@ -92,7 +92,7 @@ _CONTAINER = whole("name image resources restartPolicy", ports=whole("containerP
 _POD_SPEC = whole(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints priority priorityClassName preemptionPolicy "
     "runtimeClassName schedulerName schedulingGates hostNetwork overhead resources resourceClaims schedulingGroup "
-    "workloadRef restartPolicy",
+    "workloadRef restartPolicy activeDeadlineSeconds",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     volumes={**whole("name persistentVolumeClaim", ephemeral={"volumeClaimTemplate": CLAIM}), **_DISKS},

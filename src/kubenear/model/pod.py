@@ -47,6 +47,7 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     gates: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
     """Hard constraints that the engine cannot evaluate. A pod with any is never placed."""
+    active_deadline_seconds: int | None = None
 
 
 class Owner(Struct, frozen=True, cache_hash=True):
@@ -85,6 +86,8 @@ class Pod(Struct, frozen=True, gc=False):
     succeeded: bool = False
     health: Literal["ready", "unready", "starting"] = "ready"
     """As disruption budgets see it. It is read only for advice: a scheduler need not hear of each change."""
+    created: float = NOT_STARTED
+    """Seconds since 1970. It is read only for a pod that has no node."""
 
     @property
     def key(self) -> str:
@@ -112,6 +115,12 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def signature(self) -> Hashable:
         """Equal for pods that every plugin treats alike. Any cache of what is known about a pod is keyed by it."""
+        if self.network.shape.slices:
+            # Its rank, and so its slice, may follow from its name.
+            return self._signature_without_rank(), self.name
+        return self._signature_without_rank()
+
+    def _signature_without_rank(self) -> Hashable:
         if self.spec.volumes is None:
             return _signed_fields(self)
         return _signed_fields(self), tuple(self.claims)
@@ -121,16 +130,16 @@ class Pod(Struct, frozen=True, gc=False):
         return replace(self, node="", nominated_node="" if self.node else self.nominated_node)
 
     def signature_with_labels(self, keys: Collection[str]) -> Hashable:
-        """The signature of this pod if it had no labels but these. The caller has to know that no others matter."""
+        """The signature of this pod if it had no rank, and no labels but these. No others may matter."""
         kept = Labels({key: self.labels[key] for key in keys if key in self.labels}) if keys else NO_LABELS
-        return replace(self, labels=kept).signature
+        return replace(self, labels=kept)._signature_without_rank()
 
 
 _UNSIGNED_FIELDS = (
     # What tells it from its replicas. The names of its ephemeral claims follow from its name, and are signed.
     *("name", "uid"),
     # Where it is in its life. No plugin reads these of the pod being placed.
-    *("node", "nominated_node", "unscheduled", "started", "health"),
+    *("node", "nominated_node", "unscheduled", "created", "started", "health"),
     *("terminating", "preempted", "finished", "succeeded"),
 )
 _signed_fields = attrgetter(*(field for field in Pod.__struct_fields__ if field not in _UNSIGNED_FIELDS))

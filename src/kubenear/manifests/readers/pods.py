@@ -59,6 +59,7 @@ def _rules(parent: Field, key: str) -> PodSpec:
         runtime_class=spec.text("runtimeClassName"),
         scheduler_name=spec.text("schedulerName", DEFAULT_SCHEDULER),
         gates=tuple([gate.text("name", required=True) for gate in spec.sections("schedulingGates")]),
+        active_deadline_seconds=spec.integer("activeDeadlineSeconds", None, high=(1 << 63) - 1),
         unsupported=tuple(
             [
                 f"kubenear cannot evaluate {feature} (spec.{name})"
@@ -122,6 +123,8 @@ def read_pod(header: Header) -> Pod:
     pod = Pod(
         header.namespace, header.name, spec, labels, network, owner, node, "", metadata.text("uid"), header.deleting
     )
+    if not node and "creationTimestamp" in metadata.value:
+        pod = replace(pod, created=metadata.seconds("creationTimestamp", NOT_STARTED))
     pod = with_group(pod)
     return _with_status(pod, root) if root.value.get("status") and root.reading.errors == errors else pod
 
