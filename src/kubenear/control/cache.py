@@ -15,7 +15,7 @@ from kubenear.engine.framework.reservation import READY, WAITING, PreBindStatus,
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Namespace, SpreadSelector
-from kubenear.model.network import DeclaredGroup, Matrix
+from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
@@ -89,6 +89,10 @@ class SchedulerCache:
             if not reserved.reservation.is_superseded(item if present else None):
                 return
             del self._reserved[identity]
+        self.change(item, present)
+
+    def change(self, item: ClusterObject, present: bool) -> None:
+        """Add, replace or remove an object for which no reservation stands in."""
         if self.cluster.change(item, present):
             self._changes.events |= _event_for(item)
 
@@ -193,6 +197,6 @@ def _event_for(item: ClusterObject) -> ClusterEvent:
             return ClusterEvent.NONE
         case Namespace() | SpreadSelector():
             return ClusterEvent.SELECTOR
-        case DeclaredGroup():
+        case DeclaredGroup() | WorkloadSize():
             return ClusterEvent.GROUP
     return ClusterEvent.STORAGE

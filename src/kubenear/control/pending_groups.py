@@ -1,9 +1,11 @@
 """The waiting pods that may have to be placed together."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kubenear.engine.state.groups import Groups, PeerSetKey, group_key_of
+from kubenear.model.network import TopologyAnnotations
 from kubenear.model.pod import Pod
 
 
@@ -12,7 +14,8 @@ class PendingGroup:
     peer_set: PeerSetKey
     keys: dict[str, None] = field(default_factory=dict)
     """Those of its pods, in order of arrival."""
-    stating_a_size: set[str] = field(default_factory=set)
+    may_have_size: Counter[TopologyAnnotations] = field(default_factory=Counter)
+    """The annotations of those that state a size or refer to an object that can, each with its number of pods."""
     last_arrival: float = 0.0
     stale_answers: int = 0
     """How many of its searches in a row have found room that was taken before they ended."""
@@ -36,13 +39,14 @@ class PendingGroups:
         pending = self._by_peer_set.setdefault(peer_set, PendingGroup(peer_set))
         if pod.key not in pending.keys:
             pending.keys[pod.key], pending.last_arrival = None, now
-            if pod.network.group_size:
-                pending.stating_a_size.add(pod.key)
+            if pod.network.may_have_size:
+                pending.may_have_size[pod.network] += 1
 
     def remove(self, pod: Pod) -> None:
-        if pending := self._of(pod):
-            pending.keys.pop(pod.key, None)
-            pending.stating_a_size.discard(pod.key)
+        pending = self._of(pod)
+        if pending and pod.key in pending.keys:
+            del pending.keys[pod.key]
+            pending.may_have_size -= Counter([pod.network])
             if not pending.keys:
                 del self._by_peer_set[pending.peer_set]
 
@@ -51,8 +55,9 @@ class PendingGroups:
         pending = self._of(pod)
         if pending is None:
             return None
-        declared = self._groups.declared(pending.peer_set)
-        return pending if pending.stating_a_size or (declared and declared.size) else None
+        declarations = self._groups.declarations
+        sizes = (declarations.spec(pod.namespace, stated).size for stated in pending.may_have_size)
+        return pending if any(sizes) else None
 
     def _of(self, pod: Pod) -> PendingGroup | None:
         peer_set = group_key_of(pod)

@@ -8,15 +8,14 @@ from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.kinds import KINDS, Kind, Watched
 from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole
 from kubenear.manifests.readers.field import Keep, Origin, Reading
+from kubenear.manifests.readers.marks import may_be_in_group
 from kubenear.manifests.replicas import read_replica, replica_key
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import POD, GroupKind, Identity
-from kubenear.model.network import PREFIX, Matrix
+from kubenear.model.network import DeclaredGroup, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
-
-_GROUP_ANNOTATIONS = frozenset((f"{PREFIX}group", f"{PREFIX}group-size"))
 
 
 class ServedReader:
@@ -42,7 +41,8 @@ class ServedReader:
                 Document(None),
                 faulty=False,
             ), []
-        item["kind"], item["apiVersion"] = kind.name, kind.api_version
+        item["kind"] = kind.name
+        item.setdefault("apiVersion", kind.api_version)
         entry = self._entry(kind, item)
         errors = [each for each in self._reading.findings if each.severity == "error"]
         self._reading.findings.clear()
@@ -85,9 +85,8 @@ def unreadable_kinds(kinds: list[GroupKind]) -> list[Diagnostic]:
 
 def _is_spent(pod: dict[str, Any]) -> bool:
     """A pod that has succeeded is as good as gone, unless its group needs to know."""
-    status, annotations = pod.get("status"), pod["metadata"].get("annotations")
-    succeeded = isinstance(status, dict) and status.get("phase") == "Succeeded"
-    return succeeded and not (isinstance(annotations, dict) and not _GROUP_ANNOTATIONS.isdisjoint(annotations))
+    status = pod.get("status")
+    return isinstance(status, dict) and status.get("phase") == "Succeeded" and not may_be_in_group(pod)
 
 
 def _made_unusable(entry: Entry, cause: str) -> Any:
@@ -97,6 +96,8 @@ def _made_unusable(entry: Entry, cause: str) -> Any:
         return replace(value, spec=replace(value.spec, unsupported=(f"kubenear cannot read {cause}",)))
     if isinstance(value, Node):
         return replace(value, cordoned=True, allocatable={})
+    if isinstance(value, DeclaredGroup):
+        return replace(value, fault=cause)
     if isinstance(value, Matrix):
         return Matrix(fault=f"the distance matrix in {entry.identity} is not valid: {cause}")
     return value

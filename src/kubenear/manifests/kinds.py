@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from kubenear.manifests import snapshot_fields as fields
 from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.controllers.registry import CONTROLLERS
-from kubenear.manifests.readers import matrix, policies, volumes
+from kubenear.manifests.readers import matrix, pod_groups, policies, volumes
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.nodes import read_node
 from kubenear.manifests.readers.pods import read_pod
 from kubenear.manifests.snapshot_fields import Fields, whole
+from kubenear.model import groups
 from kubenear.model import identity as ids
 from kubenear.model.identity import GroupKind, Identity, api_group, is_custom_group
 
@@ -27,6 +28,8 @@ class Watched(Enum):
     FOR_PREEMPTION = auto()
     FOR_MATRIX = auto()
     """Unless `--matrix` is given. A standby and the extender watch it too."""
+    FOR_GROUPS = auto()
+    """From the first pod that refers to an object of the kind."""
 
 
 class Right(NamedTuple):
@@ -45,6 +48,8 @@ class Kind(Struct, frozen=True):
     snapshot_fields: Fields
     """What a snapshot keeps besides the metadata. It must cover all that `read` looks at."""
     version: str = "v1"
+    other_versions: tuple[str, ...] = ()
+    """Those that `read` understands too, for a server that does not serve `version`."""
     namespaced: bool = False
     has_spec: bool = True
     has_subdomain_name: bool = True
@@ -84,6 +89,13 @@ def _workload_kind(controller: Controller) -> Kind:
     )
 
 
+def _pod_group_kind(kind: GroupKind, plural: str, version: str, *other_versions: str) -> Kind:
+    read = pod_groups.READERS[kind]
+    return Kind(
+        kind, plural, read, pod_groups.FIELDS, version, other_versions, namespaced=True, watched=Watched.FOR_GROUPS
+    )
+
+
 _ALL = (
     Kind(ids.NODE, "nodes", read_node, fields.NODE, optional=False, watched=Watched.ALWAYS, decoded_fields=fields.NODE),
     Kind(
@@ -109,6 +121,11 @@ _ALL = (
         watched=Watched.ALWAYS,
     ),
     *map(_workload_kind, CONTROLLERS),
+    _pod_group_kind(groups.UPSTREAM_POD_GROUP, "podgroups", "v1beta1", "v1alpha3", "v1alpha2"),
+    _pod_group_kind(groups.UPSTREAM_WORKLOAD, "workloads", "v1alpha1"),
+    _pod_group_kind(groups.COSCHEDULING_POD_GROUP, "podgroups", "v1alpha1"),
+    _pod_group_kind(groups.VOLCANO_POD_GROUP, "podgroups", "v1beta1"),
+    _pod_group_kind(groups.KAI_POD_GROUP, "podgroups", "v2alpha2"),
     Kind(
         ids.POD_DISRUPTION_BUDGET,
         "poddisruptionbudgets",

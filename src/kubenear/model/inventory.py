@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from kubenear.model.labels import Labels, Selector
-from kubenear.model.network import DeclaredGroup, Matrix
+from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
@@ -52,7 +52,7 @@ class DisruptionBudget(Struct, frozen=True, cache_hash=True):
     """Whether a pod that is not ready may always be evicted."""
 
 
-ClusterObject = Namespace | SpreadSelector | DisruptionBudget | DeclaredGroup | StorageObject
+ClusterObject = Namespace | SpreadSelector | DisruptionBudget | DeclaredGroup | WorkloadSize | StorageObject
 """The objects around nodes and pods that a decision can depend on."""
 
 

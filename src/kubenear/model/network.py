@@ -5,6 +5,7 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.model.groups import GroupReference, Minimums, Refusal
 from kubenear.model.identity import GroupKind
 from kubenear.model.labels import HOSTNAME, NO_LABELS, REGION, ZONE, Labels
 
@@ -52,6 +53,11 @@ class NearPeers(Struct, frozen=True, cache_hash=True):
     max_distance: float | None = None
     level_is_default: bool = False
     """True if the pod gave only a max-distance."""
+    any_label: bool = False
+    """True if `level` may be a node label that is no level, as in other projects' preferred topology.
+
+    Each of its values is then a domain.
+    """
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -81,15 +87,15 @@ class Nearness(Struct, frozen=True, cache_hash=True):
         return self.terms[0].max_distance if self.terms else None
 
     def with_peer_limit(self, max_distance: float | None) -> "Nearness":
-        """The same, but for the limit of `to_peers`."""
-        changed = self.to_peers
-        terms = (replace(term, max_distance=max_distance) if term is changed else term for term in self.terms)
+        """The same, but for the limit of every term about peers."""
+        terms = [
+            replace(each, max_distance=max_distance) if isinstance(each, NearPeers) else each for each in self.terms
+        ]
         return Nearness(tuple(terms), self.metric)
 
     def without_peer_term(self) -> "Nearness":
-        """The same without `to_peers`. Any later term about peers stays."""
-        dropped = self.to_peers
-        return Nearness(tuple(term for term in self.terms if term is not dropped), self.metric)
+        """The same without any term about peers."""
+        return Nearness(tuple(term for term in self.terms if not isinstance(term, NearPeers)), self.metric)
 
 
 class TopologyAntiAffinity(Struct, frozen=True, cache_hash=True):
@@ -133,6 +139,10 @@ class FaultCode(Enum):
     UNKNOWN_METRIC = auto()
     BROKEN_MATRIX = auto()
     """The annotations may be right, but the matrix that they need cannot be read."""
+    FOREIGN_MARK = auto()
+    """Another project's hard rule is malformed, or is one that kubenear does not implement."""
+    MISSING_OBJECT = auto()
+    """The PodGroup or the workload that says what the group is has not been seen."""
 
 
 class TopologyFault(Struct, frozen=True, cache_hash=True):
@@ -140,7 +150,7 @@ class TopologyFault(Struct, frozen=True, cache_hash=True):
 
     code: FaultCode
     annotation: str
-    """Without its prefix. Empty for a broken matrix."""
+    """Without its prefix. Empty if no annotation of ours is at fault; `problem` is then the whole message."""
     problem: str
     fix: str
     continues_name: bool = False
@@ -173,10 +183,39 @@ class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
     expected_runtime_seconds: float | None = None
     marks: Labels = NO_LABELS
     """Other projects' annotations about groups and topology, as they were written."""
+    is_late: bool = False
+    """A planned pod that its controller makes only once others have a node, or run."""
+
+    # The fields below are worked out from the marks and the pod's labels, by `manifests.readers.marks.with_group`.
+    group_scope: str = ""
+    group_labels: tuple[tuple[str, str], ...] = ()
+    """As the `scope` and the `labels` of the group's PeerSetKey."""
+    declared_by: GroupReference | None = None
+    sized_by: GroupReference | None = None
+    joins_other_role: bool = False
+    """Whether the group holds the pods of one more template than the one that `sized_by` names."""
+    role: str = ""
+    """Its task or subgroup in its PodGroup."""
+    without_marks: "TopologyAnnotations | None" = None
+    """What our annotations alone say, if other projects' marks add to that."""
+
+    @property
+    def own(self) -> "TopologyAnnotations":
+        """Without anything that other projects' marks say."""
+        return self.without_marks or self
+
+    @property
+    def may_have_size(self) -> bool:
+        """Whether it states a size, or refers to an object that can."""
+        return bool(self.group_size or self.sized_by or self.declared_by)
+
+    @property
+    def has_hard_shape(self) -> bool:
+        return not self.is_outside and bool(self.shape.within or self.shape.slices)
 
     @property
     def refers_to_peers(self) -> bool:
-        return bool(self.nearness.to_peers or self.anti_affinity.peer_keys)
+        return bool(self.nearness.to_peers or self.anti_affinity.peer_keys) or self.has_hard_shape
 
     @property
     def binds_peers(self) -> bool:
@@ -184,7 +223,7 @@ class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
         if self.fault:
             return False
         limits = (term.max_distance for term in self.nearness.terms if isinstance(term, NearPeers))
-        return bool(self.anti_affinity.peer_keys) or any(limit is not None for limit in limits)
+        return bool(self.anti_affinity.peer_keys) or self.has_hard_shape or any(limit is not None for limit in limits)
 
 
 NO_ANNOTATIONS = TopologyAnnotations()
@@ -198,6 +237,7 @@ class GroupSpec(Struct, frozen=True, cache_hash=True):
     nearness: Nearness = Nearness()
     shape: Shape = Shape()
     lifetime: Lifetime = Lifetime()
+    minimums: Minimums = Minimums()
 
 
 class WorkloadSize(Struct, frozen=True):
@@ -207,15 +247,24 @@ class WorkloadSize(Struct, frozen=True):
     namespace: str
     name: str
     size: int
-    """How many pods its controller makes before any of them has to run."""
+    """How many pods its controller makes before any of them has to run. For a LeaderWorkerSet, in one replica."""
+    parts: tuple[tuple[str, int], ...] = ()
+    """How many pods each of its templates makes, by the value of the label that names the template on its pods."""
+    active_deadline_seconds: int | None = None
 
 
 class DeclaredGroup(Struct, frozen=True):
     """A group's spec that comes from an object of its own, and so may arrive after the members or change."""
 
+    kind: GroupKind
     namespace: str
     name: str
     spec: GroupSpec
+    parts: tuple[tuple[str, GroupSpec], ...] = ()
+    """For an object that declares several groups, each one's name and spec."""
+    refusals: tuple[Refusal, ...] = ()
+    fault: str = ""
+    """Why it cannot be read. Its members are then not placed."""
 
 
 def plain_number(distance: float) -> int | float:

@@ -14,11 +14,13 @@ GIVES_UP_NOTHING = "nothing"
 """The `gives_up` of a fix or an alternative that has no cost."""
 
 
-class Preemption(Struct, frozen=True):
+class Preemption(Struct, frozen=True, omit_defaults=True):
     """The pod fits on `node` once the victims, each `NAMESPACE/NAME`, are gone."""
 
     node: str
     victims: tuple[str, ...]
+    broken_groups: tuple[str, ...] = ()
+    """The groups that lose a member, each `NAMESPACE/NAME`. The JSON has the key only if there are any."""
 
 
 class Placement(Struct, frozen=True, gc=False):
@@ -48,6 +50,15 @@ class GroupPlacement(Struct, frozen=True):
     message: str | None
     pods: tuple[str, ...]
     """The members that were pending."""
+    ring_crossings: dict[str, int] = {}
+    """By level key, how many hops of the ring of ranks leave a domain. The hop from the last to the first counts."""
+
+
+class LeftOut(Struct, frozen=True):
+    """An object that may make pods, none of which is in the plan."""
+
+    object: str
+    reason: str
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -55,6 +66,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     pods: tuple[Placement, ...]
     """The pods that were pending, in the order in which they were placed."""
     groups: tuple[GroupPlacement, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     node_count: int
     alike_failures: tuple[tuple[str, ...], ...] = ()
     """The pods that fit nowhere, in sets that fail the same checks, on however many nodes. It is not in the JSON."""

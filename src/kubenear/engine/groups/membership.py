@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from kubenear.engine.groups.failures import Disagreement
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.engine.state.groups import PeerSetKey, group_key_of, group_name
+from kubenear.model.groups import Minimums
 from kubenear.model.network import GroupSpec, Lifetime, Nearness, NearPeers, Shape, plain_number
 from kubenear.model.pod import Owner, Pod
 
@@ -20,11 +21,7 @@ class Group(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """`NAMESPACE/NAME`. A ReplicaSet's pods go by the name of its Deployment."""
-        owner = self.members[0].owner
-        if self.peer_set.controller_kind and owner and owner.deployment:
-            return f"{self.peer_set.namespace}/{owner.deployment}"
-        return f"{self.peer_set.namespace}/{self.peer_set.name}"
+        return group_name(self.peer_set, self.members[0])
 
     @property
     def owners(self) -> set[Owner]:
@@ -70,9 +67,13 @@ def is_replacing(group: Group, cluster: Cluster) -> bool:
 
 
 def has_started(group: Group, cluster: Cluster) -> bool:
-    """Whether any member, of any revision, is placed or has succeeded. From then on no member waits for others."""
+    """Whether any member, of any revision, is placed or has succeeded. From then on no member waits for others.
+
+    A peer without a size does not count, since it has not waited for the others.
+    """
+    placed = cluster.pods.peers.get(group.peer_set, {}).values()
     return (
-        group.peer_set in cluster.pods.peers
+        any(map(cluster.groups.size_for, placed))
         or is_replacing(group, cluster)
         or any(map(cluster.groups.follows_a_completion, group.members))
     )
@@ -80,7 +81,13 @@ def has_started(group: Group, cluster: Cluster) -> bool:
 
 def _stated_specs(members: Sequence[Pod], cluster: Cluster) -> list[GroupSpec]:
     """One for each set of annotations among the members, in their order."""
-    return [cluster.groups.spec_for(pod) for pod in {pod.network: pod for pod in members}.values()]
+    return [_spec_within_group(pod, cluster) for pod in {pod.network: pod for pod in members}.values()]
+
+
+def _spec_within_group(pod: Pod, cluster: Cluster) -> GroupSpec:
+    """A member with `affinity: none` has no say in the group's distances and shape."""
+    spec = cluster.groups.spec_for(pod)
+    return replace(spec, nearness=Nearness(), shape=Shape()) if pod.network.is_outside else spec
 
 
 def _limit_of(nearness: Nearness) -> float | None:
@@ -91,7 +98,7 @@ def _affinity_text(spec: GroupSpec) -> str | None:
     items: list[str] = []
     for term in spec.nearness.terms:
         items += [term.level] if isinstance(term, NearPeers) else map("=".join, term.labels)
-    return ",".join(items) or None
+    return ",".join(sorted(items)) or None
 
 
 def _limit_text(spec: GroupSpec) -> str | None:
@@ -107,8 +114,15 @@ def disagreement(group: str, members: Sequence[Pod], started: bool, cluster: Clu
     """
     specs = _stated_specs(members, cluster)
     value_of: dict[str, Callable[[GroupSpec], str | None]] = {}
-    if not started:
+    # A workload's own size differs by role, as that of a leader which is made first does. The largest holds.
+    if not started and not any(pod.network.size_is_auto for pod in members):
         value_of["group-size"] = lambda spec: str(spec.size or "")
+    value_of |= {
+        "within": lambda spec: spec.shape.within,
+        "slice-size": lambda spec: ",".join(str(each.size) for each in spec.shape.slices) or None,
+        "slice-within": lambda spec: ",".join(each.key for each in spec.shape.slices) or None,
+        "rank-by": lambda spec: ",".join(spec.shape.rank_by) or None,
+    }
     if any(spec.nearness.to_peers for spec in specs):
         value_of |= {
             "affinity": _affinity_text,
@@ -119,7 +133,7 @@ def disagreement(group: str, members: Sequence[Pod], started: bool, cluster: Clu
         if len(set(map(read, specs)) - {None}) > 1:
             members_by_value: dict[str, list[str]] = {}
             for pod in members:
-                if (value := read(cluster.groups.spec_for(pod))) is not None:
+                if (value := read(_spec_within_group(pod, cluster))) is not None:
                     members_by_value.setdefault(value, []).append(pod.name)
             return Disagreement(group, annotation, members_by_value)
     return None
@@ -136,7 +150,9 @@ def common_spec(members: Sequence[Pod], cluster: Cluster) -> GroupSpec:
     )
     patiences = [spec.lifetime.patience_seconds for spec in specs if spec.lifetime.patience_seconds is not None]
     together = bool(specs) and all(spec.lifetime.disrupts_together for spec in specs)
-    return GroupSpec(size, _common_nearness(specs), shape, Lifetime(min(patiences, default=None), together))
+    lifetime = Lifetime(min(patiences, default=None), together)
+    minimums = next((spec.minimums for spec in specs if spec.minimums != Minimums()), Minimums())
+    return GroupSpec(size, _common_nearness(specs), shape, lifetime, minimums)
 
 
 def _common_nearness(specs: Sequence[GroupSpec]) -> Nearness:

@@ -17,7 +17,7 @@ from kubenear.engine.state.storage import Storage
 from kubenear.model.identity import GroupKind
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Inventory, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
-from kubenear.model.network import DeclaredGroup, Matrix
+from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.topology.network import Network
@@ -156,6 +156,7 @@ class Cluster:
         if kinds == self.unreadable:
             return False
         old, self.unreadable = self.unreadable, kinds
+        self.groups.declarations.unreadable = kinds
         self._surroundings_changed()
         return self._changed(partial(self.set_unreadable, old))
 
@@ -171,7 +172,7 @@ class Cluster:
                 self.spread_selectors_version += 1
             case DisruptionBudget():
                 self._budget_changed(old, item if present else None)
-            case DeclaredGroup():
+            case DeclaredGroup() | WorkloadSize():
                 self.declared_groups_version += 1
         return self._changed(partial(self.change, old or item, old is not None))
 
@@ -199,8 +200,8 @@ class Cluster:
                 old_budget = swap(self.budgets, (item.namespace, item.name), item, present)
                 _refile(self._budget_index[item.namespace], old_budget, item if present else None)
                 return old_budget
-            case DeclaredGroup():
-                return self.groups.change(item, present)
+            case DeclaredGroup() | WorkloadSize():
+                return self.groups.declarations.change(item, present)
         return self.storage.change(item, present)
 
     @property

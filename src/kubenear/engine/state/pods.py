@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 
 from kubenear.engine.arrays import Ints
-from kubenear.engine.state.groups import PeerSetKey, peer_sets_of
 from kubenear.engine.state.indexes import CountIndex, PodsByLabels, SelectorIndex
 from kubenear.engine.state.journal import Journal, PodChange
 from kubenear.engine.state.nodes import NodeTable
+from kubenear.engine.state.peers import PlacedPeers
 from kubenear.model.affinity import PodTerm
 from kubenear.model.labels import Selector
 from kubenear.model.network import NO_ANNOTATIONS
@@ -41,8 +41,7 @@ class PlacedPods:
         """A disk's name to (node, shareable)."""
         self.claims: CountIndex[tuple[str, str], str] = CountIndex()
         """(namespace, name) to node, for claims that are not ephemeral."""
-        self.peers: dict[PeerSetKey, dict[str, Pod]] = {}
-        """The pods of each peer set that are not terminating, by their keys. No set is empty."""
+        self.peers = PlacedPeers(self.by_key)
         self.revisions: CountIndex[tuple[str, str], str] = CountIndex()
         """A Deployment's namespace and name to the ReplicaSet, for pods that are not terminating."""
         self.terms: CountIndex[PlacedTerm, str] = CountIndex()
@@ -131,7 +130,7 @@ class PlacedPods:
             self._count_terms(pod, sign)
         if spec.volumes:
             self._count_volumes(pod, spec.volumes, sign)
-        if (pod.owner or pod.network.group is not None) and not pod.terminating:
+        if (pod.owner or pod.network.group is not None or self.peers.label_keys) and not pod.terminating:
             self._count_peer(key, pod, sign)
         self.journal.record((pod, row, sign))
 
@@ -149,13 +148,10 @@ class PlacedPods:
                 self.claims.add((pod.namespace, mount.name), pod.node, sign)
 
     def _count_peer(self, key: str, pod: Pod, sign: int) -> None:
-        for peer_set in peer_sets_of(pod):
-            if sign > 0:
-                self.peers.setdefault(peer_set, {})[key] = pod
-            else:
-                del self.peers[peer_set][key]
-                if not self.peers[peer_set]:
-                    del self.peers[peer_set]
+        if sign > 0:
+            self.peers.add(key, pod)
+        else:
+            self.peers.remove(key, pod)
         if pod.owner and pod.owner.deployment:
             self.revisions.add((pod.namespace, pod.owner.deployment), pod.owner.name, sign)
         if not self.had_peer_rules and pod.network is not NO_ANNOTATIONS and pod.network.binds_peers:
