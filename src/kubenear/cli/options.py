@@ -58,6 +58,11 @@ cluster_options = all_of(
         callback=comma_separated,
         help="Label keys, widest first; or aws, gce or topograph.",
     ),
+    click.option(
+        "--kube-version",
+        metavar="1.NN",
+        help="Whose scheduler to copy, 1.33 to 1.37; else the cluster's, the snapshot's or the newest kubelet's.",
+    ),
 )
 
 input_options = all_of(

@@ -18,6 +18,7 @@ from kubenear.model.inventory import ClusterObject, DisruptionBudget, Namespace,
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
+from kubenear.model.release import Release
 
 
 def pod_identity(pod: Pod) -> Identity:
@@ -99,6 +100,10 @@ class SchedulerCache:
     def set_matrix(self, matrix: Matrix | None) -> None:
         if self.cluster.set_matrix(matrix):
             self._changes.events |= ClusterEvent.MATRIX
+
+    def set_release(self, release: Release) -> None:
+        if self.cluster.set_release(release):
+            self._changes.everything = True
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
         if self.cluster.set_unreadable(kinds):

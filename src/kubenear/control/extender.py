@@ -50,7 +50,9 @@ class ExtenderCore:
             # Only labels matter here, and any other change would drop what has been worked out.
             value = _labels_only(value)
         elif isinstance(value, Pod):
-            value = replace(value, spec=PodSpec(priority=value.spec.priority, gates=value.spec.gates))
+            value = replace(
+                value, network=value.network.own, spec=PodSpec(priority=value.spec.priority, gates=value.spec.gates)
+            )
         old = self.cache.observe(identity, value)
         pod = value or old
         if not isinstance(pod, Pod):
@@ -61,7 +63,7 @@ class ExtenderCore:
             self._due |= {key for key in self._refused if _share_a_peer_set(old, self._pending[key])}
 
     def _track(self, pod: Pod, waits: bool) -> None:
-        if waits and pod.network != NO_ANNOTATIONS and not (pod.spec.gates or pod.network.group_size):
+        if waits and pod.network != NO_ANNOTATIONS and not (pod.spec.gates or pod.network.may_have_size):
             self._pending[pod.key] = pod
         elif self._pending.pop(pod.key, None):
             self._refused.discard(pod.key)
@@ -134,7 +136,7 @@ class ExtenderCore:
 
     def _forbidden(self, pod: Pod, names: Sequence[str]) -> dict[str, str]:
         cycle, rows = self._cycle(pod), self.cluster.nodes.rows
-        if cycle.rejection or pod.network.group_size:
+        if cycle.rejection or pod.network.may_have_size or pod.network.size_is_auto:
             return dict.fromkeys(names, cycle.rejection.message if cycle.rejection else _GROUPS)
         failed = {name: NO_KNOWN_DISTANCE for name in names if name not in rows}
         for result in cycle.check_results(pod):

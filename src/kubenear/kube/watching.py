@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from kubenear.kube.client import WATCH_GRACE_SECONDS, Client, StatusError
+from kubenear.kube.discovery import in_served_version
 from kubenear.kube.listing import Listing, collection, list_kind, list_kinds, listing_after_refusal
 from kubenear.kube.probing import PROBE_SECONDS, current_version, has_reached, last_change_after
 from kubenear.manifests.entries import Entry
@@ -64,7 +65,7 @@ class Watches:
         self._take(await list_kinds(self._client, self._kinds, self._reader))
 
     async def follow(self) -> None:
-        """Runs until it is cancelled."""
+        """Runs until it is cancelled. A kind that `start` has not listed is listed first, with retries."""
         async with asyncio.TaskGroup() as tasks:
             for kind in self._kinds:
                 tasks.create_task(self._follow(kind))
@@ -117,13 +118,15 @@ class Watches:
         self._good_until[kind.plural] = time.monotonic() + seconds
         self.fresh_until = min(self._good_until.values())
 
-    async def _follow(self, kind: Kind) -> None:
-        failures = _Failures(kind.plural)
-        pause = 0.0 if self._versions[kind.group_kind] else _POLL_SECONDS
+    async def _follow(self, as_declared: Kind) -> None:
+        kind, failures = as_declared, _Failures(as_declared.plural)
+        was_missing = kind.group_kind in self._versions and self._versions[kind.group_kind] is None
+        pause = _POLL_SECONDS if was_missing else 0.0
         while True:
             await asyncio.sleep(pause * random.uniform(1, 1.25))
             try:
-                if self._versions[kind.group_kind] is None:
+                if self._versions.get(kind.group_kind) is None:
+                    kind = await in_served_version(self._client, as_declared)
                     self._take([(kind, await self._list(kind))])
                     pause = 0 if self._versions[kind.group_kind] else _POLL_SECONDS
                 else:

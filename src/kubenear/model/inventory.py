@@ -7,6 +7,7 @@ from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
+from kubenear.model.release import DEFAULT_RELEASE, Release
 from kubenear.model.storage import StorageObject
 
 
@@ -62,3 +63,4 @@ class Inventory(Struct):
     """In input order, placed or not."""
     objects: list[ClusterObject] = []
     matrix: Matrix | None = None
+    release: Release = DEFAULT_RELEASE

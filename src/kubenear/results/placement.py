@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.release import DEFAULT_RELEASE
 
 Progress = Callable[[str, int, int], None]
 """Called now and then during long work with a description, the amount done and the total (0 if unknown)."""
@@ -70,6 +71,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     node_count: int
     alike_failures: tuple[tuple[str, ...], ...] = ()
     """The pods that fit nowhere, in sets that fail the same checks, on however many nodes. It is not in the JSON."""
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property
@@ -178,6 +180,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     nodes: tuple[NodeVerdict, ...]
     legend: PluginLegend = PluginLegend()
     """It is not in the JSON."""
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property
@@ -214,6 +217,7 @@ class Backlog(Struct, frozen=True, kw_only=True):
     causes: tuple[PodsWithCause, ...]
     fitting: tuple[str, ...]
     """The pending pods that nothing holds back."""
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property
@@ -251,6 +255,7 @@ class Room(Struct, frozen=True, kw_only=True):
     """Why there is no room at all."""
     domains: tuple[DomainRoom, ...]
     groups: tuple[GroupRoom, ...]
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property

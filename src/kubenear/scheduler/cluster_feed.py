@@ -6,11 +6,14 @@ import logging
 import time
 
 from kubenear.control.scheduler import SchedulerCore
+from kubenear.engine.state.declarations import Declaration
 from kubenear.inputs import SchedulerConfig
 from kubenear.kube.client import Client
 from kubenear.kube.watching import Watches
 from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
 from kubenear.model.identity import GroupKind, Identity
+from kubenear.model.pod import Pod
+from kubenear.scheduler.group_feed import GroupFeed
 from kubenear.scheduler.settings import Settings
 from kubenear.serving.matrix_feed import MatrixFeed
 from kubenear.serving.watch_handler import WatchHandler
@@ -35,6 +38,8 @@ class ClusterFeed:
         if settings.preemption:
             kinds += watched_kinds(Watched.FOR_PREEMPTION)
         self.watches = Watches(client, kinds, WatchHandler(self.core.cache, self._observe, self._set_unreadable))
+        self.groups = GroupFeed(client, self._change_group, self._set_group_kind_forbidden)
+        self._forbidden_for_groups: frozenset[GroupKind] = frozenset()
         self._all_watches = [self.watches, matrix.watches] if matrix.watches else [self.watches]
 
     def is_fresh(self) -> bool:
@@ -59,6 +64,24 @@ class ClusterFeed:
 
     def _observe(self, identity: Identity, value: object, version: str) -> None:
         self.core.observe(identity, value, time.monotonic(), version)
+        if isinstance(value, Pod) and value.network.may_have_size:
+            self.groups.note(value)
+        self.has_news.set()
+
+    def _change_group(self, item: Declaration, present: bool) -> None:
+        self.core.cache.change(item, present)
+        self.has_news.set()
+
+    def _set_group_kind_forbidden(self, kind: GroupKind, forbidden: bool) -> None:
+        if forbidden == (kind in self._forbidden_for_groups):
+            return
+        resource = f"{KINDS[kind].plural}.{kind.group}"
+        if forbidden:
+            log.warning("kubenear may not list and watch %s, so groups that need them stay Pending", resource)
+        else:
+            log.info("kubenear may now list and watch %s", resource)
+        self._forbidden_for_groups ^= {kind}
+        self.core.set_unreadable(self._unreadable | self._forbidden_for_groups)
         self.has_news.set()
 
     def _set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
@@ -70,5 +93,5 @@ class ClusterFeed:
             elif kind.group_kind in self._unreadable - kinds:
                 log.info("kubenear may now list and watch %s", kind.plural)
         self._unreadable = kinds
-        self.core.set_unreadable(kinds)
+        self.core.set_unreadable(kinds | self._forbidden_for_groups)
         self.has_news.set()

@@ -11,7 +11,7 @@ from kubenear.engine.state.cluster import Cluster
 from kubenear.model.diagnostic import quoted
 from kubenear.model.groups import Minimums
 from kubenear.model.pod import Pod
-from kubenear.model.quantity import written_amount
+from kubenear.model.quantity import show
 from kubenear.model.resources import demand_of
 
 
@@ -34,7 +34,7 @@ class BelowMinResources(GroupFailure, frozen=True):
         return type(self), self.resource, self.needed
 
     def predicate(self) -> str:
-        needed, free = written_amount(self.resource, self.needed), written_amount(self.resource, self.free)
+        needed, free = show(self.resource, self.needed), show(self.resource, self.free)
         return f"needs {needed} {self.resource} free in the cluster, by its PodGroup's minResources; {free} is"
 
 
@@ -59,7 +59,7 @@ def first_members(group: Group, members: Sequence[Pod], started: bool, cluster: 
     spec = common_spec(early, cluster)
     size = spec.size or 1
     needed = min(size, max(len(early), size - len(placed_members(group, cluster)), 1))
-    failure = _missing_role(group, early, spec.minimums)
+    failure: GroupFailure | None = _missing_role(group, early, spec.minimums)
     if spec.minimums.roles and failure is None:
         early = _filling_roles(early, spec.minimums, needed)
     if failure is None and len(early) >= needed:

@@ -20,6 +20,7 @@ from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
+from kubenear.model.release import Release
 from kubenear.topology.network import Network
 
 L = TypeVar("L", bound=LastingIndex)
@@ -41,10 +42,12 @@ class Cluster:
         self.groups = Groups()
         self.storage = Storage()
         self.matrix = inventory.matrix
+        self.release = inventory.release
+        """Whose scheduler is copied."""
         self.unreadable: frozenset[GroupKind] = frozenset()
         """The kinds that may not be listed. Nothing is known of their objects, not even that there are none."""
         self.surroundings_version = 0
-        """Counts the changes to namespaces, the matrix and the unreadable kinds."""
+        """Counts the changes to namespaces, the matrix, the release and the unreadable kinds."""
         self.epoch = 0
         """Counts those, and the entries of the nodes' journal. No extension outlasts an epoch."""
         self.spread_selectors_version = 0
@@ -86,7 +89,7 @@ class Cluster:
         """Record a pod in any state, or None for one that is gone. True if what holds room has changed."""
         if key in self.groups.succeeded or (pod is not None and pod.succeeded):
             self._note_completion(key, pod)
-        if pod is not None and not _holds_room(pod):
+        if pod is not None and not _holds_room(pod, self.release):
             pod = None
         old = self.pods.by_key.get(key) or self.nominees.get(key)
         if old == pod:
@@ -151,6 +154,14 @@ class Cluster:
         old, self.matrix, self._network = self.matrix, matrix, None
         self._surroundings_changed()
         return self._changed(partial(self.set_matrix, old))
+
+    def set_release(self, release: Release) -> bool:
+        if release == self.release:
+            return False
+        old, self.release = self.release, release
+        self._lasting.clear()
+        self._surroundings_changed()
+        return self._changed(partial(self.set_release, old))
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> bool:
         if kinds == self.unreadable:
@@ -252,10 +263,12 @@ class Cluster:
         return True
 
 
-def _holds_room(pod: Pod) -> bool:
+def _holds_room(pod: Pod, release: Release) -> bool:
     if pod.finished:
         return False
-    return bool(pod.node or (pod.nominated_node and pod.pending))
+    if pod.node:
+        return True
+    return bool(pod.nominated_node) and pod.pending and (not pod.spec.gates or release.gated_nominees_hold_room)
 
 
 def _refile(index: SelectorIndex[Selecting], old: Selecting | None, new: Selecting | None) -> None:
