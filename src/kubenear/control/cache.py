@@ -13,6 +13,7 @@ from kubenear.control.changes import Changes
 from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.reservation import READY, WAITING, PreBindStatus, Reservation
 from kubenear.engine.state.cluster import Cluster
+from kubenear.model.devices import DeviceObject
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Namespace, SpreadSelector
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
@@ -170,7 +171,14 @@ class SchedulerCache:
                 reserved.holders.discard(key)
                 if not reserved.holders:
                     del self._reserved[reservation.identity]
-                    self.observe(reservation.identity, self.served.get(reservation.identity))
+                    self._restore(reservation)
+
+    def _restore(self, reservation: Reservation) -> None:
+        """The object may be one that was yet to be created."""
+        if reservation.identity in self.served:
+            self.observe(reservation.identity, self.served[reservation.identity])
+        else:
+            self.change(reservation.reserved, present=False)
 
     def _apply(self, key: str, served: Pod | None) -> None:
         """Give the cluster the pod as the watch shows it, with what has been decided laid over it."""
@@ -204,4 +212,4 @@ def _event_for(item: ClusterObject) -> ClusterEvent:
             return ClusterEvent.SELECTOR
         case DeclaredGroup() | WorkloadSize():
             return ClusterEvent.GROUP
-    return ClusterEvent.STORAGE
+    return ClusterEvent.DEVICES if isinstance(item, DeviceObject) else ClusterEvent.STORAGE

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS
@@ -11,6 +12,7 @@ from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.field import Field, Origin, Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.identity import NODE, POD
+from kubenear.model.labels import NO_LABELS
 from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -71,9 +73,12 @@ class Protocol:
         rules = read_topology_annotations(metadata)
         if error := next((each for each in root.reading.findings if each.severity == "error"), None):
             raise MalformedError(str(error))
-        entry = None if rules == NO_ANNOTATIONS else self._reader.read(KINDS[POD], item.value)[0]
+        # Other projects' marks are left to those projects.
+        if replace(rules, marks=NO_LABELS) == NO_ANNOTATIONS:
+            return None
+        entry, _ = self._reader.read(KINDS[POD], item.value)
         pod: Pod | None = entry.value if entry else None
-        return pod
+        return replace(pod, network=pod.network.own) if pod else None
 
 
 def filter_reply(request: Request, failed: dict[str, str], error: str = "") -> Json:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.manifests import device_fields
 from kubenear.manifests import snapshot_fields as fields
 from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.controllers.registry import CONTROLLERS
-from kubenear.manifests.readers import matrix, pod_groups, policies, volumes
+from kubenear.manifests.readers import device_claims, devices, matrix, pod_groups, policies, volumes
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.nodes import read_node
 from kubenear.manifests.readers.pods import read_pod
@@ -205,6 +206,35 @@ _ALL = (
         {"spec": whole("nodeName attacher", source=whole("persistentVolumeName"))},
         has_subdomain_name=False,
         watched=Watched.ALWAYS,
+    ),
+    Kind(ids.DEVICE_CLASS, "deviceclasses", device_claims.read_class, device_fields.CLASS, watched=Watched.ALWAYS),
+    Kind(ids.RESOURCE_SLICE, "resourceslices", devices.read_slice, device_fields.SLICE, watched=Watched.ALWAYS),
+    Kind(
+        ids.DEVICE_TAINT_RULE,
+        "devicetaintrules",
+        devices.read_taint_rule,
+        device_fields.TAINT_RULE,
+        watched=Watched.ALWAYS,
+    ),
+    Kind(
+        ids.RESOURCE_CLAIM,
+        "resourceclaims",
+        device_claims.read_claim,
+        device_fields.CLAIM,
+        namespaced=True,
+        watched=Watched.ALWAYS,
+        # The claims of extended resources are the scheduler's to create and delete. 1.36 asks for `binding`.
+        write_rights=(
+            *(Right("get"), Right("patch"), Right("create"), Right("delete")),
+            *(Right("patch", "status"), Right("patch", "binding")),
+        ),
+    ),
+    Kind(
+        ids.RESOURCE_CLAIM_TEMPLATE,
+        "resourceclaimtemplates",
+        device_claims.read_claim_template,
+        device_fields.TEMPLATE,
+        namespaced=True,
     ),
     Kind(
         ids.TOPOLOGY_MATRIX,

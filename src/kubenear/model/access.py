@@ -10,3 +10,5 @@ class ClusterAccess(Struct, frozen=True):
     context: str | None = None
     as_user: str | None = None
     as_groups: tuple[str, ...] = ()
+    stdin_in_use: bool = False
+    """Whether standard input holds the command's own input, so that an exec plugin may not read it."""

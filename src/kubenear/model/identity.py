@@ -59,6 +59,12 @@ CSI_STORAGE_CAPACITY = GroupKind("storage.k8s.io", "CSIStorageCapacity")
 STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
 VOLUME_ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
 
+DEVICE_CLASS = GroupKind("resource.k8s.io", "DeviceClass")
+DEVICE_TAINT_RULE = GroupKind("resource.k8s.io", "DeviceTaintRule")
+RESOURCE_CLAIM = GroupKind("resource.k8s.io", "ResourceClaim")
+RESOURCE_CLAIM_TEMPLATE = GroupKind("resource.k8s.io", "ResourceClaimTemplate")
+RESOURCE_SLICE = GroupKind("resource.k8s.io", "ResourceSlice")
+
 POD_DISRUPTION_BUDGET = GroupKind("policy", "PodDisruptionBudget")
 PRIORITY_CLASS = GroupKind("scheduling.k8s.io", "PriorityClass")
 RUNTIME_CLASS = GroupKind("node.k8s.io", "RuntimeClass")

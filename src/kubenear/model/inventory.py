@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from kubenear.model.devices import DeviceObject
 from kubenear.model.labels import Labels, Selector
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
@@ -53,7 +54,9 @@ class DisruptionBudget(Struct, frozen=True, cache_hash=True):
     """Whether a pod that is not ready may always be evicted."""
 
 
-ClusterObject = Namespace | SpreadSelector | DisruptionBudget | DeclaredGroup | WorkloadSize | StorageObject
+ClusterObject = (
+    Namespace | SpreadSelector | DisruptionBudget | DeclaredGroup | WorkloadSize | StorageObject | DeviceObject
+)
 """The objects around nodes and pods that a decision can depend on."""
 
 

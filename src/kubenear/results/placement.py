@@ -24,6 +24,17 @@ class Preemption(Struct, frozen=True, omit_defaults=True):
     """The groups that lose a member, each `NAMESPACE/NAME`. The JSON has the key only if there are any."""
 
 
+class DeviceUse(Struct, frozen=True):
+    """One device that a pod gets."""
+
+    claim: str
+    """The pod's own name for the claim, or the extended resource that it asks for."""
+    request: str
+    driver: str
+    pool: str
+    device: str
+
+
 class Placement(Struct, frozen=True, gc=False):
     """Where one pending pod goes, or why it goes nowhere."""
 
@@ -32,6 +43,7 @@ class Placement(Struct, frozen=True, gc=False):
     distance: float | None
     message: str | None
     preemption: Preemption | None = None
+    devices: tuple[DeviceUse, ...] = ()
 
 
 class GroupPlacement(Struct, frozen=True):
@@ -163,6 +175,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     matrix_version: str | None
     current_node: str | None
     """Where the pod is now, if it already has a node."""
+    devices: tuple[DeviceUse, ...] = ()
     group: GroupPlacement | None = None
     cause: Cause | None = None
     asked_node: str | None = None

@@ -17,3 +17,5 @@ class ClusterEvent(IntFlag):
     """A namespace, a Service or a controller has changed, and so perhaps which pods a term or a constraint selects."""
     GROUP = 64
     """A group's spec has come, gone or changed."""
+    DEVICES = 128
+    """A ResourceClaim, a ResourceSlice, a DeviceClass or a DeviceTaintRule has changed."""

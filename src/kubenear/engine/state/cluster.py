@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from kubenear.engine.state.attached import Attached
+from kubenear.engine.state.devices import Devices
 from kubenear.engine.state.groups import Groups
 from kubenear.engine.state.indexes import SelectorIndex, swap
 from kubenear.engine.state.journal import Journal
@@ -14,6 +15,7 @@ from kubenear.engine.state.lasting import LastingIndex
 from kubenear.engine.state.nodes import NodeTable
 from kubenear.engine.state.pods import PlacedPods
 from kubenear.engine.state.storage import Storage
+from kubenear.model.devices import DeviceObject
 from kubenear.model.identity import GroupKind
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Inventory, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
@@ -41,6 +43,7 @@ class Cluster:
         """The nodes that have gained or lost one."""
         self.groups = Groups()
         self.storage = Storage()
+        self.devices = Devices()
         self.matrix = inventory.matrix
         self.release = inventory.release
         """Whose scheduler is copied."""
@@ -85,8 +88,12 @@ class Cluster:
                 step()
             self._undo = outer
 
-    def set_pod(self, key: str, pod: Pod | None) -> bool:
-        """Record a pod in any state, or None for one that is gone. True if what holds room has changed."""
+    def set_pod(self, key: str, pod: Pod | None, keeps_claims: bool = False) -> bool:
+        """Record a pod in any state, or None for one that is gone. True if what holds room has changed.
+
+        Inside a trial, a placed pod that is gone frees its devices, as the resourceclaim controller would, unless
+        `keeps_claims`. Outside one, only the watch frees them.
+        """
         if key in self.groups.succeeded or (pod is not None and pod.succeeded):
             self._note_completion(key, pod)
         if pod is not None and not _holds_room(pod, self.release):
@@ -100,7 +107,14 @@ class Cluster:
             self._add_pod(key, pod)
         if self._undo is not None:
             self._undo.append(partial(self.set_pod, key, old))
+            if pod is None and not keeps_claims:
+                self._free_devices(old)
         return True
+
+    def _free_devices(self, gone: Pod | None) -> None:
+        if gone and gone.node and self.devices.claims:
+            for claim in self.devices.released_by(gone):
+                self.change(claim)
 
     def _add_pod(self, key: str, pod: Pod) -> None:
         if pod.node:
@@ -213,6 +227,8 @@ class Cluster:
                 return old_budget
             case DeclaredGroup() | WorkloadSize():
                 return self.groups.declarations.change(item, present)
+        if isinstance(item, DeviceObject):
+            return self.devices.change(item, present)
         return self.storage.change(item, present)
 
     @property
