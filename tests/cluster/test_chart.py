@@ -79,7 +79,7 @@ def rights_to_watch(kinds):
 
 
 def rights_of_run(preemption=True, dry_run=False):
-    kinds = watched_kinds(Watched.ALWAYS) + watched_kinds(Watched.FOR_MATRIX)
+    kinds = [kind for when in (Watched.ALWAYS, Watched.FOR_GROUPS, Watched.FOR_MATRIX) for kind in watched_kinds(when)]
     if preemption:
         kinds += watched_kinds(Watched.FOR_PREEMPTION)
     if dry_run:

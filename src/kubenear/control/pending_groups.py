@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from kubenear.engine.state.groups import Groups, PeerSetKey, group_key_of
+from kubenear.engine.state.groups import Groups
+from kubenear.engine.state.peers import PeerSetKey, group_key_of, is_in
 from kubenear.model.network import TopologyAnnotations
 from kubenear.model.pod import Pod
 
@@ -25,6 +26,7 @@ class PendingGroups:
     def __init__(self, groups: Groups) -> None:
         self._groups = groups
         self._by_peer_set: dict[PeerSetKey, PendingGroup] = {}
+        self._by_labels: set[PeerSetKey] = set()
 
     def __len__(self) -> int:
         return len(self._by_peer_set)
@@ -37,6 +39,8 @@ class PendingGroups:
         if peer_set is None:
             return
         pending = self._by_peer_set.setdefault(peer_set, PendingGroup(peer_set))
+        if peer_set.labels:
+            self._by_labels.add(peer_set)
         if pod.key not in pending.keys:
             pending.keys[pod.key], pending.last_arrival = None, now
             if pod.network.may_have_size:
@@ -49,6 +53,7 @@ class PendingGroups:
             pending.may_have_size -= Counter([pod.network])
             if not pending.keys:
                 del self._by_peer_set[pending.peer_set]
+                self._by_labels.discard(pending.peer_set)
 
     def with_size(self, pod: Pod) -> PendingGroup | None:
         """The pod's, if it has a size: declared, or stated by any waiting pod."""
@@ -58,6 +63,10 @@ class PendingGroups:
         declarations = self._groups.declarations
         sizes = (declarations.spec(pod.namespace, stated).size for stated in pending.may_have_size)
         return pending if any(sizes) else None
+
+    def waiting_for(self, pod: Pod) -> list[PendingGroup]:
+        """The groups that are defined by labels which this pod has, whatever its own annotations."""
+        return [self._by_peer_set[each] for each in self._by_labels if is_in(pod, each)]
 
     def _of(self, pod: Pod) -> PendingGroup | None:
         peer_set = group_key_of(pod)

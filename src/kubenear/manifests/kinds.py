@@ -107,7 +107,12 @@ _ALL = (
         namespaced=True,
         optional=False,
         watched=Watched.ALWAYS,
-        write_rights=(Right("create", "binding"), Right("patch", "status"), Right("delete", for_preemption=True)),
+        write_rights=(
+            Right("create", "binding"),
+            Right("patch", "status"),
+            Right("delete", for_preemption=True),
+            Right("create", "eviction", for_preemption=True),
+        ),
         # Pods that have succeeded are listed, since they tell the rest of their group not to wait for them.
         field_selector="status.phase!=Failed",
         decoded_fields=fields.SERVED_POD,
