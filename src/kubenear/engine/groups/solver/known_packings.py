@@ -22,7 +22,7 @@ class _Known(NamedTuple):
 
 def digest_of(problem: Problem) -> Hashable | None:
     """It is equal only for problems that `pack` cannot tell apart. None if members bear on each other across nodes."""
-    if problem.quotas or problem.clashes or problem.skews or problem.affinities:
+    if problem.is_shaped or problem.quotas or problem.clashes or problem.skews or problem.affinities:
         return None
     arrays = problem.counts, problem.roles, problem.allowed, problem.free, problem.amounts
     return problem.spare, *((each.shape, blake2b(each.tobytes()).digest()) for each in arrays)

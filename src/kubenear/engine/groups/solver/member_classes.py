@@ -1,7 +1,7 @@
 """Sorting a group's members into the few kinds that the filters can tell apart."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.framework.group_constraints import Capacity, Shared
 from kubenear.engine.framework.view import View
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.model.network import Nearness
+from kubenear.model.network import Nearness, Shape
 from kubenear.model.pod import Pod
 from kubenear.model.storage import VolumeHandle
 
@@ -33,8 +33,13 @@ class MemberClass(Struct):
 
 
 class SortedMembers:
-    def __init__(self, engine: Engine, members: Sequence[Pod], views: Sequence[View]) -> None:
-        """A member may go to the nodes that pass in every view. What is free is read from the last."""
+    def __init__(
+        self, engine: Engine, members: Sequence[Pod], views: Sequence[View], narrowed: Mapping[str, Mask]
+    ) -> None:
+        """A member may go to the nodes that pass in every view, and are in any mask that `narrowed` has for its key.
+
+        What is free is read from the last view. Members keep their order in each class.
+        """
         self._engine, self._views = engine, views
         self.shared = _shared_by(members, engine)
         self.roles: list[Role] = []
@@ -50,19 +55,20 @@ class SortedMembers:
 
         known: dict[Hashable, MemberClass] = {}
         for pod in members:
-            key = filters[pod.signature], pod.signature_with_labels(self._label_keys)
+            nodes = narrowed.get(pod.key)
+            key = filters[pod.signature], pod.signature_with_labels(self._label_keys), id(nodes)
             if key not in known:
-                known[key] = self._class_of(pod)
+                known[key] = self._class_of(pod, nodes)
             known[key].members.append(pod)
 
     @property
     def classes(self) -> list[MemberClass]:
         return list(self._classes.values())
 
-    def _class_of(self, pod: Pod) -> MemberClass:
+    def _class_of(self, pod: Pod, nodes: Mask | None) -> MemberClass:
         cycle = self._engine.cycle(pod)
         cycle.sync()
-        allowed = cycle.static.copy()
+        allowed = cycle.static.copy() if nodes is None else cycle.static & nodes
         for each in cycle.dynamic:
             for view in self._views:
                 for test in each.monotone_tests(view):
@@ -77,11 +83,11 @@ class SortedMembers:
     def _role_key(self, role: Role) -> Hashable:
         """The member's signature, less what bears only on the nodes that it may go to itself.
 
-        That is its controller, its own claims, and its own nearness where the group's stands in for it.
+        That is its controller, its own claims, and its own nearness and shape where the group's stands in for it.
         """
         pod = role.member
         is_joint = self._engine.cluster.groups.joint_for(pod) is not None
-        network = replace(pod.network, nearness=Nearness()) if is_joint else pod.network
+        network = replace(pod.network, nearness=Nearness(), shape=Shape()) if is_joint else pod.network
         rest = replace(pod, spec=replace(pod.spec, volumes=None), owner=None, network=network)
         return (
             rest.signature_with_labels(self._label_keys),

@@ -4,7 +4,7 @@ The domains of a constraint are called *cells* here, to tell them from the domai
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from math import gcd
 from typing import Self
@@ -16,6 +16,7 @@ from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.framework.group_constraints import Affinity, AntiAffinity, Capacity, Shared, Skew
 from kubenear.engine.framework.view import EVERY_NODE, View, WithNominees
 from kubenear.engine.groups.solver.member_classes import MemberClass, Role, SortedMembers
+from kubenear.engine.groups.solver.slices import Slicing
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.nominees import Requester, nominees_before
 from kubenear.model.pod import Pod
@@ -37,7 +38,19 @@ class Quota(Struct):
 class Problem:
     """It allows all that the filters do, and rarely more."""
 
-    def __init__(self, engine: Engine, members: Sequence[Pod], requester: Requester, view: View = EVERY_NODE) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        members: Sequence[Pod],
+        requester: Requester,
+        view: View = EVERY_NODE,
+        slicing: Slicing | None = None,
+        narrowed: Mapping[str, Mask] | None = None,
+    ) -> None:
+        """If only some members are placed, the earlier ones are. `narrowed` limits some, by key, to these nodes."""
+        self.members, self.slicing = members, slicing
+        self.whole: Problem | None = None
+        """The problem of which this is the `inside`, if it is."""
         self.node_count = len(engine.cluster.nodes)
         self.spare = 0
         """How many members may be left out."""
@@ -51,7 +64,7 @@ class Problem:
         """For each capacity that is a node's own, what each node has and what each role takes."""
         nominees = nominees_before(engine.cluster, requester)
         views = [view, WithNominees(view, nominees, self.node_count)] if nominees else [view]
-        sorted_members = SortedMembers(engine, members, views)
+        sorted_members = SortedMembers(engine, members, views, narrowed or {})
         self.classes, roles = sorted_members.classes, sorted_members.roles
         self._add_capacities(roles)
         self._add_constraints(roles, sorted_members.shared)
@@ -64,6 +77,13 @@ class Problem:
         self.roles: Rows = np.array([member_class.role for member_class in self.classes], dtype=np.intp)
         self.allowed: Mask = np.array([member_class.allowed for member_class in self.classes])
         """bool, (classes, nodes)."""
+        self.is_outside: Mask = np.array([each.members[0].network.is_outside for each in self.classes])
+        """bool, (classes,): those with `affinity: none`."""
+
+    @property
+    def is_shaped(self) -> bool:
+        """Whether room does not add up, so that only `pack` can say if some nodes hold the members."""
+        return self.slicing is not None or self.whole is not None
 
     @property
     def wanted(self) -> int:
@@ -75,24 +95,84 @@ class Problem:
         return np.asarray(self.allowed.any(axis=0))
 
     def asking(self, count: int) -> Self:
-        """The problem of placing any `count` of the members. If they are of one class, there can be more."""
-        other = copy(self)
+        """The problem of placing any `count` of the members. If they are of one class, there can be more.
+
+        With slices or outside members, it is that of placing the first so many.
+        """
         if len(self.classes) == 1:
-            other.counts = np.array([count], dtype=np.int64)
-        else:
-            other.spare = int(self.counts.sum()) - count
+            return self.with_counts(np.array([count], dtype=np.int64))
+        if self.slicing is not None or self.is_outside.any():
+            return self.with_counts(np.bincount(self.class_of_members()[:count], minlength=len(self.classes)))
+        other = copy(self)
+        other.spare = int(self.counts.sum()) - count
         return other
+
+    def with_counts(self, counts: Ints) -> Self:
+        """The problem of placing the first so many members of each class."""
+        other = copy(self)
+        other.counts = counts
+        return other
+
+    def class_of_members(self) -> Rows:
+        """intp, (members,)."""
+        numbers = {pod.key: number for number, each in enumerate(self.classes) for pod in each.members}
+        return np.array([numbers[pod.key] for pod in self.members], dtype=np.intp)
+
+    def ranks_of(self, member_class: int) -> list[int]:
+        """With slices, those of the class's members that are to be placed. Any more than exist come after the last."""
+        assert self.slicing is not None
+        count = self.counts.item(member_class)
+        ranks = [self.slicing.ranks[pod.key] for pod in self.classes[member_class].members[:count]]
+        if len(ranks) < count:
+            first_free = max(self.slicing.ranks.values()) + 1
+            ranks += range(first_free, first_free + count - len(ranks))
+        return ranks
 
     def reordered(self, order: Rows) -> Self:
         other = copy(self)
         other.classes = [self.classes[member_class] for member_class in order]
         other.counts, other.roles, other.allowed = self.counts[order], self.roles[order], self.allowed[order]
+        other.is_outside = self.is_outside[order]
+        return other
+
+    def of_classes(self, classes: Sequence[int], counts: Sequence[int]) -> Self:
+        """The problem of placing so many members of these classes, without slices. A class may be listed twice."""
+        other = self.reordered(np.array(classes, dtype=np.intp))
+        other.counts, other.slicing = np.array(counts, dtype=np.int64), None
+        return other
+
+    def without_rules_that_arrivals_help(self) -> Self:
+        """What is left holds for any part of the members, wherever the others go."""
+        other = copy(self)
+        other.skews, other.affinities = [], []
         return other
 
     def within(self, nodes: Mask) -> Self:
+        """The same with all but the outside members held to these nodes."""
         other = copy(self)
-        other.allowed = self.allowed & nodes
+        other.allowed = self.allowed & (nodes | self.is_outside[:, None])
         return other
+
+    def inside(self) -> Self:
+        """The problem as the choice of domains sees it: without the outside members, for whom `pack` keeps room."""
+        if not self.counts[self.is_outside].any():
+            return self
+        other = self.without_rules_that_arrivals_help()
+        other.counts, other.allowed = self.counts * ~self.is_outside, self.allowed & ~self.is_outside[:, None]
+        other.whole = self
+        return other
+
+    def with_outside(self, rows: Rows) -> tuple["Problem", Rows]:
+        """The whole problem with the inside members held to these rows, and the rows for all its members."""
+        assert self.whole is not None
+        nodes = np.zeros(self.node_count, dtype=np.bool_)
+        nodes[rows] = True
+        whole = self.whole.within(nodes & self.usable)
+        return whole, np.concatenate([(whole.usable & ~nodes).nonzero()[0], rows])
+
+    def inside_rows(self, layout: Sequence[Rows]) -> Rows:
+        """The rows that a layout gives to all but the outside members."""
+        return np.concatenate(layout)[~self.is_outside.repeat([len(rows) for rows in layout])]
 
     def _add_capacities(self, roles: list[Role]) -> None:
         found: dict[Hashable, tuple[Capacity, Ints]] = {}
