@@ -12,6 +12,7 @@ from tests.support.offline import engine_for, inventory_of
 from tests.support.scenarios import Scenario
 
 SIGNED = {
+    "claim_statuses": (("gpu", "web-gpu-x1"),),
     "namespace": "other",
     "spec": PodSpec(priority=1),
     "labels": Labels({"a": "b"}),

@@ -1,5 +1,6 @@
 """Finding and reading the files that options name. The path `-` is standard input."""
 
+import errno
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -51,6 +52,8 @@ def read_bytes(path: str, findings: list[Diagnostic]) -> bytes | None:
     """A FileReader. Of a file that is not text, it returns only the beginning."""
     data = None
     try:
+        if path == "-" and sys.stdin is None:
+            raise OSError(errno.EBADF, "it is closed")
         if path == "-" or Path(path).stat().st_size <= MOST_BYTES:
             with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
                 data = _read_within_limit(stream)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from kubenear.manifests.readers.marks import PLACEMENT_PREFIXES
+from kubenear.model.devices import EXTENDED_CLAIM_ANNOTATION
 
 Fields: TypeAlias = Mapping[str, "Fields | Callable[[Any], Any] | None"]
 """The fields to keep, each with what to keep of its value, or of each of its items if it is a list.
@@ -14,6 +15,7 @@ None keeps the whole value. A function is given the value, and returns what to k
 LINT_IGNORE = "lint.kubenear/ignore"
 _ANNOTATIONS = {
     LINT_IGNORE,
+    EXTENDED_CLAIM_ANNOTATION,
     "pv.kubernetes.io/bind-completed",
     "storageclass.beta.kubernetes.io/is-default-class",
     "storageclass.kubernetes.io/is-default-class",
@@ -113,7 +115,7 @@ NODE: Fields = {
     "status": whole("capacity allocatable images", conditions=_CONDITIONS),
 }
 _POD_STATUS = whole(
-    "phase nominatedNodeName startTime",
+    "phase nominatedNodeName startTime resourceClaimStatuses",
     conditions=_pod_conditions,
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,

@@ -1,10 +1,12 @@
 """Nodes, their taints, and the tolerations that answer them."""
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
-from kubenear.model.labels import Labels
+from kubenear.model.labels import Labels, as_int64
+from kubenear.model.release import Version
 
 
 class Effect(StrEnum):
@@ -40,9 +42,25 @@ class Toleration(Struct, frozen=True, cache_hash=True):
     effect: Effect | None
     seconds: int | None = None
     """How long a NoExecute taint is borne. None is for ever."""
+    comparison: Literal["Gt", "Lt"] | None = None
+    """With one of these operators, the taint's value has to be greater, or less, than `value`."""
 
     def tolerates(self, taint: Taint) -> bool:
-        return self.effect in (None, taint.effect) and self.key in ("", taint.key) and self.value in (None, taint.value)
+        return self.effect in (None, taint.effect) and self.key in ("", taint.key) and self.accepts_value(taint.value)
+
+    def accepts_value(self, taint_value: str) -> bool:
+        if self.comparison is None:
+            return self.value in (None, taint_value)
+        own, taints = plain_integer(self.value or ""), plain_integer(taint_value)
+        if own is None or taints is None:
+            return False
+        return taints > own if self.comparison == "Gt" else taints < own
+
+
+def plain_integer(text: str) -> int | None:
+    """The value of a decimal int64 that has no plus sign and no leading zero. None for any other text."""
+    number = as_int64(text)
+    return number if str(number) == text else None
 
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", Effect.NO_SCHEDULE)
@@ -57,3 +75,5 @@ class Node(Struct, frozen=True):
     allocatable: dict[str, int] | None
     """In scheduler units. None for a sketch, which has no limit on any resource."""
     image_bytes: dict[str, int]
+    declared_features: frozenset[str] = frozenset()
+    kubelet: Version | None = None

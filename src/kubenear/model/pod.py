@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.model.affinity import NodeAffinity, PodTerm, Spread
+from kubenear.model.devices import ClaimStatuses, PodClaim
 from kubenear.model.identity import DAEMON_SET, NODE
 from kubenear.model.labels import NO_LABELS, Labels
 from kubenear.model.network import NO_ANNOTATIONS, TopologyAnnotations
@@ -48,6 +49,7 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     unsupported: tuple[str, ...] = ()
     """Hard constraints that the engine cannot evaluate. A pod with any is never placed."""
     active_deadline_seconds: int | None = None
+    device_claims: tuple[PodClaim, ...] = ()
 
 
 class Owner(Struct, frozen=True, cache_hash=True):
@@ -88,6 +90,7 @@ class Pod(Struct, frozen=True, gc=False):
     """As disruption budgets see it. It is read only for advice: a scheduler need not hear of each change."""
     created: float = NOT_STARTED
     """Seconds since 1970. It is read only for a pod that has no node."""
+    claim_statuses: ClaimStatuses = ()
 
     @property
     def key(self) -> str:

@@ -40,8 +40,10 @@ def main_taints(failures: FilterFailures, nodes: NodeList) -> Counter[Taint]:
 
 def _mismatch(toleration: Toleration, taint: Taint) -> str:
     """Say why a toleration that has the key of a taint does not tolerate it."""
-    if toleration.value is not None and toleration.value != taint.value:
-        differing = f"value {quoted(toleration.value)}"
-    else:
+    if toleration.accepts_value(taint.value):
         differing = f"effect {toleration.effect}"
+    elif toleration.comparison:
+        differing = f"whole numbers {'above' if toleration.comparison == 'Gt' else 'below'} {toleration.value}"
+    else:
+        differing = f"value {quoted(toleration.value or '')}"
     return f"its toleration of {toleration.key} is for {differing}, but the taint is {taint}"

@@ -50,6 +50,11 @@ class Check(Struct, frozen=True):
     even_when_empty: bool | Mask = False
     """For a stage whose role is OCCUPIED, the nodes that fail for what they are, and not for the pods on them."""
     own_title: str = ""
+    node_message: Callable[[int], str] | None = None
+    """Given a failing node's row, its message, if kube-scheduler's words differ from node to node."""
+
+    def message_at(self, row: int) -> str:
+        return self.node_message(row) if self.node_message else self.message
 
     @property
     def title(self) -> str:
@@ -70,6 +75,11 @@ class RejectionCode(Enum):
     CLAIM_UNBOUND = auto()
     """A claim that does not wait for its pod has no volume yet."""
     CLAIM_UNUSABLE = auto()
+    FILTER_ERROR = auto()
+    """A filter could not judge a node, which ends the attempt."""
+    DEVICE_CLAIM_MISSING = auto()
+    DEVICE_CLAIM_UNUSABLE = auto()
+    DEVICE_CLASS_MISSING = auto()
 
 
 class PreFilterRejection(Struct, frozen=True):

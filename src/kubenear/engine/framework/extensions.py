@@ -59,6 +59,8 @@ class Filter(Extension):
     """True if a pod's arrival or departure bears on its own node alone."""
     helped_by_arrivals = False
     """True if a pod's arrival can make a node pass. Such a filter has to define `monotone_tests` too."""
+    has_errors = False
+    """True if `error_among` can find one."""
     passed: Mask | None = None
     """The nodes that pass every test, as of the last `sync`. None means all."""
 
@@ -69,6 +71,10 @@ class Filter(Extension):
     def checks(self) -> list[Check]:
         """One for each of `tests`, in the same order."""
         raise NotImplementedError
+
+    def error_among(self, reached: Mask) -> PreFilterRejection | None:
+        """The error, as against a failed test, that the filter meets on one of these nodes."""
+        return None
 
     def monotone_tests(self, view: View) -> list[Values]:
         """The tests that no arrival can turn from failing to passing."""

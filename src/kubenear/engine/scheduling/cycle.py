@@ -30,7 +30,7 @@ class Cycle:
     def __init__(self, cluster: Cluster, registry: Registry, pod: Pod, profile: Profile) -> None:
         self.cluster, self.profile, self._plugins = cluster, profile, registry.plugins
         self.filters, rejection = registry.filters(pod, profile)
-        self.rejection = _pre_enqueue_rejection(pod, profile) or rejection
+        self.rejection = _pre_enqueue_rejection(pod, profile) or rejection or self._filter_error()
         self.dynamic: list[Filter] = []
         """The filters that placed pods bear on."""
         self.near: DistanceFilter | None = None
@@ -54,6 +54,22 @@ class Cycle:
         self.ranking = Ranking(scorers, self.near, shared.last_contenders)
         self.scoring_fault = next((scorer.rejection for scorer, _ in scorers if scorer.rejection), None)
         """kube-scheduler gives up on the pod as soon as it has to score."""
+
+    def _filter_error(self) -> PreFilterRejection | None:
+        """An error that a filter meets on a node that has passed the filters before it. It fails the whole attempt."""
+        for each in self.filters:
+            if each.has_errors:
+                break
+        else:
+            return None
+        reached = self.cluster.nodes.constant(True)
+        for each in self.filters:
+            if error := each.error_among(reached):
+                return error
+            each.sync()
+            if each.passed is not None:
+                reached &= each.passed
+        return None
 
     def sync(self) -> None:
         """Bring the filters up to date with the placed pods."""

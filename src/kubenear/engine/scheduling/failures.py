@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Mask
-from kubenear.engine.framework.checks import PreFilterRejection
+from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
 from kubenear.engine.scheduling.cycle import CheckResult
 
 
@@ -45,6 +45,11 @@ class Rejected(Failure, frozen=True):
     @property
     def reason(self) -> str:
         return self.rejection.message
+
+    def message(self, node_count: int) -> str:
+        if self.rejection.code is RejectionCode.FILTER_ERROR:
+            return self.reason
+        return super().message(node_count)
 
 
 class Unscorable(Rejected, frozen=True):
@@ -85,7 +90,10 @@ def diagnose(results: list[CheckResult], node_count: int) -> Diagnosis:
             reporting, current = left, result.filter
         failed = reporting & ~result.passed
         if count := int(np.count_nonzero(failed)):
-            counts[result.check.message] += count
+            if result.check.node_message:
+                counts.update(map(result.check.node_message, failed.nonzero()[0].tolist()))
+            else:
+                counts[result.check.message] += count
             resolvable |= failed & result.check.resolvable
             left = left & result.passed
     return Diagnosis(FitError(dict(counts)), resolvable)

@@ -9,6 +9,7 @@ from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.constraints import read_affinity, read_spread, read_tolerations
 from kubenear.manifests.readers.containers import read_containers, resized
+from kubenear.manifests.readers.device_claims import read_claim_statuses, read_pod_claims
 from kubenear.manifests.readers.field import Field, shared
 from kubenear.manifests.readers.marks import with_group
 from kubenear.manifests.readers.metadata import Header
@@ -60,6 +61,7 @@ def _rules(parent: Field, key: str) -> PodSpec:
         scheduler_name=spec.text("schedulerName", DEFAULT_SCHEDULER),
         gates=tuple([gate.text("name", required=True) for gate in spec.sections("schedulingGates")]),
         active_deadline_seconds=spec.integer("activeDeadlineSeconds", None, high=(1 << 63) - 1),
+        device_claims=read_pod_claims(spec) if "resourceClaims" in given else (),
         unsupported=tuple(
             [
                 f"kubenear cannot evaluate {feature} (spec.{name})"
@@ -172,4 +174,5 @@ def _with_status(pod: Pod, root: Field) -> Pod:
         started=status.seconds("startTime", NOT_STARTED),
         preempted=pod.terminating and conditions.preempted,
         unscheduled=conditions.unscheduled,
+        claim_statuses=read_claim_statuses(status) if spec.device_claims else (),
     )
