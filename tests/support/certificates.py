@@ -6,8 +6,10 @@ import trustme
 
 
 class Authority:
-    def __init__(self, directory, name="authority"):
-        self._directory, self._authority = directory, trustme.CA()
+    def __init__(self, directory, name="authority", parent=None):
+        """With a `parent`, it is an intermediate authority."""
+        self._directory = directory
+        self._authority = parent._authority.create_child_ca() if parent else trustme.CA()
         self.certificate = directory / f"{name}.crt"
         self._authority.cert_pem.write_to_path(self.certificate)
 

@@ -1,6 +1,7 @@
 """Standard output for results; standard error for progress, warnings and errors."""
 
 import atexit
+import errno
 import gc
 import os
 import shutil
@@ -54,7 +55,8 @@ def answer(
     else:
         width = min(shutil.get_terminal_size((100, 24)).columns, 120)
         lines = f"{text(result, max(width, 40), everything)}\n"
-        write_results({"-": lines.encode(sys.stdout.encoding, "backslashreplace")})
+        encoding = sys.stdout.encoding if sys.stdout else "utf-8"
+        write_results({"-": lines.encode(encoding, "backslashreplace")})
     sys.exit(0 if result.ok else 1)
 
 
@@ -69,8 +71,7 @@ def write_results(results: dict[str, bytes]) -> None:
         # Standard output comes last, since what is printed cannot be taken back.
         for file in sorted(results, key=lambda each: each == "-"):
             if file == "-":
-                sys.stdout.buffer.write(results[file])
-                sys.stdout.flush()
+                _print(results[file])
             else:
                 _stage(Path(file), results[file], temporaries)
         for path, temporary in temporaries.items():
@@ -79,7 +80,7 @@ def write_results(results: dict[str, bytes]) -> None:
         for temporary in temporaries.values():
             with suppress(OSError):
                 temporary.unlink()
-        if file == "-":
+        if file == "-" and sys.stdout:
             # Otherwise Python would fail again when it flushes standard output at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError) and not temporaries:
@@ -87,6 +88,14 @@ def write_results(results: dict[str, bytes]) -> None:
         place = None if file == "-" else file
         show_findings([Diagnostic("error", f"cannot write the result: {error.strerror}", place)])
         sys.exit(2)
+
+
+def _print(data: bytes) -> None:
+    """Python sets a standard stream to None if the process was started with it closed."""
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "standard output is closed")
+    sys.stdout.buffer.write(data)
+    sys.stdout.flush()
 
 
 def _stage(path: Path, data: bytes, temporaries: dict[Path, Path]) -> None:
@@ -116,6 +125,8 @@ def failures(everything: bool = False) -> Iterator[None]:
 
 def show_findings(findings: Sequence[Diagnostic], everything: bool = False) -> None:
     """Errors come last, next to the prompt."""
+    if sys.stderr is None:
+        return  # It is closed, and `print` would put the findings among the results.
     for severity in ("note", "warning", "error"):
         found = [each for each in findings if each.severity == severity]
         shown = found if everything else found[:_MOST_FINDINGS]
@@ -152,7 +163,7 @@ def progress_bar() -> Iterator[Progress | None]:
             bar.update(bar.task_ids[0], completed=done)
 
     try:
-        yield advance if sys.stderr.isatty() else None
+        yield advance if sys.stderr and sys.stderr.isatty() else None
     finally:
         if bar is not None:
             bar.stop()

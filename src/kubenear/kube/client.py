@@ -1,7 +1,6 @@
 """Requests to one API server."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -14,6 +13,7 @@ from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from kubenear.kube.credentials import Credentials
+from kubenear.kube.sessions import NETWORK_ERRORS, new_session, unreachable
 from kubenear.manifests.kinds import KINDS
 from kubenear.manifests.partial_decoding import Decode, decode_whole
 from kubenear.model.access import ClusterAccess
@@ -26,10 +26,6 @@ _WRITING = aiohttp.ClientTimeout(total=15)
 _JSON = "application/json"
 _Params = Mapping[str, str] | None
 _MOST_RETRIES = 10
-_IDLE_SECONDS = 45
-"""How long an idle connection is kept. Load balancers often drop one after 60 s."""
-_KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
-"""With these, the kernel ends a connection whose other end has been gone for 11 s."""
 
 
 class StatusError(ClusterError):
@@ -75,7 +71,7 @@ class Client:
 
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
         self.credentials, self._session = credentials, session
-        self._server = str(URL(credentials.server)).rstrip("/")
+        self._server = credentials.server.rstrip("/")
         self.may_write: Callable[[], bool] = lambda: True
         self._open_watches: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
@@ -110,8 +106,8 @@ class Client:
     @asynccontextmanager
     async def on_one_connection(self) -> AsyncIterator["Client"]:
         """A client for reading. Requests made one after another share a connection, and so reach one API server."""
-        async with _new_session() as session:
-            yield Client(self.credentials, session)
+        async with connect_with(self.credentials) as client:
+            yield client
 
     def close_watches(self) -> None:
         """Make every open watch fail, so that it is started again on a new connection."""
@@ -122,8 +118,8 @@ class Client:
     def _failures(self) -> Iterator[None]:
         try:
             yield
-        except (aiohttp.ClientError, OSError, TimeoutError) as error:
-            raise ClusterError(f"cannot reach {self.credentials.server}: {_cause(error)}") from error
+        except NETWORK_ERRORS as error:
+            raise unreachable(self.credentials.server, self.credentials.proxy, error) from error
 
     async def _response(
         self,
@@ -151,7 +147,6 @@ class Client:
                 headers=headers,
                 timeout=timeout,
                 ssl=credentials.tls,
-                proxy=credentials.proxy,
                 server_hostname=credentials.server_name,
                 allow_redirects=False,
             )
@@ -177,28 +172,19 @@ def _media(method: str, path: str) -> str:
     return f"application/{'strategic-' if path.startswith('/api/v1') else ''}merge-patch+json"
 
 
-def _socket_with_keepalive(address: aiohttp.AddrInfoType) -> socket.socket:
-    family, kind, protocol, _, _ = address
-    made = socket.socket(family, kind, protocol)
-    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _KEEPALIVE.items():
-        if hasattr(socket, name):
-            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return made
+@asynccontextmanager
+async def connect(access: ClusterAccess) -> AsyncIterator[Client]:
+    credentials = Credentials(access)
+    await credentials.load()
+    async with connect_with(credentials) as client:
+        yield client
 
 
 @asynccontextmanager
-async def connect(access: ClusterAccess) -> AsyncIterator[Client]:
-    credentials = Credentials(access.kubeconfig, access.context)
-    await credentials.load()
-    async with _new_session() as session:
+async def connect_with(credentials: Credentials) -> AsyncIterator[Client]:
+    """A client with connections of its own, for credentials that are loaded already."""
+    async with new_session(credentials.proxy) as session:
         yield Client(credentials, session)
-
-
-def _new_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket_with_keepalive)
-    headers = {"Accept": "application/json", "User-Agent": "kubenear"}
-    return aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar())
 
 
 def _decoded(data: bytes, decode: Decode = decode_whole) -> dict[str, Any]:
@@ -213,11 +199,3 @@ def _message(data: bytes) -> str:
         return str(_decoded(data)["message"])
     except (ClusterError, KeyError):
         return data[:200].decode(errors="replace").strip()
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return str(error.certificate_error)
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
-    return "it does not answer" if isinstance(error, TimeoutError) else str(error) or type(error).__name__

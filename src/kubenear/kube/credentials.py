@@ -1,184 +1,162 @@
-"""Which server to talk to, and as whom, found as kubectl finds them."""
+"""Which server to talk to, and as whom, found as kubectl finds them and kept fresh."""
 
 import asyncio
+import copy
 import logging
-import os
-import ssl
+import math
 import time
-from pathlib import Path
-from typing import Any
 
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+from yarl import URL
 
-from kubenear.kube.kubeconfig import merged_kubeconfig
-from kubenear.kube.oidc import IdToken, read_id_token
-from kubenear.model.diagnostic import ClusterError, did_you_mean, quoted
+from kubenear.kube.auth.impersonation import impersonation_headers
+from kubenear.kube.auth.login import Login, basic
+from kubenear.kube.auth.methods import log_in, runs_a_plugin
+from kubenear.kube.kubeconfig import find_kubeconfigs, select
+from kubenear.kube.kubeconfig_entries import Pem, Selection
+from kubenear.kube.proxies import may_carry_secrets, proxy_address, proxy_for
+from kubenear.kube.tls import add_client_certificate, tls_context
+from kubenear.model.access import ClusterAccess
+from kubenear.model.diagnostic import ClusterError
 
 _REFRESH_SECONDS = 60
 _LEAST_SECONDS = 0.2
-"""The shortest time between two readings."""
+"""The shortest time between two renewals. It doubles with each that fails in a row, up to 64 times as long."""
 _PLUGIN_SECONDS = 30
-_IMPERSONATION_KEYS = ("as", "as-groups", "as-uid", "as-user-extra")
+"""How long a plugin may take to renew. Its first run may wait for a person, and has no limit."""
 
-# The library logs the errors that it also raises.
-logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
+log = logging.getLogger("kubenear")
 
 
 class Credentials:
-    """Call `load` before anything else. Tokens and certificates are read again each minute, and when refused."""
+    """Call `load` before anything else. They belong to one event loop.
 
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._kubeconfig = kubeconfig
-        self.context = context
-        self._loader: Any = None
-        self._id_token: IdToken | None = None
-        self._loaded_at = 0.0
-        self._lock = asyncio.Lock()
-        self._headers: dict[str, str] = {}
-        self._tls_files: object = None
+    They are renewed when they expire and when the server refuses them, and files that hold them are read again each
+    minute. The server and the proxy never change.
+    """
+
+    def __init__(self, access: ClusterAccess) -> None:
+        self._access = access
+        self._files = find_kubeconfigs(access)
+        self._selection = selection = select(self._files, access.context)
+        self.context, self.namespace = selection.context, selection.namespace
+        self._url = _server_url(selection)
+        self.server = str(self._url.with_user(None))
+        self.proxy = _proxy(selection, self._url)
+        self.server_name: str | None = None
         self.generation = 0
         """Counts the times that they have changed."""
-        self.namespace = "default"
-        self.server = ""
+        self._login = Login()
+        self._headers: list[tuple[str, str]] = []
+        self._certificates: tuple[Pem | None, bool, tuple[Pem, Pem] | None] | None = None
+        self._renewal: asyncio.Task[None] | None = None
+        self._read_at = -math.inf
+        self._failures = 0
 
     async def load(self) -> None:
-        self._files = self._paths()
-        try:
-            await self._read(afresh=True)
-        except ClusterError:
-            raise
-        except Exception as error:  # The library meets a malformed file with any kind of exception.
-            source = os.pathsep.join(self._files) or "the pod's service account"
-            raise ClusterError(f"{source}: cannot be used as a kubeconfig: {_cause(error)}") from error
-        if self._id_token:
-            self._id_token.require_valid()
+        await self._log_in(self._selection, None)
+        self._read_at = time.monotonic()
 
-    async def headers(self) -> dict[str, str]:
-        """Raises ClusterError while the kubeconfig's OIDC id-token is an expired one."""
-        if self._id_token and self._id_token.has_expired():
-            await self._read_again(afresh=True)
-        elif time.monotonic() - self._loaded_at > _REFRESH_SECONDS and not self._lock.locked():
-            # A new id-token can only come from the file, where kubectl saves it.
-            await self._read_again(afresh=self._id_token is not None)
-        if self._id_token:
-            self._id_token.require_valid()
+    def for_another_loop(self) -> "Credentials":
+        """A copy that is loaded already, and is renewed on its own from now on."""
+        other = copy.copy(self)
+        other._renewal = None
+        return other
+
+    async def headers(self) -> list[tuple[str, str]]:
+        """Those that every request carries."""
+        is_due = time.monotonic() - self._read_at > _REFRESH_SECONDS and self._renewal is None
+        if is_due or self._login.has_expired():
+            await self._renew(was_refused=False)
         return self._headers
 
     async def renew(self, refused: int) -> bool:
-        """Read the credentials again, since the server has refused that generation. Returns whether they changed."""
-        await self._read_again(afresh=True, unless_after=refused)
+        """Get the credentials again, since the server has refused that generation. Returns whether they changed."""
+        if self.generation == refused:
+            await self._renew(was_refused=True)
         return self.generation != refused
 
-    async def _read_again(self, afresh: bool, unless_after: int | None = None) -> None:
+    async def _renew(self, was_refused: bool) -> None:
+        """Callers share one renewal, which goes on if they stop waiting, so that a slow plugin does finish."""
+        if self._renewal is None:
+            if time.monotonic() - self._read_at < _LEAST_SECONDS * 2 ** min(self._failures, 6):
+                return
+            self._renewal = asyncio.create_task(self._try_to_renew(was_refused))
+        await asyncio.shield(self._renewal)
+
+    async def _try_to_renew(self, was_refused: bool) -> None:
         """A failure is only logged, since the old credentials may still be good."""
-        async with self._lock:
-            if unless_after in (None, self.generation) and time.monotonic() - self._loaded_at > _LEAST_SECONDS:
-                try:
-                    await self._read(afresh)
-                except Exception as error:
-                    logging.getLogger("kubenear").warning("cannot renew the credentials: %s", _cause(error))
+        selection = self._selection
+        provider = selection.user.auth_provider
+        try:
+            # kubectl saves new OIDC tokens in the kubeconfig, so for those it is the file that holds them.
+            if was_refused or (provider and provider.name == "oidc"):
+                await self._log_in(self._select_again(), _PLUGIN_SECONDS)
+            elif (provider or runs_a_plugin(selection.user)) and not self._login.has_expired():
+                # The program is not run again, but the cluster's authority may have been replaced.
+                self._adopt(selection, self._login)
+            else:
+                await self._log_in(selection, _PLUGIN_SECONDS)
+            self._failures = 0
+        except ClusterError as error:
+            self._failures += 1
+            log.warning("cannot renew the credentials: %s", error)
+        finally:
+            self._read_at, self._renewal = time.monotonic(), None
 
-    async def _read(self, afresh: bool) -> None:
-        """Unless `afresh`, the loader is kept, and it does not run an exec plugin again until its token expires."""
-        self._loaded_at = time.monotonic()
-        settings = Configuration()
-        id_token = self._id_token
-        if self._files:
-            if afresh:
-                self._loader, id_token = self._loader_for(self._files)
-            async with asyncio.timeout(_PLUGIN_SECONDS if self.server else None):
-                await self._loader.load_and_set(settings)
-        else:
-            load_incluster_config(settings, try_refresh_token=False)
-        self._adopt(settings)
-        self._id_token = id_token
+    def _select_again(self) -> Selection:
+        """The same context as the files now have it. A pipe, as from `--kubeconfig <(...)`, can be read only once."""
+        if not all(file.is_file() for file in self._files):
+            return self._selection
+        selection = select(self._files, self.context)
+        if selection.cluster.server != self._selection.cluster.server:
+            raise selection.cluster_origin.error("now has another server")
+        return selection
 
-    def _adopt(self, settings: Configuration) -> None:
-        if self.server not in ("", settings.host):
-            raise ClusterError("the kubeconfig now names another server")
-        token = settings.api_key.get("BearerToken")
-        headers = {"Authorization": token.strip()} if token else {}
-        paths = settings.ssl_ca_cert, settings.cert_file, settings.key_file
-        tls_files = [each and Path(each).read_bytes() for each in paths]
-        if tls_files != self._tls_files:
-            self.tls = _tls(settings)
-        if (headers, tls_files) != (self._headers, self._tls_files):
+    async def _log_in(self, selection: Selection, seconds: float | None) -> None:
+        login = Login()
+        if may_carry_secrets(self._url, self.proxy):
+            login = await log_in(selection, self._access.stdin_in_use, seconds)
+        self._adopt(selection, login)
+
+    def _adopt(self, selection: Selection, login: Login) -> None:
+        """Use these from now on or, if they cannot be used, raise ClusterError and change nothing."""
+        cluster = selection.cluster
+        headers = impersonation_headers(selection, self._access)
+        if login.authorization:
+            headers.append(("Authorization", login.authorization))
+        elif self._url.user and may_carry_secrets(self._url, self.proxy):
+            headers.append(("Authorization", basic(self._url.user, self._url.password or "")))
+        if cluster.disable_compression:
+            headers.append(("Accept-Encoding", "identity"))
+        authority, verify = selection.authority(), not cluster.insecure_skip_tls_verify
+        certificates = authority, verify, login.certificate_and_key
+        # aiohttp shares no connection between two contexts, so a new certificate is shown from the next request on.
+        if certificates != self._certificates:
+            tls = tls_context(authority, selection.cluster_origin, verify)
+            if login.certificate_and_key:
+                add_client_certificate(tls, *login.certificate_and_key, selection.user_origin)
+            self.tls = tls
+        if (headers, certificates) != (self._headers, self._certificates):
             self.generation += 1
-        self._headers = headers
-        self._tls_files = tls_files
-        self.server = str(settings.host)
-        self.proxy: str | None = settings.proxy
-        self.server_name: str | None = settings.tls_server_name
-
-    def _paths(self) -> list[str]:
-        """The kubeconfig files; none for the service account of the pod that this runs in."""
-        listed = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-        wanted = [self._kubeconfig] if self._kubeconfig else listed.split(os.pathsep)
-        found = [path for path in wanted if path and Path(path).expanduser().exists()]
-        in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
-        if not found and (self._kubeconfig or self.context or os.environ.get("KUBECONFIG") or not in_a_pod):
-            advice = (
-                "" if self._kubeconfig else "; give one with --kubeconfig or, to ask about files, the Nodes with -f"
-            )
-            raise ClusterError(f"there is no kubeconfig at {', '.join(wanted)}{advice}")
-        return found
-
-    def _loader_for(self, paths: list[str]) -> tuple[Any, IdToken | None]:
-        config = merged_kubeconfig(paths)
-        context = self.context or config.value["current-context"]
-        known = [each["name"] for each in config.value["contexts"]]
-        if context is None:
-            raise ClusterError(f"{paths[0]}: no context is current; choose one with --context")
-        if context not in known:
-            raise ClusterError(f"{paths[0]}: there is no context {quoted(context)}{did_you_mean(context, known)}")
-        id_token = _prepare_user(config, context)
-        loader: Any = KubeConfigLoader(config, active_context=context, config_base_path=None)
-        self.context = context
-        self.namespace = loader.current_context["context"].get("namespace") or "default"
-        return loader, id_token
+        self._selection, self._login, self._headers, self._certificates = selection, login, headers, certificates
+        self.server_name = cluster.tls_server_name or None
 
 
-def _prepare_user(config: Any, context: str) -> IdToken | None:
-    """Keep the context's user from the two things that the library gets wrong. Returns its id-token, if it has one.
-
-    The library ignores impersonation, and would act with the user's own rights. It refreshes an OIDC token without
-    verifying the issuer, so it is given the id-token as a plain token; that changes `config` in memory only.
-    """
-    name = config["contexts"].get_with_name(context)["context"].safe_get("user")
-    entry = config["users"].get_with_name(name, safe=True)
-    if not entry:
-        return None
-    user = entry["user"].value
-    owner = f"{entry.path}: the user {quoted(str(name))}"
-    if keys := [key for key in _IMPERSONATION_KEYS if user.get(key)]:
-        listed = ", ".join(map(quoted, keys))
-        raise ClusterError(f"{owner} has {listed}, but kubenear cannot impersonate; choose another user's --context")
-    provider = user.get("auth-provider") or {}
-    if provider.get("name") != "oidc":
-        return None
-    id_token = read_id_token(provider, owner)
-    del user["auth-provider"]
-    user.pop("exec", None)
-    user["token"] = id_token.value
-    return id_token
+def _server_url(selection: Selection) -> URL:
+    """As for kubectl, a server without a scheme is one over plain HTTP."""
+    written = selection.cluster.server.strip()
+    if not written:
+        raise selection.cluster_origin.error("has no server")
+    try:
+        url = URL(written if "://" in written else f"http://{written}")
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.raw_host:
+        raise selection.cluster_origin.error("has a server that is not a URL such as https://HOST:PORT")
+    return url.with_query(None).with_fragment(None)
 
 
-def _tls(settings: Any) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-    # Clusters' own authorities often lack extensions that Python 3.13 insists on, and kubectl does not.
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if settings.cert_file:
-        tls.load_cert_chain(settings.cert_file, settings.key_file)
-    if not settings.verify_ssl:
-        tls.check_hostname = False
-        tls.verify_mode = ssl.CERT_NONE
-    return tls
-
-
-def _cause(error: Exception) -> str:
-    """The error's text, without the excerpts of the file that the libraries add, since those can hold a token."""
-    if isinstance(error, TypeError | AttributeError | KeyError | AssertionError):
-        return "it lacks the clusters, contexts and users that one has"
-    return str(error).partition("{")[0].strip().rstrip("/") or type(error).__name__
+def _proxy(selection: Selection, server: URL) -> URL | None:
+    if written := selection.cluster.proxy_url:
+        return proxy_address(written, f"{selection.cluster_origin.description} has a proxy-url that")
+    return proxy_for(server)
