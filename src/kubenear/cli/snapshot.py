@@ -31,4 +31,4 @@ def snapshot(file: str, **access: Any) -> None:
     with failures(), progress_bar() as progress:
         listing, _, forbidden = asyncio.run(list_cluster(ClusterAccess(**access), progress, recorder))
     show_findings(listing.warnings)
-    write_results({file: recorder.snapshot(listing.entries, forbidden, timestamp())})
+    write_results({file: recorder.snapshot(listing.entries, forbidden, timestamp(), listing.kube_version)})

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kubenear.kube.client import Client, StatusError, connect, root_of
+from kubenear.kube.version import server_version
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
 from kubenear.manifests.kinds import KINDS, Kind
 from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import GroupKind
+from kubenear.model.release import Version
 from kubenear.results.placement import Progress
 
 _PAGE = "500"
@@ -23,6 +25,8 @@ class Listing:
     version: str | None = None
     """The resourceVersion to watch from. None if there is nothing to watch."""
     forbidden: bool = False
+    kube_version: Version | None = None
+    """The server's, in a listing of the whole cluster."""
 
 
 def collection(kind: Kind) -> tuple[str, dict[str, str]]:
@@ -108,7 +112,8 @@ async def list_cluster(
     """Everything that bears on placement, the context's namespace, and the optional kinds that may not be listed."""
     async with connect(access) as client:
         listings = await list_kinds(client, KINDS.values(), reader or ServedReader(), progress)
-    whole = Listing()
+        kube_version = await server_version(client)
+    whole = Listing(kube_version=kube_version)
     for _, listing in listings:
         whole.entries += listing.entries
         whole.warnings += listing.warnings

@@ -5,6 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kubenear.manifests.readers.gated_fields import (
+    COMPARING_TOLERATIONS,
+    POD_LEVEL_RESOURCES,
+    RESOURCE_CLAIMS,
+    GatedField,
+)
 from kubenear.manifests.readers.policies import LimitRange, PriorityClass, RuntimeClass
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import quoted, suggestion
@@ -12,7 +18,8 @@ from kubenear.model.labels import Labels, Operator
 from kubenear.model.node import Effect, Toleration
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.quantity import scheduler_units, show
-from kubenear.model.resources import Container
+from kubenear.model.release import DEFAULT_RELEASE, Release
+from kubenear.model.resources import Container, Resources, container_totals
 from kubenear.model.storage import Claim, StorageClass
 
 NODE_LOST = tuple(
@@ -41,8 +48,19 @@ def _no_class(field: str, kind: str, name: str, known: Iterable[str]) -> Rejecte
 
 
 class Admission:
-    def __init__(self, policies: Iterable[Any], pods: Iterable[Pod]) -> None:
-        """`policies` may hold values of any kind. Pods show the priority of classes that the input leaves out."""
+    def __init__(
+        self,
+        policies: Iterable[Any],
+        pods: Iterable[Pod],
+        release: Release = DEFAULT_RELEASE,
+        gated: Iterable[GatedField] = (),
+    ) -> None:
+        """`policies` may hold values of any kind. Pods show the priority of classes that the input leaves out.
+
+        `gated` holds the fields that the files use and that not every release accepts.
+        """
+        self._release = release
+        self._lacking = frozenset(each for each in gated if not each.exists_in(release))
         self._priorities = {each.name: each for each in _SYSTEM_CLASSES}
         self._runtimes: dict[str, RuntimeClass] = {}
         self._ranges: dict[str, list[LimitRange]] = {}
@@ -76,7 +94,8 @@ class Admission:
         """Raises RejectedError."""
         spec = self._admitted.get((pod.spec, pod.namespace))
         if spec is None:
-            spec = self._with_runtime(self._with_limits(self.with_priority(pod.spec), pod.namespace))
+            spec = self.with_priority(_without(pod.spec, self._lacking) if self._lacking else pod.spec)
+            spec = self._with_runtime(self._with_limits(spec, pod.namespace))
             spec = self._admitted[pod.spec, pod.namespace] = _with_default_tolerations(spec)
         for term in spec.pod_terms:
             if term.match_label_keys or term.mismatch_label_keys:
@@ -108,6 +127,8 @@ class Admission:
         for limit_range in self._ranges.get(namespace, ()):
             containers = tuple(_defaulted(each, limit_range) for each in spec.resources.containers)
             spec = replace(spec, resources=replace(spec.resources, containers=containers))
+            if self._release.pod_level_defaults_after_admission:
+                spec = replace(spec, resources=_with_pod_level_defaults(spec.resources))
         return spec
 
     def _with_runtime(self, spec: PodSpec) -> PodSpec:
@@ -128,6 +149,26 @@ class Admission:
             node_selector=Labels({**spec.node_selector, **runtime.node_selector}),
             tolerations=spec.tolerations + runtime.tolerations,
         )
+
+
+def _without(spec: PodSpec, lacking: frozenset[GatedField]) -> PodSpec:
+    """The spec as a server that lacks these fields would store it. If it would refuse the pod, so do we."""
+    if POD_LEVEL_RESOURCES in lacking:
+        spec = replace(spec, resources=replace(spec.resources, pod_requests=(), defaulted_pod_requests=()))
+    if RESOURCE_CLAIMS in lacking:
+        spec = replace(spec, device_claims=())
+    if COMPARING_TOLERATIONS in lacking and any(each.comparison for each in spec.tolerations):
+        refusal = "this Kubernetes release has no toleration operators Gt and Lt (spec.tolerations)"
+        spec = replace(spec, unsupported=(*spec.unsupported, refusal))
+    gates = {each.gate for each in lacking}
+    return replace(spec, needed_features=tuple(each for each in spec.needed_features if each not in gates))
+
+
+def _with_pod_level_defaults(resources: Resources) -> Resources:
+    """A pod-level request that was not written is the containers' total, now that they have their defaults."""
+    totals = container_totals(resources.containers, {})
+    defaults = {name: totals[name] for name in resources.defaulted_pod_requests if name in totals}
+    return replace(resources, pod_requests=tuple(sorted((dict(resources.pod_requests) | defaults).items())))
 
 
 def _check_agreement(spec: PodSpec, named: PriorityClass) -> None:

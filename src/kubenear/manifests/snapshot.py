@@ -15,9 +15,12 @@ from kubenear.manifests.snapshot_fields import essentials
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, quoted
 from kubenear.model.identity import GroupKind, Identity
+from kubenear.model.release import Version, parse_version
 
 FORMAT_VERSION = 1
 _HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot"}
+_VERSION = "kubeVersion"
+"""The API server's. It is optional, so it needs no new format."""
 _CHECKSUM, _CHECKSUM_MASK = "templateChecksum", 0xFFFF
 """Enough to notice that a template's commands or environment have changed, and too little to recover them."""
 
@@ -38,10 +41,14 @@ class Recorder(ServedReader):
             self._objects[entry.identity] = msgspec.json.encode(kept)
         return entry, warnings
 
-    def snapshot(self, entries: list[Entry], forbidden: list[GroupKind], taken: str) -> bytes:
+    def snapshot(
+        self, entries: list[Entry], forbidden: list[GroupKind], taken: str, version: Version | None = None
+    ) -> bytes:
         """One object to a line, so that two snapshots can be compared with diff."""
         names = [_forbidden_name(kind) for kind in forbidden]
-        header = _HEADER | {"formatVersion": FORMAT_VERSION, "taken": taken, "forbidden": names}
+        header: dict[str, Any] = _HEADER | {"formatVersion": FORMAT_VERSION, "taken": taken, "forbidden": names}
+        if version:
+            header[_VERSION] = str(version)
         lines = b",\n".join(self._objects[each.identity] for each in entries if each.identity in self._objects)
         return msgspec.json.encode(header)[:-1] + b',"objects":[\n' + lines + b"\n]}\n"
 
@@ -62,6 +69,7 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
     root = Field(document.value, document, reading)
     if not _has_valid_header(root):
         return
+    reading.versions.snapshot = parse_version(root.text(_VERSION))
     known = {_forbidden_name(kind): kind for kind in KINDS}
     forbidden = [known[name] for name in root.texts("forbidden") if name in known]
     for warning in unreadable_kinds(forbidden):
@@ -84,6 +92,8 @@ def _has_valid_header(root: Field) -> bool:
             root.error("is required in a snapshot", key)
     if version and version > FORMAT_VERSION:
         root.error(f"is {version}, and this kubenear reads only {FORMAT_VERSION}", "formatVersion", fix="upgrade it")
+    if root.text(_VERSION) and not parse_version(root.text(_VERSION)):
+        root.error('must be a version such as "1.34"', _VERSION)
     return root.reading.errors == errors
 
 

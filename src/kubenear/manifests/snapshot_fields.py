@@ -70,6 +70,12 @@ def _pod_conditions(conditions: list[dict[str, Any]] | None) -> list[Any] | None
     return [_pruned(each, with_message if each.get("type") == "PodScheduled" else _CONDITIONS) for each in conditions]
 
 
+def _mounts_with_options(mounts: list[dict[str, Any]] | None) -> list[Any] | None:
+    """No other volume mount bears on placement."""
+    kept = [_pruned(each, whole("bindMountOptions")) for each in mounts or () if each.get("bindMountOptions")]
+    return kept or None
+
+
 _METADATA = whole(
     "name namespace uid labels creationTimestamp deletionTimestamp",
     ownerReferences=whole("apiVersion kind name uid controller"),
@@ -90,14 +96,23 @@ CLAIM = whole(
     spec=whole("storageClassName resources accessModes volumeMode volumeAttributesClassName selector volumeName"),
     status=whole("phase"),
 )
-_CONTAINER = whole("name image resources restartPolicy", ports=whole("containerPort hostPort hostIP protocol"))
+_CONTAINER = whole(
+    "name image resources restartPolicy",
+    ports=whole("containerPort hostPort hostIP protocol"),
+    restartPolicyRules=whole("action"),
+    volumeMounts=_mounts_with_options,
+)
+_SERVED_CONTAINER = {**_CONTAINER, "volumeMounts": whole("bindMountOptions")}
 _POD_SPEC = whole(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints priority priorityClassName preemptionPolicy "
     "runtimeClassName schedulerName schedulingGates hostNetwork overhead resources resourceClaims schedulingGroup "
-    "workloadRef restartPolicy activeDeadlineSeconds",
+    "workloadRef restartPolicy activeDeadlineSeconds hostUsers",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
-    volumes={**whole("name persistentVolumeClaim", ephemeral={"volumeClaimTemplate": CLAIM}), **_DISKS},
+    volumes={
+        **whole("name persistentVolumeClaim", image=whole("reference"), ephemeral={"volumeClaimTemplate": CLAIM}),
+        **_DISKS,
+    },
 )
 _CONTAINER_STATUS = whole("name resources allocatedResources")
 _CONDITIONS = whole("type status reason")
@@ -112,16 +127,21 @@ WORKLOAD_SELECTOR: Fields = {"spec": whole("selector", template={"metadata": who
 CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": _WORKLOAD_SPEC})}
 NODE: Fields = {
     "spec": whole("taints unschedulable"),
-    "status": whole("capacity allocatable images", conditions=_CONDITIONS),
+    "status": whole(
+        "capacity allocatable images declaredFeatures", nodeInfo=whole("kubeletVersion"), conditions=_CONDITIONS
+    ),
 }
 _POD_STATUS = whole(
-    "phase nominatedNodeName startTime resourceClaimStatuses",
+    "phase nominatedNodeName startTime resourceClaimStatuses resources allocatedResources",
     conditions=_pod_conditions,
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,
 )
 POD: Fields = {"spec": _POD_SPEC, "status": _POD_STATUS}
-SERVED_POD: Fields = {"spec": _POD_SPEC, "status": {**_POD_STATUS, "conditions": whole("type status reason message")}}
+SERVED_POD: Fields = {
+    "spec": {**_POD_SPEC, "containers": _SERVED_CONTAINER, "initContainers": _SERVED_CONTAINER},
+    "status": {**_POD_STATUS, "conditions": whole("type status reason message")},
+}
 """Without the conditions' times, in which replicas differ."""
 BUDGET = whole(
     "spec",

@@ -13,6 +13,7 @@ from kubenear.model.identity import DAEMON_SET, NODE
 from kubenear.model.labels import NO_LABELS, Labels
 from kubenear.model.network import NO_ANNOTATIONS, TopologyAnnotations
 from kubenear.model.node import Toleration
+from kubenear.model.release import Release
 from kubenear.model.resources import Resources
 from kubenear.model.storage import Volumes
 
@@ -50,6 +51,20 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     """Hard constraints that the engine cannot evaluate. A pod with any is never placed."""
     active_deadline_seconds: int | None = None
     device_claims: tuple[PodClaim, ...] = ()
+    sidecar_ports: tuple[HostPort, ...] = ()
+    """The host ports that only sidecars ask for. They are among `host_ports` in the releases that count them."""
+    image_volumes: tuple[str, ...] = ()
+    needed_features: tuple[str, ...] = ()
+    """Those that its node has to declare."""
+
+    def under(self, release: Release) -> "PodSpec":
+        """The spec as that release's scheduler counts it. Nothing is lost, so the result can be put under another."""
+        if not (self.sidecar_ports or self.resources.resize):
+            return self
+        ports = tuple(port for port in self.host_ports if port not in self.sidecar_ports)
+        if release.sidecar_host_ports:
+            ports = self.sidecar_ports + ports
+        return replace(self, host_ports=ports, resources=self.resources.under(release))
 
 
 class Owner(Struct, frozen=True, cache_hash=True):
@@ -127,6 +142,11 @@ class Pod(Struct, frozen=True, gc=False):
         if self.spec.volumes is None:
             return _signed_fields(self)
         return _signed_fields(self), tuple(self.claims)
+
+    def under(self, release: Release) -> "Pod":
+        """The pod as that release's scheduler counts it. For most pods that is this very object."""
+        spec = self.spec.under(release)
+        return self if spec is self.spec else replace(self, spec=spec)
 
     def as_pending(self) -> "Pod":
         """The pod as it would be if it had yet to be scheduled. One that is pending already keeps its nomination."""

@@ -4,6 +4,7 @@ Code asks a `Release` for a feature and never compares version numbers, so a new
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -39,12 +40,12 @@ class Release(Struct, frozen=True, kw_only=True, cache_hash=True):
     pod_level_defaults_after_admission: bool = False
     """Missing pod-level requests are filled in after a LimitRange has given the containers their defaults."""
     sidecar_host_ports: bool = False
-    merges_spread_label_keys: bool = False
-    """The API server writes a spread constraint's `matchLabelKeys` into its selector."""
     pod_topology_labels: bool = False
     """Binding copies the node's zone and region labels onto the pod."""
     node_declared_features: bool = False
-    comparing_tolerations_known: bool = False
+    bind_mount_options: bool = False
+    """They exist, behind a gate that is off."""
+    comparing_tolerations: bool = False
     """The operators Gt and Lt exist, behind a gate that is off."""
 
     # Filters and their messages.
@@ -65,6 +66,8 @@ class Release(Struct, frozen=True, kw_only=True, cache_hash=True):
     nominates_before_binding: bool = False
     """A pod whose binding is slow is nominated first, so a nomination does not imply a preemption."""
     gated_nominees_hold_room: bool = False
+    requeues_unbound_victims: bool = False
+    """A victim that is still waiting to be bound goes back to the queue, and is not deleted."""
 
     # Devices.
     dynamic_resource_allocation: bool = False
@@ -91,7 +94,6 @@ _1_34 = replace(
     version=Version(1, 34),
     pod_level_resources=True,
     sidecar_host_ports=True,
-    merges_spread_label_keys=True,
     names_untolerated_taint=False,
     oversized_request_is_unresolvable=True,
     dynamic_resource_allocation=True,
@@ -100,7 +102,7 @@ _1_35 = replace(
     _1_34,
     version=Version(1, 35),
     pod_topology_labels=True,
-    comparing_tolerations_known=True,
+    comparing_tolerations=True,
     nominates_before_binding=True,
     scores_prioritized_lists=True,
     skips_incomplete_and_invalid_pools=True,
@@ -109,6 +111,7 @@ _1_36 = replace(
     _1_35,
     version=Version(1, 36),
     pod_level_resize=True,
+    requeues_unbound_victims=True,
     node_declared_features=True,
     balance_scores_change=True,
     scores_image_volumes=True,
@@ -123,6 +126,7 @@ _1_37 = replace(
     version=Version(1, 37),
     resize_by_pod_totals=True,
     pod_level_defaults_after_admission=True,
+    bind_mount_options=True,
     volume_limit_scaling=True,
     image_volumes_raise_clamp=True,
     storage_capacity_scoring=True,
@@ -139,6 +143,7 @@ DEFAULT_RELEASE = _1_34
 _VERSION = re.compile(r"[vV]?([0-9]{1,4})\.([0-9]{1,4})(?:[.+-]\S*)?")
 
 
+@lru_cache(maxsize=64)
 def parse_version(text: str) -> Version | None:
     """Read "1.34", or a server's or a kubelet's version such as "v1.34.3-eks-4f2d". Returns None for other text."""
     match = _VERSION.fullmatch(text.strip())

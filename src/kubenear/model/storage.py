@@ -105,11 +105,17 @@ class CsiNode(Struct, frozen=True):
     name: str
     limits: dict[str, int]
     """How many volumes each driver can attach."""
+    installed: frozenset[str] = frozenset()
+    """All the drivers that it lists, with a limit or without."""
 
 
 class CsiDriver(Struct, frozen=True):
     name: str
     reports_capacity: bool
+    must_be_installed: bool = False
+    """`preventPodSchedulingIfMissing`: its volumes' pods go only to nodes whose CSINode lists it."""
+    is_served: bool = False
+    """A server shows that field only if its scheduler honours it, whatever the release's default."""
 
 
 class StorageCapacity(Struct, frozen=True):
@@ -120,6 +126,7 @@ class StorageCapacity(Struct, frozen=True):
     storage_class: str
     nodes: Selector | None
     largest_bytes: int | None
+    total_bytes: int = 0
 
 
 class Attachment(Struct, frozen=True):

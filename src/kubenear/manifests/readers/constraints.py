@@ -1,7 +1,10 @@
 """A pod's affinity, tolerations and topology spread constraints."""
 
+from typing import Literal
+
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.gated_fields import COMPARING_TOLERATIONS, note_gated
 from kubenear.manifests.readers.selectors import (
     check_key,
     check_value,
@@ -11,9 +14,10 @@ from kubenear.manifests.readers.selectors import (
     read_selector,
 )
 from kubenear.model.affinity import NodeAffinity, PodTerm, Preferences, Spread
-from kubenear.model.node import Effect, Toleration
+from kubenear.model.node import Effect, Toleration, plain_integer
 
 EFFECTS = tuple(Effect)
+_TOLERATION_OPERATORS = ("Equal", "Exists", "Gt", "Lt")
 _POLICIES = ("Honor", "Ignore")
 
 
@@ -76,18 +80,30 @@ def read_tolerations(parent: Field, key: str) -> tuple[Toleration, ...]:
     tolerations = []
     for field in parent.sections(key, known_fields.TOLERATION):
         name, value = label_key(field, "key", required=False), field.text("value")
-        operator = field.choice("operator", ("Equal", "Exists"), None if field.value.get("operator") else "Equal")
+        operator = field.choice("operator", _TOLERATION_OPERATORS, None if field.value.get("operator") else "Equal")
         effect = field.choice("effect", EFFECTS, None)
         if operator == "Exists" and value:
             field.error("must be empty with operator Exists", "value")
-        elif operator == "Equal" and not field.value.get("key"):
+        elif operator not in (None, "Exists") and not field.value.get("key"):
             field.error("must be Exists when there is no key", "operator")
-        check_value(field, value, "value")
+        comparison = _comparison(field, operator, value)
+        if comparison is None:
+            check_value(field, value, "value")
         seconds = field.integer("tolerationSeconds", None, low=-(1 << 63), high=(1 << 63) - 1)
         if seconds is not None and effect is not Effect.NO_EXECUTE:
             field.error("needs effect NoExecute", "tolerationSeconds")
-        tolerations.append(Toleration(name, None if operator == "Exists" else value, effect, seconds))
+        tolerations.append(Toleration(name, None if operator == "Exists" else value, effect, seconds, comparison))
     return tuple(tolerations)
+
+
+def _comparison(toleration: Field, operator: str | None, value: str) -> Literal["Gt", "Lt"] | None:
+    if operator not in ("Gt", "Lt"):
+        return None
+    note_gated(toleration, "operator", COMPARING_TOLERATIONS)
+    if plain_integer(value) is None:
+        message = f"matches no taint: operator {operator} takes a whole number without leading zeros"
+        toleration.warn(message, "value", code="invalid-field")
+    return "Gt" if operator == "Gt" else "Lt"
 
 
 def read_spread(parent: Field, key: str) -> tuple[Spread, ...]:

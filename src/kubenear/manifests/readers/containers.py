@@ -1,23 +1,32 @@
 """What a pod's containers need of a node: resources, host ports and images."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.gated_fields import POD_LEVEL_RESOURCES, note_gated
+from kubenear.manifests.readers.node_features import features_of_container, features_on_host_network
 from kubenear.model.diagnostic import quoted, suggestion
 from kubenear.model.labels import is_label_key
 from kubenear.model.pod import ANY_ADDRESS, HostPort
-from kubenear.model.quantity import CPU, MEMORY, STORAGE, Amounts, is_extended, is_hugepages
+from kubenear.model.quantity import CPU, MEMORY, STORAGE, is_extended, is_hugepages
 from kubenear.model.resources import Container, Resources, container_totals, is_pod_level
 
 _STANDARD = (CPU, MEMORY, STORAGE)
 _PROTOCOLS = ("TCP", "UDP", "SCTP")
-_STATUS_FIELDS = ("name", "resources", "allocatedResources")
 
-_Given = tuple[tuple[str, Amounts], ...]
-"""Containers' names, each with the amounts that its status shows. A resource may be listed twice."""
+
+class Containers(NamedTuple):
+    """The parts of a PodSpec that its containers decide, under their names there."""
+
+    resources: Resources
+    images: tuple[str, ...]
+    host_ports: tuple[HostPort, ...]
+    sidecar_ports: tuple[HostPort, ...]
+    needed_features: tuple[str, ...]
 
 
 def read_amounts(field: Field) -> dict[str, int]:
@@ -80,12 +89,14 @@ def _host_ports(container: Field, host_network: bool) -> list[HostPort]:
 
 
 @lru_cache(maxsize=4096)
-def _tagged(image: str) -> str:
+def tagged(image: str) -> str:
+    """The name under which a node lists the image."""
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
 
 
-def read_containers(spec: Field, host_network: bool) -> tuple[Resources, tuple[str, ...], tuple[HostPort, ...]]:
-    containers, images, ports = [], [], []
+def read_containers(spec: Field, host_network: bool) -> Containers:
+    containers, images, ports, sidecar_ports = [], [], [], []
+    features = features_on_host_network(spec) if host_network else []
     if spec.value.get("containers") in (None, []):
         spec.error("needs at least one container", "containers")
     for key in ("initContainers", "containers"):
@@ -94,15 +105,28 @@ def read_containers(spec: Field, host_network: bool) -> tuple[Resources, tuple[s
             if key == "initContainers":
                 container = replace(container, init=True, sidecar=field.text("restartPolicy") == "Always")
             containers.append(container)
-            images.append(_tagged(field.text("image")))
-            if "ports" in field.value and (container.sidecar or not container.init):
-                ports += _host_ports(field, host_network)
+            images.append(tagged(field.text("image")))
+            if "ports" in field.value:
+                if container.sidecar:
+                    sidecar_ports += _host_ports(field, host_network)
+                elif not container.init:
+                    ports += _host_ports(field, host_network)
+            if "restartPolicyRules" in field.value or field.value.get("volumeMounts"):
+                features += features_of_container(field)
     resources = Resources(tuple(containers))
     if spec.has("overhead"):
         resources = replace(resources, overhead=tuple(sorted(_checked_amounts(spec, "overhead").items())))
     if spec.has("resources"):
         resources = _with_pod_level(spec.section("resources", known_fields.RESOURCES), resources)
-    return resources, tuple(images), tuple(dict.fromkeys(ports))
+        if resources.pod_requests:
+            note_gated(spec, "resources", POD_LEVEL_RESOURCES)
+    only_of_sidecars = (
+        tuple(dict.fromkeys(port for port in sidecar_ports if port not in ports)) if sidecar_ports else ()
+    )
+    needed = tuple(sorted(set(features))) if features else ()
+    return Containers(
+        resources, tuple(images), only_of_sidecars + tuple(dict.fromkeys(ports)), only_of_sidecars, needed
+    )
 
 
 def _with_pod_level(field: Field, resources: Resources) -> Resources:
@@ -115,50 +139,8 @@ def _with_pod_level(field: Field, resources: Resources) -> Resources:
             elif key == "requests" and amounts[name] < totals.get(name, 0):
                 field.error("is less than its containers request together", key, name)
     if limits:
+        resources = replace(
+            resources, defaulted_pod_requests=tuple(name for name in (CPU, MEMORY) if name not in requests)
+        )
         requests = limits | {name: totals[name] for name in (CPU, MEMORY) if name in totals} | requests
     return replace(resources, pod_requests=tuple(sorted(requests.items())))
-
-
-def _held(parent: Field, key: str) -> Amounts:
-    return tuple(read_amounts(parent.section(key)).items())
-
-
-def _given(status: Field, key: str) -> _Given:
-    given = []
-    for each in status.sections(key):
-        if each.has("resources"):
-            actual = each.section("resources").once("requests", _held)
-            given.append((each.text("name"), actual + each.once("allocatedResources", _held)))
-    return tuple(given)
-
-
-def _names(spec: Field, key: str) -> tuple[str, ...]:
-    return tuple([each.text("name") for each in spec.sections(key)])
-
-
-def resized(pod: Field, status: Field, resources: Resources, spec_counts: bool) -> Resources | None:
-    """A running pod's resources, each container at the larger of what it asks for and what it has been given.
-
-    The result is None if those are `resources`, as they are unless a resize is under way.
-    """
-    given: _Given = ()
-    for key in ("containerStatuses", "initContainerStatuses"):
-        if key in status.value:
-            given += status.once(key, _given, _STATUS_FIELDS)
-    if not given:
-        return None
-    spec = pod.section("spec")
-    return _with_given(resources, _names(spec, "initContainers") + _names(spec, "containers"), given, spec_counts)
-
-
-@lru_cache(maxsize=1024)
-def _with_given(resources: Resources, names: tuple[str, ...], given: _Given, spec_counts: bool) -> Resources | None:
-    by_name, containers = dict(given), []
-    for name, container in zip(names, resources.containers, strict=False):
-        if name in by_name and (container.sidecar or not container.init):
-            requests = dict(container.requests) if spec_counts else {}
-            for resource, millis in by_name[name]:
-                requests[resource] = max(millis, requests.get(resource, 0))
-            container = replace(container, requests=tuple(sorted(requests.items())))
-        containers.append(container)
-    return None if tuple(containers) == resources.containers else replace(resources, containers=tuple(containers))

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from kubenear.manifests.readers.known_fields import HOMES, Shape
-from kubenear.manifests.syntax.document import Document, FieldPath
+from kubenear.manifests.release_choice import KnownVersions
+from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.model.diagnostic import Diagnostic, closest, quoted, suggestion
 from kubenear.model.identity import GroupKind
 from kubenear.model.quantity import parse_millis
@@ -24,6 +25,11 @@ Keep = Callable[[GroupKind, Any], bool]
 
 _fingerprint = msgspec.msgpack.Encoder().encode
 _MISSING: Any = object()
+
+NEWER_FIELD = "newer-field"
+"""The code of a finding about a field or a value that a server has accepted, and that is not known here."""
+_TYPO = 0.85
+"""A word that is at least this like a known one is taken for a slip, even in an object that a server has accepted."""
 
 
 class Origin(Enum):
@@ -55,6 +61,9 @@ class Reading:
         self._most_remembered = 8_000 if origin is Origin.FILE else 1_000
         """A server's objects keep coming for as long as the process lives."""
         self.skipped_fields: set[tuple[Shape, str]] = set()
+        self.gated_fields: dict[tuple[Any, str | None], Diagnostic] = {}
+        """For a GatedField and a file, the place where that file first uses it."""
+        self.versions = KnownVersions()
         self.generated_names: Counter[tuple[str, str]] = Counter()
 
     def remember(self, reader: object, key: Hashable, value: T) -> T:
@@ -103,6 +112,19 @@ class Field:
     def has(self, key: str) -> bool:
         return self.value.get(key) is not None
 
+    @property
+    def is_in_dump(self) -> bool:
+        """Whether the object has been through an API server, as its uid shows."""
+        return bool(dig(self.document.value, ("metadata", "uid")))
+
+    @property
+    def is_in_admitted_pod(self) -> bool:
+        """Whether the object is a Pod that has been through admission, which gives every pod a priority."""
+        return self.is_in_dump and dig(self.document.value, ("spec", "priority")) is not None
+
+    def _is_newer(self, word: str, known: Collection[str]) -> bool:
+        return self.reading.origin is Origin.FILE and self.is_in_dump and not closest(word, known, _TYPO)
+
     def expect(self, shape: Shape) -> "Field":
         """Report the keys that do not belong. One that could hide a constraint is an error."""
         if self.value.keys() <= shape.names or self.reading.origin is Origin.SERVER:
@@ -110,7 +132,11 @@ class Field:
         for key in [key for key in self.value if key not in shape.names]:
             if key in HOMES:
                 self.error(f"this field belongs {HOMES[key]}", key, code="misplaced-field")
-            elif meant := closest(key, shape.names, 0.6 if shape.closed else 0.85):
+            elif shape.closed and self._is_newer(key, shape.names):
+                self.warn(
+                    "kubenear does not know this field, which may be of a newer Kubernetes", key, code=NEWER_FIELD
+                )
+            elif meant := closest(key, shape.names, shape.typo_likeness):
                 self.error("unknown field", key, code="unknown-field", fix=f"did you mean {meant}?")
             elif shape.closed:
                 fix = f"the fields here are {', '.join(sorted(shape.names))}"
@@ -167,7 +193,10 @@ class Field:
         for option in options:
             if option == value:
                 return option
-        if value:
+        if value and self._is_newer(value, options):
+            message = f"kubenear does not know {quoted(value)}, which may be of a newer Kubernetes"
+            self.warn(message, key, code=NEWER_FIELD)
+        elif value:
             self.error(f"{quoted(value)} is not one of {', '.join(options)}", key, fix=suggestion(value, options))
         return default
 

@@ -1,13 +1,20 @@
-"""The field names of Kubernetes 1.34, for the structures in which a slip could hide a constraint."""
+"""The field names of Kubernetes 1.33 to 1.37, for the structures in which a slip could hide a constraint."""
 
 
 class Shape:
-    __slots__ = ("closed", "names")
+    __slots__ = ("closed", "names", "typo_likeness")
 
-    def __init__(self, names: str, closed: bool = True) -> None:
+    def __init__(self, names: str, closed: bool = True, typo_likeness: float | None = None) -> None:
         self.names = frozenset(names.split())
         self.closed = closed
         """Whether every field here bears on placement, so that none may be skipped."""
+        self.typo_likeness = typo_likeness or (0.6 if closed else 0.85)
+        """An unknown field that is at least this like a known one, from 0 to 1, is an error."""
+
+
+def config_shape(names: str) -> Shape:
+    """For a KubeSchedulerConfiguration, to which each release adds. Only a likely slip is an error there."""
+    return Shape(names, closed=False, typo_likeness=0.75)
 
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -42,7 +49,8 @@ METADATA = Shape(
 TEMPLATE = Shape("metadata spec", closed=False)
 POD_SPEC = Shape(
     "activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy enableServiceLinks "
-    "ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride "
+    "ephemeralContainers evictionResponders hostAliases hostIPC hostNetwork hostPID hostUsers hostname "
+    "hostnameOverride "
     "imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority priorityClassName "
     "readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates "
     "schedulingGroup securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace "
@@ -76,7 +84,9 @@ VOLUME = Shape(
     "photonPersistentDisk portworxVolume projected quobyte rbd scaleIO secret storageos vsphereVolume",
     closed=False,
 )
-NODE_SPEC = Shape("configSource externalID podCIDR podCIDRs providerID taints unschedulable", closed=False)
+NODE_SPEC = Shape(
+    "configSource externalID podCIDR podCIDRs podPreemptionPolicy providerID taints unschedulable", closed=False
+)
 NODE_STATUS = Shape(
     "addresses allocatable capacity conditions config daemonEndpoints declaredFeatures features images nodeInfo phase "
     "runtimeHandlers volumesAttached volumesInUse",

@@ -14,6 +14,7 @@ from kubenear.manifests.readers.selectors import check_value, label_key, read_la
 from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import Effect, Node, Taint
 from kubenear.model.quantity import LARGEST, scheduler_units
+from kubenear.model.release import Version, parse_version
 
 _MOST_BYTES = (1 << 63) - 1
 
@@ -60,6 +61,16 @@ def _image_bytes(status: Field) -> dict[str, int]:
     return sizes
 
 
+def _features(status: Field, key: str) -> frozenset[str]:
+    return frozenset(status.texts(key))
+
+
+def _kubelet(node_info: object) -> Version | None:
+    """The version is only a hint, so one that cannot be read is no error."""
+    text = node_info.get("kubeletVersion") if isinstance(node_info, dict) else None
+    return parse_version(text) if isinstance(text, str) else None
+
+
 def read_node(header: Header) -> Node:
     spec, status = (
         header.root.section("spec", known_fields.NODE_SPEC),
@@ -73,4 +84,6 @@ def read_node(header: Header) -> Node:
     else:
         labels = Labels({HOSTNAME: header.name, **labels})
     taints, images = spec.once("taints", _taints), _image_bytes(status)
-    return Node(header.name, labels, taints, spec.flag("unschedulable"), allocatable, images)
+    features = status.once("declaredFeatures", _features) if "declaredFeatures" in status.value else frozenset()
+    kubelet = _kubelet(status.value["nodeInfo"]) if "nodeInfo" in status.value else None
+    return Node(header.name, labels, taints, spec.flag("unschedulable"), allocatable, images, features, kubelet)

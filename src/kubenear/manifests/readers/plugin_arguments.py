@@ -5,14 +5,14 @@ from typing import TypeVar
 
 from kubenear.manifests.readers.constraints import read_node_affinity, read_spread
 from kubenear.manifests.readers.field import Field
-from kubenear.manifests.readers.known_fields import Shape
+from kubenear.manifests.readers.known_fields import config_shape
 from kubenear.manifests.readers.selectors import label_key
 from kubenear.model.affinity import NodeAffinity, Spread
 from kubenear.model.quantity import Amounts
 
 S = TypeVar("S", bound=str)
 
-_RESOURCE = Shape("name weight")
+_RESOURCE = config_shape("name weight")
 
 
 class ArgumentField:
@@ -34,10 +34,10 @@ class ArgumentField:
         return self._field.choice(key, options, default)
 
     def mapping(self, key: str, fields: str) -> "ArgumentField":
-        return ArgumentField(self._field.section(key, Shape(fields)))
+        return ArgumentField(self._field.section(key, config_shape(fields)))
 
     def mappings(self, key: str, fields: str) -> list["ArgumentField"]:
-        return [ArgumentField(each) for each in self._field.sections(key, Shape(fields))]
+        return [ArgumentField(each) for each in self._field.sections(key, config_shape(fields))]
 
     def weighted_resources(self, key: str) -> Amounts:
         listed = self._field.sections(key, _RESOURCE)

@@ -8,13 +8,16 @@ from msgspec.structs import replace
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.constraints import read_affinity, read_spread, read_tolerations
-from kubenear.manifests.readers.containers import read_containers, resized
+from kubenear.manifests.readers.containers import read_containers, tagged
 from kubenear.manifests.readers.device_claims import read_claim_statuses, read_pod_claims
-from kubenear.manifests.readers.field import Field, shared
+from kubenear.manifests.readers.field import NEWER_FIELD, Field, shared
+from kubenear.manifests.readers.gated_fields import RESOURCE_CLAIMS, note_gated
 from kubenear.manifests.readers.marks import with_group
 from kubenear.manifests.readers.metadata import Header
+from kubenear.manifests.readers.node_features import has_bind_mount_options
+from kubenear.manifests.readers.resize import resized
 from kubenear.manifests.readers.selectors import read_labels
-from kubenear.manifests.readers.volumes import read_volumes
+from kubenear.manifests.readers.volumes import read_image_volumes, read_volumes
 from kubenear.model.affinity import NodeAffinity
 from kubenear.model.labels import NO_LABELS
 from kubenear.model.pod import DEFAULT_SCHEDULER, NOT_STARTED, Pod, PodSpec
@@ -36,10 +39,18 @@ def _spec(parent: Field, key: str) -> PodSpec:
     if parent.has(key) and not isinstance(parent.value[key], dict):
         return PodSpec()
     host_network = spec.flag("hostNetwork")
-    resources, images, host_ports = read_containers(spec, host_network)
+    containers = read_containers(spec, host_network)
     # Workloads, and the revisions of one, often differ in nothing but their containers.
     rest = Field({key: spec.value | _NO_CONTAINERS}, parent.document, parent.reading, parent.path).once(key, _rules)
-    return replace(rest, resources=resources, images=images, host_ports=host_ports, host_network=host_network)
+    return replace(
+        rest,
+        resources=containers.resources,
+        images=containers.images,
+        host_ports=containers.host_ports,
+        sidecar_ports=containers.sidecar_ports,
+        needed_features=containers.needed_features,
+        host_network=host_network,
+    )
 
 
 def _rules(parent: Field, key: str) -> PodSpec:
@@ -47,13 +58,17 @@ def _rules(parent: Field, key: str) -> PodSpec:
     spec = parent.section(key)
     given = spec.value
     node_affinity, pod_terms = spec.once("affinity", read_affinity) if "affinity" in given else _NO_AFFINITY
+    if given.get("resourceClaims"):
+        note_gated(spec, "resourceClaims", RESOURCE_CLAIMS)
+    volumes = spec.sections("volumes", known_fields.VOLUME)
     return PodSpec(
         node_selector=spec.once("nodeSelector", read_labels) if "nodeSelector" in given else NO_LABELS,
         node_affinity=node_affinity,
         tolerations=spec.once("tolerations", read_tolerations) if "tolerations" in given else (),
         pod_terms=pod_terms,
         spread=spec.once("topologySpreadConstraints", read_spread) if "topologySpreadConstraints" in given else (),
-        volumes=read_volumes(spec) if "volumes" in given else None,
+        volumes=read_volumes(volumes) if volumes else None,
+        image_volumes=tuple(map(tagged, read_image_volumes(volumes))) if volumes else (),
         priority=spec.integer("priority", None, low=-(1 << 31)),
         priority_class=spec.text("priorityClassName"),
         preemption_policy=spec.choice("preemptionPolicy", PREEMPTION_POLICIES, ""),
@@ -95,12 +110,24 @@ def common_to_replicas(written: dict[str, Any]) -> dict[str, Any]:
         ]
         for key in ("initContainers", "containers"):
             if isinstance(spec.get(key), list):
-                spec[key] = [each | {"volumeMounts": None} if isinstance(each, dict) else each for each in spec[key]]
+                spec[key] = list(map(_without_plain_mounts, spec[key]))
     return spec
 
 
+def _without_plain_mounts(container: Any) -> Any:
+    if not isinstance(container, dict) or has_bind_mount_options(container.get("volumeMounts")):
+        return container
+    return container | {"volumeMounts": None}
+
+
 def _shared_spec(parent: Field, key: str) -> PodSpec:
+    """A field of a newer Kubernetes among the constraints leaves the pod readable, but it is never placed."""
+    findings = parent.reading.findings
+    before = len(findings)
     spec = _spec(parent, key)
+    for finding in findings[before:]:
+        if finding.code == NEWER_FIELD:
+            spec = replace(spec, unsupported=(*spec.unsupported, f"kubenear cannot evaluate {finding.field}"))
     return parent.reading.remember(PodSpec, spec, spec)
 
 
@@ -157,7 +184,7 @@ def _conditions(status: Field, key: str) -> _Conditions:
 def _with_status(pod: Pod, root: Field) -> Pod:
     status, spec = root.section("status"), pod.spec
     conditions = status.once("conditions", _conditions, _CONDITION_FIELDS)
-    if pod.node and (resources := resized(root, status, spec.resources, not conditions.resize_is_infeasible)):
+    if pod.node and (resources := resized(root, status, spec.resources, conditions.resize_is_infeasible)):
         spec = replace(spec, resources=resources)
     nominated_node, phase = "" if pod.node else status.text("nominatedNodeName"), status.text("phase")
     if root.reading.for_advice:

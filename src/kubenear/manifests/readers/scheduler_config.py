@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kubenear.manifests.readers.field import Field, Reading
-from kubenear.manifests.readers.known_fields import Shape
+from kubenear.manifests.readers.known_fields import config_shape
 from kubenear.manifests.readers.plugin_arguments import ArgumentField
 from kubenear.manifests.syntax.document import Document
 from kubenear.manifests.syntax.parsing import parse
@@ -18,7 +18,17 @@ _INERT = ("PrioritySort", "NodeName", "DynamicResources", "DefaultBinder")
 """kube-scheduler's plugins that a configuration may name, and that have no counterpart here."""
 _POINTS = ("preFilter", "preScore", "filter", "score", "postFilter", "preEnqueue")
 """The extension points that decide something here."""
-_OTHER_POINTS = ("queueSort", "reserve", "permit", "preBind", "bind", "postBind")
+_OTHER_POINTS = (
+    "queueSort",
+    "reserve",
+    "permit",
+    "preBind",
+    "bind",
+    "postBind",
+    "placementGenerate",
+    "placementScore",
+    "podGroupPostFilter",
+)
 _PROCESS_SETTINGS = (
     "clientConnection",
     "delayCacheUntilActive",
@@ -30,11 +40,17 @@ _PROCESS_SETTINGS = (
     "podMaxBackoffSeconds",
 )
 
-_ROOT = Shape(f"apiVersion kind metadata profiles extenders percentageOfNodesToScore {' '.join(_PROCESS_SETTINGS)}")
-_PROFILE = Shape("schedulerName percentageOfNodesToScore plugins pluginConfig")
-_PLUGINS = Shape(" ".join(("multiPoint", *_POINTS, *_OTHER_POINTS)))
-_PLUGIN_SET, _PLUGIN, _PLUGIN_CONFIG = Shape("enabled disabled"), Shape("name weight"), Shape("name args")
-_PREEMPTION_ARGS = Shape("apiVersion kind minCandidateNodesPercentage minCandidateNodesAbsolute")
+_ROOT = config_shape(
+    f"apiVersion kind metadata profiles extenders percentageOfNodesToScore {' '.join(_PROCESS_SETTINGS)}"
+)
+_PROFILE = config_shape("schedulerName percentageOfNodesToScore plugins pluginConfig")
+_PLUGINS = config_shape(" ".join(("multiPoint", *_POINTS, *_OTHER_POINTS)))
+_PLUGIN_SET, _PLUGIN, _PLUGIN_CONFIG = (
+    config_shape("enabled disabled"),
+    config_shape("name weight"),
+    config_shape("name args"),
+)
+_PREEMPTION_ARGS = config_shape("apiVersion kind minCandidateNodesPercentage minCandidateNodesAbsolute")
 
 _Enabled = dict[str, int]
 """Plugins in the order in which they run, each with its weight."""
@@ -169,7 +185,7 @@ class _ProfileReader:
         name = self._plugin_name(config)
         plugin = self._plugins.get(name)
         if plugin and plugin.arguments:
-            args = config.section("args", Shape(f"apiVersion kind {plugin.arguments.fields}"))
+            args = config.section("args", config_shape(f"apiVersion kind {plugin.arguments.fields}"))
             return {plugin.arguments: plugin.arguments.read(ArgumentField(args))}
         if name == _PREEMPTION:
             args = config.section("args", _PREEMPTION_ARGS)

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from kubenear.manifests.readers import known_fields
-from kubenear.manifests.readers.field import Field
+from kubenear.manifests.readers.field import Field, Origin
+from kubenear.manifests.readers.gated_fields import DRIVER_MUST_BE_INSTALLED, note_gated
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import read_node_terms, read_selector
 from kubenear.model.affinity import NodeTerm
@@ -70,9 +70,9 @@ def _disks(volume: Field) -> list[Disk]:
     return []
 
 
-def read_volumes(spec: Field) -> Volumes | None:
+def read_volumes(volumes: list[Field]) -> Volumes | None:
     mounts, disks, handles = list[Mount](), list[Disk](), list[VolumeHandle]()
-    for volume in spec.sections("volumes", known_fields.VOLUME):
+    for volume in volumes:
         if volume.has("persistentVolumeClaim"):
             mounts.append(Mount(volume.section("persistentVolumeClaim").text("claimName", required=True)))
         elif volume.has("ephemeral"):
@@ -83,6 +83,11 @@ def read_volumes(spec: Field) -> Volumes | None:
             if handle := _in_tree_handle(volume):
                 handles.append(handle)
     return Volumes(tuple(mounts), tuple(disks), tuple(handles)) if mounts or disks or handles else None
+
+
+def read_image_volumes(volumes: list[Field]) -> tuple[str, ...]:
+    """The references of the volumes that are images."""
+    return tuple([each.section("image").text("reference") for each in volumes if each.has("image")])
 
 
 def read_claim_template(root: Field) -> Claim:
@@ -172,18 +177,29 @@ def read_storage_class(header: Header) -> StorageClass:
 def read_csi_node(header: Header) -> CsiNode:
     drivers = header.root.section("spec").sections("drivers")
     counts = {each.text("name"): each.section("allocatable").integer("count", None) for each in drivers}
-    return CsiNode(header.name, {driver: count for driver, count in counts.items() if count is not None})
+    return CsiNode(
+        header.name, {driver: count for driver, count in counts.items() if count is not None}, frozenset(counts)
+    )
 
 
 def read_csi_driver(header: Header) -> CsiDriver:
-    return CsiDriver(header.name, header.root.section("spec").flag("storageCapacity"))
+    spec = header.root.section("spec")
+    must_be_installed = spec.flag("preventPodSchedulingIfMissing")
+    if must_be_installed:
+        note_gated(spec, "preventPodSchedulingIfMissing", DRIVER_MUST_BE_INSTALLED)
+    return CsiDriver(header.name, spec.flag("storageCapacity"), must_be_installed, spec.reading.origin is Origin.SERVER)
 
 
 def read_capacity(header: Header) -> StorageCapacity:
     root = header.root
     largest = next((_bytes(root, key) for key in ("maximumVolumeSize", "capacity") if root.has(key)), None)
     return StorageCapacity(
-        header.namespace, header.name, root.text("storageClassName"), read_selector(root, "nodeTopology"), largest
+        header.namespace,
+        header.name,
+        root.text("storageClassName"),
+        read_selector(root, "nodeTopology"),
+        largest,
+        _bytes(root, "capacity"),
     )
 
 
