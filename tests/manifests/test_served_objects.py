@@ -9,6 +9,7 @@ from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import KINDS, Watched, find_kind, watched_kinds
 from kubenear.manifests.snapshot import Recorder
 from kubenear.model.identity import NODE, POD
+from kubenear.model.resources import demand_of
 from tests.manifests.test_snapshot import random_objects
 from tests.support.objects import container, node, pod
 
@@ -94,7 +95,7 @@ def test_the_name_of_an_ephemeral_volume_is_not_shared():
 
 def test_a_replica_that_is_being_resized_does_not_change_the_others():
     pods = values(replica("a"), replica("b", cpu_given="3"), replica("c"))
-    assert [dict(each.spec.resources.containers[0].requests)["cpu"] for each in pods] == [1000, 3000, 1000]
+    assert [dict(demand_of(each.spec.resources).requests)["cpu"] for each in pods] == [1000, 3000, 1000]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from kubenear.model.inventory import Inventory
 from kubenear.model.labels import is_label_key
 from kubenear.model.network import Matrix
 from kubenear.model.profile import Profile
+from kubenear.model.release import RELEASES, Version, parse_version
 from kubenear.results.placement import Progress
 
 if TYPE_CHECKING:
@@ -60,7 +61,9 @@ class InputOptions(Struct, frozen=True, kw_only=True):
 
     @property
     def access(self) -> ClusterAccess:
-        return ClusterAccess(self.kubeconfig, self.context, self.as_user, self.as_groups)
+        return ClusterAccess(
+            self.kubeconfig, self.context, self.as_user, self.as_groups, stdin_in_use="-" in self.files
+        )
 
     @property
     def names_cluster(self) -> bool:
@@ -81,6 +84,7 @@ class SchedulerConfig(Struct, frozen=True):
     matrix: Matrix | None
     levels: tuple[str, ...] | None
     warnings: list[Diagnostic]
+    kube_version: Version | None = None
 
 
 class Gathered(Struct, frozen=True):
@@ -202,7 +206,17 @@ def _rules(options: InputOptions, read: FileReader) -> SchedulerConfig:
         if not is_label_key(level) or level in levels[:index]:
             cause = "is listed twice" if is_label_key(level) else "is not a label key"
             findings.append(Diagnostic("error", f"{quoted(level)} {cause}", field="--levels"))
-    return SchedulerConfig(profiles, matrix, options.levels, findings)
+    return SchedulerConfig(profiles, matrix, options.levels, findings, _given_version(options.kube_version, findings))
+
+
+def _given_version(text: str | None, findings: list[Diagnostic]) -> Version | None:
+    if text is None:
+        return None
+    version = parse_version(str(text))
+    if version is None:
+        error = Diagnostic("error", f"{quoted(str(text))} is not a Kubernetes version", field="--kube-version")
+        findings.append(error.with_fix(f"write one of {', '.join(RELEASES)}"))
+    return version
 
 
 def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Listing, str, list[GroupKind]]":

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kubenear.kube.client import Client, StatusError, connect, root_of
+from kubenear.kube.discovery import installed
 from kubenear.kube.version import server_version
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
@@ -111,7 +112,8 @@ async def list_cluster(
 ) -> tuple[Listing, str, list[GroupKind]]:
     """Everything that bears on placement, the context's namespace, and the optional kinds that may not be listed."""
     async with connect(access) as client:
-        listings = await list_kinds(client, KINDS.values(), reader or ServedReader(), progress)
+        kinds = await installed(client, KINDS.values())
+        listings = await list_kinds(client, kinds, reader or ServedReader(), progress)
         kube_version = await server_version(client)
     whole = Listing(kube_version=kube_version)
     for _, listing in listings:

@@ -53,14 +53,13 @@ class Admission:
         policies: Iterable[Any],
         pods: Iterable[Pod],
         release: Release = DEFAULT_RELEASE,
-        gated: Iterable[GatedField] = (),
+        lacking: frozenset[GatedField] = frozenset(),
     ) -> None:
         """`policies` may hold values of any kind. Pods show the priority of classes that the input leaves out.
 
-        `gated` holds the fields that the files use and that not every release accepts.
+        `lacking` holds the fields that the files use and that the release does not accept.
         """
-        self._release = release
-        self._lacking = frozenset(each for each in gated if not each.exists_in(release))
+        self._release, self._lacking = release, lacking
         self._priorities = {each.name: each for each in _SYSTEM_CLASSES}
         self._runtimes: dict[str, RuntimeClass] = {}
         self._ranges: dict[str, list[LimitRange]] = {}

@@ -118,7 +118,7 @@ _CONTAINER_STATUS = whole("name resources allocatedResources")
 _CONDITIONS = whole("type status reason")
 _WORKLOAD_SPEC = whole(
     "replicas selector parallelism completions completionMode suspend ordinals strategy updateStrategy "
-    "podManagementPolicy podReplacementPolicy podFailurePolicy minReadySeconds",
+    "podManagementPolicy podReplacementPolicy podFailurePolicy minReadySeconds scheduling activeDeadlineSeconds",
     template={"metadata": _METADATA, "spec": _POD_SPEC},
     volumeClaimTemplates=CLAIM,
 )

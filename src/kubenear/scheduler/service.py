@@ -11,9 +11,12 @@ from msgspec.structs import replace
 from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.election import Election
+from kubenear.kube.releases import ReleaseFollower
 from kubenear.kube.watching import Watches
 from kubenear.model.diagnostic import ClusterError
+from kubenear.model.release import Release
 from kubenear.scheduler.cluster_feed import ClusterFeed
+from kubenear.scheduler.group_feed import GroupFeed
 from kubenear.scheduler.leader_loop import LeaderLoop
 from kubenear.scheduler.metrics import Metrics
 from kubenear.scheduler.settings import Settings
@@ -44,6 +47,9 @@ class _Service:
         self._client, self._options, self._settings = client, options, settings
         self._feed, self.metrics = MatrixFeed(client, rules.matrix), Metrics(settings.name)
         self._cluster = ClusterFeed(client, settings, rules, self._feed)
+        cluster = self._cluster.core.cluster
+        self._releases = ReleaseFollower(client, rules.kube_version, lambda: cluster.nodes.nodes, self._set_release)
+        self._has_release = False
         self._background: list[asyncio.Task[None]] = []
         self._election: Election | None = None
         self._term: LeaderLoop | None = None
@@ -56,7 +62,7 @@ class _Service:
         )
 
     def unready(self) -> str | None:
-        if not self._cluster.has_listed:
+        if not (self._cluster.has_listed and self._has_release):
             return "still listing the cluster"
         if stale := self._cluster.stale():
             return f"stale: {', '.join(stale)}"
@@ -78,7 +84,10 @@ class _Service:
             self._leads = election is None or election.leads()
             listed_in = election.candidate.term if election and self._leads else None
             await self._cluster.start()
+            await self._releases.start()
             self._follow(self._cluster.watches, stack)
+            self._follow(self._cluster.groups, stack)
+            self._follow(self._releases, stack)
             if election is None:
                 await self._lead(catch_up=False)
                 return
@@ -89,7 +98,12 @@ class _Service:
                 log.info("leading as %s", election.candidate.identity)
                 await self._lead(catch_up=term != listed_in)
 
-    def _follow(self, watches: Watches, stack: AsyncExitStack) -> None:
+    def _set_release(self, release: Release) -> None:
+        self._has_release = True
+        self._cluster.core.cache.set_release(release)
+        self._cluster.has_news.set()
+
+    def _follow(self, watches: Watches | GroupFeed | ReleaseFollower, stack: AsyncExitStack) -> None:
         following = asyncio.create_task(watches.follow())
         stack.callback(following.cancel)
         self._background.append(following)

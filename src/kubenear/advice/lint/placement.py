@@ -29,7 +29,9 @@ def emptied(context: AdviceContext) -> AdviceContext:
         for node in cluster.nodes.nodes
     ]
     storage = cluster.storage
-    inventory = Inventory(nodes, [], [*storage.claims.values(), *storage.volumes.values()], cluster.matrix)
+    inventory = Inventory(
+        nodes, [], [*storage.claims.values(), *storage.volumes.values()], cluster.matrix, release=cluster.release
+    )
     empty = Cluster(inventory, cluster.network.domains.keys)
     return AdviceContext(context.engine.on(empty), [], context.sources)
 

@@ -32,6 +32,7 @@ class BalancedAllocationScore(NodeScorer):
 
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
         super().__init__(cluster)
+        self._scores_change = cluster.release.balance_scores_change
         self._parts = []
         on_every_node = True
         for name, amount in requests:
@@ -44,10 +45,18 @@ class BalancedAllocationScore(NodeScorer):
             self._present = [self.nodes.offered(name) > 0 for name, _ in requests]
 
     def formula(self, view: View) -> Values:
+        after = self._balance(view, with_pod=True)
+        if not self._scores_change:
+            return after
+        # From 50 to 100, with 75 for a pod that leaves the balance as it is.
+        return 50 + (50 + after - self._balance(view, with_pod=False)) // 2
+
+    def _balance(self, view: View, with_pod: bool) -> Values:
         pick = view.pick
         fractions = []
         for wanted, divisor, used in self._parts:
-            fractions.append(view.smaller((pick(used) + wanted) / pick(divisor), 1.0))
+            taken = pick(used) + wanted if with_pod else pick(used)
+            fractions.append(view.smaller(taken / pick(divisor), 1.0))
         if len(fractions) == 2:
             deviation = abs(fractions[0] - fractions[1]) * 0.5
             if self._present:

@@ -19,11 +19,17 @@ class ImageLocalityScore(Scorer):
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
         images, nodes = pod.spec.images, cluster.nodes
-        return None if nodes.image_counts.keys().isdisjoint(images) else (images, nodes.images_version)
+        slots = len(images)
+        if pod.spec.image_volumes and cluster.release.scores_image_volumes:
+            images += pod.spec.image_volumes
+            if cluster.release.image_volumes_raise_clamp:
+                slots = len(images)
+        return None if nodes.image_counts.keys().isdisjoint(images) else (images, slots, nodes.images_version)
 
-    def __init__(self, cluster: Cluster, images: tuple[str, ...], version: int) -> None:
+    def __init__(self, cluster: Cluster, images: tuple[str, ...], slots: int, version: int) -> None:
+        """`slots` is the number of images for which the upper clamp allows."""
         super().__init__(cluster)
-        most = _MOST_BYTES_PER_CONTAINER * len(images)
+        most = _MOST_BYTES_PER_CONTAINER * slots
         held = np.zeros(len(self.nodes), dtype=np.int64)
         for image in images:
             if count := self.nodes.image_counts[image]:

@@ -44,7 +44,8 @@ class NodePortsFilter(Filter):
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        return (pod.spec.host_ports,) if pod.spec.host_ports else None
+        spec = pod.spec.under(cluster.release) if pod.spec.sidecar_ports else pod.spec
+        return (spec.host_ports,) if spec.host_ports else None
 
     def __init__(self, cluster: Cluster, wanted: tuple[HostPort, ...]) -> None:
         super().__init__(cluster)
@@ -82,7 +83,8 @@ class NodePortsFilter(Filter):
         return [free]
 
     def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[AntiAffinity]:
-        conflicting = frozenset(role for role, pod in enumerate(roles) if _clashes(pod, self._wanted))
+        counted = [pod.under(self.cluster.release) for pod in roles]
+        conflicting = frozenset(role for role, pod in enumerate(counted) if _clashes(pod, self._wanted))
         yield AntiAffinity("node", np.arange(len(self.nodes)), conflicting)
 
     def checks(self) -> list[Check]:

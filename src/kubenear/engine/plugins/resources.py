@@ -16,6 +16,7 @@ from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.framework.view import View, one_node
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
+from kubenear.model.curve import Curve, read_curve, score_on_curve
 from kubenear.model.pod import Pod
 from kubenear.model.profile import ArgumentReader, Arguments, Profile
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, Amounts, is_extended, show
@@ -36,8 +37,8 @@ class Strategy(StrEnum):
 class FitArguments(Struct, frozen=True, cache_hash=True):
     strategy: Strategy = Strategy.LEAST_ALLOCATED
     scored_resources: Amounts = _CPU_AND_MEMORY
-    shape: tuple[tuple[int, int], ...] = ()
-    """RequestedToCapacityRatio's points: utilisation from 0 to 100, score from 0 to 10."""
+    shape: Curve = ()
+    """RequestedToCapacityRatio's."""
     ignored_resources: frozenset[str] = frozenset()
     ignored_resource_groups: frozenset[str] = frozenset()
 
@@ -53,20 +54,10 @@ def _read_arguments(args: ArgumentReader) -> FitArguments:
     return FitArguments(
         strategy,
         scoring.weighted_resources("resources") or _CPU_AND_MEMORY,
-        _read_shape(scoring.mapping("requestedToCapacityRatio", "shape")) if strategy is Strategy.RATIO else (),
+        read_curve(scoring.mapping("requestedToCapacityRatio", "shape")) if strategy is Strategy.RATIO else (),
         frozenset(args.texts("ignoredResources")),
         frozenset(args.texts("ignoredResourceGroups")),
     )
-
-
-def _read_shape(ratio: ArgumentReader) -> tuple[tuple[int, int], ...]:
-    points = [
-        (each.integer("utilization", 0, high=100), each.integer("score", 0, high=10))
-        for each in ratio.mappings("shape", "utilization score")
-    ]
-    if not points or [x for x, _ in points] != sorted({x for x, _ in points}):
-        ratio.error("needs at least one point, in rising order of utilization", "shape")
-    return tuple(points)
 
 
 ARGUMENTS = Arguments("ignoredResources ignoredResourceGroups scoringStrategy", _read_arguments, FitArguments())
@@ -138,13 +129,13 @@ class NodeResourcesFitFilter(Filter):
         return mask
 
     def checks(self) -> list[Check]:
-        large_enough = self.could_pass()
+        resolvable = self.could_pass() if self.cluster.release.oversized_request_is_unresolvable else True
         return [
             Check(
                 RESOURCES,
                 "Too many pods" if resource == PODS else f"Insufficient {resource}",
                 partial(_shortage, resource, amount, offered, used),
-                resolvable=large_enough,
+                resolvable=resolvable,
                 subject=resource,
                 even_when_empty=offered < amount,
             )
@@ -173,7 +164,7 @@ class NodeResourcesFitScore(NodeScorer):
         self._scores_free = arguments.strategy is Strategy.LEAST_ALLOCATED
         self._curve = None
         if arguments.strategy is Strategy.RATIO:
-            self._curve = np.array([_on_curve(arguments.shape, percent) for percent in range(101)])
+            self._curve = np.array([score_on_curve(arguments.shape, percent) for percent in range(101)])
         self._parts = []
         self._on_every_node = True
         """Whether every node has every scored resource. The sum of the weights is then one number for all."""
@@ -206,16 +197,6 @@ class NodeResourcesFitScore(NodeScorer):
             # This mean is rounded to the nearest, and leaves out the resources that score 0.
             return (2 * total + curve_weights) // view.larger(2 * curve_weights, 1)
         return total // (self._weights if on_every_node else pick(self._weights))
-
-
-def _on_curve(shape: tuple[tuple[int, int], ...], percent: int) -> int:
-    for index, (x1, y1) in enumerate(shape):
-        if percent <= x1:
-            if index == 0:
-                return 10 * y1
-            x0, y0 = shape[index - 1]
-            return 10 * y0 + int(10 * (y1 - y0) * (percent - x0) / (x1 - x0))
-    return 10 * shape[-1][1]
 
 
 PLUGIN = Plugin(

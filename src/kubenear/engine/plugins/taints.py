@@ -31,7 +31,12 @@ class TaintTolerationFilter(Filter):
         return [view.pick(self._clear)]
 
     def checks(self) -> list[Check]:
-        return [Check(TAINTS, "node(s) had untolerated taint(s)", self._detail)]
+        node_message = self._naming_the_taint if self.cluster.release.names_untolerated_taint else None
+        return [Check(TAINTS, "node(s) had untolerated taint(s)", self._detail, node_message=node_message)]
+
+    def _naming_the_taint(self, row: int) -> str:
+        taint = untolerated(self.nodes.nodes[row].taints, self._tolerations, hard=True)[0]
+        return f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}"
 
     def _detail(self, row: int) -> str:
         taints = untolerated(self.nodes.nodes[row].taints, self._tolerations, hard=True)

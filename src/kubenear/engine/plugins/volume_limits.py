@@ -16,6 +16,7 @@ from kubenear.engine.framework.view import View
 from kubenear.engine.state.attached import UNLIMITED
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.identity import (
+    CSI_DRIVER,
     CSI_NODE,
     PERSISTENT_VOLUME,
     PERSISTENT_VOLUME_CLAIM,
@@ -28,6 +29,14 @@ from kubenear.model.profile import Profile
 from kubenear.model.storage import VolumeHandle
 
 ATTACH_LIMITS = Stage("attach-limits", "attach limits", StageRole.OCCUPIED, rank=7)
+CSI_DRIVERS = Stage("csi-drivers", "installed CSI drivers", StageRole.EXCLUDES, rank=4, field=("spec", "volumes"))
+
+
+def _must_be_installed(name: str, cluster: Cluster) -> bool:
+    driver = cluster.storage.drivers.get(name)
+    if driver is None or not driver.must_be_installed:
+        return False
+    return driver.is_served or cluster.release.volume_limit_scaling
 
 
 class NodeVolumeLimitsFilter(Filter):
@@ -35,15 +44,24 @@ class NodeVolumeLimitsFilter(Filter):
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        if not (pod.spec.volumes and cluster.storage.csi_nodes):
+        storage = cluster.storage
+        if not (pod.spec.volumes and (storage.csi_nodes or storage.drivers)):
             return None
-        limits = cluster.attached().limits
-        limited = frozenset(each for each in cluster.storage.handles(pod) if each.driver in limits)
-        return (limited, cluster.storage.attach_version) if limited else None
+        limits, handles = cluster.attached().limits if storage.csi_nodes else {}, storage.handles(pod)
+        limited = frozenset(each for each in handles if each.driver in limits)
+        required = tuple(sorted({each.driver for each in handles if _must_be_installed(each.driver, cluster)}))
+        return (limited, required, storage.attach_version) if limited or required else None
 
-    def __init__(self, cluster: Cluster, handles: frozenset[VolumeHandle], version: int) -> None:
+    def __init__(
+        self, cluster: Cluster, handles: frozenset[VolumeHandle], required: tuple[str, ...], version: int
+    ) -> None:
+        """`handles` are the pod's volumes whose drivers have a limit, and `required` the drivers that a node must have."""
         super().__init__(cluster)
         self._handles = handles
+        csi_nodes = cluster.storage.csi_nodes.values()
+        self._installed = {
+            driver: self.nodes.named(each.name for each in csi_nodes if driver in each.installed) for driver in required
+        }
 
     def rebuild(self) -> None:
         self._attached = attached = self.cluster.attached()
@@ -58,6 +76,12 @@ class NodeVolumeLimitsFilter(Filter):
         self.retest()
 
     def tests(self, view: View) -> list[Values]:
+        tests = [view.pick(installed) for installed in self._installed.values()]
+        if self._handles:
+            tests.append(self._within_limits(view))
+        return tests
+
+    def _within_limits(self, view: View) -> Values:
         attached = self._attached
         counts = {driver: view.pick(self._counts[driver]).copy() for driver in self._new}
         new = {driver: view.pick(self._new[driver]).copy() for driver in self._new}
@@ -83,7 +107,7 @@ class NodeVolumeLimitsFilter(Filter):
         fits = [
             (new[driver] == 0) | (counts[driver] + new[driver] <= view.pick(self._limits[driver])) for driver in new
         ]
-        return [np.logical_and.reduce(fits)]
+        return np.logical_and.reduce(fits)
 
     def concerns(self, pod: Pod) -> bool:
         """A volume that another pod brings to a node no longer counts against this one there."""
@@ -104,7 +128,24 @@ class NodeVolumeLimitsFilter(Filter):
             yield Capacity((self.name, driver), count, partial(free, driver))
 
     def checks(self) -> list[Check]:
-        return [Check(ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, resolvable=True)]
+        checks = [
+            Check(
+                CSI_DRIVERS,
+                f"{driver} CSI driver is not installed on the node",
+                partial(self._why_not_installed, driver),
+                resolvable=True,
+                subject=driver,
+            )
+            for driver in self._installed
+        ]
+        if self._handles:
+            checks.append(Check(ATTACH_LIMITS, "node(s) exceed max volume count", self._detail, resolvable=True))
+        return checks
+
+    def _why_not_installed(self, driver: str, row: int) -> str:
+        if self.nodes.names[row] in self.cluster.storage.csi_nodes:
+            return f"its CSINode does not list {driver}"
+        return f"it has no CSINode to list {driver}"
 
     def _detail(self, row: int) -> str:
         counts, limits = self._counts, self._limits
@@ -119,14 +160,15 @@ def _kinds_read(pod: Pod, cluster: Cluster, profile: Profile) -> tuple[GroupKind
     """Even for an inline volume it takes them all, to count what other pods have attached."""
     volumes = pod.spec.volumes
     if volumes and (volumes.mounts or volumes.handles):
-        return CSI_NODE, VOLUME_ATTACHMENT, PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS
+        kinds = CSI_NODE, VOLUME_ATTACHMENT, PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS
+        return (*kinds, CSI_DRIVER) if cluster.release.volume_limit_scaling else kinds
     return ()
 
 
 PLUGIN = Plugin(
     name="NodeVolumeLimits",
     filter=NodeVolumeLimitsFilter,
-    stages=(ATTACH_LIMITS,),
+    stages=(CSI_DRIVERS, ATTACH_LIMITS),
     requeue_on=ClusterEvent.POD_DEPARTURE | ClusterEvent.POD_ARRIVAL | ClusterEvent.STORAGE,
     reads=_kinds_read,
 )

@@ -1,5 +1,6 @@
 """What follows from a decision. A plan, the group solver's trials and `run` all apply decisions through here."""
 
+from functools import lru_cache
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 from kubenear.engine.scheduling.decision import Decision, Eviction
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.groups import group_key_of
+from kubenear.model.labels import REGION, ZONE, Labels
 from kubenear.model.pod import Pod
 
 
@@ -55,6 +57,13 @@ def _displaced_nominees(cluster: Cluster, preemptor: Pod, node: str) -> list[Pod
     return list(displaced.values())
 
 
+@lru_cache(maxsize=1024)
+def _with_topology(labels: Labels, zone: str | None, region: str | None) -> Labels:
+    """A pod's labels once the API server has copied its node's zone and region onto it, as it does at binding."""
+    copied = {key: value for key, value in ((ZONE, zone), (REGION, region)) if value is not None}
+    return Labels({**labels, **copied}) if copied else labels
+
+
 class Simulation:
     """The target for a plan or a trial. Victims leave at once, so that a preemptor gets its node at once."""
 
@@ -64,7 +73,11 @@ class Simulation:
     def assume(self, pod: Pod, node: str, decision: Decision) -> None:
         for reservation in decision.reservations:
             self.cluster.change(reservation.reserved)
-        self.cluster.set_pod(pod.key, replace(pod, node=node))
+        bound = replace(pod, node=node)
+        if self.cluster.release.pod_topology_labels:
+            of_node = self.cluster.nodes.labels_of(node)
+            bound = replace(bound, labels=_with_topology(pod.labels, of_node.get(ZONE), of_node.get(REGION)))
+        self.cluster.set_pod(pod.key, bound)
 
     def preempt(self, pod: Pod, eviction: Eviction, decision: Decision) -> None:
         cluster = self.cluster

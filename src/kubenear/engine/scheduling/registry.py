@@ -12,6 +12,7 @@ from kubenear.engine.framework.extensions import Extension, Filter, Scorer
 from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.plugins import (
     balance,
+    declared_features,
     images,
     network,
     node_affinity,
@@ -44,6 +45,7 @@ PLUGINS: list[Plugin] = [
     volume_zone.PLUGIN,
     spread.PLUGIN,
     pod_affinity.PLUGIN,
+    declared_features.PLUGIN,
     balance.PLUGIN,
     images.PLUGIN,
     network.PLUGIN,

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.manifests.readers.field import Field, Origin
-from kubenear.model.diagnostic import Diagnostic
+from kubenear.manifests.readers.field import Field, Origin, Reading
+from kubenear.model.node import Node
 from kubenear.model.release import RELEASES, Release
 
 _DROPPED = "so its API server drops or refuses the field, and kubenear leaves it out"
@@ -63,15 +63,22 @@ def note_gated_even_if_admitted(field: Field, key: str, gated: GatedField) -> No
         reading.gated_fields[gated, field.document.file] = field.document.finding("warning", "", (*field.path, key))
 
 
-def gated_field_findings(uses: Iterable[tuple[GatedField, Diagnostic]], release: Release) -> list[Diagnostic]:
-    """A warning for each use that the release does not accept, and a note for each that needs a gate switched on."""
-    findings = []
-    for gated, place in uses:
+def settle_release(reading: Reading, nodes: Iterable[Node]) -> tuple[Release, frozenset[GatedField]]:
+    """Choose the release once all input is read. Returns it with the fields that the files use and that it lacks.
+
+    Each of those is reported as a warning, and each field that needs a gate switched on as a note.
+    """
+    release, warning = reading.versions.choose(nodes)
+    if warning:
+        reading.report(warning)
+    lacking = set()
+    for (gated, _), place in reading.gated_fields.items():
         if not gated.exists_in(release):
+            lacking.add(gated)
             first = next(name for name, each in RELEASES.items() if gated.exists_in(each))
             message = f"Kubernetes {release.name} runs without {gated.gate}, {gated.consequence}"
-            findings.append(replace(place, message=message).with_fix(f"for {first} or later, give --kube-version"))
+            reading.report(replace(place, message=message).with_fix(f"for {first} or later, give --kube-version"))
         elif gated.is_off_by_default:
             message = f"needs the feature gate {gated.gate}, which is off by default; kubenear takes it to be on"
-            findings.append(replace(place, severity="note", message=message))
-    return findings
+            reading.report(replace(place, severity="note", message=message))
+    return release, frozenset(lacking)

@@ -97,7 +97,7 @@ WORKLOAD_SPEC = Shape(
     "activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode completions managedBy manualSelector "
     "maxFailedIndexes minReadySeconds ordinals parallelism paused persistentVolumeClaimRetentionPolicy "
     "podFailurePolicy podManagementPolicy podReplacementPolicy progressDeadlineSeconds replicas revisionHistoryLimit "
-    "selector serviceName strategy successPolicy suspend template ttlSecondsAfterFinished updateStrategy "
+    "scheduling selector serviceName strategy successPolicy suspend template ttlSecondsAfterFinished updateStrategy "
     "volumeClaimTemplates",
     closed=False,
 )

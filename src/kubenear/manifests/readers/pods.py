@@ -12,7 +12,7 @@ from kubenear.manifests.readers.containers import read_containers, tagged
 from kubenear.manifests.readers.device_claims import read_claim_statuses, read_pod_claims
 from kubenear.manifests.readers.field import NEWER_FIELD, Field, shared
 from kubenear.manifests.readers.gated_fields import RESOURCE_CLAIMS, note_gated
-from kubenear.manifests.readers.marks import with_group
+from kubenear.manifests.readers.marks import with_group, with_spec_marks
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.node_features import has_bind_mount_options
 from kubenear.manifests.readers.resize import resized
@@ -26,8 +26,6 @@ PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
 
 _UNSUPPORTED = {
     "resourceClaims": "dynamic resource allocation",
-    "schedulingGroup": "Kubernetes' gang scheduling",
-    "workloadRef": "Kubernetes' gang scheduling",
 }
 _NO_AFFINITY = NodeAffinity(), ()
 _NO_CONTAINERS = {"containers": None, "initContainers": None}
@@ -131,17 +129,16 @@ def _shared_spec(parent: Field, key: str) -> PodSpec:
     return parent.reading.remember(PodSpec, spec, spec)
 
 
-def read_template(parent: Field, namespace: str) -> Pod:
-    """A workload's `template`, as a pod with no name."""
-    if not parent.has("template"):
-        parent.error("is required", "template")
+def read_template(parent: Field, namespace: str, key: str = "template") -> Pod:
+    """A workload's pod template, as a pod with no name."""
+    if not parent.has(key):
+        parent.error("is required", key)
         return Pod(namespace, "", PodSpec())
-    template = parent.section("template", known_fields.TEMPLATE)
+    template = parent.section(key, known_fields.TEMPLATE)
     metadata = template.section("metadata", known_fields.METADATA)
     spec, node = read_spec(template)
-    return Pod(
-        namespace, "", spec, metadata.once("labels", read_labels), read_topology_annotations(metadata), node=node
-    )
+    labels, network = metadata.once("labels", read_labels), read_topology_annotations(metadata)
+    return with_spec_marks(Pod(namespace, "", spec, labels, network, node=node), template)
 
 
 def read_pod(header: Header) -> Pod:
@@ -154,7 +151,7 @@ def read_pod(header: Header) -> Pod:
     )
     if not node and "creationTimestamp" in metadata.value:
         pod = replace(pod, created=metadata.seconds("creationTimestamp", NOT_STARTED))
-    pod = with_group(pod)
+    pod = with_group(with_spec_marks(pod, root))
     return _with_status(pod, root) if root.value.get("status") and root.reading.errors == errors else pod
 
 
