@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from kubenear.cli.options import connection_options
-from kubenear.model.access import ClusterAccess
 
 
 @click.command()
@@ -26,6 +25,7 @@ def snapshot(file: str, **access: Any) -> None:
     from kubenear.kube.listing import list_cluster
     from kubenear.kube.writes import timestamp
     from kubenear.manifests.snapshot import Recorder
+    from kubenear.model.access import ClusterAccess
 
     recorder = Recorder()
     with failures(), progress_bar() as progress:

@@ -30,6 +30,9 @@ RULES = {
     "invalid-annotation": LintRule("error", "A topology annotation cannot be used as it is written"),
     "unserved-annotation": LintRule("warning", "Topology annotations are on a pod whose scheduler does not read them"),
     "unreachable-group-size": LintRule("error", "A group can never have as many pods at once as its group-size"),
+    "shared-group-name": LintRule(
+        "warning", "Workloads that each fill a group share its name, so the second joins the first"
+    ),
     "unknown-domain": LintRule("warning", "A topology annotation names what no node and no matrix entry has", True),
     "no-node-fits": LintRule("error", "No node meets all of a pod's constraints together, even when empty", True),
     "missing-topology-key": LintRule("warning", "Nodes that a pod may use lack a topology key of its rules", True),

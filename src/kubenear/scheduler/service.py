@@ -6,8 +6,6 @@ import time
 from contextlib import AsyncExitStack
 from functools import partial
 
-from msgspec.structs import replace
-
 from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.election import Election
@@ -34,7 +32,7 @@ async def serve(options: InputOptions, settings: Settings) -> None:
     for warning in rules.warnings:
         log.warning("%s", warning)
     async with connect(options.access) as client:
-        service = _Service(client, options, settings, rules)
+        service = _Service(client, settings, rules)
         async with Listener(service.metrics.registry, service.unready).serving(settings.address, _DEFAULT_PORT) as url:
             verb, server = "a dry run for" if settings.dry_run else "scheduling", client.credentials.server
             log.info("%s pods with schedulerName %s on %s; listening on %s", verb, settings.name, server, url)
@@ -43,8 +41,8 @@ async def serve(options: InputOptions, settings: Settings) -> None:
 
 
 class _Service:
-    def __init__(self, client: Client, options: InputOptions, settings: Settings, rules: SchedulerConfig) -> None:
-        self._client, self._options, self._settings = client, options, settings
+    def __init__(self, client: Client, settings: Settings, rules: SchedulerConfig) -> None:
+        self._client, self._settings = client, settings
         self._feed, self.metrics = MatrixFeed(client, rules.matrix), Metrics(settings.name)
         self._cluster = ClusterFeed(client, settings, rules, self._feed)
         cluster = self._cluster.core.cluster
@@ -112,8 +110,7 @@ class _Service:
         settings = self._settings
         if settings.dry_run or settings.elect is False:
             return None
-        access = replace(self._options.access, context=self._client.credentials.context)
-        election = Election(access, settings.lease_namespace, self._lease, settings.timing)
+        election = Election(self._client.credentials, settings.lease_namespace, self._lease, settings.timing)
         try:
             await election.start()
         except StatusError as error:

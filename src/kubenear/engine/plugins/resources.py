@@ -1,6 +1,6 @@
 """NodeResourcesFit: whether the requests fit, and how full that leaves the node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import StrEnum
 from functools import partial
 
@@ -19,7 +19,7 @@ from kubenear.engine.state.journal import PodChange
 from kubenear.model.curve import Curve, read_curve, score_on_curve
 from kubenear.model.pod import Pod
 from kubenear.model.profile import ArgumentReader, Arguments, Profile
-from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, Amounts, is_extended, show
+from kubenear.model.quantity import CPU, LARGEST, MEMORY, PODS, STORAGE, Amounts, is_extended, show
 from kubenear.model.resources import SCORED, demand_of
 
 RESOURCES = Stage("resources", "resources", StageRole.OCCUPIED, rank=8, field=("spec", "containers"))
@@ -80,14 +80,18 @@ class NodeResourcesFitFilter(Filter):
         requests, arguments = demand_of(pod.spec.resources).requests, profile.arguments(ARGUMENTS)
         if arguments.ignored_resources or arguments.ignored_resource_groups:
             requests = tuple((resource, amount) for resource, amount in requests if not arguments.ignores(resource))
-        return (requests,)
+        return requests, cluster.devices.backed_resources(pod)
 
-    def __init__(self, cluster: Cluster, requests: Amounts) -> None:
+    def __init__(self, cluster: Cluster, requests: Amounts, from_devices: Collection[str]) -> None:
+        """On a node that has none of a resource in `from_devices`, DynamicResources judges it and this does not."""
         super().__init__(cluster)
-        self._needs = [
-            (resource, amount, self.nodes.allocatable(resource).amounts, cluster.pods.used(resource))
-            for resource, amount in ((PODS, 1), *requests)
-        ]
+        self._from_devices = from_devices
+        self._needs: list[tuple[str, int, Ints, Ints]] = []
+        for resource, amount in ((PODS, 1), *requests):
+            offered = self.nodes.allocatable(resource).amounts
+            if resource in from_devices:
+                offered = np.where(offered == 0, LARGEST, offered)
+            self._needs.append((resource, amount, offered, cluster.pods.used(resource)))
 
     def follow(self, changes: list[PodChange]) -> None:
         assert self.passed is not None
@@ -113,7 +117,7 @@ class NodeResourcesFitFilter(Filter):
         return {resource: (offered - used) // amount for resource, amount, offered, used in self._needs}
 
     def room_hint(self) -> RoomHint:
-        needs = [(resource, amount) for resource, amount, _, _ in self._needs]
+        needs = [(resource, amount) for resource, amount, _, _ in self._needs if resource not in self._from_devices]
 
         def has_room(free: Mapping[str, int]) -> bool:
             return all(free[resource] >= amount for resource, amount in needs)

@@ -55,7 +55,7 @@ class NodeVolumeLimitsFilter(Filter):
     def __init__(
         self, cluster: Cluster, handles: frozenset[VolumeHandle], required: tuple[str, ...], version: int
     ) -> None:
-        """`handles` are the pod's volumes whose drivers have a limit, and `required` the drivers that a node must have."""
+        """`handles` are the volumes whose drivers have a limit, and `required` the drivers that a node must have."""
         super().__init__(cluster)
         self._handles = handles
         csi_nodes = cluster.storage.csi_nodes.values()

@@ -82,7 +82,7 @@ class Simulation:
     def preempt(self, pod: Pod, eviction: Eviction, decision: Decision) -> None:
         cluster = self.cluster
         for victim in eviction.victims:
-            cluster.set_pod(victim.key, None)
+            cluster.set_pod(victim.key, None, keeps_claims=True)
             for budget in cluster.budgets_covering(victim):
                 if budget.allowed > 0 and victim.name not in budget.disrupted:
                     cluster.change(replace(budget, allowed=budget.allowed - 1))

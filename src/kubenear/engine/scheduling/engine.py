@@ -53,6 +53,9 @@ class Engine:
             key = key, cluster.storage.version
         if cluster.groups.joint:
             key = key, cluster.groups.joint_for(pod)
+        if (devices := cluster.devices.cycle_key(pod)) is not None:
+            # Whether a filter meets an error depends on which nodes reach it, and so on the placed pods.
+            key = key, devices, cluster.pods.journal.end
         cycle = self._cycles.get(key)
         if cycle is None:
             if len(self._cycles) >= cache_size(cluster) // 2:
