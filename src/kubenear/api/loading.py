@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Hashable, Iterable
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
@@ -15,6 +16,7 @@ from kubenear.model.diagnostic import Diagnostic, InputError, quoted, some, sugg
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Progress
 
+Result = TypeVar("Result", bound=Struct)
 StrPath = str | os.PathLike[str]
 Files = StrPath | Iterable[StrPath]
 
@@ -81,6 +83,11 @@ def load_context(
 def warnings_of(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:
     ambiguous = engine.cluster.network.warnings() if gathered.inventory.matrix else []
     return (*gathered.warnings, *(Diagnostic("warning", message) for message in ambiguous))
+
+
+def finished(result: Result, gathered: Gathered, engine: Engine) -> Result:
+    """The result with the input's warnings and with the release that was followed."""
+    return replace(result, warnings=warnings_of(gathered, engine), kube_version=engine.cluster.release.name)
 
 
 def find_pod(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:

@@ -4,7 +4,7 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from kubenear.api.loading import Files, Keywords, find_pod, only_pod, prepare, warnings_of
+from kubenear.api.loading import Files, Keywords, find_pod, finished, only_pod, prepare, warnings_of
 from kubenear.engine.queries import topology_check
 from kubenear.engine.queries.group_capacity import measure_room
 from kubenear.engine.queries.plan import make_plan
@@ -20,7 +20,7 @@ def room(pod: str | None, level: str | None, files: Files = (), **keywords: Unpa
     """How many pods like this one fit. If the files hold no node, the cluster's are used."""
     gathered, engine = prepare(files, keywords, Purpose.NODES)
     subject = find_pod(pod, gathered, keywords.get("namespace") is None) if pod else only_pod(gathered)
-    return replace(measure_room(engine, subject, level), warnings=warnings_of(gathered, engine))
+    return finished(measure_room(engine, subject, level), gathered, engine)
 
 
 def check(against: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> TopologyCheck:

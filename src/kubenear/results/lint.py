@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.release import DEFAULT_RELEASE
 
 
 class LintRule(Struct, frozen=True):
@@ -62,6 +63,7 @@ class LintReport(Struct, frozen=True, kw_only=True):
     suppressed: int
     objects: int
     """How many workloads, pods and budgets were looked at."""
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property
