@@ -12,6 +12,8 @@ def _quick_and_direct(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in ("NETBOX_URL", "NETBOX_TOKEN", "APIC_URL", "APIC_USERNAME", "APIC_PASSWORD"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("URL", "TOKEN", "USERNAME", "PASSWORD"):
+        monkeypatch.delenv(f"PROMETHEUS_{name}", raising=False)
 
 
 @pytest.fixture

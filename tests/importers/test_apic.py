@@ -132,6 +132,47 @@ def test_saved_rows_give_the_same_bytes_in_any_order(imported, refused, tmp_path
     assert "fabricNode lacks" in refused("apic", "-", text=json.dumps(ROWS["fabricNode"][1:] + ROWS["fabricLink"]))
 
 
+def changed(*more):
+    rows = [each for listed in ROWS.values() for each in listed]
+    return json.dumps([*rows, *more])
+
+
+@pytest.mark.parametrize(
+    ("near", "name", "number"),
+    [(102, "b-leaf", 999), (102, "b-leaf", 103), (102, "leaf103", 103), (201, "b-spine", 401), (102, "b-spine", 401)],
+)
+def test_a_neighbour_in_another_fabric_changes_nothing(imported, near, name, number):
+    found = imported("apic", "-", text=changed(heard(near, "eth1/48", name, f"topology/pod-1/node-{number}")))
+    assert f"skipped as nodes of another fabric: {name}\n" in found.told
+    assert found.text == imported("apic", "-", text=changed()).text
+
+
+def test_with_lldp_alone_an_id_belongs_to_the_switch_that_answers(imported, refused):
+    def cable(near, far, name):
+        return heard(near, f"eth1/{far}", name, f"topology/pod-1/node-{far}")
+
+    rows = [cable(1, 9, "spine"), cable(9, 1, "one"), cable(2, 9, "spine.example.com"), cable(9, 2, "two")]
+    rows += [heard(1, "eth1/20", "a"), heard(2, "eth1/20", "b"), cable(1, 2, "stranger")]
+    assert imported("apic", "-", text=json.dumps(rows)).distance("one", "two") == 2
+    assert "add the fabricNode objects" in refused("apic", "-", text=json.dumps([*rows, cable(2, 1, "other")]))
+
+
+@pytest.mark.parametrize(("routers", "distance"), [(("a", "a"), 4), (("a", "b"), 6), (("a", ""), 5), (("", ""), 4)])
+def test_pods_are_joined_though_the_network_between_them_is_not_seen(imported, routers, distance):
+    rows = []
+    for pod, router in enumerate(routers, 1):
+        for number, role in ((f"{pod}01", "leaf"), (f"{pod}02", "spine")):
+            rows.append(
+                row("fabricNode", dn=f"topology/pod-{pod}/node-{number}", id=number, name=role + number, role=role)
+            )
+        rows += [row("fabricLink", n1=f"{pod}01", n2=f"{pod}02"), heard(f"{pod}01", "eth1/1", f"host-{pod}")]
+        if router:
+            rows.append(heard(f"{pod}02", "eth1/1", router, "Cisco Nexus"))
+    found = imported("apic", "-", text=json.dumps(rows))
+    assert found.distance("leaf101", "leaf201") == distance
+    assert ("does not see the network between pods 1, 2" in found.told) == (routers != ("a", "a"))
+
+
 def on_the_second_page(reply, times=99):
     apic, left = Apic(), [reply] * times
     return lambda request: left.pop() if left and request.query.get("page") == "1" else apic(request)

@@ -1,6 +1,7 @@
 """The sources that are files: CSV, Slurm and ibnetdiscover."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -16,6 +17,7 @@ from tests.conftest import ROOT
 from tests.support.objects import RACK, SWITCH, ZONE
 
 SAMPLES = {name: (ROOT / f"examples/import/{name}.csv").read_text() for name in ("hosts", "pairs", "square")}
+SAMPLES["not square"] = "From,a,b,c,Y\na,,1.5,2,9\nb,1.5,,3,8\nx,7,6,5.5,4\nc,2,3,,7\n"
 SAVED = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
@@ -33,6 +35,9 @@ SAVED = {
     "columns in another order": lambda text: "\n".join(",".join(row.split(",")[::-1]) for row in text.split()),
     "headings in capitals": lambda text: text.replace(text.split()[0], text.split()[0].upper()),
     "a declared delimiter": lambda text: "sep=|\n" + text.replace(",", "|"),
+    "Markdown": lambda text: "".join(f"| **{row.replace(',', '** | **')}** |\n" for row in text.split()).replace(
+        "\n", "\n| --- | :---: |\n", 1
+    ),
     "spaces": lambda text: text.replace(",", " ,\u00a0"),
     "rows in another order": lambda text: "\n".join(text.split()[:1] + text.split()[:0:-1]),
 }
@@ -116,12 +121,14 @@ def test_pairs_may_have_no_heading_or_a_metric(imported):
         ("csv", "source,target,distance\na,b,5 ms\n", ':2: a to b: "5 ms" is not a plain number'),
         ("csv", "source,target,distance\na,b,-1\n", "not a plain number of 0 or more"),
         ("csv", "source,target,distance\na,b,1\na,b,2\n", ":3: a to b is 2 here, but 1 on line 2"),
-        ("csv", ",a,b,c\na,0,1,2\nb,1,0,3\n", "must be square"),
-        ("csv", ",a,b\na,0,1\nc,1,0\n", '"b" must head one row and one column'),
+        ("csv", "0,1,2,3,4\n1,0,3,4,5\n", "without names on both edges must be square"),
+        ("csv", ",a,b\na,0,1\nb,1,0\na,0,2\n", ':4: "a" heads two rows'),
+        ("csv", ",a,b,b\na,0,1,2\nb,1,0,0\n", '"b" heads two columns'),
+        ("csv", "From,a,b\na,0,1,5\nb,1,0\n", ":2: a cell is in a column with no name"),
+        ("csv", "box,p,q,r,s\nx,1,2,3,4\ny,1,2,3,5\n", "no name heads both a row and a column"),
         ("csv", "0,#DIV/0!,1,1\n1,0,1,1\n1,1,0,1\n1,1,1,0\n", ':1: site-1 to site-2: "#DIV/0!" is not a plain number'),
         ("csv", ",a,b\n,ms,ms\na,0,1\nb,1,0\n", ":2: this row has no name"),
-        ("csv", ",a,b\na,0,1\nb,1,0\nTotal,1,1\n", ':4: a matrix must be square: "Total"'),
-        ("csv", ",a,b,c\na,0,1,2\nb,1,0,?\n", '"c" must head one row and one column'),
+        ("csv", ",a,b,c\na,0,1,2\nb,1,0,?\n", ':3: b to c: "?" is not a plain number'),
         ("csv", 'host,rack,note\na,r1,\nb,r1,"19 inch\nc,r2,\n', ":3: a quote opens in this row and is never closed"),
         ("slurm", "# nothing\n", "describes no host"),
         ("slurm", "SwitchName=s Nodes=n[1-\n", ':1: Nodes="n[1-": its brackets do not pair up'),
@@ -131,6 +138,13 @@ def test_pairs_may_have_no_heading_or_a_metric(imported):
         ("slurm", "SwitchName=leaf1 Nodes=n\nSwitchName=top Switches=leaf[1-2]\n", ':2: there is no switch "leaf2"'),
         ("slurm", "SwitchName=s Nodes=a\nSwitchName=s Nodes=b\n", "defined twice"),
         ("slurm", "Include more.conf\n", "put the included file's lines here"),
+        ("slurm", "SwitchName=s Nodes=a\nSwitchName=t Nodes=a Switches=s\n", ':2: "t" has both child switches and'),
+        (
+            "slurm",
+            "SwitchName=s Nodes=a\nSwitchName=t Switches=s,u\nSwitchName=u Switches=t",
+            ':2: "t" is below itself',
+        ),
+        ("slurm", "ringname=r Nodes=n[1-4]\n", ":1: this is a ring topology"),
         ("ibnetdiscover", "ibpanic: cannot open the port\n", ":1: "),
         (
             "ibnetdiscover",
@@ -165,6 +179,11 @@ def test_slurm_switches_in_any_case_under_several_spines_or_none(imported):
     )
     assert [found.distance("n1", other, "--level", SWITCH) for other in ("n2", "n3", "n5", "n4")] == [0, 2, 4, None]
     assert "the network is in 2 parts" in found.told
+
+
+def test_a_slurm_leaf_may_have_no_nodes_yet(imported):
+    found = imported("slurm", text="SwitchName=a Nodes=n1\nSwitchName=later\nSwitchName=top Switches=a,later")
+    assert found.distance("a", "later") == 2
 
 
 def test_slurm_blocks_join_by_their_sizes(imported):
@@ -204,6 +223,21 @@ def test_infiniband_hosts_on_several_leaves_stay_with_their_fellows_and_forward_
     found = imported("ibnetdiscover", text=dump(cables, about))
     assert [found.distance("a", other, "--level", SWITCH) for other in ("b", "limping", "c", "d")] == [0, 0, 2, None]
     assert "imported 6 hosts and 6 switches" in found.told and '"S-top"' in found.text
+
+
+def test_names_from_a_node_name_map_are_taken_from_the_switches_port_lines(imported):
+    adapters = {
+        "H-1": ("MT4129 ConnectX7   Mellanox Technologies", "gpu1 HCA-1"),
+        "H-2": ("old-name mlx5_0", "gpu2"),
+        "H-3": ("gpu3 mlx5_0", "third from the top"),
+    }
+    text = 'Switch\t8 "S-1"\t\t# "leaf" base port 0 lid 1 lmc 0\n'
+    for port, (guid, (_, mapped)) in enumerate(adapters.items()):
+        text += f'[{port}]\t"{guid}"[1](a{port}) \t\t# "{mapped}" lid 2 4xNDR\n'
+    for port, (guid, (own, _)) in enumerate(adapters.items()):
+        text += f'Ca\t1 "{guid}"\t\t# "{own}"\n[1](a{port}) \t"S-1"[{port}]\t\t# lid 2 lmc 0 "leaf" lid 1 4xNDR\n'
+    found = imported("ibnetdiscover", text=text)
+    assert re.findall('name: "(.*)"', found.labels) == ["gpu1", "gpu2", "gpu3"] and "skipped" not in found.told
 
 
 names = st.sampled_from(

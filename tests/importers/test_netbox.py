@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kubenear.importers import session
+from kubenear.importers.netbox_roles import RoleKind, kind_of_role
 from tests.support import netbox_site
 from tests.support.certificates import Authority
 from tests.support.netbox import NetBox
@@ -47,7 +48,12 @@ def assert_is_the_site(found):
         "web-2": ("east", "Row-B-2", "tor-2"),
         "far-1": ("west", "R1", "tor-w"),
         "spare": ("west", "R1", None),
+        "web-3": ("east", "R3", "compute-leaf"),
+        "vm-pinned": ("east", "Row-B-2", "tor-2"),
+        "vm-rack": ("east", "R1", "tor-1a"),
+        "vm-site": ("east", None, None),
     }
+    assert "so no rack label: vm-empty, vm-site" in found.told and "or of a device: far-1" in found.told
     assert found.distance("east/R1", "Row-B-2") == 4, "through the patch panel"
     assert found.distance("east/R1", "west/R1") == 5, "not through the management switch"
     assert found.distance("tor-2", "tor-w") == 3, "not along the planned cable"
@@ -64,7 +70,8 @@ def test_a_real_netbox(imported, refused, monkeypatch):
         assert "it shows no device" in refused("netbox", netbox.url)
         netbox_site.populate(netbox.url, netbox.token)
         assert_is_the_site(direct := imported("netbox", netbox.url))
-        assert "far-1" not in imported("netbox", netbox.url, "--site=east").labels
+        east, west = (imported("netbox", netbox.url, f"--site={site}").labels for site in ("east", "west"))
+        assert "tor-w" not in east and "vm-pinned" in east and "vm-" not in west
         with serving(netbox_site.recorder(netbox.url, pages := [])) as proxy:
             assert imported("netbox", proxy.url).text == direct.text
     netbox_site.RECORDING.write_text("".join(f"{json.dumps(page, separators=(',', ':'))}\n" for page in pages))
@@ -112,8 +119,9 @@ def test_passing_faults_are_ridden_out(imported, monkeypatch):
         (lambda _: (200, b'{"count": 1', {"Content-Length": 99}), "cannot be reached"),
         (lambda _: (200, {"count": None, "next": None, "results": []}), "its reply is not NetBox's list"),
         (lambda _: (200, {"count": 0, "next": None, "results": []}), "it shows no device"),
-        (spoiling("devices", lambda page: page.update(next=None)), "it counts 15 devices, but gave 10"),
-        (spoiling("interfaces", lambda page: page["results"].pop()), "interfaces, but gave"),
+        (spoiling("devices", lambda page: page["results"].clear()), "it counts 17 devices, but gave 5"),
+        (spoiling("interfaces", lambda page: page.update(count=99)), "changed while they were read"),
+        (lambda request: (500, b"") if "virtual" in request.path else recorded(request), "500 for virtual machines"),
         (spoiling("devices", lambda page: page["results"][0].update(id=1)), "changed while they were read"),
         (spoiling("devices", lambda page: page["results"][0].update(id=999)), "the answer is not whole"),
     ],
@@ -124,16 +132,52 @@ def test_less_than_the_whole_is_an_error(refused, answer, told):
     assert told in said and "secret" not in said
 
 
-def test_the_token_follows_no_redirect_or_link_to_another_server(refused):
-    with serving(recorded) as other:
-        redirecting = lambda request: (302, b"", {"Location": other.url + request.path})  # noqa: E731
-        for answer in (
-            redirecting,
-            spoiling("devices", lambda page: page.update(next=f"{other.url}/api/dcim/devices/")),
-        ):
-            with serving(answer) as server:
-                assert f"it points to {other.url}" in refused("netbox", server.url)
+def test_the_token_follows_no_redirect_to_another_server(refused):
+    with serving(recorded) as other, serving(lambda asked: (302, b"", {"Location": other.url + asked.path})) as server:
+        assert f"it points to {other.url}" in refused("netbox", server.url)
     assert not other.requests
+
+
+def test_next_links_are_not_followed_since_a_proxy_may_have_changed_them(imported):
+    def behind_a_proxy(request):
+        reply = replay(request)
+        return 200, reply | {"next": reply["next"] and reply["next"].replace(request.base, other.url)}
+
+    with serving(recorded) as other, serving(behind_a_proxy) as server:
+        assert_is_the_site(imported("netbox", server.url))
+    assert not other.requests
+
+
+def test_a_token_that_may_not_view_virtual_machines_gets_the_devices_and_a_warning(imported):
+    with serving(lambda request: (403, {}) if "virtual" in request.path else recorded(request)) as server:
+        found = imported("netbox", server.url)
+    assert "may not view virtual machines" in found.told and "web-1" in found.labels and "vm-" not in found.labels
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (
+            RoleKind.SWITCH,
+            "Compute Leaf,Leaf (GPU),Server Leaf,GPU Spines,Leaf Node,Switch - Server,Compute Access,ToR",
+        ),
+        (RoleKind.HOST, "Core Server,Access Node,Storage Server,GPU,K8s Worker,Hypervisors,Leaf Host"),
+        (RoleKind.OTHER, "Console Server,PDU,Storage,Monitor"),
+    ],
+)
+def test_a_role_is_judged_by_its_surest_word(kind, names):
+    assert {name: kind_of_role(name.lower().replace(" ", "-"), name) for name in names.split(",")} == dict.fromkeys(
+        names.split(","), kind
+    )
+
+
+def test_switches_of_an_unknown_role_are_pointed_out(imported):
+    def renamed(request):
+        text = json.dumps(replay(request))
+        return 200, text.replace("compute-leaf", "fabric-edge").replace("compute leaf", "fabric edge").encode()
+
+    with serving(renamed) as server:
+        assert "devices of role fabric-edge are taken as hosts" in imported("netbox", server.url).told
 
 
 def test_credentials_come_from_nowhere_else_and_are_not_echoed(refused, monkeypatch):

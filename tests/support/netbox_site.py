@@ -5,6 +5,8 @@ east                     spine-1   spine-2           west
   R2: tor-2, through a patch panel to spine-1
 db-1 is on tor-1a and tor-1b, web-1 on tor-1a, web-2 on tor-2, and far-1 on tor-w.
 The management ports of web-1 and far-1 meet at oob-1. A cable from tor-2 to tor-w is only planned.
+Of the virtual machines, vm-pinned runs on web-2, vm-rack on db-1 or web-1, and vm-site on web-2 or web-3. web-3 is on
+compute-leaf, under spine-2.
 """
 
 import json
@@ -23,12 +25,14 @@ _DEVICES = {
         "tor-2": ("east", "Row B 2"),
         "tor-w": ("west", "R1"),
     },
+    "compute-leaf": {"compute-leaf": ("east", "R3")},
     "access-switch": {"oob-1": ("east", "R1")},
     "patch-panel": {"panel": ("east", "Row B 2")},
     "server": {
         "DB-1.example.com": ("east", "R1"),
         "web-1": ("east", "R1"),
         "web-2": ("east", "Row B 2"),
+        "web-3": ("east", "R3"),
         "far-1": ("west", "R1"),
         "spare": ("west", "R1"),
         None: ("west", "R1"),
@@ -36,12 +40,14 @@ _DEVICES = {
 }
 _CABLES = (
     "tor-1a spine-1, tor-1a spine-2, tor-1b spine-1, tor-1b spine-2, tor-w spine-w, spine-w spine-1, "
-    "DB-1.example.com tor-1a, DB-1.example.com tor-1b, web-1 tor-1a, web-2 tor-2, far-1 tor-w"
+    "DB-1.example.com tor-1a, DB-1.example.com tor-1b, web-1 tor-1a, web-2 tor-2, far-1 tor-w, "
+    "web-3 compute-leaf, compute-leaf spine-2"
 )
 
 
 def populate(url, token):
-    dcim, devices, racks = pynetbox.api(url, token=token).dcim, {}, {}
+    api = pynetbox.api(url, token=token)
+    dcim, devices, racks = api.dcim, {}, {}
     sites = {name: dcim.sites.create(name=name.title(), slug=name).id for name in ("east", "west")}
     box = dcim.device_types.create(
         manufacturer=dcim.manufacturers.create(name="Acme", slug="acme").id, model="Box", slug="box"
@@ -72,6 +78,20 @@ def populate(url, token):
     front = dcim.front_ports.create(name="front", rear_ports=[{"position": 1, "rear_port": rear}], **panel).id
     cable(port("tor-2", "panel"), [{"object_type": "dcim.frontport", "object_id": front}])
     cable(port("spine-1", "panel"), [{"object_type": "dcim.rearport", "object_id": rear}])
+    _add_virtual_machines(api, devices)
+
+
+def _add_virtual_machines(api, devices):
+    virtual = api.virtualization
+    kind = virtual.cluster_types.create(name="kvm", slug="kvm").id
+    clusters = {}
+    for name, members in (("rack", ("DB-1.example.com", "web-1")), ("site", ("web-2", "web-3")), ("empty", ())):
+        clusters[name] = virtual.clusters.create(name=name, type=kind).id
+        for member in members:
+            api.dcim.devices.update([{"id": devices[member], "cluster": clusters[name]}])
+        virtual.virtual_machines.create(name=f"vm-{name}", cluster=clusters[name])
+    virtual.virtual_machines.create(name="vm-pinned", cluster=clusters["site"], device=devices["web-2"])
+    virtual.virtual_machines.create(name="far-1", cluster=clusters["rack"])
 
 
 def recorder(url, pages):

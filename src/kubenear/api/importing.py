@@ -1,125 +1,119 @@
-"""An import from end to end: read the source, name what it holds, match its hosts, and make the texts."""
+"""An import from end to end: read the source, name what it holds, match it to the Nodes, and make the texts."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
 
-from kubenear.importers import apic
 from kubenear.importers.fabric import Fabric
 from kubenear.importers.hosts import node_labels
 from kubenear.importers.naming import Naming
-from kubenear.importers.netbox import read_netbox
 from kubenear.importers.output import labels_text, matrix_of, matrix_text, summary
-from kubenear.importers.remote import Server, secret
+from kubenear.importers.spelling import keep_label_spellings, respell_names
 from kubenear.inputs import InputOptions, gather, read_scheduler_config
-from kubenear.inputs.files import read_text
 from kubenear.model.diagnostic import Diagnostic, InputError, counted
+from kubenear.model.network import DEFAULT_LEVELS, Matrix
+from kubenear.model.node import Node
+from kubenear.topology.domains import Domains
+from kubenear.topology.presets import expand_preset
 
 
-def from_netbox(
-    url: str, token_file: str | None, ca_file: str | None, sites: Sequence[str], roles: Sequence[str]
-) -> Fabric:
-    try:
-        from kubenear.importers.netbox_client import NetBox
-    except ModuleNotFoundError as error:
-        raise InputError("reading NetBox needs pynetbox: install kubenear with its `netbox` extra") from error
-    server = Server(url, ca_file)
-    client = NetBox(server, secret("NETBOX_TOKEN", token_file, "--token-file"))
-    fabric = read_netbox(client.rows, server.url, sites, roles)
-    _warn_if_exposed(fabric, server)
-    return fabric
+class ImportOptions(NamedTuple):
+    """The options that every source has."""
+
+    output: str
+    metric: str
+    everything: bool
+    nodes: InputOptions
+    """Where the Nodes come from, if they are asked for, and `--levels`."""
+
+    @property
+    def most_listed(self) -> int:
+        """How many unmatched names a warning lists."""
+        return sys.maxsize if self.everything else 10
+
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self.nodes.files or self.nodes.live or self.nodes.names_cluster)
 
 
-def from_apic(url: str, user: str | None, password_file: str | None, ca_file: str | None) -> Fabric:
-    from kubenear.importers.apic_client import Apic  # The sources that are files start sooner without requests.
-
-    server = Server(url, ca_file)
-    if not user:
-        raise InputError("set APIC_USERNAME, or give --username")
-    client = Apic(server, user, secret("APIC_PASSWORD", password_file, "--password-file"))
-    objects = apic.Objects()
-    for name in apic.CLASSES:
-        apic.add_rows(objects, client.rows(name), server.url)
-    if "fabricNode" not in objects:
-        raise server.error("it shows no fabricNode to this user")
-    fabric = apic.read_apic(objects, server.url)
-    _warn_if_exposed(fabric, server)
-    return fabric
+class Imported(NamedTuple):
+    matrix: str
+    labels: str
+    findings: list[Diagnostic]
+    """The notes and warnings."""
 
 
-def _warn_if_exposed(fabric: Fabric, server: Server) -> None:
-    if server.is_exposed:
-        fabric.warn("the address is plain HTTP, so the credentials crossed the network unprotected")
+class KnownNodes(NamedTuple):
+    """What the cluster, or the files of `-f`, hold."""
+
+    nodes: list[Node]
+    levels: tuple[str, ...]
+    """Those in force, which may be a preset's name."""
+    matrix: Matrix | None
+
+    def domains(self) -> Domains:
+        labels = [node.labels for node in self.nodes]
+        return Domains(expand_preset(self.levels, labels), labels)
 
 
-def from_apic_files(files: Sequence[str]) -> Fabric:
-    objects = apic.Objects()
-    for text, name in map(read_text, files):
-        apic.add_rows(objects, apic.rows_in(text, name), name)
-    return apic.read_apic(objects, ", ".join(files))
-
-
-def convert(
-    source: str,
-    read: Callable[[], Fabric],
-    *,
-    with_labels: bool,
-    output: str,
-    metric: str,
-    levels: tuple[str, ...] | None,
-    everything: bool,
-    files: tuple[str, ...],
-    live: bool,
-    kubeconfig: str | None,
-    context: str | None,
-    as_user: str | None,
-    as_groups: tuple[str, ...],
-) -> tuple[str, str, list[Diagnostic]]:
-    """Returns the matrix's text, the labels' text, and the notes and warnings. Raises a KubenearError.
-
-    `read` is called only once the options are known to be valid.
-    """
-    read_scheduler_config(InputOptions(levels=levels))
-    metric = metric.strip()
-    if not metric:
+def check_options(options: ImportOptions) -> None:
+    """Raises InputError."""
+    read_scheduler_config(InputOptions(levels=options.nodes.levels))
+    if not options.metric:
         raise InputError("--metric is empty")
-    if (kubeconfig or context or as_user or as_groups) and not files:
-        live = True
-    node_source = None
-    if files or live:
-        node_source = InputOptions(
-            files=files, live=live, kubeconfig=kubeconfig, context=context, as_user=as_user, as_groups=as_groups
-        )
 
+
+def read_nodes(options: ImportOptions) -> KnownNodes | None:
+    """None if no option asks for the Nodes."""
+    if not options.has_nodes:
+        return None
+    gathered = gather(options.nodes)
+    matrix = gathered.inventory.matrix
+    levels = gathered.rules.levels or (matrix.levels if matrix else None) or DEFAULT_LEVELS
+    return KnownNodes(list(gathered.inventory.nodes), tuple(levels), matrix)
+
+
+def convert(source: str, read: Callable[[], Fabric], options: ImportOptions, with_labels: bool) -> Imported:
+    """Calls `read` only once the options are known to be valid. Raises a KubenearError."""
+    check_options(options)
     fabric = read()
-    if levels:
+    if with_labels and not fabric.hosts:
+        raise InputError([*fabric.findings, Diagnostic("error", "the source names no host, so there are no labels")])
+    levels = options.nodes.levels
+    if levels and fabric.levels:
         _replace_levels(fabric, levels)
+    known = read_nodes(options)
+    if not fabric.levels:
+        fabric.cluster_levels = known.levels if known else levels
+        if known:
+            respell_names(fabric, known.nodes, known.domains(), options.most_listed)
+    elif known:
+        keep_label_spellings(fabric, known.nodes)
+
     naming = Naming(fabric)
     labels = ""
-    if with_labels or node_source is not None:
-        labels = _labels(fabric, naming, node_source, everything)
-    document = matrix_of(fabric, naming, source, metric)
-    matrix = matrix_text(document, output, fabric)
+    if fabric.hosts and known:
+        labels = labels_text(node_labels(fabric, naming, known.nodes, options.everything))
+    elif with_labels:
+        fabric.warn(
+            "the hosts are not matched to Nodes, and kubectl would create any that is missing; add --live or -f"
+        )
+        labels = labels_text(node_labels(fabric, naming, None, options.everything))
+    elif naming.has_changed_names and not fabric.levels and not known:
+        fabric.warn("the Nodes' labels may spell these names in another way; add --live or -f to match them")
+    return Imported(finished_matrix(source, fabric, naming, options), labels, fabric.findings)
+
+
+def finished_matrix(source: str, fabric: Fabric, naming: Naming, options: ImportOptions) -> str:
+    """The matrix in the form that was asked for. A summary is added to the fabric's notes."""
+    document = matrix_of(fabric, naming, source, options.metric)
+    text = matrix_text(document, options.output, fabric)
     fabric.note(summary(fabric, document))
-    return matrix, labels, fabric.findings
+    return text
 
 
 def _replace_levels(fabric: Fabric, levels: tuple[str, ...]) -> None:
     if len(levels) != len(fabric.levels):
-        known = counted(len(fabric.levels), "level")
-        if fabric.levels:
-            known += f": {','.join(fabric.levels)}"
+        known = f"{counted(len(fabric.levels), 'level')}: {','.join(fabric.levels)}"
         raise InputError(f"--levels must give one key for each of the source's, and it has {known}")
     fabric.levels = levels
-
-
-def _labels(fabric: Fabric, naming: Naming, node_source: InputOptions | None, everything: bool) -> str:
-    """The labels as Node manifests. The hosts are matched to the Nodes of `node_source`, if there is one."""
-    if not fabric.hosts:
-        raise InputError([*fabric.findings, Diagnostic("error", "the source names no host, so there are no labels")])
-    nodes = None
-    if node_source is None:
-        fabric.warn(
-            "the hosts are not matched to Nodes, and kubectl would create any that is missing; add --live or -f"
-        )
-    else:
-        nodes = gather(node_source).inventory.nodes
-    return labels_text(node_labels(fabric, naming, nodes, everything))

@@ -2,20 +2,21 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from kubenear.importers.apic_nodes import NODE_DN, Attributes, FabricNodes
 from kubenear.importers.cabling import Cabling
 from kubenear.importers.fabric import Fabric, Name, bad_input
 from kubenear.model.diagnostic import some
 
 CLASSES = ("fabricNode", "fabricLink", "lldpAdjEp")
-_NODE = re.compile(r"topology/pod-[0-9]+/node-([0-9]+)")
 _NETWORK_GEAR = re.compile(r"Cisco (Nexus|NX-OS|IOS|Internetwork)|Arista Networks|Juniper Networks")
 _REQUIRED = {"fabricNode": ("id", "role"), "fabricLink": ("n1", "n2"), "lldpAdjEp": ("dn",)}
 _NEEDS_LLDP = "a server is known only if it sends its name by LLDP"
+_INTER_POD_NETWORK = Name("inter-pod-network")
 
-Attributes = dict[str, str]
 Objects = dict[str, list[Attributes]]
 """By class, each object's attributes."""
 
@@ -60,83 +61,58 @@ def _class_and_attributes(row: Any) -> tuple[str, dict[str, Any]] | None:
 
 def read_apic(objects: Objects, source: str) -> Fabric:
     neighbours = [each for each in objects.get("lldpAdjEp", ()) if "if-[mgmt" not in each["dn"]]
-    nodes = _FabricNodes(objects.get("fabricNode", []), neighbours, source)
+    nodes = FabricNodes(objects.get("fabricNode", []), neighbours, source)
     reader = _CablingReader(nodes, objects.get("fabricLink", []), source)
     for each in neighbours:
         reader.add_neighbour(each)
     return reader.fabric()
 
 
-class _FabricNodes:
-    """The fabric's switches and controllers, by their ids. Saved input may have no fabricNode object at all."""
-
-    def __init__(self, nodes: list[Attributes], neighbours: list[Attributes], source: str) -> None:
-        self._source = source
-        latest = {each["id"]: each for each in nodes}
-        self.roles = {number: each["role"] for number, each in latest.items()}
-        # Without fabricNode, a switch's name is the one that its neighbours have from LLDP.
-        self._names: dict[str, str | None] = {}
-        for each in neighbours:
-            if found := _NODE.fullmatch(each.get("sysDesc", "")):
-                self._names[found[1]] = each.get("sysName")
-        self._names |= {number: each.get("name") for number, each in latest.items()}
-        self._numbers = {name: number for number, name in self._names.items() if name}
-        self._inactive = {
-            number
-            for number, each in latest.items()
-            if each["role"] != "controller" and each.get("fabricSt", "active") != "active"
-        }
-
-    def switch(self, number: str) -> Name | None:
-        """Returns None for a controller or an inactive switch, since neither carries traffic."""
-        if self.roles and number not in self.roles:
-            problem = f"a link ends at node {number}, which fabricNode lacks; the answer is not whole"
-            raise bad_input(problem, self._source)
-        if number in self._inactive or self.roles.get(number) == "controller":
-            return None
-        return Name(self._names.get(number) or f"node-{number}", number)
-
-    def number_of(self, neighbour: Attributes) -> str | None:
-        """The id of an LLDP neighbour that is itself a node of the fabric."""
-        if found := _NODE.fullmatch(neighbour.get("sysDesc", "")):
-            return found[1]
-        return self._numbers.get(neighbour.get("sysName", ""))
-
-    def inactive_names(self) -> list[str]:
-        return sorted(self._names[number] or number for number in self._inactive)
-
-
 class _CablingReader:
     """Collects the cables that fabricLink and LLDP report, and what it has skipped."""
 
-    def __init__(self, nodes: _FabricNodes, links: list[Attributes], source: str) -> None:
+    def __init__(self, nodes: FabricNodes, links: list[Attributes], source: str) -> None:
         self._nodes = nodes
         self._source = source
         self._cabling = Cabling()
         self._links = [(each["n1"], each["n2"]) for each in links if each.get("linkState", "ok") == "ok"]
         """The ids at the ends of each working link inside the fabric."""
-        self._down = {frozenset((each["n1"], each["n2"])) for each in links} - set(map(frozenset, self._links))
+        self._listed = {frozenset((each["n1"], each["n2"])) for each in links}
+        self._down = self._listed - set(map(frozenset, self._links))
+        self._routers: defaultdict[str, set[Name]] = defaultdict(set)
+        """For the id of each spine, its routers of the network between pods."""
         self._outside_devices: set[str] = set()
+        self._other_fabrics: set[str] = set()
         self._nameless_count = 0
 
     def add_neighbour(self, neighbour: Attributes) -> None:
-        found = _NODE.match(neighbour["dn"])
+        found = NODE_DN.match(neighbour["dn"])
         if not found:
             raise bad_input(f"lldpAdjEp {neighbour['dn']} names no switch", self._source)
-        near = found[1]
-        name = neighbour.get("sysName", "")
-        if far := self._nodes.number_of(neighbour):
+        near = found["id"]
+        name, description = neighbour.get("sysName", ""), neighbour.get("sysDesc", "")
+        far = self._nodes.number_of(neighbour)
+        if far and self._can_be_linked(near, far):
             if frozenset((near, far)) not in self._down:
                 self._links.append((near, far))
+        elif far or NODE_DN.fullmatch(description):
+            self._other_fabrics.add(name or description)
         elif not name:
             self._nameless_count += 1
         elif switch := self._nodes.switch(near):
             if self._nodes.roles.get(near) == "spine":
-                self._cabling.join(switch, Name(name))  # A router of the network between pods.
-            elif _NETWORK_GEAR.search(neighbour.get("sysDesc", "")):
+                self._routers[near].add(Name(name))
+                self._cabling.join(switch, Name(name))
+            elif _NETWORK_GEAR.search(description):
                 self._outside_devices.add(name)
             else:
                 self._cabling.plug(name, switch)
+
+    def _can_be_linked(self, near: str, far: str) -> bool:
+        """A leaf that hears a leaf, with no fabricLink between them, hears its namesake in another fabric."""
+        if not self._listed or frozenset((near, far)) in self._listed:
+            return True
+        return not (self._nodes.is_first_tier_leaf(near) and self._nodes.is_first_tier_leaf(far))
 
     def fabric(self) -> Fabric:
         for ends in self._links:
@@ -146,9 +122,37 @@ class _CablingReader:
         if not self._cabling.neighbours:
             problem = "there is no link between switches; fabricLink or lldpAdjEp objects are needed"
             raise bad_input(problem, self._source)
+        switch_count = len(self._cabling.neighbours)
+        joined_pods = self._join_pods()
         fabric = self._cabling.fabric()
+        fabric.switches = switch_count
+        if joined_pods:
+            fabric.warn(
+                f"the APIC does not see the network between pods {some(joined_pods, 12)}, so it is taken to be "
+                f"one switch, {_INTER_POD_NETWORK.text}; the true distances between pods may differ"
+            )
         self._report(fabric)
         return fabric
+
+    def _join_pods(self) -> list[str]:
+        """If no known cable joins the pods, links their routers to one more switch, and returns the pods' numbers.
+
+        The pods of one fabric always reach each other. Where no router speaks LLDP, the pod's spines are linked.
+        """
+        spines: defaultdict[str, set[Name]] = defaultdict(set)
+        routers: defaultdict[str, set[Name]] = defaultdict(set)
+        for number, pod in self._nodes.pods.items():
+            spine = self._nodes.switch(number) if self._nodes.roles.get(number) == "spine" else None
+            if spine and spine in self._cabling.neighbours:
+                spines[pod].add(spine)
+                routers[pod] |= self._routers[number]
+        islands = self._cabling.islands(set().union(*spines.values()))
+        if len(spines) < 2 or any(all(island & each for each in spines.values()) for island in islands):
+            return []
+        for pod in spines:
+            for switch in routers[pod] or spines[pod]:
+                self._cabling.join(switch, _INTER_POD_NETWORK)
+        return sorted(spines, key=int)
 
     def _report(self, fabric: Fabric) -> None:
         switches = filter(None, map(self._nodes.switch, self._nodes.roles))
@@ -158,6 +162,8 @@ class _CablingReader:
             fabric.note(f"skipped as not active: {some(inactive, 5)}")
         if self._outside_devices:
             fabric.note(f"skipped as switches or routers outside the fabric: {some(sorted(self._outside_devices), 5)}")
+        if self._other_fabrics:
+            fabric.note(f"skipped as nodes of another fabric: {some(sorted(self._other_fabrics), 5)}")
         if self._nameless_count:
             fabric.warn(f"{_NEEDS_LLDP}; {self._nameless_count} neighbours send none")
         elif not fabric.hosts:

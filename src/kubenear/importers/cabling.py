@@ -113,12 +113,12 @@ class Cabling:
         if loose := sorted(host for host, switches in self.uplinks.items() if not switches):
             fabric.warn(f"no cable to a switch, so no switch label: {some(loose, 5)}")
         used = {switch for switches in self.uplinks.values() for switch in switches}
-        islands = list(self._islands(used))
+        islands = list(self.islands(used))
         if len(islands) > 1:
             names = some(sorted(min(each).text for each in islands), 5)
             fabric.warn(f"the network is in {len(islands)} parts with no distance between them, around {names}")
 
-    def _islands(self, switches: set[Name]) -> Iterable[set[Name]]:
+    def islands(self, switches: set[Name]) -> Iterable[set[Name]]:
         """Groups the switches by the connected part of the network that they are in."""
         left = set(switches)
         while left:

@@ -1,5 +1,6 @@
 """A network under the names that its source gives it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,6 +43,8 @@ class Fabric:
     paths: bool | None = True
     """Whether distances add up along links. None leaves that to the metric."""
     switches: int = 0
+    cluster_levels: tuple[str, ...] | None = None
+    """For a source of distances alone, the levels that its names belong to, if they are known."""
     findings: list[Diagnostic] = field(default_factory=list)
 
     def link(self, one: Vertex, other: Vertex, distance: float = 1, metric: str | None = None) -> None:
@@ -49,6 +52,14 @@ class Fabric:
         if one != other:
             key = frozenset((one, other)), metric
             self.links[key] = max(distance, self.links.get(key, 0))
+
+    def rename(self, renamed: Callable[[Place], Place]) -> None:
+        """Gives every domain the names that `renamed` returns for it. Hubs keep theirs."""
+        self.hosts = {host: renamed(place) for host, place in self.hosts.items()}
+        links, self.links = self.links, {}
+        for (ends, metric), distance in links.items():
+            one, other = (end if isinstance(end, Hub) else renamed(end) for end in ends)
+            self.link(one, other, distance, metric)
 
     def warn(self, message: str) -> None:
         self.findings.append(Diagnostic("warning", message))

@@ -17,7 +17,7 @@ def _folded(name: str) -> str:
     return name.casefold().rstrip(".")
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     """The name without its DNS domain. An IP address is kept whole."""
     try:
         return str(ipaddress.ip_address(name))
@@ -25,7 +25,7 @@ def _short(name: str) -> str:
         return _folded(name).partition(".")[0]
 
 
-_NAME_FORMS: tuple[Callable[[str], str], ...] = (str, _folded, _short)
+_NAME_FORMS: tuple[Callable[[str], str], ...] = (str, _folded, short_name)
 
 
 def match(hosts: Iterable[str], nodes: Sequence[Node]) -> dict[str, Node]:

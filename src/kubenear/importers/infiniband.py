@@ -9,7 +9,7 @@ from kubenear.importers.fabric import Fabric, Name, bad_input
 from kubenear.model.diagnostic import counted, quoted, some
 
 _RECORD = re.compile(r'(Switch|Ca|Rt)\s+[0-9]+\s+"([^"]+)"\s*(?:#\s*"(.*)")?')
-_PORT = re.compile(r'\[[0-9]+\][^"#]*"([^"]+)"\[[0-9]+\]')
+_PORT = re.compile(r'\[[0-9]+\][^"#]*"([^"]+)"\[[0-9]+\](?:[^#]*#\s*"(.*)")?')
 _OTHER = re.compile(r"#|[a-z]+(id|guid)=|(Non-)?Chassis\b|Hostname:")
 _MANAGED = re.compile(r"[A-Z0-9]+;(.+):[^:]*/([A-Z][0-9]+)(/U[0-9]+)?")
 _NO_NAME = re.compile(r"(localhost|ubuntu|debian|linux|\(none\))(\..*)?", re.IGNORECASE)
@@ -49,6 +49,7 @@ def read_infiniband(text: str, file: str) -> Fabric:
 def _parse(text: str, file: str) -> _Dump:
     kinds: dict[str, str] = {}
     descriptions: dict[str, str] = {}
+    mapped: dict[str, str] = {}
     cable_lines: dict[tuple[str, str], int] = {}
     guid = None
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
@@ -59,14 +60,28 @@ def _parse(text: str, file: str) -> _Dump:
             descriptions[guid] = description.strip()
         elif guid and port:
             cable_lines.setdefault((guid, port[1]), number)
+            if port[2]:
+                mapped[port[1]] = port[2].strip()
         elif line and not _OTHER.match(line):
             raise bad_input(f"{quoted(line)} is not a line of ibnetdiscover's output", file, number)
     _require_whole_cables(cable_lines, file)
+    _apply_name_map(descriptions, mapped, kinds)
     return _Dump(
         switches={guid: descriptions[guid] for guid, kind in kinds.items() if kind != "Ca"},
         adapters={guid: descriptions[guid] for guid, kind in kinds.items() if kind == "Ca"},
         cables=list(cable_lines),
     )
+
+
+def _apply_name_map(descriptions: dict[str, str], mapped: dict[str, str], kinds: dict[str, str]) -> None:
+    """Gives each adapter the description in `mapped`, from its switch's port line, if that names a host.
+
+    With `--node-name-map`, ibnetdiscover writes an adapter's mapped name there, and not in the adapter's own record.
+    """
+    switch_names = {name for guid, name in mapped.items() if kinds[guid] != "Ca"}
+    for guid, name in mapped.items():
+        if name not in switch_names and _host_name(name):
+            descriptions[guid] = name
 
 
 def _require_whole_cables(cable_lines: dict[tuple[str, str], int], file: str) -> None:

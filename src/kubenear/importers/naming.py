@@ -15,10 +15,13 @@ Path = tuple[str, ...]
 """Label values from a wider level to a narrower one, without the levels that are lacking."""
 
 
+def without_accents(text: str) -> str:
+    return "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
+
+
 def legal(text: str) -> str:
     """As much of a text as a label value can hold. It may be empty."""
-    plain = "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", plain).strip("-_.")[:63].rstrip("-_.")
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", without_accents(text)).strip("-_.")[:63].rstrip("-_.")
 
 
 def _with_hash(value: str, name: Name) -> str:
@@ -86,7 +89,10 @@ class Naming:
             # Without hosts, the source may not name all the cluster's domains, so only the whole path is safe.
             self.names[place] = "/".join(matches.shortest_name(values) if fabric.hosts else _parts(values))
         self._name_hubs(vertices, matches)
-        self._note_changes(fabric, places)
+        changes = self._changes(places)
+        self.has_changed_names = bool(changes)
+        if changes:
+            fabric.note(f"as label values, {some(changes, 5)}")
 
     def of(self, place: Place) -> Values:
         """The label values of a domain or of a host's place, with None for each level that it lacks."""
@@ -144,10 +150,10 @@ class Naming:
             else:
                 self.names[Hub(name)] = value
 
-    def _note_changes(self, fabric: Fabric, places: set[Place]) -> None:
+    def _changes(self, places: set[Place]) -> list[str]:
+        """A phrase for each name that is not its own label value."""
         pairs = {(place[-1].text, self.values[place][-1]) for place in places if place[-1]}
-        if changed := sorted(f"{quoted(text)} is {value}" for text, value in pairs if text != value):
-            fabric.note(f"as label values, {some(changed, 5)}")
+        return sorted(f"{quoted(text)} is {value}" for text, value in pairs if text != value)
 
 
 def _domains_among(vertices: set[Vertex]) -> set[Place]:

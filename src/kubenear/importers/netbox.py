@@ -1,35 +1,44 @@
-"""Sites, racks and cables, from NetBox's devices and interfaces."""
+"""Sites, racks and cables, from NetBox's devices, interfaces and virtual machines."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from kubenear.importers.cabling import Cabling
 from kubenear.importers.fabric import Fabric, Name, Place, bad_input
-from kubenear.model.diagnostic import counted, did_you_mean, quoted, some
+from kubenear.importers.netbox_machines import add_virtual_machines
+from kubenear.importers.netbox_roles import RoleKind, is_management_role, kind_of_role
+from kubenear.model.diagnostic import SourceError, counted, did_you_mean, quoted, some
 from kubenear.model.labels import ZONE
 from kubenear.model.network import RACK
 
 Json = dict[str, Any]
 
-_SWITCH_ROLE = re.compile(r"switch|router|\b(leaf|spine|superspine|tor|core|access|aggregation|distribution)\b")
-_MANAGEMENT_ROLE = re.compile(r"\b(mgmt|management|oob|out of band|console|ipmi)\b")
-_HOST_ROLE = re.compile(r"server|compute|hypervisor|\b(host|node|worker|gpu|k8s|kubernetes)\b")
 _NOT_RUNNING = ("planned", "inventory", "offline", "failed", "decommissioning")
+
+
+class NotShownError(SourceError):
+    """NetBox has no such list, or the token may not view it."""
 
 
 def read_netbox(
     rows: Callable[..., list[Json]], source: str, sites: Sequence[str], switch_roles: Sequence[str]
 ) -> Fabric:
-    """`rows` returns the objects of one of the API's lists, given its name and filters."""
+    """`rows` returns the objects of one of the API's lists, given its application, its name and filters."""
     filters = {"site": list(sites)} if sites else {}
-    devices = rows("devices", exclude="config_context", **filters)
-    ports = rows("interfaces", cabled="true", **filters)
+    devices = rows("dcim", "devices", exclude="config_context", **filters)
+    ports = rows("dcim", "interfaces", cabled="true", **filters)
     try:
-        return _Inventory(devices, ports, source, sites, switch_roles).fabric()
+        machines = rows("virtualization", "virtual_machines", exclude="config_context")
+    except NotShownError:
+        machines = None
+    try:
+        fabric = _Inventory(devices, ports, source, sites, switch_roles).fabric(machines or [])
     except (LookupError, TypeError, AttributeError) as error:
-        raise bad_input(f"a device or an interface is not as NetBox 4 gives it: {error!r}", source) from error
+        raise bad_input(f"an object is not as NetBox 4 gives it: {error!r}", source) from error
+    if machines is None:
+        fabric.warn("this token may not view virtual machines, so Nodes that are virtual get no labels")
+    return fabric
 
 
 def _role(device: Json) -> Json:
@@ -37,8 +46,8 @@ def _role(device: Json) -> Json:
     return role
 
 
-def _role_words(device: Json) -> str:
-    return re.sub(r"[\W_]+", " ", f"{_role(device)['slug']} {_role(device).get('name', '')}").lower()
+def _kind(device: Json) -> RoleKind:
+    return kind_of_role(_role(device)["slug"], _role(device).get("name", ""))
 
 
 def _is_data_port(port: Json) -> bool:
@@ -47,24 +56,16 @@ def _is_data_port(port: Json) -> bool:
 
 def _is_network_device(device: Json, switch_roles: Sequence[str]) -> bool:
     """Whether it is a switch or a router, even one whose cables do not count."""
-    if _role(device)["slug"] in switch_roles:
-        return True
-    words = _role_words(device)
-    return bool(_SWITCH_ROLE.search(words)) and not _HOST_ROLE.search(words)
+    return _role(device)["slug"] in switch_roles or _kind(device) is RoleKind.SWITCH
 
 
 def _forwards_traffic(network_device: Json, switch_roles: Sequence[str]) -> bool:
     if switch_roles:
         if _role(network_device)["slug"] not in switch_roles:
             return False
-    elif _MANAGEMENT_ROLE.search(_role_words(network_device)):
+    elif is_management_role(_role(network_device)["slug"], _role(network_device).get("name", "")):
         return False
     return (network_device.get("status") or {}).get("value") not in _NOT_RUNNING
-
-
-def _has_host_role(device: Json) -> bool:
-    words = _role_words(device)
-    return bool(_HOST_ROLE.search(words)) and "console" not in words
 
 
 def _place(device: Json) -> Place:
@@ -90,7 +91,7 @@ class _Inventory:
         self._devices = {each["id"]: each for each in devices if not sites or each["site"]["slug"] in sites}
         self._ports = {each["id"]: each for each in ports}
         self._source = source
-        self._only_some_sites = bool(sites)
+        self._sites = sites
         if not self._devices:
             raise bad_input("it shows no device" + (" at those sites" if sites else " to this token"), source)
         self._network_devices: set[int] = set()
@@ -113,7 +114,7 @@ class _Inventory:
             advice = f"name them with --switch-role, among {some(sorted(roles), 12)}"
             raise bad_input(f"no role looks like a switch's; {advice}", self._source)
 
-    def fabric(self) -> Fabric:
+    def fabric(self, machines: list[Json]) -> Fabric:
         cabling = Cabling((ZONE, RACK))
         cables = self._cables()
         for one, other in cables:
@@ -132,13 +133,33 @@ class _Inventory:
             raise bad_input("no connected cable reaches a switch, so there is no network to import", self._source)
         fabric = cabling.fabric()
         self._report(fabric, cabling, name_counts)
+        self._warn_of_hosts_that_look_like_switches(fabric, cables, uplinks)
+        places: dict[int, Place] = {number: (*_place(device), None) for number, device in self._devices.items()}
+        for number in uplinks:
+            places[number] = fabric.hosts.get(self._devices[number]["name"], places[number])
+        others = {number: each for number, each in self._devices.items() if number not in self._network_devices}
+        add_virtual_machines(fabric, machines, others, places, self._sites)
         return fabric
+
+    def _warn_of_hosts_that_look_like_switches(
+        self, fabric: Fabric, cables: set[tuple[int, int]], uplinks: dict[int, set[Name]]
+    ) -> None:
+        """Such a device is cabled to a switch, and to a host that has no switch of its own."""
+        roles = set()
+        for one, other in cables:
+            if uplinks.get(one) and other in uplinks and not uplinks[other]:
+                roles.add(_role(self._devices[one])["slug"])
+        if roles:
+            fabric.warn(
+                f"devices of role {some(sorted(roles), 12)} are taken as hosts, but others reach a switch only through "
+                "them; if they are switches, give each switch's role with --switch-role"
+            )
 
     def _uplinks(self, cables: set[tuple[int, int]]) -> dict[int, set[Name]]:
         """Each host's switches. A host is any other device that has a host's role or is cabled to a switch."""
         uplinks: dict[int, set[Name]] = {}
         for number, device in self._devices.items():
-            if number not in self._network_devices and _has_host_role(device):
+            if number not in self._network_devices and _kind(device) is RoleKind.HOST:
                 uplinks[number] = set()
         for one, other in cables:
             if other in self._switches and one not in self._network_devices:
@@ -164,7 +185,7 @@ class _Inventory:
                 if end["id"] in self._ports and near in self._devices and far in self._devices:
                     if _is_data_port(self._ports[end["id"]]):
                         found |= {(near, far), (far, near)}
-                elif not self._only_some_sites:
+                elif not self._sites:
                     where = f"{port['device'].get('name')} {port.get('name')}"
                     problem = f"{where} leads to something that is not listed; the answer is not whole"
                     raise bad_input(problem, self._source)

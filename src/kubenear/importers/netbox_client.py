@@ -5,6 +5,7 @@ from typing import Any
 import pynetbox
 import requests
 
+from kubenear.importers.netbox import NotShownError
 from kubenear.importers.remote import Server
 from kubenear.importers.session import session_for
 from kubenear.model.diagnostic import InputError
@@ -22,25 +23,42 @@ class NetBox:
         self._api = pynetbox.api(server.url, token=token)
         self._api.http_session = session_for(server)
 
-    def rows(self, name: str, **filters: object) -> list[dict[str, Any]]:
-        """Every object of one of the DCIM lists. Raises SourceError rather than give only some."""
-        rows: dict[object, dict[str, Any]] = {}
+    def rows(self, application: str, name: str, **filters: object) -> list[dict[str, Any]]:
+        """Every object of one list. Raises SourceError rather than give only some.
+
+        Pages are asked for by offset. Behind a proxy, the `next` links may have another scheme, host or port.
+        """
+        endpoint = getattr(getattr(self._api, application), name)
+        noun = name.replace("_", " ")
+        rows, total = self._page(endpoint, noun, 0, filters)
+        while len(rows) < total:
+            more, total_now = self._page(endpoint, noun, len(rows), filters)
+            if total_now != total or not rows.keys().isdisjoint(more):
+                raise self._server.error(f"its {noun} changed while they were read; try again")
+            if not more:
+                break
+            rows |= more
+        if len(rows) != total:
+            raise self._server.error(f"it counts {total} {noun}, but gave {len(rows)}; try again")
+        return list(rows.values())
+
+    def _page(
+        self, endpoint: Any, noun: str, offset: int, filters: dict[str, object]
+    ) -> tuple[dict[object, dict[str, Any]], int]:
+        """One page's objects by their ids, and how many the list has in all."""
         try:
-            records = getattr(self._api.dcim, name).filter(limit=_PAGE_SIZE, ordering="id", **filters)
+            records = endpoint.filter(limit=_PAGE_SIZE, offset=offset, ordering="id", **filters)
             # The plain objects: a pynetbox record would ask the server for each field that it lacks.
-            for row in records.response:
-                if rows.setdefault(row["id"], row) is not row:
-                    raise self._server.error(f"its {name} changed while they were read; try again")
-            total = int(records.request.count)
+            return {row["id"]: row for row in records.response}, int(records.request.count)
         except pynetbox.RequestError as error:
-            raise self._server.error(_refusal(name, error.req)) from None
+            refusal = self._server.error(_refusal(noun, error.req))
+            if offset == 0 and error.req.status_code in (403, 404):
+                raise NotShownError(*refusal.args) from None
+            raise refusal from None
         except (pynetbox.ContentError, LookupError, TypeError, AttributeError, ValueError, OverflowError):
-            raise self._server.error(f"its reply is not NetBox's list of {name}") from None
+            raise self._server.error(f"its reply is not NetBox's list of {noun}") from None
         except requests.RequestException as error:
             raise self._server.error(f"cannot be reached: {error}") from None
-        if len(rows) != total:
-            raise self._server.error(f"it counts {total} {name}, but gave {len(rows)}; try again")
-        return list(rows.values())
 
 
 def _refusal(name: str, response: requests.Response) -> str:

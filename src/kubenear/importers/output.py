@@ -58,6 +58,8 @@ def _document(fabric: Fabric, naming: Naming, source: str, metric: str) -> Json:
             content["levels"] = [*fabric.levels, HOSTNAME]
         elif not entries:
             content["levels"] = list(DEFAULT_LEVELS)  # A matrix may not be empty.
+    elif entries and fabric.cluster_levels and fabric.cluster_levels != DEFAULT_LEVELS:
+        content["levels"] = list(fabric.cluster_levels)
     paths_by_default = {each["metric_type"] == HOP_COUNT for each in entries}
     if fabric.paths is not None and paths_by_default - {fabric.paths}:
         content["paths"] = fabric.paths

@@ -1,12 +1,16 @@
 """The address and the credentials of a source with an API, and errors that never show the credentials."""
 
+import hashlib
 import os
+import re
 import ssl
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from kubenear.model.diagnostic import InputError, SourceError
+
+_CERTIFICATE = re.compile(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}", re.DOTALL)
 
 
 class Origin(NamedTuple):
@@ -36,7 +40,7 @@ def secret(variable: str, file: str | None, option: str) -> str:
 class Server:
     """The address that the user gave. A client adds each credential that it holds to `secrets`."""
 
-    def __init__(self, url: str, ca_file: str | None) -> None:
+    def __init__(self, url: str, ca_file: str | None, tls_server_name: str | None = None) -> None:
         url = url if "://" in url else f"https://{url}"
         try:
             parts = urlsplit(url)
@@ -47,15 +51,26 @@ class Server:
             raise InputError("the URL may hold no credentials and no query; give them in the environment or a file")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise InputError("the address is no URL; write one such as https://host.example.com")
-        self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api')}"
+        self.url = (
+            f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api/v1').removesuffix('/api')}"
+        )
         self.ca_file = ca_file
+        self.tls_server_name = tls_server_name
+        """The name that its certificate must have, if that is not the host's."""
         self.secrets: list[str] = []
         try:
             self.tls = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
             cause = "it holds no certificate in PEM" if isinstance(error, ssl.SSLError) else error.strerror
             raise InputError(f"--ca-file: cannot be used: {cause}") from error
+        # The same on every Python: an authority needs no keyUsage, and need not be a root.
         self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+
+    def ca_file_fingerprint(self) -> str | None:
+        """The SHA-256 of the first certificate in the file that the user gave."""
+        found = _CERTIFICATE.search(Path(self.ca_file).read_text("latin-1")) if self.ca_file else None
+        return hashlib.sha256(ssl.PEM_cert_to_DER_cert(found[0])).hexdigest() if found else None
 
     @property
     def is_exposed(self) -> bool:

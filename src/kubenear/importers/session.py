@@ -11,11 +11,18 @@ from requests.adapters import HTTPAdapter
 from kubenear.importers.remote import Server, origin_of
 
 T = TypeVar("T")
+E = TypeVar("E", bound=BaseException)
 
 TIMEOUT_SECONDS = 60
 RETRY_PAUSES = (0.5, 2.0, 5.0)
 _TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
 _LONGEST_RETRY_AFTER = 30
+_NAME_MISMATCHES = (62, 64)
+"""OpenSSL's X509_V_ERR_HOSTNAME_MISMATCH and X509_V_ERR_IP_ADDRESS_MISMATCH."""
+_FOR_ANOTHER_NAME = (
+    "its certificate is for another name; give that name with --tls-server-name, or the certificate itself "
+    "with --ca-file"
+)
 
 
 class TransientError(Exception):
@@ -58,15 +65,20 @@ class _BusyError(TransientError):
 
 
 class _ServerAdapter(HTTPAdapter):
-    """Every request passes through here, also one that a library makes for a redirect or a `next` link."""
+    """Every request passes through here, also one that a library makes for a redirect."""
 
     def __init__(self, server: Server) -> None:
         super().__init__()
         self._server = server
+        self._fingerprint: str | None = None
+        """Once the server's name has failed to match, it must show exactly the certificate in --ca-file."""
 
     def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
-        return host, {**pool, "ssl_context": self._server.tls}
+        tls: dict[str, object] = {"ssl_context": self._server.tls}
+        if self._server.origin.scheme == "https":
+            tls |= {"server_hostname": self._server.tls_server_name, "assert_fingerprint": self._fingerprint}
+        return host, {**pool, **tls}
 
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
         if origin_of(request.url or "") != self._server.origin:
@@ -86,27 +98,45 @@ class _ServerAdapter(HTTPAdapter):
             response = super().send(request, **options)
             _ = response.content  # Read here, so that a body that is cut short is tried again too.
         except requests.RequestException as error:
-            if _is_caused_by(error, ssl.SSLCertVerificationError):
-                problem = "its certificate is not trusted, or is for another name; give its authority with --ca-file"
-                raise self._server.error(problem) from None
-            raise TransientError(_describe(error)) from None
+            failure = _cause(error, ssl.SSLCertVerificationError)
+            if failure and getattr(failure, "verify_code", None) in _NAME_MISMATCHES and self._pin_certificate():
+                return self._send_once(request, options)
+            raise self._failure(error) from None
         if response.status_code in _TRANSIENT_STATUSES:
             raise _BusyError(response)
         return response
 
+    def _pin_certificate(self) -> bool:
+        """Checks the certificate itself from now on, in place of its name. False if that cannot help."""
+        if self._fingerprint or self._server.tls_server_name:
+            return False
+        self._fingerprint = self._server.ca_file_fingerprint()
+        return self._fingerprint is not None
 
-def _is_caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
-    """Whether the error is of this kind, or arose from one. requests and urllib3 each wrap the socket's error."""
+    def _failure(self, error: requests.RequestException) -> Exception:
+        """A TransientError, unless trying again cannot help."""
+        if failure := _cause(error, ssl.SSLCertVerificationError):
+            if getattr(failure, "verify_code", None) in _NAME_MISMATCHES:
+                return self._server.error(_FOR_ANOTHER_NAME)
+            reason = getattr(failure, "verify_message", failure)
+            advice = "give its authority, or the certificate itself, with --ca-file"
+            return self._server.error(f"its certificate is not trusted ({reason}); {advice}")
+        tls_error = _cause(error, ssl.SSLError)
+        if self._fingerprint and isinstance(error, requests.exceptions.SSLError) and not tls_error:
+            return self._server.error(_FOR_ANOTHER_NAME)
+        if getattr(tls_error, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return self._server.error("it does not speak TLS; if that is as meant, start the address with http://")
+        if _cause(error, TimeoutError):
+            return TransientError(f"it did not answer within {TIMEOUT_SECONDS} s")
+        if _cause(error, ConnectionRefusedError):
+            return TransientError("cannot be reached: connection refused")
+        return TransientError(f"cannot be reached: {error}")
+
+
+def _cause(error: BaseException | None, kind: type[E]) -> E | None:
+    """The error of this kind that `error` is or arose from. requests and urllib3 each wrap the socket's error."""
     while error is not None:
         if isinstance(error, kind):
-            return True
+            return error
         error = error.__context__
-    return False
-
-
-def _describe(error: requests.RequestException) -> str:
-    if _is_caused_by(error, TimeoutError):
-        return f"it did not answer within {TIMEOUT_SECONDS} s"
-    if _is_caused_by(error, ConnectionRefusedError):
-        return "cannot be reached: connection refused"
-    return f"cannot be reached: {error}"
+    return None

@@ -6,7 +6,13 @@ from kubenear.importers.fabric import Fabric
 from kubenear.importers.spreadsheet.host_table import names_a_host_or_level, read_host_table
 from kubenear.importers.spreadsheet.pairs import find_ends, read_pairs
 from kubenear.importers.spreadsheet.sheet import Row, Sheet, find_column, is_number, without_blank_columns
-from kubenear.importers.spreadsheet.square import has_square_labels, mostly_numbers, read_square
+from kubenear.importers.spreadsheet.square import (
+    has_matrix_corner,
+    has_overlapping_labels,
+    has_square_labels,
+    mostly_numbers,
+    read_square,
+)
 
 _MOST_TITLE_ROWS = 5
 
@@ -32,16 +38,15 @@ def read_spreadsheet(text: str, file: str, columns: Sequence[str] | None, keep_z
 def _read_by_heading(sheet: Sheet, rows: list[Row], columns: Sequence[str] | None, keep_zeros: bool) -> Fabric | None:
     """Returns None if the first row is not the heading of any shape."""
     head = rows[0].cells
-    if head.count("") == 1:
-        # The column with no heading may hold a matrix's row names, wherever it stands.
-        reordered = _with_column_first(rows, head.index(""))
-        if has_square_labels(reordered):
+    for column in _possible_name_columns(rows):
+        reordered = _with_column_first(rows, column)
+        if has_square_labels(reordered) or has_overlapping_labels(reordered):
             return read_square(sheet, reordered, keep_zeros)
     if columns:
         if find_column(head, columns[:1]) is None:
             return None
         return read_host_table(sheet, rows, columns)
-    if has_square_labels(rows):
+    if has_square_labels(rows) or has_overlapping_labels(rows):
         return read_square(sheet, rows, keep_zeros)
     if names_a_host_or_level(head):
         return read_host_table(sheet, rows, None)
@@ -49,7 +54,18 @@ def _read_by_heading(sheet: Sheet, rows: list[Row], columns: Sequence[str] | Non
         return read_square(sheet, rows, keep_zeros)
     if ends := find_ends(head):
         return read_pairs(sheet, rows, ends)
+    if has_matrix_corner(rows):
+        return read_square(sheet, rows, keep_zeros)
     return None
+
+
+def _possible_name_columns(rows: list[Row]) -> list[int]:
+    """Where a matrix's row names may stand: under the one blank heading, or last in a row of distances."""
+    head = rows[0].cells
+    found = [head.index("")] if head.count("") == 1 else []
+    if len(rows) > 1 and mostly_numbers(rows[1].cells[:-1]):
+        found.append(len(head) - 1)
+    return found
 
 
 def _starts_like_a_matrix(rows: list[Row]) -> bool:

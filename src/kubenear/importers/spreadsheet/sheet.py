@@ -13,6 +13,7 @@ from kubenear.model.diagnostic import Diagnostic, quoted
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_MARKDOWN_RULE = re.compile(r"(:?-{3,}:?)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u200e\u200f\u2060"))
 
 
@@ -101,6 +102,8 @@ class Sheet:
         try:
             for raw in reader:
                 cells = [unicodedata.normalize("NFKC", cell.translate(_INVISIBLE)).strip() for cell in raw]
+                if delimiter == "|":
+                    cells = _without_markdown(cells)
                 if any(cells) and not cells[0].startswith(("#", "```")):
                     rows.append(Row(line, cells))
                 last_line = line
@@ -140,6 +143,13 @@ class Sheet:
         """Those that some number shows to be decimal marks or, failing that, the one usual with this delimiter."""
         shown = {mark for text in texts for mark in ".," if mark in text and not _MAYBE_THOUSANDS.fullmatch(text)}
         return shown or {"," if self.delimiter == ";" else "."}
+
+
+def _without_markdown(cells: list[str]) -> list[str]:
+    """A row of a Markdown table without its bold marks. The rule under the heading has no cells."""
+    if all(map(_MARKDOWN_RULE.fullmatch, cells)):
+        return []
+    return [cell.removeprefix("**").removesuffix("**") for cell in cells]
 
 
 def _is_table(rows: list[Row]) -> bool:

@@ -1,13 +1,17 @@
-"""A square matrix of distances, with names along both edges, one or neither."""
+"""A matrix of distances, with names along both edges, one or neither. With both, it need not be square."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from kubenear.importers.fabric import Fabric, place_of
-from kubenear.importers.spreadsheet.sheet import DistanceCell, Row, Sheet, is_number
+from kubenear.importers.spelling import bare_name
+from kubenear.importers.spreadsheet.sheet import DistanceCell, Row, Sheet, heading_word, is_number
 from kubenear.model.diagnostic import counted, quoted, some
 
 _UNMEASURED = ("", "-", "na", "n/a", "#n/a", "nan", "null")
+_SUMMARY = re.compile(r"(grand)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?")
+_CORNER = re.compile(r"|(source|src|from|origin)(region|zone|site|rack)?(target|destination|dest|dst|to)?")
 
 
 class _Grid(NamedTuple):
@@ -15,6 +19,11 @@ class _Grid(NamedTuple):
     row_names: list[str]
     rows: list[Row]
     """Only the cells of distances."""
+
+    def only(self, columns: list[int]) -> "_Grid":
+        """This grid with just these columns."""
+        rows = [Row(row.line, [row.cells[index] for index in columns]) for row in self.rows]
+        return _Grid([self.column_names[index] for index in columns], self.row_names, rows)
 
 
 def mostly_numbers(cells: Sequence[str]) -> bool:
@@ -35,10 +44,34 @@ def has_square_labels(rows: Sequence[Row]) -> bool:
     return not (has_blank_diagonal and mostly_numbers(across))
 
 
+def has_overlapping_labels(rows: Sequence[Row]) -> bool:
+    """Whether some names head both a row and a column, and those columns hold distances."""
+    head = rows[0].cells
+    down = {row.cells[0].casefold() for row in rows[1:]}
+    shared = [index for index, name in enumerate(head) if index and name and name.casefold() in down]
+    if not shared or any(map(is_number, head)):
+        return False
+    # One name in common could be chance, so then every column has to hold distances.
+    columns = shared if len(shared) > 1 else range(1, len(head))
+    return mostly_numbers([row.cells[index] for row in rows[1:] for index in columns])
+
+
+def has_matrix_corner(rows: Sequence[Row]) -> bool:
+    """Whether a corner such as `From/To` has names to its right and below it, with distances between them."""
+    head, body = rows[0].cells, rows[1:]
+    if not _CORNER.fullmatch(heading_word(head[0])) or not all(head[1:]) or any(map(is_number, head)):
+        return False
+    has_row_names = not mostly_numbers([row.cells[0] for row in body])
+    return has_row_names and mostly_numbers([cell for row in body for cell in row.cells[1:]])
+
+
 def read_square(sheet: Sheet, rows: list[Row], keep_zeros: bool) -> Fabric:
     fabric = Fabric((), paths=False)
-    grid = _without_remarks(_grid(rows, fabric), fabric)
-    _require_square(sheet, grid)
+    grid = _without_remarks(_without_summaries(_grid(rows, fabric), fabric), fabric)
+    _check_names(sheet, grid)
+    shared = set(grid.row_names) & set(grid.column_names)
+    if not shared and not has_matrix_corner(rows):
+        raise sheet.error("no name heads both a row and a column; if this is a matrix, leave its corner blank")
     cells = [
         DistanceCell(row.line, source, target, text)
         for source, row in zip(grid.row_names, grid.rows, strict=True)
@@ -47,7 +80,8 @@ def read_square(sheet: Sheet, rows: list[Row], keep_zeros: bool) -> Fabric:
     ]
     skipped_zeros = 0
     nonzero_diagonal = []
-    for cell, value in zip(cells, sheet.distances(cells), strict=True):
+    values = sheet.distances(cells)
+    for cell, value in zip(cells, values, strict=True):
         if cell.source == cell.target:
             if value:
                 nonzero_diagonal.append(cell.source)
@@ -55,10 +89,17 @@ def read_square(sheet: Sheet, rows: list[Row], keep_zeros: bool) -> Fabric:
             fabric.link(place_of(cell.source), place_of(cell.target), value)
         else:
             skipped_zeros += 1
-    if 2 * len(nonzero_diagonal) > len(grid.rows):
+    if 2 * len(nonzero_diagonal) > len(shared) and not _diagonal_is_nearest(cells, values):
         raise sheet.error("most of the diagonal is not 0, so these are no distances, or the columns have slipped")
-    _warn(fabric, len(grid.rows), nonzero_diagonal, skipped_zeros)
+    _warn(fabric, grid, nonzero_diagonal, skipped_zeros)
     return fabric
+
+
+def _diagonal_is_nearest(cells: list[DistanceCell], values: list[float]) -> bool:
+    """Whether each row's smallest value is on the diagonal, as where that holds the latency inside a zone."""
+    own = {cell.source: value for cell, value in zip(cells, values, strict=True) if cell.source == cell.target}
+    others = [(cell, value) for cell, value in zip(cells, values, strict=True) if cell.source != cell.target]
+    return all(value > own.get(cell.source, -1) for cell, value in others)
 
 
 def _grid(rows: list[Row], fabric: Fabric) -> _Grid:
@@ -66,14 +107,27 @@ def _grid(rows: list[Row], fabric: Fabric) -> _Grid:
     head, body = rows[0].cells, rows[1:]
     down = [row.cells[0] for row in body]
     if has_square_labels(rows) or not mostly_numbers(down):
-        spellings = {name.casefold(): name for name in down}
-        across = [name if name in down else spellings.get(name.casefold(), name) for name in head[1:]]
+        spellings = {bare_name(name): name for name in down if name not in head[1:]}
+        across = [name if name in down else spellings.get(bare_name(name), name) for name in head[1:]]
         return _Grid(across, down, [Row(row.line, row.cells[1:]) for row in body])
     if not mostly_numbers(head):
         return _Grid(head, head, body)
     names = [f"site-{number + 1}" for number in range(len(head))]
     fabric.note(f"the matrix has no names, so its rows are called site-1 to site-{len(head)}")
     return _Grid(names, names, rows)
+
+
+def _without_summaries(grid: _Grid, fabric: Fabric) -> _Grid:
+    """Leaves out rows and columns such as `Total` and `Average`, and notes that in `fabric`."""
+    summaries = {name for name in (*grid.row_names, *grid.column_names) if _SUMMARY.fullmatch(heading_word(name))}
+    if not summaries or len(grid.rows) != len(grid.row_names):
+        return grid
+    fabric.note(f"skipped as a summary of the others: {some(map(quoted, sorted(summaries)), 5)}")
+    columns = [index for index, name in enumerate(grid.column_names) if name not in summaries]
+    rows = [index for index, name in enumerate(grid.row_names) if name not in summaries]
+    return _Grid(
+        grid.column_names, [grid.row_names[index] for index in rows], [grid.rows[index] for index in rows]
+    ).only(columns)
 
 
 def _without_remarks(grid: _Grid, fabric: Fabric) -> _Grid:
@@ -87,28 +141,34 @@ def _without_remarks(grid: _Grid, fabric: Fabric) -> _Grid:
     if not skipped or not kept:
         return grid
     fabric.note(f"skipped as holding no distance: column {some(skipped, 5)}")
-    rows = [Row(row.line, [row.cells[index] for index in kept]) for row in grid.rows]
-    return _Grid([grid.column_names[index] for index in kept], grid.row_names, rows)
+    return grid.only(kept)
 
 
-def _require_square(sheet: Sheet, grid: _Grid) -> None:
+def _check_names(sheet: Sheet, grid: _Grid) -> None:
     across = grid.column_names
-    lines: dict[str, int] = {}
-    for name, row in zip(grid.row_names, grid.rows, strict=False):
-        lines.setdefault(name, row.line)
-    if "" in lines and "" not in across:
-        raise sheet.error("this row has no name; each row of a matrix starts with the name of a column", lines[""])
-    unpaired = sorted(set(across) ^ set(grid.row_names))
-    repeated_or_blank = [name for name in across if across.count(name) > 1 or not name]
-    if wrong := unpaired or repeated_or_blank:
-        problem = f"a matrix must be square: {quoted(wrong[0])} must head one row and one column"
-        raise sheet.error(problem, lines.get(wrong[0]))
-    if len(grid.rows) != len(across):
+    if len(grid.rows) != len(grid.row_names):
         shape = f"{counted(len(grid.rows), 'row')} and {counted(len(across), 'column')}"
-        raise sheet.error(f"a matrix must be square: this has {shape}")
+        raise sheet.error(f"a matrix without names on both edges must be square: this has {shape}")
+    lines: dict[str, int] = {}
+    for name, row in zip(grid.row_names, grid.rows, strict=True):
+        if not name:
+            raise sheet.error("this row has no name; each row of a matrix starts with one", row.line)
+        if lines.setdefault(name, row.line) != row.line:
+            raise sheet.error(f"{quoted(name)} heads two rows; the first is on line {lines[name]}", row.line)
+    for index, name in enumerate(across):
+        if not name:
+            line = next((row.line for row in grid.rows if row.cells[index]), None)
+            raise sheet.error("a cell is in a column with no name; a decimal comma must be in quotes", line)
+        if name in across[:index]:
+            raise sheet.error(f"{quoted(name)} heads two columns")
 
 
-def _warn(fabric: Fabric, size: int, nonzero_diagonal: list[str], skipped_zeros: int) -> None:
+def _warn(fabric: Fabric, grid: _Grid, nonzero_diagonal: list[str], skipped_zeros: int) -> None:
+    down, across = set(grid.row_names), set(grid.column_names)
+    size = len(down | across)
+    for names, problem in ((down - across, "a row but no column"), (across - down, "a column but no row")):
+        if names:
+            fabric.warn(f"the matrix has {problem} for {some(map(quoted, sorted(names)), 5)}")
     if nonzero_diagonal:
         fabric.warn(f"a distance from itself is taken as 0 for {some(nonzero_diagonal)}")
     if skipped_zeros:
