@@ -66,6 +66,14 @@ def test_kubectl_and_kubenear_agree(plane, name, tmp_path, monkeypatch, capfd, c
         assert secret not in said + caplog.text
 
 
+@pytest.mark.parametrize("fields", [{"interactiveMode": None}, {"apiVersion": "client.authentication.k8s.io/v1alpha1"}])
+def test_older_plugins_that_kubectl_refuses_are_still_run(plane, fields, tmp_path, monkeypatch, capfd):
+    with Lab(plane, tmp_path) as lab:
+        lab.write(lab.plugin(**fields))
+        assert ask_kubectl(lab)[0] is None
+        assert ask_kubenear(lab, monkeypatch, capfd)[0]["username"] == "admin"
+
+
 def test_the_command_has_only_the_rights_of_the_user_that_it_impersonates(plane, kubenear):
     def plan(*flags):
         return kubenear("plan", "--kubeconfig", plane.kubeconfig, "--as=ann", *flags)

@@ -7,6 +7,7 @@ import pty
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from kubenear.kube import credentials
 from kubenear.kube.client import connect
@@ -52,11 +53,12 @@ def test_a_new_certificate_is_shown_though_the_old_connection_is_open(lab, monke
     assert names_seen(lab.kubeconfig, certifies("ann"), certifies("bob")) == ["ann", "bob"]
 
 
-def test_one_that_hangs_in_a_renewal_is_killed_and_the_old_token_is_used(lab, monkeypatch, caplog):
+@pytest.mark.parametrize("loop", [None, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
+def test_one_that_hangs_in_a_renewal_is_killed_and_the_old_token_is_used(lab, monkeypatch, caplog, loop):
     monkeypatch.setattr(credentials, "_PLUGIN_SECONDS", 0.5)
     hang = gives(lab, "unused", script='echo $$ > "$here/pid"; exec sleep 600')
     rotations = gives(lab, lab.plane.token), lambda: (hang(), advance_the_clock(monkeypatch, THOUSAND_YEARS))
-    assert names_seen(lab.kubeconfig, *rotations) == ["admin", "admin"]
+    assert names_seen(lab.kubeconfig, *rotations, loop_factory=loop) == ["admin", "admin"]
     assert "did not finish in 0.5 s" in caplog.text
     with pytest.raises(ProcessLookupError):
         os.kill(int((lab.directory / "pid").read_text()), 0)

@@ -135,6 +135,13 @@ def plugin_with_arguments_and_variables(lab):
 
 
 @case()
+def plugin_on_the_path_that_is_given_another(lab):
+    lab.environment["PATH"] = f"{lab.directory}{os.pathsep}{os.environ['PATH']}"
+    lab.write(lab.plugin(command="plugin", env=[{"name": "PATH", "value": os.defpath}]))
+    return Expected("admin")
+
+
+@case()
 def plugin_that_is_not_installed(lab):
     lab.write(lab.plugin(command="no-such-login", installHint="Install it with\n  brew install {login}"))
     return Expected(None, says="brew install {login}")

@@ -58,7 +58,7 @@ async def name_seen(client):
         return None
 
 
-def names_seen(kubeconfig, *rotations):
+def names_seen(kubeconfig, *rotations, loop_factory=None):
     """The name seen for one client after each rotation. The first rotation also comes before it connects."""
 
     async def ask():
@@ -70,7 +70,8 @@ def names_seen(kubeconfig, *rotations):
                 names.append(await name_seen(client))
         return names
 
-    return asyncio.run(ask())
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
+        return runner.run(ask())
 
 
 def error_of(kubeconfig, **options):

@@ -3,6 +3,7 @@
 import base64
 import math
 import os
+import shutil
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -44,11 +45,16 @@ async def plugin_login(plugin: ExecPlugin, selection: Selection, stdin_in_use: b
     request = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
     environment = dict(os.environ) | {each.name: each.value for each in plugin.env}
     environment["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
-    # A bare name is looked for on the PATH.
-    is_path = "/" in plugin.command or os.sep in plugin.command
-    program = str(user.path(plugin.command)) if is_path else plugin.command
-    output = await output_of([program, *plugin.args], user, seconds, environment, interactive, plugin.install_hint)
+    command = [_program(plugin.command, user), *plugin.args]
+    output = await output_of(command, user, seconds, environment, interactive, plugin.install_hint)
     return _login(output, plugin, user)
+
+
+def _program(command: str, user: Origin) -> str:
+    """A path starts at the kubeconfig. A bare name is looked for on our own PATH first, whatever the plugin's is."""
+    if "/" in command or os.sep in command:
+        return str(user.path(command))
+    return shutil.which(command) or command
 
 
 def _is_interactive(plugin: ExecPlugin, user: Origin, stdin_in_use: bool) -> bool:
