@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from kubenear.cli.options import Command, cluster_options, config_option, server_options
+from kubenear.model.durations import parse_duration
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "": 1}
 
@@ -17,6 +18,15 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> fl
     if not found or float(found[1]) == 0:
         raise click.BadParameter("write a time above zero, such as 15s or 500ms")
     return float(found[1]) * _UNITS[found[2]]
+
+
+def _duration(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    seconds = parse_duration(text.strip())
+    if seconds is None:
+        raise click.BadParameter("write a duration with its unit, such as 90s, 10m or 1h30m")
+    return seconds
 
 
 def _switch(name: str, default: bool | None, about: str) -> Callable[[Command], Command]:
@@ -34,6 +44,20 @@ def _time(name: str, default: str, about: str) -> Callable[[Command], Command]:
 @config_option
 @click.option("--scheduler-name", metavar="NAME", default="kubenear", show_default=True, help="The pods to schedule.")
 @_switch("--preemption", True, "Evict pods of lower priority to make room.  [default: true]")
+@click.option(
+    "--reserve-after",
+    metavar="DURATION",
+    callback=_duration,
+    help="Reserve room for the oldest group that has waited this long. Pods then need estimates of their run time.",
+)
+@click.option(
+    "--restart-after",
+    metavar="DURATION",
+    default="5m",
+    show_default=True,
+    callback=_duration,
+    help="Restart a group with `disruption: group` once a lost member has found no place for this long.",
+)
 @click.option("--dry-run", is_flag=True, help="Decide and log, but write nothing. Needs only the right to read.")
 @_switch("--leader-elect", None, "Bind only while holding a Lease.  [default: if it has the right to]")
 @click.option("--leader-elect-resource-name", "lease_name", metavar="NAME", help="[default: the scheduler's name]")
@@ -52,6 +76,8 @@ def run(
     lease_duration: float,
     renew_deadline: float,
     retry_period: float,
+    reserve_after: float | None,
+    restart_after: float,
     **options: Any,
 ) -> None:
     """Schedule a cluster's pods that ask for kubenear.
@@ -69,6 +95,7 @@ def run(
     import uvloop
 
     from kubenear.cli.console import failures
+    from kubenear.control.group_life import GroupTiming
     from kubenear.control.lease import Timing
     from kubenear.inputs import InputOptions
     from kubenear.scheduler.service import serve
@@ -77,6 +104,7 @@ def run(
 
     start_logging(log_format)
     timing = Timing(lease_duration, renew_deadline, retry_period)
+    own["group_timing"] = GroupTiming(reserve_after, restart_after)
     settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=timing, **own)
     with failures():
         uvloop.run(serve(InputOptions(**options), settings))

@@ -1,5 +1,7 @@
 """What the live scheduler has decided to write."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from kubenear.engine.framework.reservation import Reservation
@@ -37,4 +39,25 @@ class Evict(Struct, frozen=True, eq=False):
     preemptor: Pod
 
 
-Action = Bind | Reject | Evict
+class RestartCause(StrEnum):
+    PREEMPTED = "preempted"
+    STRANDED = "stranded"
+
+
+class EvictGroup(Struct, frozen=True, eq=False):
+    """The members of a group with `disruption: group` that still have a node are to be evicted, all or none."""
+
+    group: str
+    members: tuple[Pod, ...]
+    cause: RestartCause
+    lost: Pod
+    """The member that was preempted, or one that finds no place."""
+
+    @property
+    def reason(self) -> str:
+        if self.cause is RestartCause.PREEMPTED:
+            return f"{self.lost.name} was preempted"
+        return f"{self.lost.name} finds no place, and the whole group fits elsewhere"
+
+
+Action = Bind | Reject | Evict | EvictGroup

@@ -5,6 +5,7 @@ search waits here. Whoever drives the scheduler runs one search at a time on a c
 back. Other pods are placed meanwhile, so the answer is checked against the present state before it counts.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from kubenear.control.queue import DECIDED, PodQueue, Waiting
 from kubenear.engine.groups.decision import GroupDecision, confirm_group, decide_group
 from kubenear.engine.groups.membership import Group
 from kubenear.engine.groups.solver.step_limit import TooMuchWorkError, WorkLimit
+from kubenear.engine.queries.group_forecast import chosen_nodes
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.failures import Failure
@@ -59,7 +61,9 @@ class GroupSearch:
 
 
 class GroupSearches:
-    def __init__(self, engine: Engine, cache: SchedulerCache, queue: PodQueue, preempts: bool) -> None:
+    def __init__(self, engine: Engine, cache: SchedulerCache, queue: PodQueue, preempts: bool, prepare: Callable[[Sequence[Pod], float], None]) -> None:
+        """`prepare` makes the cluster ready for a decision on some members at some time."""
+        self._prepare = prepare
         self._engine, self._cache, self._queue, self._preempts = engine, cache, queue, preempts
         self._is_open = False
         self._searches: dict[PeerSetKey, GroupSearch] = {}
@@ -110,6 +114,7 @@ class GroupSearches:
             search = max(self._searches.values(), key=lambda each: each.group.members[0].priority)
             if self._has_same_members(search):
                 self._running, search.started = search, now
+                self._prepare(search.group.members, now)
                 return search.group
             del self._searches[search.group.peer_set]
             self.requeue(search, now)
@@ -117,11 +122,10 @@ class GroupSearches:
 
     def answer(self, group: Group) -> Answer:
         """Make the whole search, which may take many seconds."""
-        decisions = decide_group(self._engine, group, self._preempts).decisions
-        nodes = {pod.key: node for pod, decision in decisions if (node := _node_of(decision))}
-        if nodes:
-            return Placed(nodes, decisions[0][1].failure)
-        return Refused([decision for _, decision in decisions])
+        decided = decide_group(self._engine, group, self._preempts)
+        if nodes := chosen_nodes(decided):
+            return Placed(nodes, decided.decisions[0][1].failure)
+        return Refused([decision for _, decision in decided.decisions])
 
     def finish(self, outcome: Answer | Exception) -> None:
         """The running search has ended. The scheduler acts on that in its next decision."""
@@ -174,7 +178,3 @@ class GroupSearches:
         nominations = self._cache.nominations
         present = [replace(pod, nominated_node=nominations.get(pod.key, "")) for pod in self.remaining(search)]
         return tuple(present) == search.group.members
-
-
-def _node_of(decision: Decision) -> str | None:
-    return decision.eviction.node if decision.eviction else decision.node

@@ -1,16 +1,17 @@
 """The live scheduler's decisions: what the watches show goes in, and what to write comes out."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from kubenear.control.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Action, Bind, Evict, Reject
+from kubenear.control.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Action, Bind, Evict, EvictGroup, Reject
 from kubenear.control.cache import SchedulerCache
+from kubenear.control.group_life import GroupLife, GroupTiming
 from kubenear.control.group_search import GroupSearch, GroupSearches, Refused
 from kubenear.control.live_target import LiveTarget
 from kubenear.control.pending_groups import PendingGroups
 from kubenear.control.queue import DECIDED, PodQueue
-from kubenear.control.statuses import Status, Statuses
+from kubenear.control.statuses import Remark, Status, Statuses
 from kubenear.control.waking import Waker
 from kubenear.engine.framework.reservation import PreBindStatus, never_ready
 from kubenear.engine.groups.decision import GroupDecision
@@ -29,12 +30,13 @@ _GATHERING_SECONDS = 1.0
 """While a group's members keep coming, none is told that it waits for the rest."""
 _HELD_BACK_SECONDS = 0.2
 _SWEEP_SECONDS = 300.0
+_DEFAULT_TIMING = GroupTiming()
 _SLOW_SECONDS, _REST_FACTOR = 0.05, 4
 
 
 class SchedulerCore:
-    def __init__(self, name: str, profiles: Sequence[Profile], levels: Sequence[str] | None, preempts: bool) -> None:
-        self._name, self._preempts = name, preempts
+    def __init__(self, name: str, profiles: Sequence[Profile], levels: Sequence[str] | None, preempts: bool, timing: GroupTiming = _DEFAULT_TIMING) -> None:
+        self.name, self._preempts = name, preempts
         self.cluster = Cluster(Inventory(), levels)
         self.cache, self.queue = SchedulerCache(self.cluster), PodQueue()
         self.gated: set[str] = set()
@@ -42,16 +44,19 @@ class SchedulerCore:
         """The resourceVersion of each pod in the queue."""
         self._engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
         self._waker, self._statuses = Waker(self._engine, self.queue), Statuses()
-        self.searches = GroupSearches(self._engine, self.cache, self.queue, preempts)
+        self.life = GroupLife(name, self._engine, self.cache, self.queue, preempts, timing, self.waiting_groups)
+        self.searches = GroupSearches(self._engine, self.cache, self.queue, preempts, self.life.prepare)
         self._sweep_at: float | None = None
 
     def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
         """The latest state of an object; None if it is gone."""
+        if identity.kind == POD:
+            self.life.restarts.observe(self.cache.served.get(identity), value)
         old = self.cache.observe(identity, value)
         pod = value or old
         if identity.kind != POD or not isinstance(pod, Pod):
             return
-        is_ours = value is not None and pod.pending and pod.spec.scheduler_name == self._name
+        is_ours = value is not None and pod.pending and pod.spec.scheduler_name == self.name
         if is_ours and pod.spec.gates:
             self.gated.add(pod.key)
         else:
@@ -73,6 +78,7 @@ class SchedulerCore:
         if pod.key not in self.queue.waiting:
             self._statuses.found(pod)
         self.cache.nominations.setdefault(pod.key, pod.nominated_node)
+        self.life.times.saw(pod, now)
         self.queue.offer(replace(pod, unscheduled=None, nominated_node=""), now)
         self._pending_groups.add(pod, now)
 
@@ -82,6 +88,7 @@ class SchedulerCore:
             bound_as_decided = queued.state == DECIDED and bool(pod.node)
             self._pending_groups.remove(queued.pod)
             self._forget(pod.key)
+            self.life.times.forget(pod.key)
             if bound_as_decided:
                 return
             self._wake_group(queued.pod)
@@ -103,6 +110,7 @@ class SchedulerCore:
 
         Every waiting pod becomes active, with the nomination and the condition that its status now has.
         """
+        self.life.reset()
         self.cache.drop_decisions()
         self.queue.incoming.clear()
         pods = [(self.cache.pod(each.pod), self.versions[key]) for key, each in self.queue.waiting.items()]
@@ -115,17 +123,30 @@ class SchedulerCore:
 
     def resume_groups(self) -> None:
         """Groups that an earlier scheduler left half bound go first, before their room is taken."""
+        self.life.reset()
+        for group in self.waiting_groups():
+            size = self.cluster.groups.size_for(group.members[0]) or 0
+            placed = len(placed_members(group, self.cluster))
+            pending = self._pending_groups.with_size(group.members[0])
+            if pending and 0 < placed < size <= placed + len(group.members):
+                self.queue.promote(group.members[0].key)
+                self.searches.protect(pending)
+
+    def waiting_groups(self) -> Iterator[Group]:
+        """The groups with a size, each with those of its members that have no node and are about to get none."""
         for pending in self._pending_groups.all():
-            for group in groups_of(self.cluster, pending.peer_set, self._undecided(pending.keys)):
-                size = self.cluster.groups.size_for(group.members[0]) or 0
-                placed = len(placed_members(group, self.cluster))
-                if 0 < placed < size <= placed + len(group.members):
-                    self.queue.promote(group.members[0].key)
-                    self.searches.protect(pending)
+            yield from groups_of(self.cluster, pending.peer_set, self._undecided(pending.keys))
+
+    def next_due(self) -> float:
+        """When `decide` next has something to do if nothing changes, apart from its sweep. It may be infinite."""
+        backoff_ends = self.queue.next_due()
+        return self.life.next_due() if backoff_ends is None else min(backoff_ends, self.life.next_due())
 
     def decide(self, now: float) -> list[Action] | None:
         """Try one pod, or one group. Its bindings are all assumed before any is returned. None if no pod is due."""
         self._wake(now)
+        if evictions := self.life.advance(now):
+            return list(evictions)
         if search := self.searches.take_finished():
             return self._conclude(search, now)
         due = self.queue.pop(now)
@@ -147,7 +168,10 @@ class SchedulerCore:
                 members = group.members
                 return self._decide_group(group, target, now)
             self.queue.waiting[pod.key].attempts += 1
-            rejections = self._apply([(pod, self._engine.decide(pod, self._preempts))], target, now)
+            self.life.prepare(members, now)
+            decision = self._engine.decide(pod, self._preempts)
+            remark = self.life.holds.note_rejected(members) if decision.failure else None
+            rejections = self._apply([(pod, decision)], target, now, remark)
             return [*target.bindings, *rejections, *target.evictions]
         except Exception as error:  # A fault that one pod brings out must not stop the others.
             return self._abandon(members, target, error, now)
@@ -161,11 +185,12 @@ class SchedulerCore:
         """Act on the answer of a search that was made apart. A refusal knows nothing of the changes since it began."""
         target, members = LiveTarget(self.cache, self.queue), self.searches.remaining(search)
         try:
+            self.life.prepare(search.group.members, now)
             decided = self.searches.confirmed(search)
             if decided is None:
                 self.searches.requeue(search, now)
                 return []
-            actions = self._apply_to_group(decided, target, now)
+            actions = self._apply_to_group(search.group, decided, target, now)
         except Exception as error:
             return self._abandon(members, target, error, now)
         if isinstance(search.outcome, Refused):
@@ -180,18 +205,20 @@ class SchedulerCore:
             self.queue.take(member.key).attempts += 1
         pending = self._pending_groups.with_size(group.members[0])
         assert pending is not None
+        self.life.prepare(group.members, now)
         decided = self.searches.decide(group, pending)
-        return self._apply_to_group(decided, target, now) if decided else []
+        return self._apply_to_group(group, decided, target, now) if decided else []
 
-    def _apply_to_group(self, decided: GroupDecision, target: LiveTarget, now: float) -> list[Action]:
-        rejections = self._apply(decided.decisions, target, now, in_group=True)
+    def _apply_to_group(self, group: Group, decided: GroupDecision, target: LiveTarget, now: float) -> list[Action]:
+        decided, remark, restarts = self.life.review(group, decided, now)
+        rejections = self._apply(decided.decisions, target, now, remark, in_group=True)
         for member in decided.rest:
             target.clear_nomination(member)
             self.queue.postpone(member.key, now + _GATHERING_SECONDS if rejections else now)
-        return [*target.bindings, *rejections, *target.evictions]
+        return [*target.bindings, *rejections, *target.evictions, *restarts]
 
     def _apply(
-        self, decisions: list[tuple[Pod, Decision]], target: LiveTarget, now: float, in_group: bool = False
+        self, decisions: list[tuple[Pod, Decision]], target: LiveTarget, now: float, remark: Remark | None, in_group: bool = False
     ) -> list[Reject]:
         """Pods that get no node wait for the events that could help them."""
         rejections = []
@@ -208,8 +235,9 @@ class SchedulerCore:
             nomination = self.cache.nominations.get(pod.key, "")
             self.queue.mark_unschedulable(pod.key, now)
             self._waker.watch(pod, hints[alike], nomination, in_group)
-            status = Status(UNSCHEDULABLE, decision.message or "", nomination)
-            rejections.append(self._statuses.reject(pod, status, (decision.failure.gist, decision.no_preemption), now))
+            message = f"{decision.message} {remark.text}" if remark else decision.message or ""
+            gist = decision.failure.gist, decision.no_preemption, remark and remark.gist
+            rejections.append(self._statuses.reject(pod, Status(UNSCHEDULABLE, message, nomination), gist, now))
         return rejections
 
     def rest(self, actions: Iterable[Action], took: float, now: float) -> None:
@@ -261,6 +289,11 @@ class SchedulerCore:
         self.queue.wake(eviction.preemptor.key, "AssignedPodDelete")
         self.searches.note_wake(eviction.preemptor)
 
+    def group_eviction_failed(self, eviction: EvictGroup, left: Sequence[Pod], why: str, now: float) -> None:
+        """The members that are `left` go on running, and the pending ones say why."""
+        self.life.eviction_failed(eviction, left, why, now)
+        self._wake_group(eviction.lost)
+
     def stands(self, rejection: Reject) -> bool:
         """Whether it is still the last word on its pod."""
         return self.is_waiting(rejection.pod) and self._statuses.is_latest(rejection)
@@ -269,6 +302,7 @@ class SchedulerCore:
         if changes := self.cache.take_changes():
             self._waker.wake(changes)
             self.searches.note_changes(changes)
+            self.life.note_change()
         if self._sweep_at is None or now >= self._sweep_at:
             self._sweep_at = now + _SWEEP_SECONDS
             self._waker.wake_all("UnschedulableTimeout")
@@ -276,7 +310,9 @@ class SchedulerCore:
     def _wake_group(self, pod: Pod) -> None:
         """A member has gone, changed, or come from elsewhere."""
         self.searches.note_wake(pod)
-        if pending := self._pending_groups.with_size(pod):
+        pending = self._pending_groups.with_size(pod)
+        self.life.note_member_change(pod, has_pending_members=pending is not None)
+        if pending:
             for key in pending.keys:
                 self.queue.wake(key, "GroupMemberUpdate")
 

@@ -15,6 +15,20 @@ class Status(NamedTuple):
     nomination: str
 
 
+class Remark(NamedTuple):
+    """Sentences that follow the engine's message, on what a group holds or on room that is held against a pod."""
+
+    gist: Hashable
+    """Equal for remarks that differ only in their counts, names and times."""
+    text: str
+
+
+def joined(first: Remark | None, second: Remark | None) -> Remark | None:
+    if first and second:
+        return Remark((first.gist, second.gist), f"{first.text} {second.text}")
+    return first or second
+
+
 class _Written(NamedTuple):
     status: Status
     gist: Hashable = None

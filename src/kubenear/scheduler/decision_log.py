@@ -2,7 +2,8 @@
 
 import logging
 
-from kubenear.control.actions import Action, Bind, Evict
+from kubenear.control.actions import Action, Bind, Evict, EvictGroup
+from kubenear.model.diagnostic import some
 from kubenear.model.network import PLACED_DISTANCE, PLACED_MATRIX_VERSION
 
 log = logging.getLogger("kubenear")
@@ -20,6 +21,10 @@ def log_action(action: Action, done: bool = True) -> None:
         extra = {"event": "Preempted", "pod": pod.key, "node": victim.node, "victim": victim.key}
         verb = "evicted" if done else "would evict"
         log.info("%s %s from %s for %s", verb, victim.key, victim.node, pod.key, extra=extra)
+    elif isinstance(action, EvictGroup):
+        extra = {"event": "GroupRestart", "pod": action.lost.key, "group": action.lost.network.group}
+        verb, names = "evicted" if done else "would evict", some(pod.name for pod in action.members)
+        log.info("%s the rest of group %s (%s), since %s", verb, action.group, names, action.reason, extra=extra)
     elif action.news:
         pod = action.pod
         extra = {"event": "FailedScheduling", "pod": pod.key, "node": action.nomination or None}

@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from kubenear.control.actions import UNSCHEDULABLE, Action, Reject
+from kubenear.control.actions import UNSCHEDULABLE, Action, Evict, EvictGroup, Reject
 from kubenear.kube.client import Client
 from kubenear.kube.writes import Event
 from kubenear.model.diagnostic import counted
 from kubenear.scheduler.cluster_feed import ClusterFeed
 from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.executor import Executor
+from kubenear.scheduler.group_evictor import GroupEvictor
 from kubenear.scheduler.matrix_status import MatrixStatus
 from kubenear.scheduler.metrics import Metrics
 from kubenear.scheduler.search_process import SearchProcess
@@ -45,6 +45,7 @@ class LeaderLoop:
         core.resume_groups()
         self._writer = writer = ApiWriter(self._client, settings.name, self._metrics, self._progressed)
         self._executor = Executor(writer, core, settings.name, self._metrics, self.is_fresh)
+        self._evictor = GroupEvictor(writer, core, self._metrics, self.is_fresh)
         self._status = MatrixStatus(self._feed, writer, core.cluster)
         self._metrics.core, self._feed.listener = core, self._matrix_changed
         self._matrix_changed(self._feed.fault_events())
@@ -71,7 +72,7 @@ class LeaderLoop:
         give_up = time.monotonic() + _DRAIN_SECONDS
         while self._client.may_write() and time.monotonic() < give_up:
             self._writer.release_events()
-            if self._writer.is_idle and not self._executor.unsettled:
+            if self._writer.is_idle and not self._executor.unsettled and not self._evictor.unsettled:
                 return
             await asyncio.sleep(0.01)
 
@@ -103,7 +104,7 @@ class LeaderLoop:
             if more_are_due:
                 await asyncio.sleep(0)
                 continue
-            due = self._core.queue.next_due() or math.inf
+            due = self._core.next_due()
             wait = min(1, max(0.01, due - time.monotonic())) if fresh else _STALE_POLL_SECONDS
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
@@ -112,6 +113,7 @@ class LeaderLoop:
     def _turn(self) -> bool:
         """Decide for a moment. True if more pods are due."""
         started = now = time.monotonic()
+        self._core.life.times.epoch_offset = time.time() - now
         while self._executor.unsettled < _MOST_UNSETTLED and self._client.may_write():
             if (actions := self._core.decide(now)) is None:
                 return False
@@ -130,5 +132,16 @@ class LeaderLoop:
                 self._metrics.attempted("unschedulable" if action.reason == UNSCHEDULABLE else "error", now - started)
             if isinstance(action, Reject) or self._settings.dry_run:
                 log_action(action, done=False)
-        if not self._settings.dry_run:
-            self._executor.carry_out(actions, started)
+        if self._settings.dry_run:
+            self._as_if_preempted(actions)
+            return
+        self._executor.carry_out(actions, started)
+        for action in actions:
+            if isinstance(action, EvictGroup):
+                self._evictor.start(action)
+
+    def _as_if_preempted(self, actions: Sequence[Action]) -> None:
+        """In a dry run no watch shows the victims leaving, and the log should still say what would follow."""
+        for action in actions:
+            if isinstance(action, Evict):
+                self._core.life.restarts.note_preempted(action.victim)

@@ -8,9 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from kubenear.control.actions import Bind
+from kubenear.control.actions import Bind, RestartCause
 from kubenear.control.queue import ACTIVE, BACKOFF, UNSCHEDULABLE
 from kubenear.control.scheduler import SchedulerCore
+from kubenear.engine.groups.membership import has_started
+from kubenear.engine.queries.group_health import half_placed_groups
 
 
 def _doubling(first: float, count: int) -> list[float]:
@@ -37,6 +39,10 @@ class Metrics(Collector):
         self.preemptions = Counter("scheduler_preemption_attempts", "Preemptions that were begun", registry=registry)
         self.failed_writes = Counter("kubenear_failed_writes", "Writes that failed", ("write",), registry=registry)
         self.dropped_events = Counter("kubenear_dropped_events", "Events dropped from a full queue", registry=registry)
+        about = "Groups whose remaining members were evicted"
+        self.group_restarts = Counter("kubenear_group_restarts", about, ("cause",), registry=registry)
+        for cause in RestartCause:
+            self.group_restarts.labels(cause)
         registry.register(self)
 
     def _histogram(self, name: str, about: str, first: float, count: int, *labels: str) -> Histogram:
@@ -69,3 +75,24 @@ class Metrics(Collector):
             for labels, count in core.queue.incoming.items():
                 incoming.add_metric(labels, count)
         yield incoming
+        groups = GaugeMetricFamily("kubenear_groups", "Groups that lack placed members", labels=("state",))
+        group_states = _group_states(core) if core else Tally()
+        for state in ("waiting", "half_placed", "stranded"):
+            groups.add_metric((state,), group_states[state])
+        yield groups
+        holds = core.life.holds.by_group.values() if core else ()
+        held = {node for hold in holds for node in hold.nodes.values()}
+        yield GaugeMetricFamily("kubenear_reserved_nodes", "Nodes with room that is held for a group", len(held))
+
+
+def _group_states(core: SchedulerCore) -> Tally[str]:
+    """A half-placed group counts as stranded instead once a pending member has been tried and has no nomination."""
+    groups = list(core.waiting_groups())
+    states = Tally(waiting=sum(not has_started(group, core.cluster) for group in groups))
+    for half in half_placed_groups(core.cluster, (pod for group in groups for pod in group.members)):
+        if half.placed[0].spec.scheduler_name != core.name:
+            continue
+        rejected = (pod for pod in half.pending if core.queue.waiting[pod.key].failures)
+        is_stranded = any(not pod.nominated_node for pod in rejected)
+        states["stranded" if is_stranded else "half_placed"] += 1
+    return states

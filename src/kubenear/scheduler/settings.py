@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from kubenear.control.group_life import GroupTiming
 from kubenear.control.lease import Timing
 from kubenear.serving.listener import Address
 
@@ -16,3 +17,4 @@ class Settings(Struct, frozen=True, kw_only=True):
     lease_namespace: str = "kube-system"
     lease_name: str | None = None
     timing: Timing = Timing()
+    group_timing: GroupTiming = GroupTiming()

@@ -1,14 +1,13 @@
 """Where a group would go once some running pods have left. Patience, reservation and restarts all ask this."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Mask
-from kubenear.engine.groups.attempt import distance_spec_of, domains_of
 from kubenear.engine.groups.decision import GroupDecision, decide_group
-from kubenear.engine.groups.membership import Group, common_spec, placed_members
+from kubenear.engine.groups.diameters import diameter_of
+from kubenear.engine.groups.membership import Group
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
@@ -36,18 +35,6 @@ def chosen_nodes(decided: GroupDecision) -> dict[str, str]:
     return nodes
 
 
-def diameter_on(cluster: Cluster, group: Group, nodes: Mapping[str, str]) -> float | None:
-    """The diameter of the placed members together with the pending ones that `nodes` gives a node, by key."""
-    nearness = common_spec(group.members, cluster).nearness
-    distance_spec = distance_spec_of(cluster, nearness, placed_members(group, cluster))
-    if distance_spec is None:
-        return None
-    inside = [pod for pod in group.members if pod.key in nodes and not pod.network.is_outside]
-    rows = np.array([cluster.nodes.rows[nodes[pod.key]] for pod in inside], dtype=np.intp)
-    used = domains_of(distance_spec, rows)
-    return distance_spec.diameter(used) if len(used) else None
-
-
 def remove_pods(cluster: Cluster, pods: Iterable[Pod]) -> None:
     """Free all that these pods hold. Call it inside a trial."""
     for pod in pods:
@@ -62,8 +49,13 @@ def forecast(engine: Engine, group: Group, without: Iterable[Pod], limit: WorkLi
     cluster = engine.cluster
     with cluster.trial():
         remove_pods(cluster, without)
-        nodes = chosen_nodes(decide_group(engine, group, preempt=False, limit=limit, diagnose=False))
-        return Forecast(nodes, diameter_on(cluster, group, nodes)) if nodes else None
+        return forecast_of(cluster, group, decide_group(engine, group, preempt=False, limit=limit, diagnose=False))
+
+
+def forecast_of(cluster: Cluster, group: Group, decided: GroupDecision) -> Forecast | None:
+    """None if the decision gives no member a node."""
+    nodes = chosen_nodes(decided)
+    return Forecast(nodes, diameter_of(cluster, group, decided)) if nodes else None
 
 
 def unlike_members(members: Sequence[Pod]) -> list[Pod]:

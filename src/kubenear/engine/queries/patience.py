@@ -3,17 +3,17 @@
 from collections.abc import Hashable
 
 from kubenear.engine.groups.decision import GroupDecision
+from kubenear.engine.groups.diameters import diameter_of
 from kubenear.engine.groups.failures import GroupFailure
 from kubenear.engine.groups.membership import Group, common_spec, has_started
 from kubenear.engine.groups.solver.step_limit import TooMuchWorkError, WorkLimit
 from kubenear.engine.queries.group_forecast import (
     FORECAST_STEPS,
-    chosen_nodes,
-    diameter_on,
     forecast,
     pods_in_the_way,
     suitable_nodes,
 )
+from kubenear.engine.queries.run_times import duration_text
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.groups import PeerSetKey
 from kubenear.model.network import plain_number
@@ -39,16 +39,6 @@ class AwaitsDiameter(GroupFailure, frozen=True):
         )
 
 
-def duration_text(seconds: float) -> str:
-    """A duration as users write it, such as 90ms or 1h30m."""
-    if 0 < seconds < 1:
-        return f"{round(seconds * 1000)}ms"
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    parts = [f"{amount}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount]
-    return "".join(parts) or "0s"
-
-
 class Patience:
     """It remembers the diameter that each group waits for, until the nodes, the matrix or the members change."""
 
@@ -64,13 +54,10 @@ class Patience:
 
     def objection(self, group: Group, decided: GroupDecision, waited_seconds: float) -> AwaitsDiameter | None:
         """Why a decision that gives the group nodes is not to be applied yet. None if it is, or if it gives none."""
-        nodes = chosen_nodes(decided)
-        if not nodes:
-            return None
         patience = self.seconds(group)
         if waited_seconds >= patience:
             return None
-        offered = diameter_on(self._cluster, group, nodes)
+        offered = diameter_of(self._cluster, group, decided)
         if not offered:
             return None
         wanted = self.best_diameter(group)
