@@ -76,8 +76,6 @@ def run(
     lease_duration: float,
     renew_deadline: float,
     retry_period: float,
-    reserve_after: float | None,
-    restart_after: float,
     **options: Any,
 ) -> None:
     """Schedule a cluster's pods that ask for kubenear.
@@ -89,13 +87,13 @@ def run(
         raise click.UsageError(
             "the lease duration must be longer than the renew deadline, and that than the retry period"
         )
-    own = {name: options.pop(name) for name in ("preemption", "dry_run", "lease_name", "lease_namespace")}
+    own_names = "preemption", "dry_run", "lease_name", "lease_namespace", "reserve_after", "restart_after"
+    own = {name: options.pop(name) for name in own_names}
 
     gc.set_threshold(200_000)  # Imports make next to no garbage. The ClusterFeed sets the lasting pace.
     import uvloop
 
     from kubenear.cli.console import failures
-    from kubenear.control.group_life import GroupTiming
     from kubenear.control.lease import Timing
     from kubenear.inputs import InputOptions
     from kubenear.scheduler.service import serve
@@ -104,7 +102,6 @@ def run(
 
     start_logging(log_format)
     timing = Timing(lease_duration, renew_deadline, retry_period)
-    own["group_timing"] = GroupTiming(reserve_after, restart_after)
     settings = Settings(name=scheduler_name, address=listen, elect=leader_elect, timing=timing, **own)
     with failures():
         uvloop.run(serve(InputOptions(**options), settings))

@@ -1,6 +1,5 @@
 """What the live scheduler does about groups over time: patience, reservation and restarts."""
 
-import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -22,14 +21,12 @@ from kubenear.engine.queries.group_health import half_placed
 from kubenear.engine.queries.patience import Patience
 from kubenear.engine.scheduling.decision import NoPreemption, failed
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.pod import Pod
 
 _RESTART_HOLD_SECONDS = 300.0
 """How long the room for a restarted group is held while its controller makes the new members."""
 _PAUSE_AFTER_A_FAULT_SECONDS = 60.0
-
-log = logging.getLogger("kubenear")
 
 
 class GroupTiming(Struct, frozen=True):
@@ -70,6 +67,8 @@ class GroupLife:
         self._restart_holds: dict[PeerSetKey, float] = {}
         """When the hold of each restarted group ends."""
         self._timers_due = math.inf
+        self.faults: list[Exception] = []
+        """The faults in kubenear that `advance` has met, for the caller to take and log."""
 
     def next_due(self) -> float:
         """When `advance` next has something to do. It may be in the past, or infinite."""
@@ -84,8 +83,8 @@ class GroupLife:
                 return evictions
             if self._starvation and now >= self._starvation.due:
                 self._starvation.update(now)
-        except Exception:
-            log.exception("kubenear failed on a group's reservation or restart")
+        except Exception as error:
+            self.faults.append(error)
             if self._starvation:
                 self._starvation.reset()
                 self._starvation.due = now + _PAUSE_AFTER_A_FAULT_SECONDS

@@ -24,7 +24,7 @@ from kubenear.engine.queries.group_health import (
 )
 from kubenear.engine.queries.run_times import duration_text
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.groups import PeerSetKey, is_peer, own_peer_set
+from kubenear.engine.state.peers import PeerSetKey, is_peer, own_peer_set
 from kubenear.model.identity import POD_DISRUPTION_BUDGET
 from kubenear.model.pod import Pod
 

@@ -22,7 +22,7 @@ from kubenear.engine.queries.group_forecast import chosen_nodes
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.failures import Failure
-from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.pod import Pod
 
 _FIRST_TRY_STEPS = 25_000
@@ -61,7 +61,14 @@ class GroupSearch:
 
 
 class GroupSearches:
-    def __init__(self, engine: Engine, cache: SchedulerCache, queue: PodQueue, preempts: bool, prepare: Callable[[Sequence[Pod], float], None]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        cache: SchedulerCache,
+        queue: PodQueue,
+        preempts: bool,
+        prepare: Callable[[Sequence[Pod], float], None],
+    ) -> None:
         """`prepare` makes the cluster ready for a decision on some members at some time."""
         self._prepare = prepare
         self._engine, self._cache, self._queue, self._preempts = engine, cache, queue, preempts

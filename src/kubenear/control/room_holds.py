@@ -17,7 +17,7 @@ from kubenear.engine.groups.membership import Group
 from kubenear.engine.queries.group_forecast import unlike_members
 from kubenear.engine.queries.run_times import UNKNOWN_END, all_end_by, moment_text
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.diagnostic import counted
 from kubenear.model.pod import Pod
 

@@ -9,7 +9,7 @@ from kubenear.control.cache import SchedulerCache
 from kubenear.control.group_life import GroupLife, GroupTiming
 from kubenear.control.group_search import GroupSearch, GroupSearches, Refused
 from kubenear.control.live_target import LiveTarget
-from kubenear.control.pending_groups import PendingGroups
+from kubenear.control.pending_groups import PendingGroup, PendingGroups
 from kubenear.control.queue import DECIDED, PodQueue
 from kubenear.control.statuses import Remark, Status, Statuses
 from kubenear.control.waking import Waker
@@ -21,6 +21,7 @@ from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.requeue import RequeueHint, requeue_hint
 from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.state.peers import group_key_of
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.pod import Pod
@@ -35,17 +36,24 @@ _SLOW_SECONDS, _REST_FACTOR = 0.05, 4
 
 
 class SchedulerCore:
-    def __init__(self, name: str, profiles: Sequence[Profile], levels: Sequence[str] | None, preempts: bool, timing: GroupTiming = _DEFAULT_TIMING) -> None:
+    def __init__(
+        self,
+        name: str,
+        profiles: Sequence[Profile],
+        levels: Sequence[str] | None,
+        preempts: bool,
+        timing: GroupTiming = _DEFAULT_TIMING,
+    ) -> None:
         self.name, self._preempts = name, preempts
         self.cluster = Cluster(Inventory(), levels)
         self.cache, self.queue = SchedulerCache(self.cluster), PodQueue()
         self.gated: set[str] = set()
         self.versions: dict[str, str] = {}
         """The resourceVersion of each pod in the queue."""
-        self._engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
-        self._waker, self._statuses = Waker(self._engine, self.queue), Statuses()
-        self.life = GroupLife(name, self._engine, self.cache, self.queue, preempts, timing, self.waiting_groups)
-        self.searches = GroupSearches(self._engine, self.cache, self.queue, preempts, self.life.prepare)
+        self.engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
+        self._waker, self._statuses = Waker(self.engine, self.queue), Statuses()
+        self.life = GroupLife(name, self.engine, self.cache, self.queue, preempts, timing, self.waiting_groups)
+        self.searches = GroupSearches(self.engine, self.cache, self.queue, preempts, self.life.prepare)
         self._sweep_at: float | None = None
 
     def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
@@ -84,6 +92,10 @@ class SchedulerCore:
 
     def _dequeue(self, pod: Pod, may_change_group: bool) -> None:
         """For a pod that does not wait for this scheduler. The rest of its group is woken, unless we bound it."""
+        if may_change_group and pod.node:
+            for pending in self._pending_groups.waiting_for(pod):
+                if pending.peer_set != group_key_of(pod):
+                    self._wake_members(pending)
         if queued := self.queue.waiting.get(pod.key):
             bound_as_decided = queued.state == DECIDED and bool(pod.node)
             self._pending_groups.remove(queued.pod)
@@ -169,7 +181,7 @@ class SchedulerCore:
                 return self._decide_group(group, target, now)
             self.queue.waiting[pod.key].attempts += 1
             self.life.prepare(members, now)
-            decision = self._engine.decide(pod, self._preempts)
+            decision = self.engine.decide(pod, self._preempts)
             remark = self.life.holds.note_rejected(members) if decision.failure else None
             rejections = self._apply([(pod, decision)], target, now, remark)
             return [*target.bindings, *rejections, *target.evictions]
@@ -218,7 +230,12 @@ class SchedulerCore:
         return [*target.bindings, *rejections, *target.evictions, *restarts]
 
     def _apply(
-        self, decisions: list[tuple[Pod, Decision]], target: LiveTarget, now: float, remark: Remark | None, in_group: bool = False
+        self,
+        decisions: list[tuple[Pod, Decision]],
+        target: LiveTarget,
+        now: float,
+        remark: Remark | None,
+        in_group: bool = False,
     ) -> list[Reject]:
         """Pods that get no node wait for the events that could help them."""
         rejections = []
@@ -229,9 +246,9 @@ class SchedulerCore:
                 self._waker.forget(pod.key)
                 continue
             # Members that differ only in labels that no filter reads, such as their index, share one hint.
-            alike = (pod.signature_with_labels(()), *self._engine.filters(pod)) if in_group else pod.key
+            alike = (pod.signature_with_labels(()), *self.engine.filters(pod)) if in_group else pod.key
             if alike not in hints:
-                hints[alike] = requeue_hint(self._engine, pod, decision, in_group)
+                hints[alike] = requeue_hint(self.engine, pod, decision, in_group)
             nomination = self.cache.nominations.get(pod.key, "")
             self.queue.mark_unschedulable(pod.key, now)
             self._waker.watch(pod, hints[alike], nomination, in_group)
@@ -277,7 +294,7 @@ class SchedulerCore:
         pod, node = binding.pod, binding.node
         self.cache.release(binding)
         pending = self._pending_groups.with_size(pod)
-        if pending and pending.peer_set in self.cluster.pods.peers:
+        if pending and has_started(Group(pending.peer_set, (pod,)), self.cluster):
             self.cache.nominate(pod, node)
         elif pending:
             for member in self._undecided(pending.keys):
@@ -313,8 +330,11 @@ class SchedulerCore:
         pending = self._pending_groups.with_size(pod)
         self.life.note_member_change(pod, has_pending_members=pending is not None)
         if pending:
-            for key in pending.keys:
-                self.queue.wake(key, "GroupMemberUpdate")
+            self._wake_members(pending)
+
+    def _wake_members(self, pending: PendingGroup) -> None:
+        for key in pending.keys:
+            self.queue.wake(key, "GroupMemberUpdate")
 
     def _with_nomination(self, pod: Pod) -> Pod:
         node = self.cache.nominations.get(pod.key)

@@ -14,7 +14,7 @@ from kubenear.engine.queries.patience import Patience
 from kubenear.engine.queries.run_times import UNKNOWN_END, moment_text
 from kubenear.engine.queries.soonest_room import Room, RoomSearch
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.diagnostic import counted, some, some_of
 
 _PAUSE_SECONDS, _PAUSE_SECONDS_PER_POD = 1.0, 0.001

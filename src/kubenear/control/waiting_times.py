@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kubenear.engine.state.groups import group_key_of
+from kubenear.engine.state.peers import group_key_of
 from kubenear.model.pod import Pod
 
 _GATED = "SchedulingGated"

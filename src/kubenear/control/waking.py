@@ -17,6 +17,7 @@ _EVENT_LABELS = {
     ClusterEvent.STORAGE: "StorageUpdate",
     ClusterEvent.SELECTOR: "SelectorUpdate",
     ClusterEvent.GROUP: "GroupUpdate",
+    ClusterEvent.DEVICES: "DeviceUpdate",
 }
 """The events that help wherever they happen, with what the metrics call each."""
 

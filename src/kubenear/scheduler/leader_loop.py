@@ -101,6 +101,8 @@ class LeaderLoop:
                 was_fresh = fresh
             more_are_due = fresh and self._turn()
             self._search_process.start_next()
+            while self._core.life.faults:
+                log.error("kubenear failed on a group's reservation or restart", exc_info=self._core.life.faults.pop())
             if more_are_due:
                 await asyncio.sleep(0)
                 continue

@@ -39,6 +39,8 @@ class Metrics(Collector):
         self.preemptions = Counter("scheduler_preemption_attempts", "Preemptions that were begun", registry=registry)
         self.failed_writes = Counter("kubenear_failed_writes", "Writes that failed", ("write",), registry=registry)
         self.dropped_events = Counter("kubenear_dropped_events", "Events dropped from a full queue", registry=registry)
+        about = "Allocations given up because another claim held the same device"
+        self.device_conflicts = Counter("kubenear_device_conflicts", about, registry=registry)
         about = "Groups whose remaining members were evicted"
         self.group_restarts = Counter("kubenear_group_restarts", about, ("cause",), registry=registry)
         for cause in RestartCause:

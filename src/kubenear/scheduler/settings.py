@@ -17,4 +17,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     lease_namespace: str = "kube-system"
     lease_name: str | None = None
     timing: Timing = Timing()
-    group_timing: GroupTiming = GroupTiming()
+    reserve_after: float | None = None
+    restart_after: float = GroupTiming().restart_after_seconds
+    """These two are in seconds."""
+
+    @property
+    def group_timing(self) -> GroupTiming:
+        return GroupTiming(self.reserve_after, self.restart_after)

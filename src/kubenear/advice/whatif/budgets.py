@@ -6,15 +6,11 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import either
+from kubenear.engine.queries.group_health import covers
 from kubenear.model.diagnostic import counted
 from kubenear.model.identity import Identity
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget
 from kubenear.model.pod import Pod
-
-
-def covers(budget: DisruptionBudget, pod: Pod) -> bool:
-    """Whether the budget selects the pod. Here, unlike in preemption, an empty selector covers the namespace."""
-    return budget.namespace == pod.namespace and budget.selector is not None and budget.selector.matches(pod.labels)
 
 
 def must_stay(budget: DisruptionBudget, expected: int) -> int:

@@ -79,6 +79,8 @@ class Replacer:
             self.record(pod, PodOutcome.RETURNS, workload.template.node, detail)
             self._cluster.set_pod(pod.key, pod)
             return None
+        for released in self._cluster.devices.released_by(pod):
+            self._cluster.change(released)
         new = recreated(pod, pod.name)
         for claim in ephemeral_claims(new):
             self._cluster.change(self._context.sources.admission.claim(claim))

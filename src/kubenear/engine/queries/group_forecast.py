@@ -11,7 +11,7 @@ from kubenear.engine.groups.membership import Group
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import peer_sets_of
+from kubenear.engine.state.peers import is_in
 from kubenear.model.pod import Pod
 
 FORECAST_STEPS = 650_000
@@ -82,6 +82,6 @@ def pods_in_the_way(cluster: Cluster, group: Group, nodes: Mask) -> list[Pod]:
     found = []
     for row in nodes.nonzero()[0].tolist():
         for pod in cluster.pods.by_node.get(cluster.nodes.names[row], {}).values():
-            if not pod.belongs_to_node and (pod.terminating or group.peer_set not in peer_sets_of(pod)):
+            if not pod.belongs_to_node and (pod.terminating or not is_in(pod, group.peer_set)):
                 found.append(pod)
     return found

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.engine.groups.membership import Group, common_spec, is_replacing
+from kubenear.engine.groups.membership import Group, common_spec, has_started, is_replacing
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.queries.group_forecast import Forecast, forecast
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import PeerSetKey, group_key_of
+from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.diagnostic import some
 from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
@@ -60,7 +60,7 @@ def half_placed(cluster: Cluster, peer_set: PeerSetKey, pending: Sequence[Pod]) 
     placed = tuple(cluster.pods.peers.get(peer_set, {}).values())
     members = (*placed, *pending)
     size = max((cluster.groups.size_for(pod) or 0 for pod in members), default=0)
-    if not 0 < len(placed) < size:
+    if not 0 < len(placed) < size or not has_started(Group(peer_set, members), cluster):
         return None
     if is_replacing(Group(peer_set, members), cluster) or any(map(cluster.groups.follows_a_completion, members)):
         return None
@@ -77,7 +77,10 @@ def half_placed_groups(cluster: Cluster, pods: Iterable[Pod]) -> Iterator[HalfPl
         elif pod.succeeded and pod.owner is None:
             finishing.add(group_key_of(pod))
     for peer_set, placed in list(cluster.pods.peers.items()):
-        if group_key_of(next(iter(placed.values()))) != peer_set or peer_set in finishing:
+        # Most sets are those of controllers whose pods are in no group, or in a named one.
+        if peer_set in finishing or (
+            peer_set.controller_kind and group_key_of(next(iter(placed.values()))) != peer_set
+        ):
             continue
         if found := half_placed(cluster, peer_set, pending.get(peer_set, ())):
             yield found

@@ -15,7 +15,7 @@ from kubenear.engine.queries.group_forecast import (
 )
 from kubenear.engine.queries.run_times import duration_text
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.groups import PeerSetKey
+from kubenear.engine.state.peers import PeerSetKey
 from kubenear.model.network import plain_number
 from kubenear.topology.graph import UNKNOWN
 
