@@ -13,15 +13,18 @@ from kubenear.control.pending_groups import PendingGroup, PendingGroups
 from kubenear.control.queue import DECIDED, PodQueue
 from kubenear.control.statuses import Remark, Status, Statuses
 from kubenear.control.waking import Waker
+from kubenear.engine.framework.checks import RejectionCode
 from kubenear.engine.framework.reservation import PreBindStatus, never_ready
 from kubenear.engine.groups.decision import GroupDecision
 from kubenear.engine.groups.membership import Group, groups_of, has_started, is_replacing, placed_members
 from kubenear.engine.scheduling.apply import apply_decision
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.failures import Failure, Rejected
 from kubenear.engine.scheduling.requeue import RequeueHint, requeue_hint
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.peers import group_key_of
+from kubenear.model.devices import awaits_claims
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.pod import Pod
@@ -65,11 +68,12 @@ class SchedulerCore:
         if identity.kind != POD or not isinstance(pod, Pod):
             return
         is_ours = value is not None and pod.pending and pod.spec.scheduler_name == self.name
-        if is_ours and pod.spec.gates:
+        is_gated = is_ours and (bool(pod.spec.gates) or awaits_claims(pod.spec.device_claims, pod.claim_statuses))
+        if is_gated:
             self.gated.add(pod.key)
         else:
             self.gated.discard(pod.key)
-        if is_ours and not pod.spec.gates:
+        if is_ours and not is_gated:
             self._enqueue(pod, version, now)
         else:
             had_node = isinstance(old, Pod) and bool(old.node)
@@ -254,7 +258,8 @@ class SchedulerCore:
             self._waker.watch(pod, hints[alike], nomination, in_group)
             message = f"{decision.message} {remark.text}" if remark else decision.message or ""
             gist = decision.failure.gist, decision.no_preemption, remark and remark.gist
-            rejections.append(self._statuses.reject(pod, Status(UNSCHEDULABLE, message, nomination), gist, now))
+            status = Status(_reason_for(decision.failure), message, nomination)
+            rejections.append(self._statuses.reject(pod, status, gist, now))
         return rejections
 
     def rest(self, actions: Iterable[Action], took: float, now: float) -> None:
@@ -369,3 +374,9 @@ class SchedulerCore:
         self.queue.retry(pod.key, now)
         status = Status(SCHEDULER_ERROR, message, self.cache.nominations.get(pod.key, ""))
         return self._statuses.reject(pod, status, None, now, error)
+
+
+def _reason_for(failure: Failure) -> str:
+    """For the PodScheduled condition. As in kube-scheduler, a filter that could not be run is an error."""
+    is_error = isinstance(failure, Rejected) and failure.rejection.code is RejectionCode.FILTER_ERROR
+    return SCHEDULER_ERROR if is_error else UNSCHEDULABLE

@@ -18,7 +18,7 @@ from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.diagnostic import counted, some, some_of
 
 _PAUSE_SECONDS, _PAUSE_SECONDS_PER_POD = 1.0, 0.001
-"""The pause between two searches for room grows with the pods that they look at, so that they take little of the time."""
+"""The pause between two searches for room grows with the pods that they look at, which bounds their share of time."""
 _NO_ROOM_SECONDS = 60.0
 """For so long, a group for which no room was found is passed over, unless it or the nodes change."""
 
@@ -62,7 +62,7 @@ class Starvation:
         self.due = min(self.due, self._not_before)
 
     def note_group_change(self, peer_set: PeerSetKey | None) -> None:
-        """The group has started, or its members have changed. If it is the holder, no pod is decided on the old hold."""
+        """The group has started, or its members have changed. The holder's old hold then binds nobody."""
         if peer_set is not None and peer_set == self._holder:
             self.due = -math.inf
 

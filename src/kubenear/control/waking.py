@@ -124,10 +124,12 @@ class Waker:
             return
         for alike in self._by_static_filters.values():
             first = next(iter(alike.values()))
+            # Only members of one group share a hint, and they are all tried as soon as one of them is.
+            by_hint = {watched.hint: key for key, watched in reversed(alike.items())}
             for name in self._check.passing_static(first.pod, first.hint, names):
                 label = _NODE_UPDATE if name in changes.nodes else _POD_DELETE
-                for key, watched in alike.items():
-                    if (watched.hint.lacks_room or name in changes.nodes) and self._check.has_room(watched.hint, name):
+                for hint, key in by_hint.items():
+                    if (hint.lacks_room or name in changes.nodes) and self._check.has_room(hint, name):
                         yield _Wake(key, label, name)
 
     def _by_changed_pods(self, changes: Changes) -> Iterator[_Wake]:

@@ -2,7 +2,8 @@
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.advice.whatif.budgets import covers, must_stay, terms_of
+from kubenear.advice.whatif.budgets import must_stay, terms_of
+from kubenear.engine.queries.group_health import covers
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.syntax.document import Document, dig
 from kubenear.model.diagnostic import counted

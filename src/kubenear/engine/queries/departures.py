@@ -65,7 +65,7 @@ class Departures:
     def _lacking(self, needed: int) -> dict[str, int]:
         asked: dict[str, int] = {}
         for pod in self._group.members[:needed]:
-            for resource, amount in demand_of(pod.spec.resources).needed:
+            for resource, amount in demand_of(pod.spec.resources).requests:
                 asked[resource] = asked.get(resource, 0) + amount
         lacking = {}
         for resource, amount in asked.items():

@@ -47,7 +47,7 @@ class HalfPlaced(Struct, frozen=True):
         """As in "1 of 2 members placed, holding 8 nvidia.com/gpu on n1"."""
         totals: Counter[str] = Counter()
         for pod in self.placed:
-            totals.update(dict(demand_of(pod.spec.resources).needed))
+            totals.update(dict(demand_of(pod.spec.resources).requests))
         # An extended resource, such as a GPU, is the most costly to leave idle.
         scarce = next((name for name in sorted(totals) if "/" in name), CPU)
         amount = f"{show(scarce, totals[scarce])} {scarce}" if totals[scarce] else "room"
@@ -78,9 +78,8 @@ def half_placed_groups(cluster: Cluster, pods: Iterable[Pod]) -> Iterator[HalfPl
             finishing.add(group_key_of(pod))
     for peer_set, placed in list(cluster.pods.peers.items()):
         # Most sets are those of controllers whose pods are in no group, or in a named one.
-        if peer_set in finishing or (
-            peer_set.controller_kind and group_key_of(next(iter(placed.values()))) != peer_set
-        ):
+        is_group = peer_set.controller_kind is None or group_key_of(next(iter(placed.values()))) == peer_set
+        if not is_group or peer_set in finishing:
             continue
         if found := half_placed(cluster, peer_set, pending.get(peer_set, ())):
             yield found

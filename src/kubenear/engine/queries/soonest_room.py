@@ -118,7 +118,7 @@ class RoomSearch:
     def _sparing_idle_nodes(self, count: int) -> dict[str, str]:
         """The members' nodes after so many departures, with as few as possible of those that have room already.
 
-        The last departure often frees more than the group needs. Holding those nodes instead leaves idle ones to others.
+        The last departure often frees more than the group needs. Holding that leaves idle nodes to other pods.
         """
         found, gone = self._forecasts[count], self.departures.gone(count)
         assert found is not None
