@@ -141,7 +141,7 @@ class ExtenderCore:
         failed = {name: NO_KNOWN_DISTANCE for name in names if name not in rows}
         for result in cycle.check_results(pod):
             for row in (self.cluster.nodes.named(names) & ~result.passed).nonzero()[0].tolist():
-                failed.setdefault(self.cluster.nodes.names[row], result.check.message)
+                failed.setdefault(self.cluster.nodes.names[row], result.check.message_at(row))
         return failed
 
     def _farther(self, pod: Pod, names: Sequence[str], failed: dict[str, str]) -> dict[str, str]:

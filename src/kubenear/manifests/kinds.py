@@ -191,7 +191,7 @@ _ALL = (
         ids.CSI_DRIVER,
         "csidrivers",
         volumes.read_csi_driver,
-        {"spec": whole("storageCapacity")},
+        {"spec": whole("storageCapacity preventPodSchedulingIfMissing")},
         has_subdomain_name=False,
         watched=Watched.ALWAYS,
     ),

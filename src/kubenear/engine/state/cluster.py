@@ -98,6 +98,8 @@ class Cluster:
             self._note_completion(key, pod)
         if pod is not None and not _holds_room(pod, self.release):
             pod = None
+        if pod is not None and (pod.spec.sidecar_ports or pod.spec.resources.resize):
+            pod = pod.under(self.release)
         old = self.pods.by_key.get(key) or self.nominees.get(key)
         if old == pod:
             return False
@@ -159,6 +161,8 @@ class Cluster:
         """Whether the two differ in anything that a filter, or the network, has read."""
         if (old.taints, old.cordoned, old.allocatable) != (new.taints, new.cordoned, new.allocatable):
             return True
+        if old.declared_features != new.declared_features:
+            return True
         keys = {key for key, _ in old.labels.items() ^ new.labels.items()}
         return any(key in self.nodes.keys_read or (self._network and self._network.reads(key)) for key in keys)
 
@@ -174,8 +178,16 @@ class Cluster:
             return False
         old, self.release = self.release, release
         self._lasting.clear()
+        self._count_pods_again()
         self._surroundings_changed()
         return self._changed(partial(self.set_release, old))
+
+    def _count_pods_again(self) -> None:
+        """What a pod holds depends on the release. No undo is kept, since undoing `set_release` counts them again."""
+        undo, self._undo = self._undo, None
+        for key, pod in [*self.pods.by_key.items(), *self.nominees.items()]:
+            self.set_pod(key, pod)
+        self._undo = undo
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> bool:
         if kinds == self.unreadable:
