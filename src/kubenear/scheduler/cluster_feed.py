@@ -11,7 +11,7 @@ from kubenear.inputs import SchedulerConfig
 from kubenear.kube.client import Client
 from kubenear.kube.watching import Watches
 from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
-from kubenear.model.identity import GroupKind, Identity
+from kubenear.model.identity import JOB, GroupKind, Identity
 from kubenear.model.pod import Pod
 from kubenear.scheduler.group_feed import GroupFeed
 from kubenear.scheduler.settings import Settings
@@ -28,7 +28,9 @@ class ClusterFeed:
     """Lists and watches, and writes nothing."""
 
     def __init__(self, client: Client, settings: Settings, rules: SchedulerConfig, matrix: MatrixFeed) -> None:
-        self.core = SchedulerCore(settings.name, rules.profiles, rules.levels, settings.preemption)
+        self.core = SchedulerCore(
+            settings.name, rules.profiles, rules.levels, settings.preemption, settings.group_timing
+        )
         self.matrix = matrix
         self.has_news = asyncio.Event()
         """Set whenever the core has been told something."""
@@ -39,6 +41,8 @@ class ClusterFeed:
             kinds += watched_kinds(Watched.FOR_PREEMPTION)
         self.watches = Watches(client, kinds, WatchHandler(self.core.cache, self._observe, self._set_unreadable))
         self.groups = GroupFeed(client, self._change_group, self._set_group_kind_forbidden)
+        if settings.reserve_after is not None:
+            self.groups.want(JOB)  # Its activeDeadlineSeconds stands in for a pod's expected runtime.
         self._forbidden_for_groups: frozenset[GroupKind] = frozenset()
         self._all_watches = [self.watches, matrix.watches] if matrix.watches else [self.watches]
 
