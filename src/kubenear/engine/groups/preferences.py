@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Rows
 from kubenear.engine.groups.solver.candidate_domains import CandidateDomains
-from kubenear.engine.groups.solver.problem import Problem
+from kubenear.engine.groups.solver.holes import Hosts
+from kubenear.engine.groups.solver.problem import PLENTY, Problem
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.nominees import Requester
 from kubenear.engine.state.groups import JointPlacement
+from kubenear.model.quantity import PODS
+from kubenear.model.resources import demand_of
 
 
 class Preferences:
@@ -19,11 +22,13 @@ class Preferences:
     def __init__(
         self, engine: Engine, problem: Problem, requester: Requester, evicts: bool, joint: JointPlacement | None
     ) -> None:
-        self._engine, self._requester, self._evicts, self._joint = engine, requester, evicts, joint
-        self._member = max(problem.classes, key=lambda member_class: len(member_class.members)).members[0]
+        self._engine, self._requester, self._joint = engine, requester, joint
+        self.evicts = evicts
+        self._member = problem.classes[problem.counts.argmax()].members[0]
         with engine.cluster.groups.placing_jointly(joint):
             cycle = engine.cycle(self._member)
         cycle.sync()
+        self._static = cycle.static
 
         self._scores: Ints = np.zeros(problem.node_count, dtype=np.int64)
         if len(rows := problem.usable.nonzero()[0]):
@@ -41,11 +46,19 @@ class Preferences:
         self.order: Rows = np.lexsort((-self._scores, *distances, self._costs))
         """All the rows: the cheapest first, then the nearest to an anchor, and then the highest score."""
 
+    @cached_property
+    def hosts(self) -> Hosts:
+        nodes = self._engine.cluster.nodes
+        slots = np.minimum(nodes.offered(PODS), PLENTY)
+        for resource, amount in demand_of(self._member.spec.resources).requests:
+            slots = np.minimum(slots, nodes.offered(resource) // amount)
+        return Hosts(self._scores, slots * self._static)
+
     def of_domains(self, candidates: CandidateDomains) -> tuple[Ints, Ints]:
-        """Each domain's cost and its best node's score. Without evictions, the cost is the room that it takes up."""
+        """For a group that evicts, each domain's cost of eviction and its best node's score."""
         scores = np.zeros(len(candidates.domains), dtype=np.int64)
         np.maximum.at(scores, candidates.split.parts, self._scores.take(candidates.rows))
-        return self._eviction_costs(candidates) if self._evicts else candidates.capacity(), scores
+        return self._eviction_costs(candidates), scores
 
     @cached_property
     def _without_evictions(self) -> Problem:

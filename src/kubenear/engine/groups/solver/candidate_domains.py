@@ -20,6 +20,7 @@ from kubenear.engine.groups.solver.packing import Layout, LayoutCheck, pack
 from kubenear.engine.groups.solver.partial_assignment import PartialAssignment, Survey
 from kubenear.engine.groups.solver.partitions import Split, nests
 from kubenear.engine.groups.solver.problem import Problem
+from kubenear.engine.groups.solver.slice_bounds import slice_bounds
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.network import Network
@@ -28,6 +29,7 @@ from kubenear.topology.table import Table
 _STEPS_FOR_ONE_SET = 150_000
 _RETRY_STEP_FACTOR = 20
 _STEPS_TO_BOUND_A_CLASS = 100
+_STEPS_TO_FILL = 15
 _STEPS_FOR_A_ROW_OF_DISTANCES = 30
 
 
@@ -52,6 +54,26 @@ class DistanceSpec(Struct, frozen=True):
     def diameter(self, domains: Rows) -> float:
         """The largest distance between any two of them."""
         return self.table(domains).diameter(np.arange(len(domains)))
+
+
+def measured(distance_spec: DistanceSpec, domains: Rows, budget: Steps) -> Table:
+    """The distances among these domains. The work is announced to `budget`."""
+    families = distance_spec.network.families(distance_spec.level, distance_spec.metric)
+    count = len(set(families.take(domains).tolist()))
+    budget.announce(count * (_STEPS_FOR_A_ROW_OF_DISTANCES + count // 10))
+    return distance_spec.table(domains)
+
+
+def only_has_to_fit(problem: Problem) -> bool:
+    """Whether the members are identical, and bear on each other only through what they use up on their own nodes."""
+    has_rules = problem.quotas or problem.skews or problem.affinities or problem.clashes or problem.is_shaped
+    return len(problem.classes) == 1 and not has_rules
+
+
+def fill(rows: Rows, slots: Ints, count: int) -> Rows:
+    """A row for each of `count` members, which fill these nodes in their order. It is shorter if they do not fit."""
+    on_earlier_nodes = slots.cumsum() - slots
+    return rows.repeat(np.minimum(np.maximum(count - on_earlier_nodes, 0), slots))
 
 
 class CandidateDomains:
@@ -90,8 +112,13 @@ class CandidateDomains:
         """intp, (domains,): their numbers at the level, which may include NOWHERE. The one with most room is first."""
         self.split = Split("domains", node_positions, len(domains))
         unmeetable = CapacityBound(np.zeros(len(domains), dtype=np.int64), need=1)
-        self.covers = capacity_bounds(self.partial, survey, self.split) if survey else [unmeetable]
+        self.covers = [unmeetable]
         """The bounds that a set of domains must meet. The first counts all the members together."""
+        if survey:
+            self.covers = capacity_bounds(self.partial, survey, self.split)
+            self.covers += slice_bounds(self.partial, survey, self.split)
+        self._slots = survey.slots[0] if survey and audit is None and only_has_to_fit(problem) else None
+        """For members that need no search to be packed, how many of them each usable node holds."""
         self.occupied: DomainSet = sum(1 << position for position in set(occupied_positions.tolist()))
         """The domains that have members already. They are part of every set."""
         self.available: DomainSet = self.covers[0].contributors & ~self.occupied
@@ -115,7 +142,7 @@ class CandidateDomains:
             split = Split("unordered domains", positions[:node_count], len(domains))
             room = self.partial.room(all_classes, survey.slots, survey.global_minimums, split)
             # Of domains with equal room the central ones come first, which makes the bounds on cliques much tighter.
-            table = self._measured(domains) if uses_distances else None
+            table = measured(spec, domains, self.budget) if uses_distances else None
             order = np.lexsort((table.remoteness() if table else np.zeros(len(domains)), -room))
             self._table = table.reordered(order) if table else None
             domains = domains.take(order)
@@ -125,25 +152,23 @@ class CandidateDomains:
     @property
     def table(self) -> Table:
         if self._table is None:
-            self._table = self._measured(self.domains)
+            self._table = measured(self.distance_spec, self.domains, self.budget)
         return self._table
-
-    def _measured(self, domains: Rows) -> Table:
-        spec = self.distance_spec
-        families = len(np.unique(spec.network.families(spec.level, spec.metric).take(domains)))
-        self.budget.announce(families * (_STEPS_FOR_A_ROW_OF_DISTANCES + families // 10))
-        return spec.table(domains)
 
     @cached_property
     def equivalence(self) -> Rows | None:
         """intp, (domains,): equal for domains that differ only in their room, as far as packing is concerned.
 
         Of two such domains, the one with more room can take the other's place in any layout. That is known only for
-        members of one class under one chain of limits, with no affinity and no layout check. Otherwise it is None.
+        members of one class under one chain of limits, with no affinity, slices or layout check. Otherwise it is None.
         """
         assignment, node_positions = self.partial, self.split.parts
         if len(self.problem.classes) > 1 or len(assignment.chains) > 1 or assignment.affinities or self._layout_check:
             return None
+        if self.problem.is_shaped:
+            return None
+        if not assignment.partitions:
+            return np.zeros(len(self.domains), dtype=np.intp)
         enclosing_cells = np.zeros((len(assignment.partitions) + 1, len(self.domains)), dtype=np.intp)
         for partition, cells in enumerate(assignment.partitions):
             if assignment.skew_of(partition) is None and nests(cells, node_positions):
@@ -189,7 +214,10 @@ class CandidateDomains:
 
     def used_by(self, layout: Layout) -> DomainSet:
         """The domains that have members with this layout, the occupied ones included."""
-        return self.occupied | set_of(np.isin(self.domains, self.distance_spec.of_node.take(np.concatenate(layout))))
+        spec = self.distance_spec
+        is_used = np.zeros(len(spec.network.domains.level(spec.level)) + 1, dtype=np.bool_)
+        is_used[spec.of_node.take(np.concatenate(layout))] = True
+        return self.occupied | set_of(is_used.take(self.domains))
 
     def layout(self, chosen: DomainSet, steps: Steps) -> Layout | None:
         """A layout in these domains. None if there is none, or if the steps for one set ran out. Answers are cached.
@@ -199,10 +227,10 @@ class CandidateDomains:
         if chosen not in self._layouts:
             is_chosen = np.zeros(len(self.domains), dtype=np.bool_)
             is_chosen[positions_in(chosen)] = True
-            rows = self.rows[is_chosen.take(self.split.parts)]
+            nodes = is_chosen.take(self.split.parts)
             steps_for_set = Steps(_STEPS_FOR_ONE_SET * self.step_factor, steps)
             try:
-                self._layouts[chosen] = self._pack(rows, steps_for_set)
+                self._layouts[chosen] = self._pack(nodes, steps_for_set)
             except OutOfStepsError:
                 steps.raise_if_overdrawn()
                 self._layouts[chosen] = None
@@ -211,7 +239,13 @@ class CandidateDomains:
             self.undecided_count += 1
         return self._layouts[chosen]
 
-    def _pack(self, rows: Rows, steps: Steps) -> Layout | None:
+    def _pack(self, nodes: Mask, steps: Steps) -> Layout | None:
+        """`nodes` is over the usable ones."""
+        rows = self.rows[nodes]
+        if self._slots is not None:
+            steps.spend(_STEPS_TO_FILL * (1 + len(self.rows) // 500))
+            filled = fill(rows, self._slots[nodes], self.problem.wanted)
+            return [filled] if len(filled) == self.problem.wanted else None
         if self._digest is None:
             return pack(self.problem, rows, steps, self._layout_check)
         return pack_once(self.problem, self._digest, rows, steps)

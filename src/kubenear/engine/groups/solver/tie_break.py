@@ -3,7 +3,7 @@
 The lowest *rank* wins. It has four parts, which are compared in this order:
 1. the sum of the distances between the set's domains;
 2. the sum of their label distances;
-3. the sum of their prices: a domain's room, so that large free domains stay whole, or the cost of evicting from it;
+3. the sum of their prices: what using a domain takes from later groups, or the cost of evicting from it;
 4. the sum of their scores, negated.
 
 The search is branch and bound, in the passes of `_Pass`. It replaces the selection only by one that has a layout and
@@ -59,7 +59,7 @@ class _Pass(Enum):
 def refine(candidates: CandidateDomains, selection: Selection, prices: Ints, scores: Ints, by_room: bool) -> Selection:
     """The best selection found with this one's diameter and number of domains.
 
-    `prices` and `scores` are by domain. `by_room` says that each price is the domain's `capacity`.
+    `prices` and `scores` are by domain. `by_room` says that no price is below the domain's `capacity`.
     """
     if not candidates.added_count(selection.chosen):
         return selection
