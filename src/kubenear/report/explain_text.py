@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from kubenear.model.diagnostic import counted, some
+from kubenear.report.broken_groups import broken_groups_text
 from kubenear.report.explain_nodes_text import (
     Rejection,
     closest_section,
@@ -132,11 +133,12 @@ def _placed_verdict(explanation: Explanation) -> str:
 
 def _unplaced_verdict(explanation: Explanation) -> str:
     pod, preemption = explanation.pod, explanation.preemption
+    broken = broken_groups_text(preemption.broken_groups) if preemption else ""
     if preemption and explanation.group:
         own_victims = f", among them {some(preemption.victims)}" if preemption.victims else ""
-        return f"{pod} goes to {preemption.node} if its group evicts pods{own_victims}."
+        return f"{pod} goes to {preemption.node} if its group evicts pods{own_victims}. {broken}".rstrip()
     if preemption:
-        return f"{pod} fits only on {preemption.node}, by evicting {some(preemption.victims)}."
+        return f"{pod} fits only on {preemption.node}, by evicting {some(preemption.victims)}. {broken}".rstrip()
     if explanation.group or (explanation.cause and explanation.cause.kind in _CAUSES_BESIDES_FIT):
         return f"{pod} is not placed."
     return f"{pod} fits on no node."

@@ -7,13 +7,12 @@ import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.groups.preferences import Preferences
-from kubenear.engine.groups.solver.candidate_domains import CandidateDomains, DistanceSpec, fill, only_has_to_fit
+from kubenear.engine.groups.solver.candidate_domains import CandidateDomains, DistanceSpec, fill, only_has_to_fit, slots_by_node
 from kubenear.engine.groups.solver.counting import select_by_counting
 from kubenear.engine.groups.solver.domain_sets import positions_in
 from kubenear.engine.groups.solver.holes import Holes
 from kubenear.engine.groups.solver.min_diameter import Selection, select, select_one
 from kubenear.engine.groups.solver.packing import Layout, LayoutCheck, pack
-from kubenear.engine.groups.solver.partial_assignment import PartialAssignment
 from kubenear.engine.groups.solver.partitions import sum_by_cell
 from kubenear.engine.groups.solver.problem import Problem
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
@@ -54,7 +53,7 @@ class _Chooser:
         self._problem, self._spec, self._preferences = problem, spec, preferences
         self._budget, self._check = budget, check
         self._domain_count = len(spec.network.domains.level(spec.level)) + 1
-        self._slots = _slots_for_largest_class(problem)
+        self._slots = slots_by_node(problem)
 
     def choose(self) -> DomainChoice:
         if self._preferences.evicts:
@@ -157,10 +156,3 @@ class _Chooser:
         held = np.array(self._spec.held, dtype=np.intp)
         nodes = self._nodes_of(np.concatenate([self._spec.of_node.take(np.concatenate(layout)), held]))
         return DomainChoice(ChosenDomains(layout, nodes, selection.reach, selection.least_reach, selection.least_count))
-
-
-def _slots_for_largest_class(problem: Problem) -> Ints:
-    """For each of the cluster's nodes, how many members of the largest class it could hold."""
-    largest = int(problem.counts.argmax())
-    slots: Ints = PartialAssignment(problem, np.arange(problem.node_count)).own_slots(largest)
-    return np.where(problem.allowed[largest], slots, 0)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kubenear.engine.arrays import Ints, Rows
+from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.groups.solver.candidate_domains import CandidateDomains
 from kubenear.engine.groups.solver.holes import Hosts
 from kubenear.engine.groups.solver.problem import PLENTY, Problem
@@ -22,13 +23,13 @@ class Preferences:
     def __init__(
         self, engine: Engine, problem: Problem, requester: Requester, evicts: bool, joint: JointPlacement | None
     ) -> None:
-        self._engine, self._requester, self._joint = engine, requester, joint
+        self._engine, self.requester, self._joint = engine, requester, joint
         self.evicts = evicts
-        self._member = problem.classes[problem.counts.argmax()].members[0]
+        self.member = problem.classes[problem.counts.argmax()].members[0]
         with engine.cluster.groups.placing_jointly(joint):
-            cycle = engine.cycle(self._member)
+            cycle = engine.cycle(self.member)
         cycle.sync()
-        self._static = cycle.static
+        self._cycle = cycle
 
         self._scores: Ints = np.zeros(problem.node_count, dtype=np.int64)
         if len(rows := problem.usable.nonzero()[0]):
@@ -50,20 +51,25 @@ class Preferences:
     def hosts(self) -> Hosts:
         nodes = self._engine.cluster.nodes
         slots = np.minimum(nodes.offered(PODS), PLENTY)
-        for resource, amount in demand_of(self._member.spec.resources).requests:
+        for resource, amount in demand_of(self.member.spec.resources).requests:
             slots = np.minimum(slots, nodes.offered(resource) // amount)
-        return Hosts(self._scores, slots * self._static)
+        return Hosts(self._scores, slots * self._cycle.static)
+
+    def filters(self) -> list[Filter]:
+        """Those of the member's that evictions can help, and that do not depend on where the other members go."""
+        self._cycle.sync()
+        return [each for each in self._cycle.dynamic if not each.helped_by_arrivals]
 
     def of_domains(self, candidates: CandidateDomains) -> tuple[Ints, Ints]:
         """For a group that evicts, each domain's cost of eviction and its best node's score."""
         scores = np.zeros(len(candidates.domains), dtype=np.int64)
         np.maximum.at(scores, candidates.split.parts, self._scores.take(candidates.rows))
-        return self._eviction_costs(candidates), scores
+        return self._eviction_costs(candidates) if self.evicts else candidates.capacity(), scores
 
     @cached_property
     def _without_evictions(self) -> Problem:
         with self._engine.cluster.groups.placing_jointly(self._joint):
-            return Problem(self._engine, [self._member], self._requester)
+            return Problem(self._engine, [self.member], self.requester)
 
     def _eviction_costs(self, candidates: CandidateDomains) -> Ints:
         """For each domain, about what it would cost to fill it, or to put the whole group there."""

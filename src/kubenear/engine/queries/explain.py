@@ -16,6 +16,7 @@ from kubenear.engine.queries.plan import preemption_of
 from kubenear.engine.scheduling.cycle import CheckResult, Cycle
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.running_groups import groups_broken_by
 from kubenear.engine.scheduling.nominees import nominees_before
 from kubenear.engine.scheduling.registry import default_profile, score_phases
 from kubenear.engine.state.groups import group_key_of
@@ -47,17 +48,21 @@ def explain_pod(engine: Engine, pod: Pod, others: Iterable[Pod] = (), limit: Wor
         waiting = pod.as_pending()
         pending = {other.key: other for other in others if other.pending or other is pod} if group_key_of(pod) else {}
         if group := groups_among(cluster, (pending | {pod.key: waiting}).values()).get(pod.key):
-            decision, summary = _place_other_members(engine, waiting, group, limit)
+            decision, summary, victims = _place_other_members(engine, waiting, group, limit)
         else:
-            decision, summary = engine.decide(waiting), None
+            decision, summary, victims = engine.decide(waiting), None, []
         explanation = _Explainer(engine, waiting, decision, summary).explanation()
+        if explanation.preemption and victims:
+            # A member gets its node only if the whole group evicts, so every group that this breaks is named.
+            preemption = replace(explanation.preemption, broken_groups=groups_broken_by(cluster, victims))
+            explanation = replace(explanation, preemption=preemption)
     return Explained(replace(explanation, current_node=pod.node or None), decision)
 
 
 def _place_other_members(
     engine: Engine, pod: Pod, group: Group, limit: WorkLimit | None
-) -> tuple[Decision, GroupPlacement]:
-    """Apply the group's decision for every member but this one, and return its own."""
+) -> tuple[Decision, GroupPlacement, list[Pod]]:
+    """Apply the group's decision for every member but this one. Return its own, and the victims of them all."""
     from kubenear.engine.groups.commit import place_group  # Most explanations start sooner without it.
 
     with engine.cluster.trial():
@@ -65,7 +70,8 @@ def _place_other_members(
     for member, decision in decisions:
         if member is not pod:
             engine.simulate(member, decision)
-    return next(decision for member, decision in decisions if member is pod), summary
+    victims = [victim for _, each in decisions if each.eviction for victim in each.eviction.victims]
+    return next(decision for member, decision in decisions if member is pod), summary, victims
 
 
 class _Explainer:
@@ -103,7 +109,7 @@ class _Explainer:
             best=tuple(names[row] for row in best),
             distance=decision.distance,
             message=decision.message,
-            preemption=preemption_of(decision),
+            preemption=preemption_of(cluster, decision),
             matrix_version=cluster.matrix.version if cluster.matrix else None,
             current_node=None,
             group=self._group,

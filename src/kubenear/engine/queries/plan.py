@@ -9,6 +9,7 @@ from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.failures import FitError
+from kubenear.engine.scheduling.running_groups import groups_broken_by
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.pod import Pod
 from kubenear.results.placement import GroupPlacement, Placement, Plan, Preemption, Progress
@@ -55,7 +56,7 @@ def make_plan(engine: Engine, pods: Iterable[Pod], progress: Progress | None = N
     """`schedule_all`, as users see it."""
     cluster, scheduled = engine.cluster, schedule_all(engine, pods, progress)
     placements = [
-        Placement(pod.key, decision.node, decision.distance, decision.message, preemption_of(decision))
+        Placement(pod.key, decision.node, decision.distance, decision.message, preemption_of(cluster, decision))
         for pod, decision in scheduled.decisions
     ]
     return Plan(
@@ -77,6 +78,9 @@ def _alike_failures(decisions: list[tuple[Pod, Decision]]) -> tuple[tuple[str, .
     return tuple(map(tuple, alike.values()))
 
 
-def preemption_of(decision: Decision) -> Preemption | None:
+def preemption_of(cluster: Cluster, decision: Decision) -> Preemption | None:
     eviction = decision.eviction
-    return Preemption(eviction.node, tuple(sorted(pod.key for pod in eviction.victims))) if eviction else None
+    if eviction is None:
+        return None
+    victims = tuple(sorted(pod.key for pod in eviction.victims))
+    return Preemption(eviction.node, victims, groups_broken_by(cluster, eviction.victims))

@@ -1,11 +1,10 @@
 """DefaultPreemption: the node where evicting pods of lower priority costs the least.
 
-Every candidate node is tried at once. All of its lower pods are taken off, and then put back in rounds,
-one per node in each, the most important first. A pod whose return breaks the fit is a victim.
+Nodes are compared by budget violations, and then by the highest victim's priority. Among pods with no group, the rest
+is as in kube-scheduler too. Where members of groups are at stake, the harm to whole groups comes next.
 """
 
-from collections.abc import Hashable
-from functools import partial
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +13,17 @@ from numpy.typing import NDArray
 
 from kubenear.engine.arrays import Floats, Ints, Mask, Rows
 from kubenear.engine.framework.extensions import Filter
-from kubenear.engine.framework.view import NodeSubset, PotentialVictims
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.decision import Eviction
-from kubenear.engine.scheduling.nominees import Requester, nominees_before, passes
+from kubenear.engine.scheduling.group_victims import least_harmful
+from kubenear.engine.scheduling.nominees import Requester
+from kubenear.engine.scheduling.reprieve import CRITERIA, TOP_PRIORITY, VICTIMS, VIOLATIONS, by_importance, reprieve
 from kubenear.engine.scheduling.victims import VictimTable, WithoutLowerPriority
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
 from kubenear.engine.state.lasting import LastingIndex, NodeNumbers
 from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
-
-_VIOLATIONS, _TOP_PRIORITY, _PRIORITY_SUM, _VICTIMS, _TOP_AGE = _CRITERIA = range(5)
-"""What preempting on a node costs, in the order in which nodes are compared. Less is better."""
 
 
 class _Search(Struct, frozen=True):
@@ -67,7 +64,7 @@ class KeptOutcomes(LastingIndex):
 
     def rebuild(self) -> None:
         self._known = NodeNumbers(self.nodes)
-        self._costs: Floats = np.zeros((len(_CRITERIA), 0))
+        self._costs: Floats = np.zeros((len(CRITERIA), 0))
         self._searches = np.empty(0, dtype=object)
 
     def follow(
@@ -104,27 +101,35 @@ class Preemptor:
         self._cycle, self._cluster = cycle, cycle.cluster
         self._victim_table = cycle.cluster.lasting(VictimTable)
 
-    def choose(self, requester: Requester, among: Mask) -> Eviction | None:
-        """The cheapest eviction on the nearest of these nodes on which there is any."""
+    def choose(self, requester: Requester, among: Mask, evicted: Iterable[Pod] = ()) -> Eviction | None:
+        """The cheapest eviction on the nearest of these nodes on which there is any.
+
+        `evicted` are the earlier victims of the same decision. Their groups are broken already, and take no more harm.
+        """
         rows, costs, searches = self._outcomes(requester, among)
-        best = costs[_VICTIMS].nonzero()[0]
+        best = costs[VICTIMS].nonzero()[0]
         if not len(best):
             return None
         if self._cycle.near:
             best = best[np.isin(rows.take(best), self._cycle.near.nearest(rows.take(best)))]
-        for criterion in _CRITERIA:
+        nodes, table = self._cluster.nodes, self._victim_table
+        for criterion in CRITERIA:
             cost = costs[criterion].take(best)
             best = best.compress(cost == cost.min())
+            if criterion == TOP_PRIORITY and table.groups.any_below(requester.priority):
+                order = by_importance(table, requester, np.sort(rows.take(best)))
+                if found := least_harmful(table, self._cycle.dynamic, order, int(cost.min()), evicted):
+                    return found
         first = best[rows.take(best).argmin()]
-        nodes, row = self._cluster.nodes, rows.item(first)
+        row = rows.item(first)
         return Eviction(nodes.names[row], searches[first].on(nodes.ids.item(row)))
 
     def additive_costs(self, requester: Requester, among: Mask) -> tuple[Rows, Ints]:
         """The nodes where evictions would let the pod in, and the cost on each as one number that can be summed."""
         outcomes = self._outcomes(requester, among)
-        rows, costs, _ = outcomes.among(outcomes.costs[_VICTIMS] > 0)
-        priority_ranks = np.unique(costs[_TOP_PRIORITY], return_inverse=True)[1]
-        violations, victims = costs[_VIOLATIONS].astype(np.int64), costs[_VICTIMS].astype(np.int64)
+        rows, costs, _ = outcomes.among(outcomes.costs[VICTIMS] > 0)
+        priority_ranks = np.unique(costs[TOP_PRIORITY], return_inverse=True)[1]
+        violations, victims = costs[VIOLATIONS].astype(np.int64), costs[VICTIMS].astype(np.int64)
         return rows, (violations << 32) + (priority_ranks << 16) + victims
 
     def _outcomes(self, requester: Requester, among: Mask) -> _Outcomes:
@@ -163,62 +168,9 @@ class Preemptor:
         return kept.on(nodes.nonzero()[0])
 
     def _select_victims(self, requester: Requester, filters: list[Filter], rows: Rows) -> _Outcomes:
-        victim_table = self._victim_table
-        outcomes = _Outcomes(rows, np.zeros((len(_CRITERIA), len(rows))), np.empty(len(rows), dtype=object))
-        slots, positions = victim_table.below(requester.priority, rows)
-        if not len(slots):
-            return outcomes
-        violating = self._violating(slots, positions)
-        if violating.any():
-            order = np.lexsort((~violating, positions))
-            slots, violating = slots.take(order), violating.take(order)
-
-        potential = PotentialVictims(victim_table.pods, slots, positions, partial(victim_table.measured, slots))
-        subset = NodeSubset(rows, nominees_before(self._cluster, requester, rows), potential)
-        hopeful = passes(filters, subset)
-        counts = np.bincount(positions, minlength=len(rows))
-        starts, counts = counts.cumsum() - counts, counts * hopeful
-        for rank in range(counts.max()):
-            at = (counts > rank).nonzero()[0]
-            members = starts.take(at) + rank
-            subset.move(members, gone=False)
-            subset.move(members[~passes(filters, subset).take(at)], gone=True)
-
-        chosen = (subset.gone & hopeful.take(positions)).nonzero()[0]
-        victims, costs = victim_table.records.take(slots.take(chosen)), outcomes.costs
-        at, priorities = positions.take(chosen), victims["priority"].astype(np.float64)
-        costs[_VIOLATIONS] = np.bincount(at, violating[chosen], len(rows))
-        costs[_PRIORITY_SUM] = np.bincount(at, priorities + (1 << 31), len(rows))
-        costs[_VICTIMS] = np.bincount(at, minlength=len(rows))
-        costs[[_TOP_PRIORITY, _TOP_AGE]] = -np.inf
-        np.maximum.at(costs[_TOP_PRIORITY], at, priorities)
-        top = priorities == costs[_TOP_PRIORITY].take(at)
-        np.maximum.at(costs[_TOP_AGE], at[top], -victims["started"][top])
-        outcomes.searches.fill(_Search(victim_table.pods, slots[chosen], victims["node"]))
-        return outcomes
-
-    def _violating(self, slots: Rows, positions: Rows) -> Mask:
-        """Whether each pod, evicted after the ones before it on its node, overdraws a budget."""
-        violating, pods = np.zeros(len(slots), dtype=np.bool_), self._victim_table.pods
-        if not self._cluster.budgets:
-            return violating
-        _, first, kinds = np.unique(self._victim_table.records["kind"][slots], return_index=True, return_inverse=True)
-        covering = [self._cluster.budgets_covering(pods[slot]) for slot in slots.take(first).tolist()]
-        budgets = list({budget for found in covering for budget in found})
-        numbers = {budget: number for number, budget in enumerate(budgets)}
-        table = np.full((len(covering), max(map(len, covering))), -1)
-        for kind, found in enumerate(covering):
-            table[kind, : len(found)] = [numbers[budget] for budget in found]
-        # One draw for each pod and budget that covers it, in the order of the pods.
-        members, columns = (table[kinds] >= 0).nonzero()
-        drawn = table[kinds[members], columns]
-        counts = np.ones(len(drawn), dtype=np.bool_)
-        for draw in np.isin(drawn, [numbers[budget] for budget in budgets if budget.disrupted]).nonzero()[0]:
-            counts[draw] = pods[slots[members[draw]]].name not in budgets[drawn[draw]].disrupted
-        members, drawn = members[counts], drawn[counts]
-        accounts = positions[members] * len(budgets) + drawn
-        order = accounts.argsort(kind="stable")
-        earlier = np.arange(len(order)) - np.searchsorted(accounts[order], accounts[order])
-        allowed = np.array([budget.allowed for budget in budgets], dtype=np.int64)
-        violating[members[order][earlier >= allowed[drawn[order]]]] = True
-        return violating
+        table, searches = self._victim_table, np.empty(len(rows), dtype=object)
+        if not len(rows):
+            return _Outcomes(rows, np.zeros((len(CRITERIA), 0)), searches)
+        victims = reprieve(table, filters, by_importance(table, requester, rows))
+        searches.fill(_Search(table.pods, victims.slots, table.records["node"][victims.slots]))
+        return _Outcomes(rows, victims.costs, searches)

@@ -1,19 +1,22 @@
 """The placed pods as arrays, for choosing victims on many nodes at once."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache, partial
 
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
 from kubenear.engine.framework.view import Measure, View
+from kubenear.engine.scheduling.running_groups import RunningGroups
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
 from kubenear.engine.state.lasting import LastingIndex, NodeNumbers
 from kubenear.model.pod import NOT_STARTED, Pod
 
-_RECORD = np.dtype([("node", np.intp), ("kind", np.intp), ("priority", np.int64), ("started", np.float64)])
+_RECORD = np.dtype(
+    [("node", np.intp), ("kind", np.intp), ("priority", np.int64), ("started", np.float64), ("group", np.intp)]
+)
 _LEFT = np.iinfo(np.int64).max
 """The priority of a slot whose pod has left, so that it is below nobody."""
 
@@ -43,6 +46,7 @@ class VictimTable(LastingIndex):
         self.pods: list[Pod] = []
         self.records = np.zeros(0, dtype=_RECORD)
         """One for each slot, and then some spare. Index a field with [], since its `take` first copies all of it."""
+        self.groups = RunningGroups(self.cluster)
         self._kinds: dict[Hashable, int] = {}
         self._exemplars: list[Pod] = []
         """One pod of each kind. Pods are of one kind, and measure alike, if they have one signature and state."""
@@ -70,6 +74,9 @@ class VictimTable(LastingIndex):
         lower = self.records["priority"][slots] < priority
         return slots.compress(lower), positions.compress(lower)
 
+    def slots_of(self, pods: Iterable[Pod]) -> Rows:
+        return np.array([self._slots[self.nodes.id_of(pod.node)][pod.key] for pod in pods], dtype=np.intp)
+
     def measured(self, slots: Rows, measure: Measure, *arguments: Hashable) -> Ints:
         """int64, (slots,)."""
         return self._amounts(measure, arguments).of(self._exemplars).take(self.records["kind"][slots])
@@ -93,13 +100,14 @@ class VictimTable(LastingIndex):
         for pod, _, sign in changes:
             node_id = self.nodes.id_of(pod.node)
             self._ordered.pop(node_id, None)
+            group = self.groups.count(pod, sign)
             if sign < 0:
                 left.append(self._slots[node_id].pop(pod.key))
                 continue
             number = self._kinds.setdefault((pod.signature, pod.terminating), len(self._kinds))
             if number == len(self._exemplars):
                 self._exemplars.append(pod)
-            records.append((node_id, number, pod.priority, pod.started))
+            records.append((node_id, number, pod.priority, pod.started, group))
             self._slots[node_id][pod.key] = len(self.pods)
             self.pods.append(pod)
         if len(self.pods) > len(self.records):

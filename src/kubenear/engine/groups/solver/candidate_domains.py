@@ -70,6 +70,13 @@ def only_has_to_fit(problem: Problem) -> bool:
     return len(problem.classes) == 1 and not has_rules
 
 
+def slots_by_node(problem: Problem) -> Ints:
+    """For each of the cluster's nodes, how many members of the largest class it could hold."""
+    largest = int(problem.counts.argmax())
+    slots: Ints = PartialAssignment(problem, np.arange(problem.node_count)).own_slots(largest)
+    return np.where(problem.allowed[largest], slots, 0)
+
+
 def fill(rows: Rows, slots: Ints, count: int) -> Rows:
     """A row for each of `count` members, which fill these nodes in their order. It is shorter if they do not fit."""
     on_earlier_nodes = slots.cumsum() - slots
