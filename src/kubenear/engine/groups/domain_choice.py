@@ -7,7 +7,13 @@ import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows
 from kubenear.engine.groups.preferences import Preferences
-from kubenear.engine.groups.solver.candidate_domains import CandidateDomains, DistanceSpec, fill, only_has_to_fit, slots_by_node
+from kubenear.engine.groups.solver.candidate_domains import (
+    CandidateDomains,
+    DistanceSpec,
+    fill,
+    only_has_to_fit,
+    slots_by_node,
+)
 from kubenear.engine.groups.solver.counting import select_by_counting
 from kubenear.engine.groups.solver.domain_sets import positions_in
 from kubenear.engine.groups.solver.holes import Holes

@@ -161,7 +161,7 @@ class _Search:
             costs=costs.take(sets),
             breaking=sets.searchsorted(breaking[kept]),
             broken=broken,
-            group_costs=sizes[kept].take(first) + _GROUP,
+            group_costs=sizes[kept].take(first).astype(np.float64) + _GROUP,
         )
 
     def _regions(self, options: Options, in_any_domains: bool, steps: Steps) -> Iterator[Region]:

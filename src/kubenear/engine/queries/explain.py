@@ -16,9 +16,9 @@ from kubenear.engine.queries.plan import preemption_of
 from kubenear.engine.scheduling.cycle import CheckResult, Cycle
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.scheduling.running_groups import groups_broken_by
 from kubenear.engine.scheduling.nominees import nominees_before
 from kubenear.engine.scheduling.registry import default_profile, score_phases
+from kubenear.engine.scheduling.running_groups import groups_broken_by
 from kubenear.engine.state.groups import group_key_of
 from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod

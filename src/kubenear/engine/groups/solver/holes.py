@@ -94,7 +94,7 @@ class Holes:
         That is the one in which other pods hold the most room, since the hole grows as they leave.
         """
         room, when_idle = self.room.take(domains), self._room_when_idle.take(domains)
-        is_new = [domain not in self._spec.held for domain in domains.tolist()]
+        is_new = np.array([domain not in self._spec.held for domain in domains.tolist()])
         return domains.take(np.lexsort((-self.scores.take(domains), when_idle, when_idle - room, is_new)))
 
     @cached_property

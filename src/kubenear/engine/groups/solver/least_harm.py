@@ -101,7 +101,8 @@ class _Search:
         for group, of_group in in_domain.items():
             uncounted = of_group.pop(-1, 0)
             most[group] = uncounted + sum(heapq.nlargest(region.most_domains, of_group.values()))
-        return options.group_costs / most.clip(1, self._need)
+        shares: Floats = options.group_costs / most.clip(1, self._need)
+        return shares
 
     def _bound(self, branch: _Branch) -> None:
         """Find the branch's cheapest options at shared costs. Keep them if they are the best, and it if it may be."""
