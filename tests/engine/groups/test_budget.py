@@ -56,10 +56,11 @@ def test_a_work_limit_abandons_a_decision_or_leaves_it_as_it_is():
 
 def test_packings_that_are_kept_save_work_and_change_no_decision_at_any_budget(monkeypatch):
     memo, saved = {}, 0
+    unlike = [*racks(a=2, b=2), *members(3)[:1], *members(3, cpu="600m")[1:]]
     for steps in (10**6, 3000, 1000, 300):
         monkeypatch.setattr(decision, "_STEPS", steps)
-        for seed in range(20):
-            engine, pods = engine_for(instance("mixed", seed).objects())
+        for objects in (unlike, *(instance("mixed", seed).objects() for seed in range(20))):
+            engine, pods = engine_for(objects)
             group, *_ = groups_among(engine.cluster, [each for each in pods.values() if each.pending]).values()
             plain, keeping = WorkLimit(10**7), WorkLimit(10**7, memo)
             decided = [decide_group(engine, group, limit=limit) for limit in (plain, keeping)]

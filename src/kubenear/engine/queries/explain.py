@@ -235,11 +235,11 @@ def _add_reason(reasons: list[Reason], result: CheckResult, row: int, nominees: 
     plugin, check = result.filter.name, result.check
     earlier = next((each for each in reasons if each.plugin == plugin), None)
     details = []
-    if earlier and earlier.message == check.message:
+    if earlier and earlier.message == check.message_at(row):
         details.append(reasons.pop().detail)
     elif earlier and not result.filter.reports_all:
         return
     details.append(check.detail(row))
     if nominees and not result.filter.static:
         details.append(f"room is held for {some(sorted(nominees))}")
-    reasons.append(Reason(plugin, check.message, "; ".join(filter(None, details))))
+    reasons.append(Reason(plugin, check.message_at(row), "; ".join(filter(None, details))))
