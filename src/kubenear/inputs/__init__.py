@@ -23,7 +23,7 @@ from kubenear.model.labels import is_label_key
 from kubenear.model.network import Matrix
 from kubenear.model.profile import Profile
 from kubenear.model.release import RELEASES, Version, parse_version
-from kubenear.results.placement import Progress
+from kubenear.results.placement import LeftOut, Progress
 
 if TYPE_CHECKING:
     from kubenear.kube.listing import Listing
@@ -96,6 +96,7 @@ class Gathered(Struct, frozen=True):
     served_pods: frozenset[str] = frozenset()
     """The keys of the pending pods that came from the cluster."""
     sources: Sources | None = None
+    left_out: tuple[LeftOut, ...] = ()
 
 
 def read_scheduler_config(options: InputOptions) -> SchedulerConfig:
