@@ -95,7 +95,7 @@ class AdviceContext:
         workload, count = self.sources.workload_of(pod), len(pod.spec.resources.containers)
         spec = dig(self.sources.written(Identity(POD, pod.namespace, pod.name)), ("spec",))
         if spec is None and workload:
-            spec = dig(self.sources.written(workload.identity), workload.spec_path)
+            spec = dig(self.sources.written(workload.template_holder or workload.identity), workload.spec_path)
         containers = [*listed(spec, "initContainers"), *listed(spec, "containers")]
         found = [str(dig(container, ("name",)) or "") for _, container in containers]
         return found if len(found) == count else [""] * count

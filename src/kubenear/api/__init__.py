@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kubenear.advice.context import AdviceContext
 from kubenear.api.loading import Files, Keywords, load_context, prepare, warnings_of
 from kubenear.api.lookup import find_subject
+from kubenear.api.resuming import RESUMED, resumed
 from kubenear.engine.queries.plan import make_plan
 from kubenear.manifests.controllers.base import Workload
 from kubenear.model.diagnostic import InputError, counted
@@ -22,7 +23,7 @@ def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
     """
     gathered, engine = prepare(files, keywords)
     result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
-    return replace(result, warnings=warnings_of(gathered, engine))
+    return replace(result, left_out=gathered.left_out, warnings=warnings_of(gathered, engine))
 
 
 def explain(pod: str, files: Files = (), *, node: str | None = None, **keywords: Unpack[Keywords]) -> Explanation:
@@ -50,11 +51,14 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
     gathered, context = load_context(files, keywords, may_be_patched)
     subject, notes = find_subject(wanted, gathered, anywhere=keywords.get("namespace") is None), []
     if isinstance(subject, Workload):
+        if subject.suspended:
+            context, notes = resumed(subject, gathered, context), [RESUMED]
         keys = {each.key for each in context.family(subject)}
         if not keys:
             raise InputError(f"{subject.kind} {subject.name} has no pods, and would make none")
         subject, before = first_in_trouble(context, [each for each in context.pods if each.key in keys])
-        notes = [f"It is judged with {counted(before, 'earlier replica')} placed first."] if before else []
+        if before:
+            notes.append(f"It is judged with {counted(before, 'earlier replica')} placed first.")
     found = advise(context, subject, node)
     if found.node and not notes and (count := crowded_out(context, subject)):
         notes = [

@@ -15,7 +15,8 @@ from kubenear.api.loading import Files, Keywords, load_context, warnings_of
 from kubenear.api.lookup import find_subject
 from kubenear.api.workers import answers
 from kubenear.inputs import Gathered, Purpose
-from kubenear.model.diagnostic import Diagnostic, counted
+from kubenear.manifests.controllers.base import Workload
+from kubenear.model.diagnostic import Diagnostic, InputError, counted
 from kubenear.model.identity import GroupKind
 from kubenear.results.lint import LintReport
 from kubenear.results.placement import Backlog, Progress
@@ -75,6 +76,10 @@ def whatif_capacity(
 ) -> CapacityForecast:
     gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
     subject = find_subject(name, gathered, keywords.get("namespace") is None, workloads_first=True)
+    if isinstance(subject, Workload) and subject.controller.has_roles and not (subject.roles and subject.member_labels):
+        raise InputError(
+            [*gathered.warnings, Diagnostic("error", f"{subject.kind} {subject.name} makes no pods of its own")]
+        )
     model = None if like is None else explaining.find_node(context, like)
     found = capacity.capacity(context, subject, target, model, keywords.get("progress"))
     return replace(found, warnings=warnings_of(gathered, context.engine))

@@ -2,30 +2,33 @@
 
 from kubenear.api.loading import find_pod
 from kubenear.inputs import Gathered
-from kubenear.manifests.controllers.base import Controller, Workload
-from kubenear.manifests.controllers.registry import CONTROLLERS
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.registry import CONTROLLERS, owner_identity
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted, some, suggestion
 from kubenear.model.identity import GroupKind
 from kubenear.model.pod import Pod
 
 
-def _controller_named(word: str) -> Controller | None:
-    """As kubectl takes a kind: its name, its plural or its short name, perhaps with `.GROUP` or `.VERSION.GROUP`."""
+def _kinds_named(word: str) -> list[GroupKind]:
+    """As kubectl takes a kind: its name, its plural or its short name, perhaps with `.GROUP` or `.VERSION.GROUP`.
+
+    Without a group there may be several, as with `job`. Kubernetes' own comes first.
+    """
     name, _, qualifier = word.lower().partition(".")
     named = [each for each in CONTROLLERS if name in (each.kind.kind.lower(), each.plural, each.short_name)]
     for each in named:
         if qualifier in (each.kind.group, f"{each.version}.{each.kind.group}"):
-            return each
-    return named[0] if named else None
+            return [each.kind]
+    return [each.kind for each in named]
 
 
-def _parts(wanted: str) -> tuple[GroupKind | None, str, str]:
-    """The kind, the namespace and the name, from `KIND/NAME`, `KIND/NAMESPACE/NAME` or `NAMESPACE/KIND/NAME`."""
+def _parts(wanted: str) -> tuple[list[GroupKind], str, str]:
+    """The kinds, the namespace and the name, from `KIND/NAME`, `KIND/NAMESPACE/NAME` or `NAMESPACE/KIND/NAME`."""
     *before, name = wanted.split("/")
     for index, word in enumerate(before):
-        if controller := _controller_named(word):
-            return controller.kind, "/".join(before[:index] + before[index + 1 :]), name
-    return None, "/".join(before), name
+        if kinds := _kinds_named(word):
+            return kinds, "/".join(before[:index] + before[index + 1 :]), name
+    return [], "/".join(before), name
 
 
 def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_first: bool = False) -> Workload | Pod:
@@ -35,9 +38,13 @@ def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_firs
     Raises InputError.
     """
     assert gathered.sources is not None
-    kind, namespace, name = _parts(wanted)
-    of_kind = [each for key, each in gathered.sources.workloads.items() if kind in (None, key.kind)]
+    kinds, namespace, name = _parts(wanted)
+    kind = kinds[0] if kinds else None
+    of_kind = [each for key, each in gathered.sources.workloads.items() if key.kind in kinds or not kinds]
     found = _workloads_named(of_kind, namespace or gathered.namespace, name, anywhere and not namespace)
+    found = [each for each in found if each.controller.kind == kind] or found
+    if not kinds:
+        found = _outermost(found)
     if not (workloads_first and found):
         try:
             return find_pod(wanted.removeprefix("Pod/") if wanted.count("/") == 2 else wanted, gathered, anywhere)
@@ -54,6 +61,12 @@ def _workloads_named(workloads: list[Workload], namespace: str, name: str, or_el
     namesakes = [each for each in workloads if each.name == name]
     in_namespace = [each for each in namesakes if each.namespace == namespace]
     return namesakes if or_elsewhere and not in_namespace else in_namespace
+
+
+def _outermost(workloads: list[Workload]) -> list[Workload]:
+    """Without those that another of them owns, as a LeaderWorkerSet owns a StatefulSet of its own name."""
+    identities = {each.identity for each in workloads}
+    return [each for each in workloads if not (each.owner and owner_identity(each.owner, each.namespace) in identities)]
 
 
 def _workload_hint(workloads: list[Workload], name: str) -> str | None:

@@ -6,16 +6,18 @@ from functools import cache, partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.manifests import omissions
 from kubenear.manifests.admission import Admission, RejectedError
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import controller_of
-from kubenear.manifests.entries import Entry
+from kubenear.manifests.entries import Entry, may_make_pods
 from kubenear.manifests.from_files import FileReader
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
+from kubenear.manifests.runtimes import join_runtimes
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import Document, FieldPath, dig
@@ -24,11 +26,11 @@ from kubenear.manifests.syntax.parsing import parse
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.model.identity import POD, GroupKind, Identity, api_group
 from kubenear.model.inventory import ClusterObject, Inventory
-from kubenear.model.network import Matrix
+from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.storage import Claim
-from kubenear.results.placement import Progress
+from kubenear.results.placement import LeftOut, Progress
 
 DaemonNodes = Callable[[Sequence[Node]], Callable[[PodSpec], list[str]]]
 
@@ -55,10 +57,32 @@ class _Objects(Struct):
     others: list[object] = []
 
 
+def _not_in_input(
+    made: list[ClusterObject], given: list[ClusterObject], workloads: list[Workload]
+) -> list[ClusterObject]:
+    """One of each size and PodGroup in `made`. What the input has outranks what a controller would make."""
+    chosen: dict[tuple[GroupKind, str, str], ClusterObject] = {}
+    own_sizes = {id(each) for workload in workloads for each in workload.objects if _is_size_of(each, workload)}
+    for each in made:
+        if isinstance(each, WorkloadSize | DeclaredGroup):
+            key = each.kind, each.namespace, each.name
+            if key not in chosen or id(each) in own_sizes:
+                chosen[key] = each
+    for each in given:
+        if isinstance(each, DeclaredGroup):
+            chosen.pop((each.kind, each.namespace, each.name), None)
+    return list(chosen.values())
+
+
+def _is_size_of(found: ClusterObject, workload: Workload) -> bool:
+    return isinstance(found, WorkloadSize) and found.kind == workload.controller.kind
+
+
 def _cluster_objects(objects: _Objects, expansion: Expansion, admission: Admission) -> list[ClusterObject]:
     """All that plugins consult besides nodes and pods. A claim that exists outranks one that would be made."""
     claims = {(each.namespace, each.name): each for each in (*expansion.claims, *objects.claims)}
     found = [each for each in objects.others if isinstance(each, ClusterObject)]
+    found += _not_in_input(expansion.objects, found, objects.workloads)
     found += map(admission.claim, claims.values())
     found += expansion.spread_selectors
     found += [each.spread_selector for each in objects.workloads if each.spread_selector]
@@ -75,6 +99,9 @@ class Catalog:
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
         self._other_objects: list[Document] = []
+        self._other_workloads: list[Document] = []
+        self.left_out: list[LeftOut] = []
+        """The objects that may make pods, of which none is planned. It is complete after `inventory`."""
         self._written: dict[Identity, Entry] = {}
         self._served: dict[Identity, Entry] = {}
         self._has_snapshot = False
@@ -112,6 +139,9 @@ class Catalog:
             return
         entry = self._reader.read(document)
         if entry is None:
+            if may_make_pods(document.value):
+                self.left_out.append(omissions.of_other_kind(document))
+                self._other_workloads.append(document)
             if self._reading.keep and self._reading.keep(_written_kind(document), None):
                 self._other_objects.append(document)
             return
@@ -146,6 +176,7 @@ class Catalog:
 
     def inventory(self, daemon_nodes: DaemonNodes) -> Inventory:
         """The files laid over the cluster, with workloads expanded and new pods admitted."""
+        self._join_runtimes()
         entries = [entry for key, entry in self._served.items() if key not in self._written]
         entries += [entry for entry in self._written.values() if not entry.faulty]
         objects = self._by_type(entries)
@@ -157,6 +188,13 @@ class Catalog:
             self.report(Diagnostic("note", message))
         cluster_objects = _cluster_objects(objects, expansion, admission)
         return Inventory(nodes=objects.nodes, pods=pods, objects=cluster_objects, matrix=self._chosen_matrix())
+
+    def _join_runtimes(self) -> None:
+        every = self._served | self._written
+        # A served TrainJob that a file replaces is joined too, since the two are compared.
+        join_runtimes([self._served[key] for key in self._written if key in self._served], every)
+        for finding in join_runtimes(every.values(), every):
+            self.report(finding)
 
     def _by_type(self, entries: list[Entry]) -> _Objects:
         objects = _Objects()
@@ -207,24 +245,38 @@ class Catalog:
         if self._reading.for_advice:
             every = self._served | self._written
             self.sources = Sources(every, admission, superseded, self._other_objects, has_cluster=bool(self._served))
+            self.sources.namespace, self.sources.other_workloads = self.namespace, self._other_workloads
         remaining = [pod for pod in existing if id(pod) not in removed and not _frees_its_name(pod)]
         allowed = cache(partial(daemon_nodes, objects.nodes))
         expansion = Expansion(families, remaining, lambda spec: allowed()(spec))
         if self._too_many(entries, families, len(objects.nodes)):
             return [], expansion
         for workload in objects.workloads:
-            expansion.reserve_names(workload)
+            if not (workload.suspended or families.is_managed(workload)):
+                expansion.reserve_names(workload)
         pods = []
         for entry in entries:
             value = entry.value
             if isinstance(value, Pod) and id(value) not in removed:
                 pods.append(self._admitted(value, entry.document, admission))
-            elif isinstance(value, Workload):
-                try:
-                    pods += expansion.missing_pods(value, admission.pod, entry.identity in superseded)
-                except RejectedError as error:
-                    self._rejected(entry.document, value.spec_path, error)
+            elif isinstance(value, Workload) and not (superseded and families.is_below(value, superseded)):
+                pods += self._missing_pods(entry, expansion, admission, entry.identity in superseded)
+                if omission := omissions.of_workload(value, families):
+                    self.left_out.append(omission)
         return pods, expansion
+
+    def _missing_pods(self, entry: Entry, expansion: Expansion, admission: Admission, is_changed: bool) -> list[Pod]:
+        workload: Workload = entry.value
+        try:
+            pods = list(expansion.missing_pods(workload, admission.pod, is_changed))
+        except RejectedError as error:
+            holder = workload.template_holder or entry.identity
+            self._rejected((self._written.get(holder) or self._served[holder]).document, expansion.spec_path, error)
+            return []
+        if pods:
+            for note in omissions.assumptions(workload, entry.document):
+                self.report(note)
+        return pods
 
     def _superseded(self, families: Families) -> dict[Identity, list[Pod]]:
         """For each of the cluster's workloads whose template a file changes, the pods that it has now."""
@@ -241,7 +293,7 @@ class Catalog:
         total = 0
         for entry in entries:
             workload = entry.value
-            if isinstance(workload, Workload) and not families.is_managed(workload):
+            if isinstance(workload, Workload) and not (workload.suspended or families.is_managed(workload)):
                 total += node_count if workload.controller.one_per_node else workload.replicas
                 if total > MOST_PODS:
                     self.report(entry.document.finding("error", f"takes the workloads past {MOST_PODS:,} pods in all"))

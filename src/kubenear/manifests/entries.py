@@ -6,11 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.other_kinds import holds_containers
+from kubenear.manifests.controllers.runtime_overrides import overridden_jobs
+from kubenear.manifests.controllers.train_job import RUNTIME_NAME
 from kubenear.manifests.kinds import KINDS_BY_NAME, Kind, find_kind
 from kubenear.manifests.readers import known_fields, matrix
 from kubenear.manifests.readers.field import Field, Origin, Reading, described
 from kubenear.manifests.readers.metadata import Header
-from kubenear.manifests.syntax.document import Document, FieldPath
+from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.model import identity as ids
 from kubenear.model.diagnostic import closest, quoted
 from kubenear.model.identity import Identity, api_group, is_custom_group
@@ -58,7 +61,11 @@ def read_object(
         return None
     if reading.origin is Origin.FILE:
         _check_envelope(root, metadata, kind, name)
+    findings = len(reading.findings)
     value = kind.read(Header(root, metadata, identity.namespace, name))
+    if len(reading.findings) > findings + 1:
+        # A field that is read for two purposes has one mistake, and not two.
+        reading.findings[findings:] = dict.fromkeys(reading.findings[findings:])
     _release_unless_kept(document, reading, kind, value)
     return Entry(identity, value, document, reading.errors > errors) if name else None
 
@@ -102,23 +109,23 @@ def _report_unknown_kind(root: Field, name: str, version: str) -> None:
         root.error("is required in a List", "items")
     elif not is_custom_group(api_group(version)) and (meant := closest(_plain(name), KINDS_BY_NAME, 0.87)):
         root.error(f"there is no kind {quoted(name)}", "kind", fix=f"did you mean {meant}?")
-    elif name not in ("CustomResourceDefinition", "ControllerRevision") and _holds_pod_template(root.value, 0):
+    elif may_make_pods(root.value):
         named = root.section("metadata").value.get("name")
         root.document.object = f"{name}/{named}" if isinstance(named, str) else name
         root.warn("holds a pod template, but kubenear does not know how this kind makes pods; none is planned")
 
 
+def may_make_pods(value: Any) -> bool:
+    """Whether an object is of a kind that kubenear does not read, and holds something like a pod template."""
+    name, version = dig(value, ("kind",)), dig(value, ("apiVersion",)) or ""
+    if not (isinstance(name, str) and isinstance(version, str)) or find_kind(name, version):
+        return False
+    return name not in ("CustomResourceDefinition", "ControllerRevision") and holds_containers(value)
+
+
 def _plain(name: str) -> str:
     """Without what pasting from a document adds: wide letters, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name)))
-
-
-def _holds_pod_template(value: Any, depth: int) -> bool:
-    if isinstance(value, dict):
-        if isinstance(value.get("containers"), list):
-            return True
-        value = list(value.values())
-    return depth < 12 and isinstance(value, list) and any(_holds_pod_template(each, depth + 1) for each in value)
 
 
 def _generated_name(metadata: Field, kind: Kind) -> str:
@@ -142,7 +149,9 @@ def _warn_of_skipped_matrix(root: Field, identity: Identity) -> None:
 def paths_for_admission(value: Any) -> list[FieldPath]:
     """The fields whose lines are needed if admission rejects the object."""
     if isinstance(value, Workload):
-        return [(*value.spec_path, name) for name in _CLASS_FIELDS]
+        if value.template_holder:
+            return [RUNTIME_NAME, *(("spec", *path) for path, _ in overridden_jobs(value.written["spec"]))]
+        return [(*each.spec_path, name) for each in value.per_template() for name in _CLASS_FIELDS]
     if isinstance(value, Pod) and (value.spec.priority_class or value.spec.runtime_class):
         return [("spec", name) for name in _CLASS_FIELDS]
     return []

@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kubenear.manifests.admission import Admission, RejectedError
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
-from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.families import Families, MemberLabels, lineage
 from kubenear.manifests.controllers.registry import owner_identity, possible_parents
 from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.readers.field import Origin, Reading
@@ -29,10 +30,15 @@ class Sources:
         has_cluster: bool,
     ) -> None:
         self.entries, self.admission, self.has_cluster = entries, admission, has_cluster
+        self._per_template: dict[Identity, list[Workload]] = {}
         self.superseded = superseded
         """For each workload that a file changes, the pods that the cluster has of it. The inventory lacks them."""
         self.other_objects = other_objects
         """Kept objects of kinds that do not bear on placement."""
+        self.namespace = "default"
+        """That of objects that give none."""
+        self.other_workloads: list[Document] = []
+        """The objects of unknown kinds that may make pods."""
 
     @cached_property
     def workloads(self) -> dict[Identity, Workload]:
@@ -46,14 +52,33 @@ class Sources:
         return copy
 
     def workload_of(self, pod: Pod) -> Workload | None:
-        """The workload that a user would edit to change this pod."""
+        """The workload that a user would edit to change this pod. Of one with roles, it is `per_template`'s for it."""
+        workload = self._owning(pod) or next(iter(self._member_labels.workloads_of(pod)), None)
+        if workload is None:
+            return None
+        chain = lineage(workload, self.workloads)
+        # A TrainJob whose runtime is missing has no templates, but its JobSet has.
+        top = next((each for each in reversed(chain) if each.roles or not each.controller.has_roles), chain[-1])
+        role_name = top.controller.role_name(pod)
+        for role in top.roles:
+            if role.name == role_name:
+                return next(each for each in self.per_template(top) if each.spec_path == role.spec_path)
+        return None if top.controller.has_roles else top
+
+    def per_template(self, workload: Workload) -> list[Workload]:
+        """`workload.per_template()`, with the very same values on each call."""
+        if workload.identity not in self._per_template:
+            self._per_template[workload.identity] = workload.per_template()
+        return self._per_template[workload.identity]
+
+    def _owning(self, pod: Pod) -> Workload | None:
         if (owner := pod.owner) is None:
             return None
         own = self.workloads.get(owner_identity(owner, pod.namespace))
         if own is None:
             parents = (parent for _, parent in possible_parents(owner, pod.namespace) if parent in self.workloads)
             return next((self.workloads[parent] for parent in parents), None)
-        return self.workloads.get(owner_identity(own.owner, pod.namespace), own) if own.owner else own
+        return own
 
     def admitted(self, pod: Pod) -> Pod | None:
         try:
@@ -62,15 +87,27 @@ class Sources:
             return None
 
     def make_pods(
-        self, workload: Workload, daemon_nodes: Callable[[PodSpec], list[str]], siblings: Sequence[Pod] = ()
+        self,
+        workload: Workload,
+        daemon_nodes: Callable[[PodSpec], list[str]],
+        siblings: Sequence[Pod] = (),
+        others: Sequence[Pod] = (),
     ) -> tuple[list[Pod], list[ClusterObject]]:
-        """The pods that a workload with these siblings lacks, and what its controller would make along with them."""
+        """The pods that a workload with these siblings lacks, and what its controller would make along with them.
+
+        A suspended workload is taken to be resumed. The new pods avoid the names of the `others` too.
+        """
+        workload = replace(workload, suspended=False)
         related = [workload]
         if workload.controller.scales_children:
             related += self._children.get(workload.identity, [])
-        expansion = Expansion(Families(related, siblings), siblings, daemon_nodes)
+        expansion = Expansion(Families(related, siblings), [*siblings, *others], daemon_nodes)
         pods = list(expansion.missing_pods(workload, lambda pod: self.admitted(pod) or pod, template_changed=False))
-        return pods, [*expansion.spread_selectors, *map(self.admission.claim, expansion.claims)]
+        return pods, [*expansion.objects, *expansion.spread_selectors, *map(self.admission.claim, expansion.claims)]
+
+    @cached_property
+    def _member_labels(self) -> MemberLabels:
+        return MemberLabels(self.workloads.values())
 
     @cached_property
     def _children(self) -> dict[Identity, list[Workload]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
-from kubenear.results.placement import GroupPlacement, Placement, Plan
+from kubenear.results.placement import GroupPlacement, LeftOut, Placement, Plan
 
 _LIMITS = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
 """How many items of each list, and rows of placements, a draft shows. The longest draft is first."""
@@ -33,6 +33,7 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
             placements = _replica_table(placed, replicas, most_rows)
         return paragraphs(
             verdict,
+            _left_out(plan.left_out, width, most),
             _groups(plan.groups, width, most),
             _failures(causes, width, most),
             _preemptions(preempting, width, most),
@@ -55,6 +56,16 @@ def _verdict(plan: Plan, placed: list[Placement], preempting: int, unschedulable
     if unschedulable:
         verdict += f"; {unschedulable:,} {'does' if unschedulable == 1 else 'do'} not fit"
     return f"{verdict}. Matrix {plan.matrix_version}." if plan.matrix_version else f"{verdict}."
+
+
+def _left_out(left_out: Sequence[LeftOut], width: int, most: int | None) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for each in left_out:
+        by_reason.setdefault(each.reason, []).append(each.object)
+    lines = []
+    for reason, objects in by_reason.items():
+        lines += wrapped(f"Left out: {some(objects, 2 if most else len(objects))} ({reason}).", width)
+    return lines
 
 
 def _groups(groups: Sequence[GroupPlacement], width: int, most: int | None) -> list[str]:

@@ -37,6 +37,11 @@ class FieldChange(Struct, frozen=True):
     value: Any = None
     """For a move, the path that it goes to."""
 
+    def under(self, root: FieldPath, dropped: int = 0) -> "FieldChange":
+        """The same change, with `root` in place of the first `dropped` parts of its paths."""
+        value = (*root, *self.value[dropped:]) if self.action == "move" else self.value
+        return FieldChange(self.action, (*root, *self.path[dropped:]), value)
+
 
 class Edit(Struct, frozen=True):
     """Changes that are made together or not at all, and the words that describe them to the user."""
@@ -79,12 +84,12 @@ def _pointer(path: FieldPath) -> str:
     return str(jsonpatch.JsonPointer.from_parts(path).path)
 
 
-def _operation(document: Any, change: FieldChange, root: FieldPath) -> dict[str, Any]:
-    path, value = (*root, *change.path), change.value
+def _operation(document: Any, change: FieldChange) -> dict[str, Any]:
+    path, value = change.path, change.value
     if change.action == "remove":
         return {"op": "remove", "path": _pointer(path)}
     if change.action == "move":
-        return {"op": "move", "from": _pointer(path), "path": _pointer((*root, *value))}
+        return {"op": "move", "from": _pointer(path), "path": _pointer(value)}
     if change.action == "append":
         if dig(document, path) is not None:
             return {"op": "add", "path": _pointer((*path, "-")), "value": value}
@@ -96,14 +101,14 @@ def _operation(document: Any, change: FieldChange, root: FieldPath) -> dict[str,
 
 def apply(document: dict[str, Any], edits: Iterable[Edit], root: FieldPath = ()) -> Patched | None:
     """Make the edits, whose paths start at `root`, on a copy of the document. Return None if they conflict."""
-    changes = [change for edit in edits for change in edit.changes]
+    changes = [change.under(root) for edit in edits for change in edit.changes]
     in_place = [each for each in changes if each.action in ("set", "append")]
     # Changes that shift the items of a list come last, and from its end. The padding sorts indexes by number.
     shifting = [each for each in changes if each.action in ("move", "remove")]
     shifting.sort(key=lambda each: [f"{part:>9}" for part in each.path], reverse=True)
     patch: Patch = []
     for change in in_place + shifting:
-        patch.append(_operation(document, change, root))
+        patch.append(_operation(document, change))
         try:
             document = jsonpatch.apply_patch(document, jsonpatch.JsonPatch(patch[-1:]))
         except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.fixes.edits import Edit, Patch, apply
+from kubenear.advice.fixes.carry_over import carried_over
+from kubenear.advice.fixes.edits import Edit, FieldChange, Patch, apply
 from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.readers.marks import annotated, with_group
 from kubenear.manifests.sources import read_again
 from kubenear.manifests.syntax.document import FieldPath, dig
-from kubenear.model.identity import POD, Identity
+from kubenear.model.identity import Identity
 from kubenear.model.labels import Labels
-from kubenear.model.pod import Pod, PodSpec
-from kubenear.model.storage import Volumes
+from kubenear.model.pod import Pod
 
 
 class ListItem(NamedTuple):
@@ -39,6 +40,8 @@ class PatchTarget:
         self.advice, self.pod, self.workload = context, pod, workload
         self.identity, self._written = identity, written
         self._root = workload.spec_path[:-1] if workload else ()
+        self.others: list[PatchTarget] = []
+        """Further templates of the object. Each gets those edits that find the same values in it."""
         as_read = self._read(written)
         self._passes_admission = as_read is not None and context.sources.admitted(as_read) is not None
         self.before = self._admitted(as_read) or pod
@@ -56,93 +59,67 @@ class PatchTarget:
         """Return the init containers and then the others, which is their order in the pod's `spec.resources`."""
         return [*self.items("spec", "initContainers"), *self.items("spec", "containers")]
 
+    def reaches(self, member: Pod) -> bool:
+        """Whether the edits are made to this other member of the pod's group too."""
+        return self.workload is None or self._target_of(member) is not None
+
     def edited(self, edits: Sequence[Edit], pods: Sequence[Pod]) -> EditedPods | None:
         """Apply the edits to the object, and carry the difference over to these pods, which were made from it.
 
         Return None if the edited object is not valid, or if the effect on one of the pods cannot be known.
         """
-        patched = apply(self._written, edits, self._root)
+        changes: list[FieldChange] = []
+        for target in (self, *self.others):
+            own = target._changes([edit for edit in edits if target._finds_the_same(edit, self)])
+            if own is None:
+                return None
+            changes += [each for each in own if each not in changes]
+        patched = apply(self._written, [Edit("", "", 0, tuple(changes))])
         if patched is None:
             return None
-        after = self._admitted(self._read(patched.document))
-        if after is None:
-            return None
+        after = {target: target._admitted(target._read(patched.document)) for target in (self, *self.others)}
         changed = []
         for pod in pods:
-            new = _carried_over(pod, self.before, after)
+            target = (self._target_of(pod) if self.others else None) or self
+            template = after[target]
+            new = carried_over(pod, target.before, template) if template else None
             if new is None:
                 return None
             changed.append(new)
         return EditedPods(changed, patched.patch)
 
+    def _target_of(self, member: Pod) -> "PatchTarget | None":
+        workload = self.advice.sources.workload_of(member)
+        return next((each for each in (self, *self.others) if each.workload is workload), None)
+
+    def _finds_the_same(self, edit: Edit, other: "PatchTarget") -> bool:
+        """Whether all that the edit replaces or removes in `other` is written here too."""
+        return all(each.action == "append" or self.at(*each.path) == other.at(*each.path) for each in edit.changes)
+
+    def _changes(self, edits: Sequence[Edit]) -> list[FieldChange] | None:
+        """The edits' changes with paths from the top of the object, or None if it cannot express them."""
+        return [change.under(self._root) for edit in edits for change in edit.changes]
+
+    def _value_of(self, written: dict[str, Any]) -> Any:
+        return read_again(written, self.pod.namespace)
+
     def _read(self, written: dict[str, Any]) -> Pod | None:
-        value = read_again(written, self.pod.namespace)
-        if isinstance(value, Workload) and self.workload:
-            # Its controller adds labels, and matchLabelKeys may read them.
-            added = {key: each for key, each in self.pod.labels.items() if key not in self.workload.template.labels}
-            return replace(value.template, labels=Labels(added | value.template.labels))
-        return value if isinstance(value, Pod) else None
+        value = self._value_of(written)
+        if not (isinstance(value, Workload) and self.workload):
+            return value if isinstance(value, Pod) else None
+        path = self.workload.spec_path
+        template = next((each.template for each in value.per_template() if each.spec_path == path), None)
+        if template is None:
+            return None
+        for role in value.roles:
+            if role.spec_path == path:
+                template = annotated(template, role.pod.network.marks)
+        # Its controller adds labels. matchLabelKeys may read them, and they may say what its group is.
+        added = {key: each for key, each in self.pod.labels.items() if key not in self.workload.template.labels}
+        return with_group(replace(template, labels=Labels(added | template.labels), owner=self.pod.owner))
 
     def _admitted(self, pod: Pod | None) -> Pod | None:
         """Run admission on the pod, unless it rejects even the unedited object."""
         if pod is None or not self._passes_admission:
             return pod
         return self.advice.sources.admitted(pod)
-
-
-def patch_targets(context: AdviceContext, pod: Pod) -> list[PatchTarget]:
-    """Return the objects that could be patched to change the pod: its workload, and then the Pod itself.
-
-    The workload is left out if the Pod exists and, as with a bare ReplicaSet, a new template would not replace it.
-    """
-    sources, targets = context.sources, []
-    identity = Identity(POD, pod.namespace, pod.name)
-    written_pod = sources.written(identity)
-    workload = sources.workload_of(pod)
-    if workload and (written_pod is None or workload.controller.applies_template_changes):
-        written_workload = sources.written(workload.identity)
-        if written_workload:
-            targets.append(PatchTarget(context, pod, workload.identity, written_workload, workload))
-    if written_pod:
-        targets.append(PatchTarget(context, pod, identity, written_pod, None))
-    return targets
-
-
-def _carried_over(pod: Pod, before: Pod, after: Pod) -> Pod | None:
-    """Make the change from `before` to `after` in `pod`, which a controller or a webhook may have altered.
-
-    Return None if they have altered a field that the change touches too, and the two cannot be merged.
-    """
-    spec = _merged_spec(pod.spec, before.spec, after.spec)
-    if spec is None:
-        return None
-    network = pod.network
-    if before.network != after.network:
-        if pod.network != before.network:
-            return None
-        network = after.network
-    changed_labels = {key: value for key, value in after.labels.items() if before.labels.get(key) != value}
-    labels = Labels({**pod.labels, **changed_labels})
-    return replace(pod, spec=spec, labels=labels, network=network, node="", nominated_node="")
-
-
-def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec) -> PodSpec | None:
-    changes: dict[str, Any] = {}
-    for field in PodSpec.__struct_fields__:
-        own, old, new = getattr(spec, field), getattr(before, field), getattr(after, field)
-        if old == new:
-            continue
-        if own == old:
-            changes[field] = new
-        elif field == "tolerations":
-            changes[field] = (*own, *(each for each in new if each not in old))
-        elif field == "volumes" and own:
-            changes[field] = _merged_volumes(own, old or Volumes(), new or Volumes())
-        else:
-            return None
-    return replace(spec, **changes)
-
-
-def _merged_volumes(own: Volumes, before: Volumes, after: Volumes) -> Volumes:
-    injected = [each for each in own.mounts if each not in before.mounts]
-    return replace(after, mounts=(*injected, *after.mounts))

@@ -7,10 +7,10 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.alternatives.context import AlternativeContext
 from kubenear.advice.fixes.alternatives.run import try_alternatives
 from kubenear.advice.fixes.node_patches import node_offers
-from kubenear.advice.fixes.patch_target import patch_targets
 from kubenear.advice.fixes.ranking import Offer, ranked
 from kubenear.advice.fixes.rollout_strategy import strategy_offers
 from kubenear.advice.fixes.search import Search
+from kubenear.advice.fixes.targets import patch_targets
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.node import Node

@@ -8,7 +8,7 @@ from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import closest
 from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, scheduler_units, written
-from kubenear.model.resources import Container, container_totals
+from kubenear.model.resources import Container, Resources, container_totals
 
 _RISKS = {CPU: "it gets less cpu when the node is busy", MEMORY: "it is evicted sooner when memory runs short"}
 _OVERCOMMITTABLE = CPU, MEMORY, STORAGE
@@ -26,6 +26,7 @@ def resources(context: FixContext) -> EditOptions:
     own = target.before.spec.resources
     scale = 1 if resource == CPU else 1000
     most = context.failures.free(resource, context.node) * scale - dict(own.overhead).get(resource, 0)
+    most -= max(0, _running(target.pod.spec.resources, resource) - _running(own, resource))
     if most < 0:
         return
     edits = []
@@ -46,6 +47,11 @@ def _rounded_down(resource: str, millis: int) -> int:
 
 def _request(container: Container, resource: str) -> int:
     return dict(container.requests).get(resource, 0)
+
+
+def _running(resources: Resources, resource: str) -> int:
+    """What the app containers request together. A pod may have more of them than its template, as Ray's head has."""
+    return sum(_request(each, resource) for each in resources.containers if not each.init)
 
 
 def _with_request(container: Container, resource: str, millis: int) -> Container:

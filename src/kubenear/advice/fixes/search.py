@@ -47,7 +47,7 @@ class Search:
         """The other members of the pod's group that get the same edits."""
         self._unedited_members: list[Pod] = []
         for member in self._context.companions(target.pod):
-            if target.workload is None or self._context.sources.workload_of(member) is target.workload:
+            if target.reaches(member):
                 self._edited_members.append(member)
             else:
                 self._unedited_members.append(member)

@@ -5,12 +5,13 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.lint import annotations, api_validation, budgets, placement, rollouts, terms, values
+from kubenear.advice.lint import annotations, api_validation, budgets, placement, rollouts, templates, terms, values
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import owner_identity
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.sources import Sources
+from kubenear.manifests.syntax.document import dig
 from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Claim
@@ -31,16 +32,20 @@ class Linter:
         self._has_extender = has_extender or annotations.declares_extender(context)
         self._empty = placement.emptied(context)
         self._placement_remarks: dict[Hashable, list[Remark]] = {}
-        self._subjects: dict[int, Subject] = {}
+        self._subjects: dict[int, list[Subject]] = {}
         """By the id of their entry."""
         lintable = []
-        for entry in context.sources.entries.values():
+        of_other_kinds, self.diagnostics = templates.of_other_kinds(context.sources)
+        """What is wrong in the templates of unknown kinds, which no other command reads."""
+        self.every_entry = [*context.sources.entries.values(), *of_other_kinds]
+        for entry in self.every_entry:
             if entry.document.value is None:
                 continue
-            if subject := _subject_of(entry, context.sources):
-                self._subjects[id(entry)] = subject
-            if subject or isinstance(entry.value, DisruptionBudget | Claim):
+            if subjects := _subjects_of(entry, context.sources):
+                self._subjects[id(entry)] = subjects
+            if subjects or isinstance(entry.value, DisruptionBudget | Claim):
                 lintable.append(entry)
+        self._all_subjects = [subject for subjects in self._subjects.values() for subject in subjects]
         from_files = [entry for entry in lintable if entry.document.file is not None]
         self.entries = from_files or lintable
         """The objects to lint. Where files are laid over a cluster, they are those of the files."""
@@ -53,19 +58,32 @@ class Linter:
             invalid = list(api_validation.of_budget(entry.document))
             yield from invalid
             if not (invalid or entry.faulty):
-                yield from budgets.blocks_all(self._context, entry.value, list(self._subjects.values()))
+                yield from budgets.blocks_all(self._context, entry.value, self._all_subjects)
+        elif isinstance(entry.value, Workload) and entry.value.template_holder:
+            yield from self._of_train_job(entry, self._context.sources.entries[entry.value.template_holder])
         else:
-            subject = self._subjects[id(entry)]
-            yield from values.sizes(subject)
-            yield from values.unquoted(subject)
-            # What could not be read is not what its author meant, and would only give false findings.
-            if not entry.faulty:
-                yield from self._of_pod(subject)
+            for subject in self._subjects[id(entry)]:
+                yield from self._of_subject(subject)
+
+    def _of_train_job(self, entry: Entry, runtime: Entry) -> Remarks:
+        """What is reported of the runtime is not reported again of each job that uses it."""
+        reported = list(self.remarks(runtime)) if any(each is runtime for each in self.entries) else []
+        for subject in self._subjects[id(entry)]:
+            for remark in self._of_subject(subject):
+                if remark not in reported:
+                    yield templates.at_train_job(remark, subject)
+
+    def _of_subject(self, subject: Subject) -> Remarks:
+        yield from values.sizes(subject)
+        yield from values.unquoted(subject)
+        # What could not be read is not what its author meant, and would only give false findings.
+        if not subject.faulty:
+            yield from self._of_pod(subject)
 
     def _of_pod(self, subject: Subject) -> Remarks:
         context = self._context
         impossible_terms = list(terms.impossible(subject))
-        unreachable_size = list(annotations.unreachable_size(subject, self._subjects.values()))
+        unreachable_size = list(annotations.unreachable_size(subject, self._all_subjects))
         yield from api_validation.of_pod(subject)
         yield from impossible_terms
         yield from terms.ored(subject)
@@ -106,15 +124,23 @@ class Linter:
         return self._placement_remarks[key]
 
 
-def _subject_of(entry: Entry, sources: Sources) -> Subject | None:
-    """The entry as a subject, if it is an unfinished pod or a workload, and no controller of the input has made it."""
+def _subjects_of(entry: Entry, sources: Sources) -> list[Subject]:
+    """An unfinished pod, or each template of a workload, unless a controller of the input has made the object."""
     value = entry.value
     if isinstance(value, Pod):
         if value.finished or sources.workload_of(value):
-            return None
-        return Subject(entry.document, value, None, entry.faulty)
-    if isinstance(value, Workload):
-        if value.owner and owner_identity(value.owner, value.namespace) in sources.entries:
-            return None
-        return Subject(entry.document, value.template, value, entry.faulty)
-    return None
+            return []
+        return [Subject(entry.document, value, None, entry.faulty)]
+    if not isinstance(value, Workload):
+        return []
+    if value.owner and owner_identity(value.owner, value.namespace) in sources.entries:
+        return []
+    document, subjects = templates.document_with_templates(entry, sources), []
+    for workload in value.per_template():
+        if workload.controller.has_roles and dig(document.value, workload.spec_path[:-1]) is None:
+            continue  # The controller supplies this template.
+        if workload.suspended:
+            # What resumes it may also give it tolerations, or bring up nodes for it.
+            workload = replace(workload, replicas=0)
+        subjects.append(Subject(document, workload.template, workload, entry.faulty))
+    return subjects

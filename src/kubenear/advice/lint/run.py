@@ -69,16 +69,16 @@ def lint(
     The context must have been read with `keeper`. Its pending pods are left placed.
     """
     findings, warnings = [], []
-    for diagnostic in diagnostics:
+    linter = Linter(context, has_extender, knows_levels)
+    for diagnostic in (*diagnostics, *linter.diagnostics):
         if finding := _from_reader(diagnostic, context.sources.has_cluster):
             findings.append(finding)
         elif diagnostic.severity == "error":
             warnings.append(replace(diagnostic, severity="note"))
         else:
             warnings.append(diagnostic)
-    linter = Linter(context, has_extender, knows_levels)
     findings += _from_rules(context, linter, progress)
-    waivers = Waivers(context.sources.entries.values())
+    waivers = Waivers(linter.every_entry)
     distinct = list(dict.fromkeys(findings))
     standing = [each for each in distinct if not waivers.cover(each)]
     return LintReport(

@@ -29,7 +29,7 @@ class Waivers:
         annotation: FieldPath = ("metadata", "annotations", LINT_IGNORE)
         paths = [annotation]
         if isinstance(entry.value, Workload):
-            paths.append((*entry.value.spec_path[:-1], *annotation))
+            paths += [(*each.spec_path[:-1], *annotation) for each in entry.value.per_template()]
         waived = set()
         for path in paths:
             for item in str(dig(entry.document.value, path) or "").split(","):

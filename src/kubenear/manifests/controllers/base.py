@@ -1,12 +1,14 @@
 """A workload, and the interface of the controller that makes its pods."""
 
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count, islice
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.manifests.controllers.naming import COMPLETION_INDEX, PodNames, free_indexes
+from kubenear.manifests.controllers.roles import Role
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header, owner_of
@@ -16,21 +18,23 @@ from kubenear.manifests.readers.volumes import read_claim_template
 from kubenear.manifests.readers.workloads import (
     Rolling,
     UpdateStrategy,
+    made_up_hash,
     read_rolling,
     template_fingerprint,
     warn_of_misplaced_annotations,
+    with_workload_marks,
 )
 from kubenear.manifests.snapshot_fields import WORKLOAD, Fields
 from kubenear.manifests.syntax.document import FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_PODS
 from kubenear.model.identity import GroupKind, Identity
-from kubenear.model.inventory import SpreadSelector
+from kubenear.model.inventory import ClusterObject, SpreadSelector
 from kubenear.model.labels import NO_LABELS, TEMPLATE_HASH, Labels, Selector
+from kubenear.model.network import WorkloadSize
 from kubenear.model.pod import Owner, Pod, PodSpec
 from kubenear.model.storage import Claim
 
 REVISION_HASH = "controller-revision-hash"
-_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -38,7 +42,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     namespace: str
     name: str
     replicas: int
-    """How many pods it should have now. For a kind with one pod on each node, only 0 has a meaning."""
+    """How many pods it should have now, or once resumed. For a kind with one pod on each node, only 0 has a meaning."""
     selector: Selector | None
     template: Pod
     spec_path: FieldPath
@@ -57,6 +61,20 @@ class Workload(Struct, frozen=True, kw_only=True):
     """It makes each pod only when the one before is ready."""
     awaits_termination: bool = False
     """Its spec asks that a pod be replaced only when it has really stopped."""
+    suspended: bool = False
+    completed_indexes: tuple[range, ...] = ()
+    roles: tuple[Role, ...] = ()
+    """Empty for a kind that has one template."""
+    member_labels: tuple[dict[str, str], ...] = ()
+    """A pod that has all the labels of one of these is the workload's, whatever owns it."""
+    objects: tuple[ClusterObject, ...] = ()
+    """Its size, and the PodGroups and claims that its controller makes for it as a whole."""
+    notes: tuple[str, ...] = ()
+    """What a user should know when pods of it are planned."""
+    template_holder: Identity | None = None
+    """The object that has its templates, if that is another. `spec_path` is then a path in that one."""
+    written: Any = None
+    """What has to be kept as plain JSON, since it can be understood only together with another object."""
 
     @property
     def kind(self) -> str:
@@ -75,34 +93,35 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     @property
     def made_up_hash(self) -> str:
-        """Stands in for a hash or uid that a controller would choose. It can equal no real one."""
-        return f"new{zlib.crc32(f'{self.kind}/{self.name}'.encode()):08x}"
+        return made_up_hash(self.kind, self.name)
+
+    def per_template(self) -> list["Workload"]:
+        """For each of its templates, the workload with the `template`, `spec_path` and `replicas` of that one."""
+        if not self.controller.has_roles:
+            return [self]
+        views: dict[FieldPath, Workload] = {}
+        for role in self.roles:
+            earlier = views[role.spec_path].replicas if role.spec_path in views else 0
+            replicas = earlier + role.replicas
+            views[role.spec_path] = replace(self, template=role.template, spec_path=role.spec_path, replicas=replicas)
+        return list(views.values())
 
     def has_same_template(self, other: "Workload") -> bool:
         """Whether the two make the same pods, apart from the labels that controllers add."""
         known_bits = self.fingerprint_mask & other.fingerprint_mask
         if self.fingerprint & known_bits != other.fingerprint & known_bits:
             return False
+        if self.controller.has_roles:
+            return self._roles_as_written() == other._roles_as_written()
         return self._template_as_written() == other._template_as_written()
+
+    def _roles_as_written(self) -> tuple[bool, dict[str, tuple[Pod, PodSpec]]]:
+        """Suspending such a workload removes its pods, so that counts as a change too."""
+        return self.suspended, {role.name: (role.template, role.pod.spec) for role in self.roles}
 
     def _template_as_written(self) -> Pod:
         labels = {key: value for key, value in self.template.labels.items() if not self.controller.adds_label(key)}
         return replace(self.template, labels=Labels(labels))
-
-
-class PodNames(Struct):
-    """The names that new pods must avoid, each with its namespace."""
-
-    taken: set[tuple[str, str]]
-    reserved: set[tuple[str, str]] = set()
-    """Names that a controller with stable names will need."""
-
-    def free(self, workload: Workload) -> Iterator[str]:
-        """`WORKLOAD-0`, `WORKLOAD-1` and so on, without those that are taken or reserved."""
-        for number in count():
-            name = f"{workload.name}-{number}"
-            if (workload.namespace, name) not in self.taken and (workload.namespace, name) not in self.reserved:
-                yield name
 
 
 class Reconciliation(Struct, kw_only=True):
@@ -110,6 +129,7 @@ class Reconciliation(Struct, kw_only=True):
 
     living: list[Pod]
     """The workload's pods that have neither finished nor begun to terminate."""
+    succeeded: list[Pod]
     children: list[Workload]
     """The workloads that it owns."""
     template_changed: bool
@@ -120,6 +140,10 @@ class Reconciliation(Struct, kw_only=True):
     """The nodes on which a DaemonSet would put such a pod."""
     claims: list[Claim]
     spread_selectors: list[SpreadSelector]
+    objects: list[ClusterObject]
+    """For the sizes and PodGroups of the workloads that it would make."""
+    spec_path: FieldPath
+    """That of the template whose pods are being made."""
 
     @property
     def revision(self) -> str | None:
@@ -132,6 +156,8 @@ class Controller:
 
     kind: GroupKind
     version: str = "v1"
+    other_versions: tuple[str, ...] = ()
+    namespaced = True
     plural: str
     short_name: str
     """As kubectl takes it."""
@@ -143,6 +169,8 @@ class Controller:
     """`spec.replicas` says how many pods it has."""
     size_fields = "replicas"
     """What a user raises to get more pods at once."""
+    has_roles = False
+    """It may have several templates."""
     one_per_node = False
     has_stable_names = False
     """A replacement takes the name of the lost pod, so it is made only when that pod is gone."""
@@ -154,13 +182,15 @@ class Controller:
     """kube-scheduler's default topology spread uses its selector."""
     snapshot_fields: Fields = WORKLOAD
     """What a snapshot keeps of it. This must cover all that `read` looks at."""
+    sized_by: Fields | None = None
+    """The fields that `read_size` looks at. None if the kind has no size of its own."""
 
     def read(self, header: Header) -> Workload:
         reading = header.root.reading
         errors = reading.errors
         root, idle = self._spec_holder(header)
         spec = root.section("spec", known_fields.WORKLOAD_SPEC)
-        template = read_template(spec, header.namespace)
+        template = with_workload_marks(read_template(spec, header.namespace), header)
         fingerprint = template_fingerprint(spec) if reading.errors == errors else 0
         warn_of_misplaced_annotations(header)
         replicas = self._read_replicas(root, spec)
@@ -182,6 +212,14 @@ class Controller:
             awaits_termination=spec.value.get("podReplacementPolicy") == "Failed" or spec.has("podFailurePolicy"),
         )
 
+    def read_size(self, header: Header) -> WorkloadSize:
+        """What `group-size: auto` stands for in its pods. Only a kind with `sized_by` can tell."""
+        raise NotImplementedError
+
+    def role_name(self, pod: Pod) -> str:
+        """Which of its workload's roles the pod has, going by its labels."""
+        return ""
+
     def read_spread_selector(self, header: Header) -> SpreadSelector | None:
         """The `spread_selector` of the workload that `read` returns. Of the template, only the labels are read."""
         errors, spec = header.root.reading.errors, header.root.section("spec")
@@ -195,8 +233,11 @@ class Controller:
         if missing <= 0:
             return
         pod = state.admit(self._new_pod(workload, state))
-        for index, name in enumerate(islice(state.names.free(workload), missing)):
-            labels = Labels(pod.labels | {_COMPLETION_INDEX: str(index)}) if workload.indexed else pod.labels
+        indexes = free_indexes([*state.living, *state.succeeded], workload.completed_indexes)
+        for index, name in zip(
+            indexes, islice(state.names.free(workload.namespace, workload.name), missing), strict=False
+        ):
+            labels = Labels(pod.labels | {COMPLETION_INDEX: str(index)}) if workload.indexed else pod.labels
             yield replace(pod, name=name, labels=labels)
 
     def stable_names(self, workload: Workload) -> list[str]:

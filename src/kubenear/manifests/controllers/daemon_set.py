@@ -34,7 +34,7 @@ class DaemonSetController(Controller):
             return
         labels = Labels({**template.labels, REVISION_HASH: state.revision or workload.made_up_hash})
         pod = state.admit(replace(template, spec=spec, labels=labels, owner=Owner(workload.kind, workload.name)))
-        for node, name in zip(nodes, state.names.free(workload), strict=False):
+        for node, name in zip(nodes, state.names.free(workload.namespace, workload.name), strict=False):
             yield pinned_to(node, replace(pod, name=name))
 
 

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from kubenear.manifests.controllers.base import PodNames, Reconciliation, Workload
+from kubenear.manifests.controllers.base import Reconciliation, Workload
 from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.naming import PodNames
+from kubenear.manifests.controllers.pod_webhooks import after_webhooks
 from kubenear.manifests.readers.marks import with_group
-from kubenear.model.inventory import SpreadSelector
+from kubenear.manifests.syntax.document import FieldPath
+from kubenear.model.inventory import ClusterObject, SpreadSelector
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.storage import Claim
 
@@ -21,6 +24,15 @@ class Expansion:
         """Those of the ReplicaSets that controllers would make."""
         self.claims: list[Claim] = []
         """The claims that controllers would make for the new pods, unless they exist."""
+        self.objects: list[ClusterObject] = []
+        """The workloads' sizes, and the PodGroups that controllers would make unless they exist."""
+        self._last: Reconciliation | None = None
+
+    @property
+    def spec_path(self) -> FieldPath:
+        """That of the template from which the last pod was made, or was to be."""
+        assert self._last is not None
+        return self._last.spec_path
 
     def reserve_names(self, workload: Workload) -> None:
         """Keep the names that this workload's pods must have from another workload of the same name."""
@@ -28,11 +40,14 @@ class Expansion:
 
     def missing_pods(self, workload: Workload, admit: Callable[[Pod], Pod], template_changed: bool) -> Iterator[Pod]:
         """With `template_changed`, the pods that the workload has do not count, since they are to be replaced."""
-        if self._families.is_managed(workload):
+        self.objects += [each for each in workload.objects if not isinstance(each, Claim)]
+        if workload.suspended or self._families.is_managed(workload):
             return
+        self.claims += [each for each in workload.objects if isinstance(each, Claim)]
         known = [] if template_changed else self._families.pods(workload)
-        state = Reconciliation(
+        state = self._last = Reconciliation(
             living=[pod for pod in known if not (pod.finished or pod.terminating)],
+            succeeded=[pod for pod in known if pod.succeeded],
             children=self._families.children[workload.identity],
             template_changed=template_changed,
             names=self._names,
@@ -40,12 +55,14 @@ class Expansion:
             daemon_nodes=self._daemon_nodes,
             claims=self.claims,
             spread_selectors=self.spread_selectors,
+            objects=self.objects,
+            spec_path=workload.spec_path,
         )
         for pod in workload.controller.missing_pods(workload, state):
             self._names.taken.add((pod.namespace, pod.name))
             if pod.spec.volumes:
                 self.claims.extend(ephemeral_claims(pod))
-            yield with_group(pod)
+            yield with_group(after_webhooks(pod))
 
 
 def ephemeral_claims(pod: Pod) -> list[Claim]:

@@ -1,7 +1,7 @@
 """Which pods and which other workloads belong to each workload."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import owner_identity, possible_parents
@@ -10,6 +10,37 @@ from kubenear.model.labels import Labels, Operator, Selector
 from kubenear.model.pod import Owner, Pod
 
 _Label = tuple[str, str]
+
+
+def lineage(workload: Workload, workloads: Mapping[Identity, Workload]) -> list[Workload]:
+    """The workload, its owner, that one's owner and so on, as far as they are among `workloads`."""
+    chain = {workload.identity: workload}
+    while workload.owner:
+        identity = owner_identity(workload.owner, workload.namespace)
+        if identity in chain or identity not in workloads:
+            break
+        workload = chain[identity] = workloads[identity]
+    return list(chain.values())
+
+
+class MemberLabels:
+    """Finds the workloads whose `member_labels` a pod has. It needs none of the objects between them and the pod."""
+
+    def __init__(self, workloads: Iterable[Workload]) -> None:
+        self._by_first: defaultdict[tuple[str, str, str], list[tuple[dict[str, str], Workload]]] = defaultdict(list)
+        for workload in workloads:
+            for labels in workload.member_labels:
+                key, value = next(iter(labels.items()))
+                self._by_first[workload.namespace, key, value].append((labels, workload))
+        self._keys = sorted({key for _, key, _ in self._by_first})
+
+    def workloads_of(self, pod: Pod) -> list[Workload]:
+        found = []
+        for key in self._keys:
+            for labels, workload in self._by_first.get((pod.namespace, key, pod.labels.get(key, "")), ()):
+                if labels.items() <= pod.labels.items():
+                    found.append(workload)
+        return found
 
 
 class Families:
@@ -22,8 +53,12 @@ class Families:
 
         self._members: defaultdict[Identity, list[Pod]] = defaultdict(list)
         self._orphans: defaultdict[tuple[str, Labels], list[Pod]] = defaultdict(list)
+        self._by_labels: defaultdict[Identity, list[Pod]] = defaultdict(list)
+        self._labelled = MemberLabels(self._workloads.values())
         ancestors: dict[tuple[Owner, str], list[Identity]] = {}
         for pod in pods:
+            for workload in self._labelled.workloads_of(pod):
+                self._by_labels[workload.identity].append(pod)
             if pod.owner is None:
                 self._orphans[pod.namespace, pod.labels].append(pod)
                 continue
@@ -40,13 +75,15 @@ class Families:
                 self._label_sets[namespace, label].append(labels)
 
     def _ancestors(self, owner: Owner, namespace: str) -> list[Identity]:
-        """A pod's owner, and that owner's."""
+        """A pod's owner, that owner's, and so on."""
         identity = owner_identity(owner, namespace)
         workload = self._workloads.get(identity)
         if workload is None:
             parents = possible_parents(owner, namespace)
             return [identity, *(parent for controller, parent in parents if controller.scales_children)]
-        return [identity, owner_identity(workload.owner, namespace)] if workload.owner else [identity]
+        chain = [each.identity for each in lineage(workload, self._workloads)]
+        top = self._workloads[chain[-1]]
+        return list(dict.fromkeys([*chain, owner_identity(top.owner, namespace)])) if top.owner else chain
 
     def is_managed(self, workload: Workload) -> bool:
         """Whether another workload of the input sets this one's replicas, as a Deployment sets a ReplicaSet's."""
@@ -55,9 +92,20 @@ class Families:
         parent = self._workloads.get(owner_identity(workload.owner, workload.namespace))
         return parent is not None and parent.controller.scales_children
 
+    def has_parent(self, workload: Workload) -> bool:
+        """Whether its owner is a workload of the input."""
+        return len(lineage(workload, self._workloads)) > 1
+
+    def is_below(self, workload: Workload, identities: Container[Identity]) -> bool:
+        """Whether it belongs, directly or not, to one of these workloads that is of a kind with roles."""
+        parents = lineage(workload, self._workloads)[1:]
+        return any(each.controller.has_roles and each.identity in identities for each in parents)
+
     def pods(self, workload: Workload) -> list[Pod]:
         """The pods that it owns, itself or through a child, and then those without an owner that it would adopt."""
         owned = self._members[workload.identity]
+        if workload.member_labels:
+            return list({id(pod): pod for pod in (*owned, *self._by_labels[workload.identity])}.values())
         selector = workload.controller.adoption_selector(workload)
         if selector is None or not selector.requirements:
             return owned

@@ -6,8 +6,18 @@ from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.controllers.daemon_set import DaemonSetController
 from kubenear.manifests.controllers.deployment import DeploymentController
 from kubenear.manifests.controllers.job import JOB_CONTROLLER, CronJobController
+from kubenear.manifests.controllers.job_set import JOB_SET_CONTROLLER
+from kubenear.manifests.controllers.kubeflow import MpiJobController, PyTorchJobController
+from kubenear.manifests.controllers.leader_worker_set import LeaderWorkerSetController
+from kubenear.manifests.controllers.ray import RayClusterController, RayJobController
 from kubenear.manifests.controllers.replica_set import REPLICA_SET_CONTROLLER, ReplicationManager
 from kubenear.manifests.controllers.stateful_set import StatefulSetController
+from kubenear.manifests.controllers.train_job import (
+    ClusterTrainingRuntimeController,
+    TrainingRuntimeController,
+    TrainJobController,
+)
+from kubenear.manifests.controllers.volcano import VolcanoJobController
 from kubenear.model.identity import GroupKind, Identity, is_custom_group
 from kubenear.model.pod import Owner
 
@@ -19,6 +29,16 @@ CONTROLLERS: tuple[Controller, ...] = (
     DaemonSetController(),
     JOB_CONTROLLER,
     CronJobController(),
+    JOB_SET_CONTROLLER,
+    LeaderWorkerSetController(),
+    PyTorchJobController(),
+    MpiJobController(),
+    TrainJobController(),
+    TrainingRuntimeController(),
+    ClusterTrainingRuntimeController(),
+    RayClusterController(),
+    RayJobController(),
+    VolcanoJobController(),
 )
 """Of two kinds with one name, the earlier is the one that a bare name means."""
 

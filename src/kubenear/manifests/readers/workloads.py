@@ -1,17 +1,21 @@
 """The fields that several workload kinds share. Each kind's controller says which of them it has."""
 
 import zlib
+from collections.abc import Collection
 
 import msgspec
 from msgspec import Struct
 
 from kubenear.manifests.readers.field import Field, Origin
+from kubenear.manifests.readers.marks import annotated
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.syntax.document import dig
 from kubenear.model.network import PREFIX
+from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+_WORKLOAD_MARKS = ("kai.scheduler/topology-", "scheduling.volcano.sh/group-min-member")
 
 
 class Rolling(Struct, frozen=True):
@@ -44,9 +48,9 @@ def read_rolling(spec: Field, strategy: UpdateStrategy) -> Rolling | None:
     return Rolling(surge or strategy.default.surge, unavailable or strategy.default.unavailable)
 
 
-def template_fingerprint(spec: Field) -> int:
+def template_fingerprint(spec: Field, template_key: str = "template") -> int:
     """A checksum of what a rollout often changes and the model leaves out: commands, environment, annotations."""
-    template = spec.section("template")
+    template = spec.section(template_key)
     annotations = template.section("metadata").section("annotations").value
     facts: list[object] = [sorted((key, str(value)) for key, value in annotations.items() if key != _RESTARTED_AT)]
     for key in ("initContainers", "containers"):
@@ -66,3 +70,21 @@ def warn_of_misplaced_annotations(header: Header) -> None:
         if key.startswith(PREFIX):
             fix = "move it to the pod template's annotations"
             header.metadata.warn("does nothing here", "annotations", key, code="misplaced-annotation", fix=fix)
+
+
+def with_workload_marks(template: Pod, header: Header) -> Pod:
+    """The template with the marks that other schedulers read from the workload's own annotations."""
+    annotations = header.metadata.section("annotations")
+    keys = [key for key in annotations.value if key.startswith(_WORKLOAD_MARKS) and key not in template.network.marks]
+    return annotated(template, {key: annotations.text(key) for key in keys})
+
+
+def has_condition(root: Field, types: Collection[str]) -> bool:
+    """Whether the object's status has a condition of one of these types that is True."""
+    conditions = root.section("status").sections("conditions")
+    return any(each.text("type") in types and each.text("status") == "True" for each in conditions)
+
+
+def made_up_hash(kind: str, name: str) -> str:
+    """Stands in for a hash or uid that a controller would choose. It can equal no real one."""
+    return f"new{zlib.crc32(f'{kind}/{name}'.encode()):08x}"

@@ -1,0 +1,35 @@
+"""What a plan does not show of the input's workloads: the objects that it leaves out, and what it assumes."""
+
+from collections.abc import Iterator
+
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.train_job import has_ended
+from kubenear.manifests.syntax.document import Document
+from kubenear.model.diagnostic import Diagnostic, some
+from kubenear.results.placement import LeftOut
+
+
+def of_other_kind(document: Document) -> LeftOut:
+    return LeftOut(document.object or "", "a kind whose pods kubenear does not know")
+
+
+def of_workload(workload: Workload, families: Families) -> LeftOut | None:
+    """None unless it has pods to come, and none of them is planned."""
+    if workload.template_holder and not workload.roles:
+        if has_ended(workload) or (families.children[workload.identity] and not workload.suspended):
+            return None
+        if not workload.suspended:
+            return LeftOut(str(workload.identity), "no runtime that can be used")
+    elif not (workload.suspended and workload.replicas) or families.has_parent(workload):
+        return None
+    return LeftOut(str(workload.identity), "suspended; `explain KIND/NAME` says what resuming would do")
+
+
+def assumptions(workload: Workload, document: Document) -> Iterator[Diagnostic]:
+    """The notes for a workload of which pods have been planned."""
+    for note in workload.notes:
+        yield document.finding("note", note)
+    late = [f"{role.name} (once {role.waits_for})" for role in workload.roles if role.waits_for and role.replicas]
+    if late:
+        yield document.finding("note", f"made later, but planned as if all ran at the same time: {some(late)}")
