@@ -4,6 +4,7 @@ import pytest
 
 from kubenear.manifests.controllers.registry import CONTROLLERS, controller_of, owner_identity
 from kubenear.manifests.kinds import KINDS, find_kind
+from kubenear.model.groups import VOLCANO_JOB
 from kubenear.model.identity import CSI_NODE, DEPLOYMENT, JOB, GroupKind, Identity
 from kubenear.model.pod import Owner
 from tests.support.objects import node, workload
@@ -19,7 +20,8 @@ from tests.support.offline import read
         ("Deployment", "extensions/v1beta1", DEPLOYMENT),
         ("CSINode", "storage.k8s.io/v1beta1", CSI_NODE),
         ("CSINode", "storage/v1", CSI_NODE),
-        ("Job", "batch.volcano.sh/v1alpha1", None),
+        ("Job", "batch.volcano.sh/v1alpha1", VOLCANO_JOB),
+        ("Job", "batch.example.com/v1", None),
         ("Service", "serving.knative.dev/v1", None),
     ],
 )
@@ -27,7 +29,9 @@ def test_only_a_custom_group_makes_a_namesake_another_kind(name, api_version, ex
     assert find_kind(name, api_version) is KINDS.get(expected)
 
 
-@pytest.mark.parametrize("controller", CONTROLLERS, ids=lambda each: each.plural)
+@pytest.mark.parametrize(
+    "controller", [each for each in CONTROLLERS if not each.has_roles], ids=lambda each: each.plural
+)
 def test_the_pods_of_each_workload_kind_lead_back_to_its_controller(controller):
     inventory, findings = read([node("n"), workload(controller.kind.kind, "web")])
     (pod,) = inventory.pods

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.api.loading import Files, Keywords, load_context, prepare, warnings_of
+from kubenear.api.loading import Files, Keywords, finished, load_context, prepare
 from kubenear.api.lookup import find_subject
 from kubenear.api.resuming import RESUMED, resumed
 from kubenear.engine.queries.plan import make_plan
@@ -23,7 +23,7 @@ def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
     """
     gathered, engine = prepare(files, keywords)
     result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
-    return replace(result, warnings=warnings_of(gathered, engine))
+    return finished(result, gathered, engine)
 
 
 def explain(pod: str, files: Files = (), *, node: str | None = None, **keywords: Unpack[Keywords]) -> Explanation:
@@ -64,4 +64,4 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
         notes = [
             f"It does not fit after {counted(count, 'earlier replica')}; for why, explain its workload, as KIND/NAME."
         ]
-    return context, replace(found, notes=(*notes, *found.notes), warnings=warnings_of(gathered, context.engine))
+    return context, finished(replace(found, notes=(*notes, *found.notes)), gathered, context.engine)

@@ -11,7 +11,7 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint import run
 from kubenear.advice.whatif import capacity, drain, outage
 from kubenear.advice.whatif.domains import each_domain, named_domain
-from kubenear.api.loading import Files, Keywords, load_context, warnings_of
+from kubenear.api.loading import Files, Keywords, finished, load_context, warnings_of
 from kubenear.api.lookup import find_subject
 from kubenear.api.workers import answers
 from kubenear.inputs import Gathered, Purpose
@@ -32,14 +32,15 @@ def _nothing(_kind: GroupKind, _value: object) -> bool:
 
 def backlog(files: Files = (), **keywords: Unpack[Keywords]) -> Backlog:
     gathered, context = load_context(files, keywords, _nothing)
-    return replace(backlog_of(context, keywords.get("progress")), warnings=warnings_of(gathered, context.engine))
+    return finished(backlog_of(context, keywords.get("progress")), gathered, context.engine)
 
 
 def lint(has_extender: bool, files: Files = (), **keywords: Unpack[Keywords]) -> LintReport:
     gathered, context = load_context(files, keywords, run.keeper(), Purpose.LINT)
     has_extender |= any(each.field == _EXTENDERS for each in gathered.rules.warnings)
     found = [each for each in warnings_of(gathered, context.engine) if each.field != _EXTENDERS]
-    return run.lint(context, found, has_extender, gathered.rules.levels is not None, keywords.get("progress"))
+    report = run.lint(context, found, has_extender, gathered.rules.levels is not None, keywords.get("progress"))
+    return replace(report, kube_version=context.cluster.release.name)
 
 
 def _settled(gathered: Gathered, context: AdviceContext, progress: Progress | None) -> tuple[Diagnostic, ...]:

@@ -16,6 +16,7 @@ from kubenear.manifests.entries import Entry, may_make_pods
 from kubenear.manifests.from_files import FileReader
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.field import Keep, Reading
+from kubenear.manifests.readers.gated_fields import settle_release
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
 from kubenear.manifests.runtimes import join_runtimes
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
@@ -95,6 +96,8 @@ class Catalog:
     def __init__(self, namespace: str = "default", keep: Keep | None = None) -> None:
         self.namespace = namespace
         self._reading = Reading(keep=keep)
+        self.versions = self._reading.versions
+        """What is known of the cluster's Kubernetes version. Set it before `inventory`."""
         self._reader = FileReader(self._reading, namespace)
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
@@ -180,14 +183,17 @@ class Catalog:
         entries = [entry for key, entry in self._served.items() if key not in self._written]
         entries += [entry for entry in self._written.values() if not entry.faulty]
         objects = self._by_type(entries)
-        admission = Admission(objects.others, objects.pods)
+        release, lacking = settle_release(self._reading, objects.nodes)
+        admission = Admission(objects.others, objects.pods, release, lacking)
         pods, expansion = self._expand(entries, objects, admission, daemon_nodes)
         sketches = [node.name for node in objects.nodes if node.allocatable is None]
         if sketches:
             message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
             self.report(Diagnostic("note", message))
         cluster_objects = _cluster_objects(objects, expansion, admission)
-        return Inventory(nodes=objects.nodes, pods=pods, objects=cluster_objects, matrix=self._chosen_matrix())
+        return Inventory(
+            nodes=objects.nodes, pods=pods, objects=cluster_objects, matrix=self._chosen_matrix(), release=release
+        )
 
     def _join_runtimes(self) -> None:
         every = self._served | self._written
@@ -224,7 +230,13 @@ class Catalog:
         node: Node = entry.value
         served = self._served.get(entry.identity)
         if served and node.allocatable is None:
-            return replace(node, allocatable=served.value.allocatable, image_bytes=served.value.image_bytes)
+            return replace(
+                node,
+                allocatable=served.value.allocatable,
+                image_bytes=served.value.image_bytes,
+                declared_features=served.value.declared_features,
+                kubelet=served.value.kubelet,
+            )
         return node
 
     def _over_served_claim(self, entry: Entry) -> Claim:

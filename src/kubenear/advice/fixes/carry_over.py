@@ -11,12 +11,13 @@ from kubenear.model.resources import Resources
 from kubenear.model.storage import Volumes
 
 
-def carried_over(pod: Pod, before: Pod, after: Pod) -> Pod | None:
+def carried_over(pod: Pod, before: Pod, after: Pod, has_role: bool) -> Pod | None:
     """Make the change from `before` to `after` in `pod`, which a controller or a webhook may have altered.
 
     Return None if they have altered a field that the change touches too, and the two cannot be merged.
+    `has_role` says that its controller is one that adds containers and rules to those that are written.
     """
-    spec = _merged_spec(pod.spec, before.spec, after.spec)
+    spec = _merged_spec(pod.spec, before.spec, after.spec, has_role)
     network = _merged_network(pod.network, before.network, after.network)
     if spec is None or network is None:
         return None
@@ -25,7 +26,7 @@ def carried_over(pod: Pod, before: Pod, after: Pod) -> Pod | None:
     return replace(pod, spec=spec, labels=labels, network=network, node="", nominated_node="")
 
 
-def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec) -> PodSpec | None:
+def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec, has_role: bool) -> PodSpec | None:
     changes: dict[str, Any] = {}
     for field in PodSpec.__struct_fields__:
         own, old, new = getattr(spec, field), getattr(before, field), getattr(after, field)
@@ -37,6 +38,8 @@ def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec) -> PodSpec | No
             changes[field] = (*own, *(each for each in new if each not in old))
         elif field == "volumes" and own:
             changes[field] = _merged_volumes(own, old or Volumes(), new or Volumes())
+        elif not has_role:
+            return None
         elif field == "pod_terms":
             changes[field] = (*new, *(each for each in own if each not in old))
         elif field == "node_selector" and old.items() <= own.items():

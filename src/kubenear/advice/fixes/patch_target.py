@@ -78,11 +78,11 @@ class PatchTarget:
         if patched is None:
             return None
         after = {target: target._admitted(target._read(patched.document)) for target in (self, *self.others)}
-        changed = []
+        changed, has_role = [], bool(self.workload and self.workload.roles)
         for pod in pods:
             target = (self._target_of(pod) if self.others else None) or self
             template = after[target]
-            new = carried_over(pod, target.before, template) if template else None
+            new = carried_over(pod, target.before, template, has_role) if template else None
             if new is None:
                 return None
             changed.append(new)
