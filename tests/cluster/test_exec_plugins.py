@@ -13,6 +13,7 @@ from kubenear.kube import credentials
 from kubenear.kube.client import connect
 from kubenear.model.access import ClusterAccess
 from tests.support.kubeconfig_lab import SSO, Lab, account_token, advance_the_clock, error_of, name_seen, names_seen
+from tests.support.live import Running
 from tests.support.objects import node, pod
 
 FAR_OFF = "2999-01-01T00:00:00Z"
@@ -81,6 +82,15 @@ def test_refused_requests_share_one_run_which_outlasts_a_caller_that_gives_up(la
 
     assert asyncio.run(ask()) == ["admin"] * 5
     assert len(lab.plugin_runs()) == 2
+
+
+def test_the_scheduler_and_its_election_share_the_first_run(lab):
+    scheduler = Running(lab.kubeconfig, lab.directory / "log", "run", "--leader-elect-resource-name=plugin")
+    try:
+        scheduler.logs("leading as")
+    finally:
+        assert scheduler.stop() == 0
+    assert len(lab.plugin_runs()) == 1
 
 
 def test_it_cannot_read_the_manifests_on_standard_input(lab):

@@ -4,11 +4,12 @@ import asyncio
 import json
 import socket
 import ssl
-import threading
 from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
+
+from tests.support.background import BackgroundServer
 
 LOSE_REPLY = "lose the reply"
 _EXPIRED = (
@@ -16,7 +17,7 @@ _EXPIRED = (
 )
 
 
-class Proxy:
+class Proxy(BackgroundServer):
     """`fault` is called with each request's method and path. It gives None, a status to answer, or LOSE_REPLY."""
 
     def __init__(self, plane):
@@ -31,18 +32,6 @@ class Proxy:
         self.watched = []
         """The path and the timeoutSeconds of each watch so far."""
         self._watches, self._muted = {}, set()
-
-    def __enter__(self):
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._loop, self._stopping = self._runner.get_loop(), asyncio.Event()
-        self._thread = threading.Thread(target=self._runner.run, args=[self._serve()], daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
-        self._runner.close()
 
     def cut_watches(self):
         self._loop.call_soon_threadsafe(

@@ -4,11 +4,12 @@ import asyncio
 import base64
 import socket
 import ssl
-import threading
 from contextlib import suppress
 
+from tests.support.background import BackgroundServer
 
-class Tunnel:
+
+class Tunnel(BackgroundServer):
     """Speaks `protocol` ("http", "socks5" or "front") to a client, and then joins it to the test's API server.
 
     It connects nowhere else, whatever it is asked for. `identity` turns TLS on, and `login` is "NAME:PASSWORD".
@@ -20,18 +21,6 @@ class Tunnel:
         self.address = f"127.0.0.1:{self._socket.getsockname()[1]}"
         self.hosts = set()
         """The hosts that admitted clients have asked for."""
-
-    def __enter__(self):
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._loop, self._stopping = self._runner.get_loop(), asyncio.Event()
-        self._thread = threading.Thread(target=self._runner.run, args=[self._serve()], daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
-        self._runner.close()
 
     async def _serve(self):
         tls = None

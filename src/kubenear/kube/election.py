@@ -13,10 +13,9 @@ from typing import Any
 from urllib.parse import quote
 
 from kubenear.control.lease import Candidate, Timing
-from kubenear.kube.client import Client, StatusError, connect, connect_with
+from kubenear.kube.client import Client, StatusError, connect_with
 from kubenear.kube.credentials import Credentials
 from kubenear.kube.writes import timestamp
-from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import ClusterError
 
 _STANDBY_SECONDS = 0.4
@@ -28,8 +27,8 @@ log = logging.getLogger("kubenear")
 class Election:
     """Other threads read its attributes, and never write them."""
 
-    def __init__(self, access: ClusterAccess | Credentials, namespace: str, name: str, timing: Timing) -> None:
-        self._access = access.for_another_loop() if isinstance(access, Credentials) else access
+    def __init__(self, credentials: Credentials, namespace: str, name: str, timing: Timing) -> None:
+        self._credentials = credentials.for_another_loop()
         self._timing, self._name = timing, name
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace, safe='')}/leases"
         self._path = f"{self._leases}/{quote(name, safe='')}"
@@ -64,8 +63,7 @@ class Election:
 
     async def _run(self) -> None:
         try:
-            access = self._access
-            async with connect_with(access) if isinstance(access, Credentials) else connect(access) as client:
+            async with connect_with(self._credentials) as client:
                 while not self._stopping.is_set():
                     await self._round(client)
                     self._stopping.wait(self._pause())
