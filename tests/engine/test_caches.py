@@ -9,7 +9,9 @@ from kubenear.engine.state import journal, nodes
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.inventory import DisruptionBudget, Inventory, Namespace
 from kubenear.model.labels import Labels
+from kubenear.model.release import RELEASES
 from kubenear.model.storage import Attachment, Claim, CsiNode, StorageCapacity, Volume
+from tests.support.newer_features import with_newer_features
 from tests.support.objects import config_map, node, pod
 from tests.support.offline import engine_for, inventory_of, profiles_of, read
 from tests.support.random_network import random_labels, random_matrix, random_rules
@@ -26,6 +28,8 @@ class World:
     def __init__(self, seed):
         self.scenario = scenario = Scenario(seed)
         self.dice = dice = scenario.dice
+        if seed % 3 == 0:
+            with_newer_features(scenario, seed)
         inventory = read(scenario.objects + scenario.subjects)[0]
         self.profiles = profiles_of(scenario.profile)
         self.spare_pods = [self._annotated(each) for each in inventory.pods]
@@ -33,7 +37,7 @@ class World:
         self.nodes = {each.name: each for each in inventory.nodes}
         self.pods = {each.key: each for each in self.spare_pods if each.node or each.nominated_node}
         self.objects = {identity(each): each for each in inventory.objects}
-        self.matrix, self.count = None, 0
+        self.matrix, self.count, self.release = None, 0, inventory.release
         pending = [each for each in self.spare_pods if each.pending]
         self.subjects = dice.several(pending or self.spare_pods, 2, 3)
         self.engine = self.from_scratch()
@@ -46,7 +50,7 @@ class World:
 
     def from_scratch(self):
         inventory = Inventory([*self.nodes.values()], [*self.pods.values()], [*self.objects.values()], self.matrix)
-        return Engine(Cluster(inventory), self.profiles)
+        return Engine(Cluster(replace(inventory, release=self.release)), self.profiles)
 
     def change(self):
         changes = (
@@ -58,8 +62,13 @@ class World:
             self.touch_node,
             self.alter_setting,
             self.swap_matrix,
+            self.change_release,
         )
-        self.dice.choices(changes, (8, 5, 3, 4, 2, 2, 4, 0.5))[0]()
+        self.dice.choices(changes, (8, 5, 3, 4, 2, 2, 4, 0.5, 0.5))[0]()
+
+    def change_release(self):
+        self.release = self.dice.choice(list(RELEASES.values()))
+        self.engine.cluster.set_release(self.release)
 
     def _copy(self, original, **fields):
         self.count += 1

@@ -14,6 +14,7 @@ from kubenear.manifests.readers.field import Reading
 from kubenear.manifests.snapshot import Recorder, read_snapshot
 from kubenear.manifests.syntax.document import Document
 from tests.conftest import ROOT
+from tests.support.newer_features import with_newer_features
 from tests.support.objects import config_map, make, matrix, node, taint, workload
 from tests.support.offline import read
 from tests.support.scenarios import Scenario
@@ -52,7 +53,7 @@ JOB_STATUSES = ({}, {"succeeded": 3}, {"conditions": [{"type": "Complete", "stat
 
 def random_objects(seed):
     """A scenario, with a workload of each kind and the kinds that scenarios lack."""
-    scenario = Scenario(seed)
+    scenario = with_newer_features(Scenario(seed), seed)
     dice = scenario.dice
     yield from scenario.objects
     for name in (controller.kind.kind for controller in CONTROLLERS):

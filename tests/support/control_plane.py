@@ -17,7 +17,8 @@ from pathlib import Path
 from kubenear.manifests.kinds import find_kind
 from tests.support.certificates import Authority
 
-VERSION = "1.34.3"
+VERSIONS = {"1.33": "1.33.4", "1.34": "1.34.3"}
+"""The releases that conda-forge has."""
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl", "helm")
 
 
@@ -31,33 +32,34 @@ class RefusedError(Exception):
         self.status = status
 
 
-def binaries():
+def binaries(release="1.34"):
     """The directory with the programs, which micromamba fills on first use."""
-    prefix = Path.home() / ".cache" / f"k8s-{VERSION}"
+    version = VERSIONS[release]
+    prefix = Path.home() / ".cache" / f"k8s-{version}"
     given = os.environ.get("KUBEBUILDER_ASSETS")
     directory = Path(given) if given else prefix / "bin"
     if not given and shutil.which("micromamba"):
-        _install_once(prefix)
+        _install_once(prefix, version)
     if missing := [each for each in PROGRAMS if not (directory / each).exists()]:
         raise NoControlPlaneError(
             f"{', '.join(missing)} not found. Put micromamba on the PATH, or point KUBEBUILDER_ASSETS "
-            f"at a directory with the programs of Kubernetes {VERSION}, and helm."
+            f"at a directory with the programs of Kubernetes {version}, and helm."
         )
     return directory
 
 
-def _install_once(prefix):
+def _install_once(prefix, version):
     """Even the check is under the lock, since another worker's installation may be half done."""
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if all((prefix / "bin" / each).exists() for each in PROGRAMS):
             return
-        packages = [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm"]
+        packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd", "kubernetes-helm"]
         command = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
-            raise NoControlPlaneError(f"micromamba could not install Kubernetes {VERSION}: {done.stderr[-500:]}")
+            raise NoControlPlaneError(f"micromamba could not install Kubernetes {version}: {done.stderr[-500:]}")
 
 
 def free_port():
@@ -94,8 +96,8 @@ def address(obj):
 
 
 class ControlPlane:
-    def __init__(self):
-        self.programs = binaries()
+    def __init__(self, release="1.34"):
+        self.release, self.programs = release, binaries(release)
         self._processes, self._connections, self._made = [], threading.local(), set()
 
     def __enter__(self):

@@ -1,10 +1,11 @@
 """Put the same pods to the real kube-scheduler and to the engine, and compare what each decides.
 
-    python -m tests.support.differential FIRST_SEED COUNT [DIRECTORY]
+    python -m tests.support.differential [--kube-version 1.33] FIRST_SEED COUNT [DIRECTORY]
 
 Each disagreement is shrunk and saved in DIRECTORY, in the form that tests/engine/recorded holds.
 """
 
+import argparse
 import json
 import re
 import signal
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.failures import NoNodes
-from tests.support.control_plane import ControlPlane, RefusedError, address, until
+from tests.support.control_plane import VERSIONS, ControlPlane, RefusedError, address, until
 from tests.support.objects import make
 from tests.support.offline import engine_for
 from tests.support.scenarios import Scenario
@@ -121,9 +122,9 @@ def _let_volume_writes_settle(plane, log, name):
     until(lambda: log.about(name, "cacheKey") and log.about(f"default/{name}", "cacheKey"), "the markers")
 
 
-def disagreement(objects, subjects, profile, answers):
+def disagreement(objects, subjects, profile, answers, kube_version=None):
     """The first difference between the answers and the engine's, or None."""
-    engine, pods = engine_for(objects + subjects, profile)
+    engine, pods = engine_for(objects + subjects, profile, kube_version=kube_version)
     for subject, answer in zip(subjects, answers, strict=False):
         pod = pods[f"{subject['metadata'].get('namespace', 'default')}/{subject['metadata']['name']}"]
         ours = explain_pod(engine, pod).explanation
@@ -170,6 +171,7 @@ def try_seed(plane, seed):
                 raise
             for part in ("objects", "subjects"):
                 record[part] = [each for each in record[part] if each["metadata"]["name"] != invalid[1]]
+    record["kube_version"] = plane.release
     return record, disagreement(**record)
 
 
@@ -186,15 +188,16 @@ def shrink(plane, record):
                 smaller["answers"] = ask_kube_scheduler(plane, **smaller)
             except (RefusedError, TimeoutError):
                 continue
+            smaller["kube_version"] = plane.release
             if disagreement(**smaller):
                 record = smaller
     return record
 
 
-def main(first, count, directory=None):
+def main(first, count, directory=None, kube_version="1.34"):
     outcomes, differing = Counter(), 0
-    with ControlPlane() as plane:
-        for seed in range(int(first), int(first) + int(count)):
+    with ControlPlane(kube_version) as plane:
+        for seed in range(first, first + count):
             record, difference = try_seed(plane, seed)
             outcomes.update(
                 "placed" if "node" in each else "preempting" if "victims" in each else "refused"
@@ -212,4 +215,9 @@ def main(first, count, directory=None):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
-    sys.exit(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("directory", nargs="?")
+    parser.add_argument("--kube-version", choices=VERSIONS, default="1.34")
+    sys.exit(main(**vars(parser.parse_args())))

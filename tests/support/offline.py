@@ -10,20 +10,23 @@ from kubenear.engine.scheduling.registry import plugin_schemas
 from kubenear.engine.state.cluster import Cluster
 from kubenear.manifests.catalog import Catalog
 from kubenear.manifests.readers.scheduler_config import read_config
+from kubenear.model.release import parse_version
 from tests.support.objects import as_list, scheduler_config
 
 
-def read(source):
+def read(source, kube_version=None):
     """The inventory and the findings, from objects or from the text of a file."""
     if not isinstance(source, str | bytes):
         source = json.dumps(as_list(source), indent=1)
     catalog = Catalog()
+    if kube_version:
+        catalog.versions.given = parse_version(kube_version)
     catalog.add_file(source.encode() if isinstance(source, str) else source, "in.yaml")
     return catalog.inventory(daemon_nodes), catalog.findings
 
 
-def inventory_of(source):
-    inventory, findings = read(source)
+def inventory_of(source, kube_version=None):
+    inventory, findings = read(source, kube_version)
     assert not any(each.severity == "error" for each in findings), findings
     return inventory
 
@@ -34,9 +37,9 @@ def profiles_of(*profiles):
     return found
 
 
-def engine_for(objects, profile=None, levels=None):
+def engine_for(objects, profile=None, levels=None, kube_version=None):
     """The engine, and every pod by its key."""
-    inventory = inventory_of(objects)
+    inventory = inventory_of(objects, kube_version)
     engine = Engine(Cluster(inventory, levels), profiles_of(profile or {}))
     return engine, {pod.key: pod for pod in inventory.pods}
 

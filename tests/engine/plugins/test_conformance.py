@@ -16,6 +16,7 @@ from kubenear.model import identity as ids
 from kubenear.model import storage
 from kubenear.model.inventory import Namespace
 from kubenear.model.labels import NO_LABELS
+from tests.support.newer_features import with_newer_features
 from tests.support.objects import HOST, RACK, ZONE
 from tests.support.offline import inventory_of, profiles_of
 from tests.support.scenarios import Scenario
@@ -39,6 +40,8 @@ def cases():
     found = []
     for seed in range(210):
         scenario = Scenario(seed)
+        if seed % 5 < 2:
+            with_newer_features(scenario, seed)
         for each in scenario.objects + scenario.subjects:
             if each["kind"] == "Pod" and seed % 2:
                 rules = {"group": each["metadata"].get("labels", {}).get("app", "g"), **ANNOTATIONS[seed % 3]}
