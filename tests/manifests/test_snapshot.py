@@ -18,6 +18,7 @@ from tests.support.newer_features import with_newer_features
 from tests.support.objects import config_map, make, matrix, node, taint, workload
 from tests.support.offline import read
 from tests.support.scenarios import Scenario
+from tests.support.training import one_of_each
 
 HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot", "formatVersion": 1}
 ROLLING = {"rollingUpdate": {"maxSurge": 3, "maxUnavailable": "10%"}}
@@ -56,10 +57,11 @@ def random_objects(seed):
     scenario = with_newer_features(Scenario(seed), seed)
     dice = scenario.dice
     yield from scenario.objects
-    for name in (controller.kind.kind for controller in CONTROLLERS):
+    for name in (controller.kind.kind for controller in CONTROLLERS if not controller.has_roles):
         fields = {key: value for key, value in SPEC_FIELDS[name].items() if dice.chance(0.5)}
         made = workload(name, "w", dice.choice(scenario.subjects), **fields)
         yield made | {"status": dice.choice(JOB_STATUSES) if name == "Job" else {}}
+    yield from one_of_each(dice.choice(scenario.subjects))
     amounts = {"min": {"cpu": "1"}, "max": {"cpu": "4"}, "default": {"cpu": "3"}, "defaultRequest": {"cpu": "2"}}
     limit = {key: amounts[key] for key in dice.several(amounts, 1, 4)}
     yield make("LimitRange", "defaults", spec={"limits": [{"type": "Container", **limit}]})

@@ -121,6 +121,7 @@ def _gather(options: InputOptions, read: FileReader, progress: Progress | None) 
     rules = _rules(options, read)
     findings = list(rules.warnings)
     catalog = _catalog_of_cluster(options, findings, progress)
+    catalog.versions.given = rules.kube_version
     _add_files(catalog, options, read, progress)
     inventory = catalog.inventory(daemon_nodes)
     inventory.matrix = rules.matrix or inventory.matrix
@@ -131,7 +132,9 @@ def _gather(options: InputOptions, read: FileReader, progress: Progress | None) 
         _raise_on_errors(findings)
     _raise_on_errors(rules.warnings)
     _check_that_there_is_enough(options, catalog, inventory, findings)
-    return Gathered(inventory, rules, catalog.namespace, findings, catalog.served_pending, catalog.sources)
+    return Gathered(
+        inventory, rules, catalog.namespace, findings, catalog.served_pending, catalog.sources, tuple(catalog.left_out)
+    )
 
 
 def _catalog_of_cluster(options: InputOptions, findings: list[Diagnostic], progress: Progress | None) -> Catalog:
@@ -144,6 +147,7 @@ def _catalog_of_cluster(options: InputOptions, findings: list[Diagnostic], progr
     listing, namespace, _ = _list_cluster(options, progress)
     findings += listing.warnings
     catalog = Catalog(options.namespace or namespace, options.keep)
+    catalog.versions.server = listing.kube_version
     for entry in listing.entries:
         catalog.add_served(entry)
     return catalog

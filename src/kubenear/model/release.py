@@ -50,6 +50,8 @@ class Release(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     # Filters and their messages.
     names_untolerated_taint: bool = True
+    single_pod_claim_message_is_old: bool = True
+    """The reason for a ReadWriteOncePod claim in use speaks of the node, though the claim may be used anywhere."""
     oversized_request_is_unresolvable: bool = False
     """Preemption does not look at a node whose whole allocatable is less than the request."""
     volume_limit_scaling: bool = False
@@ -95,6 +97,7 @@ _1_34 = replace(
     pod_level_resources=True,
     sidecar_host_ports=True,
     names_untolerated_taint=False,
+    single_pod_claim_message_is_old=False,
     oversized_request_is_unresolvable=True,
     dynamic_resource_allocation=True,
 )

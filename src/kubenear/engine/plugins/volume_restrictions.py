@@ -23,6 +23,7 @@ from kubenear.model.storage import Disk
 _IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
 )
+_OLD_IN_USE = "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
 
 SINGLE_POD_CLAIMS = Stage("single-pod-claims", "single-pod claims", StageRole.OCCUPIED, rank=1)
 INLINE_DISKS = Stage("inline-disks", "inline disks", StageRole.OCCUPIED, rank=6)
@@ -101,11 +102,12 @@ class VolumeRestrictionsFilter(Filter):
         yield AntiAffinity("cluster", np.zeros(len(self.nodes), dtype=np.intp), conflicting)
 
     def checks(self) -> list[Check]:
+        in_use = _OLD_IN_USE if self.cluster.release.single_pod_claim_message_is_old else _IN_USE
         disks = f"a pod there holds {some((disk.name for disk in self._disks), 2)}"
         claims = some(f"{name} is used on {some(sorted(nodes))}" for name, nodes in self.in_use.items())
         return [
             Check(INLINE_DISKS, "node(s) had no available disk", lambda _: disks, resolvable=True),
-            Check(SINGLE_POD_CLAIMS, _IN_USE, lambda _: claims, resolvable=True),
+            Check(SINGLE_POD_CLAIMS, in_use, lambda _: claims, resolvable=True),
         ]
 
 
