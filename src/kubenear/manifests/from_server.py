@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kubenear.manifests.controllers.registry import CONTROLLERS
 from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.kinds import KINDS, Kind, Watched
 from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole
@@ -77,8 +78,12 @@ def stand_ins(forbidden: Kind) -> list[Entry]:
 
 
 def unreadable_kinds(kinds: list[GroupKind]) -> list[Diagnostic]:
-    """A warning that names the forbidden kinds, apart from those whose stand-in reports the fault itself."""
-    plurals = [KINDS[kind].plural for kind in kinds if not stand_ins(KINDS[kind])]
+    """A warning that names the forbidden kinds, apart from those whose stand-in reports the fault itself.
+
+    Training jobs' kinds are left out too. Their pods are read all the same, and one that needs its job says so.
+    """
+    training = {controller.kind for controller in CONTROLLERS if controller.has_roles}
+    plurals = [KINDS[kind].plural for kind in kinds if kind not in training and not stand_ins(KINDS[kind])]
     message = f"you may not list {', '.join(plurals)}; the answer takes it that there are none"
     return [Diagnostic("warning", message)] if plurals else []
 

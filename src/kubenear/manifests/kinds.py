@@ -85,7 +85,8 @@ def _workload_kind(controller: Controller) -> Kind:
         controller.read,
         controller.snapshot_fields,
         controller.version,
-        namespaced=True,
+        controller.other_versions,
+        namespaced=controller.namespaced,
         watched=Watched.ALWAYS if controller.spreads_by_default else Watched.NEVER,
     )
 
@@ -272,13 +273,16 @@ _BY_API_VERSION = {(kind.name, kind.api_version): kind for kind in _ALL}
 def watched_kinds(when: Watched) -> list[Kind]:
     """The kinds that are watched in this case. Pods come last, after all that they refer to.
 
-    Of a workload these read only the selector, so its value is a SpreadSelector.
+    Of a workload these read only the selector, so its value is a SpreadSelector. For groups they read only its size.
     """
     kinds = {kind.group_kind: kind for kind in _ALL if kind.watched is when}
     for controller in CONTROLLERS:
         if kind := kinds.get(controller.kind):
             read = controller.read_spread_selector
             kinds[controller.kind] = replace(kind, read=read, decoded_fields=fields.WORKLOAD_SELECTOR)
+        if when is Watched.FOR_GROUPS and controller.sized_by:
+            sized = replace(KINDS[controller.kind], read=controller.read_size, decoded_fields=controller.sized_by)
+            kinds[controller.kind] = sized
     return sorted(kinds.values(), key=lambda kind: kind.group_kind == ids.POD)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
-from kubenear.manifests.readers.annotations import NAMES, rule_names
+from kubenear.manifests.readers.annotations import NAMES, rule_names, rules_from
 from kubenear.manifests.syntax.document import FieldPath, dig, listed
-from kubenear.model.diagnostic import closest, counted, quoted, some, suggestion
-from kubenear.model.network import NO_ANNOTATIONS, PREFIX, FaultCode, TopologyFault
+from kubenear.model.diagnostic import closest, some, suggestion
+from kubenear.model.network import PREFIX, FaultCode, TopologyFault
 from kubenear.model.pod import DEFAULT_SCHEDULER
 from kubenear.topology.faults import fault_in
 
@@ -17,7 +17,7 @@ def _written_names(subject: Subject) -> list[str]:
 
 
 def unusable(context: AdviceContext, subject: Subject, knows_levels: bool) -> Remarks:
-    """Report annotations with unknown names or, if there are none, the first whose value stops the pod.
+    """Report annotations with unknown names, and the first of the others whose value stops the pod.
 
     `knows_levels` is whether the input shows which levels the real cluster has.
     """
@@ -27,10 +27,12 @@ def unusable(context: AdviceContext, subject: Subject, knows_levels: bool) -> Re
         fix = f"write {PREFIX}{meant}" if meant else f"use one of {', '.join(NAMES)}"
         message = "no such annotation, so the pod is never placed"
         yield Remark("misspelt-annotation", subject.topology_annotation(name), message, fix)
+    annotations = subject.pod.network.own
     if unknown:
-        return
-    annotations = subject.pod.network
-    has_peers = bool(subject.workload or subject.pod.owner or annotations.group is not None)
+        written = subject.at(*subject.annotations)
+        known = [name for name in _written_names(subject) if name in NAMES]
+        annotations = rules_from({name: str(written[PREFIX + name]) for name in known})
+    has_peers = bool(subject.workload or subject.pod.owner or annotations.group is not None or annotations.group_by)
     fault = fault_in(annotations, context.cluster.network, has_peers)
     if fault and _holds_on_real_cluster(fault, context, knows_levels):
         yield Remark("invalid-annotation", subject.topology_annotation(fault.annotation), fault.problem, fault.fix)
@@ -101,7 +103,7 @@ def unserved(subject: Subject, has_extender: bool) -> Remarks:
     A pod with any other schedulerName is left alone, since `kubenear run` may have been given that name.
     """
     pod, names = subject.pod, _written_names(subject)
-    if pod.network == NO_ANNOTATIONS or pod.spec.scheduler_name != DEFAULT_SCHEDULER or names == ["group"]:
+    if not names or pod.spec.scheduler_name != DEFAULT_SCHEDULER or names == ["group"]:
         return
     fix = f"set schedulerName: {OWN_SCHEDULER}"
     if not has_extender:
@@ -111,52 +113,10 @@ def unserved(subject: Subject, has_extender: bool) -> Remarks:
             "the default scheduler ignores topology annotations",
             f"{fix}, or lint with --extender if kube-scheduler calls the extender",
         )
-    elif pod.network.group_size:
+    elif "group-size" in names:
         path = subject.topology_annotation("group-size")
         yield Remark("unserved-annotation", path, "the extender refuses groups", fix)
 
 
 def unreachable_size(subject: Subject, subjects: Iterable[Subject]) -> Remarks:
-    """Report a workload that waits for more members than it and the other subjects of its group ever make at once."""
-    size, workload = subject.pod.network.group_size, subject.workload
-    if not (size and workload):
-        return
-    others = _others_in_group(subject, subjects)
-    total = _pods_at_once([subject, *others])
-    if total is None or total >= size:
-        return
-    if workload.one_at_a_time:
-        why = "an OrderedReady StatefulSet makes its second pod only when the first is ready"
-        fix = "set podManagementPolicy: Parallel"
-    else:
-        group = quoted(subject.pod.network.group or "")
-        who_makes = f"the workloads of group {group} make" if others else f"the {workload.kind} makes"
-        why = f"{who_makes} only {counted(total, 'pod')} at once"
-        fix = f"raise {workload.controller.size_fields} to reach {size:,}, or lower group-size to {total:,}"
-    path = subject.topology_annotation("group-size")
-    yield Remark("unreachable-group-size", path, f"waits for {size:,} members, but {why}", fix)
-
-
-def _others_in_group(subject: Subject, subjects: Iterable[Subject]) -> list[Subject]:
-    """The other subjects in the namespace that have the same group annotation."""
-    namespace, group = subject.pod.namespace, subject.pod.network.group
-    if group is None:
-        return []
-    return [
-        each
-        for each in subjects
-        if each is not subject and each.pod.namespace == namespace and each.pod.network.group == group
-    ]
-
-
-def _pods_at_once(subjects: list[Subject]) -> int | None:
-    """How many pods of these subjects can be pending together, or None if that is not known of one of them."""
-    total = 0
-    for each in subjects:
-        if each.faulty:
-            return None
-        count = each.workload.controller.pods_at_once(each.workload, each.document.value) if each.workload else 1
-        if count is None:
-            return None
-        total += count
-    return total
+    yield from ()

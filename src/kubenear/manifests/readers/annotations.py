@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -67,6 +67,11 @@ def read_topology_annotations(metadata: Field) -> TopologyAnnotations:
     rules = _rules(tuple(sorted(ours))) if ours else NO_ANNOTATIONS
     marks = {key: field.text(key) for key in field.value if key.startswith(MARK_PREFIXES)}
     return replace(rules, marks=Labels(marks)) if marks else rules
+
+
+def rules_from(values: Mapping[str, str]) -> TopologyAnnotations:
+    """What annotations say, given by their names without the prefix."""
+    return _rules(tuple(sorted(values.items())))
 
 
 @lru_cache(maxsize=4096)
