@@ -124,6 +124,7 @@ class ResourceSlice(Struct, frozen=True):
     devices: tuple[Device, ...] = ()
     counters: tuple[tuple[Counter, int], ...] = ()
     """Those that it declares for its pool, in thousandths."""
+    uid: str = ""
 
     @property
     def reaches(self) -> set[Reach]:
@@ -137,6 +138,7 @@ class DeviceTaintRule(Struct, frozen=True):
     selector: DeviceId | None
     """An empty part matches any. With no selector the rule taints nothing."""
     taint: DeviceTaint
+    uid: str = ""
 
     def selects(self, device: DeviceId) -> bool:
         if self.selector is None:
@@ -159,6 +161,7 @@ class DeviceClass(Struct, frozen=True, cache_hash=True):
     extended_resource: str = ""
     created: float = 0.0
     fault: str = ""
+    uid: str = ""
 
 
 class DeviceRequest(Struct, frozen=True, cache_hash=True):
@@ -247,6 +250,7 @@ class ResourceClaimTemplate(Struct, frozen=True):
     namespace: str
     name: str
     spec: ClaimSpec
+    uid: str = ""
 
 
 class PodClaim(Struct, frozen=True):

@@ -14,6 +14,7 @@ from kubenear.model.devices import (
     DeviceObject,
     DeviceTaintRule,
     PoolId,
+    Reach,
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceSlice,
@@ -107,7 +108,7 @@ class Devices:
             self.use_journal.record(pool)
 
     def _index_classes(self) -> None:
-        """Of several classes with one extended resource the newest counts, and of equally new ones the first by name."""
+        """Of several classes with one extended resource the newest counts, and then the first by name."""
         self._classes_by_resource = {}
         for each in sorted(self.classes.values(), key=lambda each: (-each.created, each.name)):
             self._classes_by_resource[IMPLICIT_RESOURCE_PREFIX + each.name] = each
@@ -137,9 +138,23 @@ class Devices:
         return [each for each in claims if any(is_pod(user, pod) for user in (*each.users, each.owner))]
 
     def released_by(self, pod: Pod) -> list[ResourceClaim]:
-        """The pod's claims as the resourceclaim controller leaves them once it is gone: free, if it was the last user."""
+        """A departed pod's claims as the resourceclaim controller leaves them: free, if it was the last user."""
         released = []
         for claim in self.claims_of(pod):
             others = tuple([user for user in claim.users if not is_pod(user, pod)])
             released.append(replace(claim, users=others, allocation=claim.allocation if others else None))
         return released
+
+    def slices_for_copy(self, model: str, name: str) -> list[ResourceSlice]:
+        """The slices that drivers would publish for a new node like the model: its own, in pools of the new name."""
+        return [
+            replace(
+                each,
+                name=f"{each.name}+{name}",
+                pool=PoolId(each.pool.driver, f"{each.pool.pool}+{name}"),
+                reach=Reach(name),
+                devices=tuple([replace(device, taints=()) for device in each.devices]),
+            )
+            for each in self.slices.values()
+            if each.reach == Reach(model)
+        ]

@@ -68,6 +68,7 @@ def read_class(header: Header) -> DeviceClass:
         spec.text("extendedResourceName"),
         header.metadata.seconds("creationTimestamp", float("inf")),
         first_error_since(spec, before),
+        header.metadata.text("uid"),
     )
 
 
@@ -166,7 +167,7 @@ def _shared_spec(header: Header, parent: Field) -> ClaimSpec:
 
 def read_claim_template(header: Header) -> ResourceClaimTemplate:
     spec = header.root.section("spec", _TEMPLATE_SPEC)
-    return ResourceClaimTemplate(header.namespace, header.name, _shared_spec(header, spec))
+    return ResourceClaimTemplate(header.namespace, header.name, _shared_spec(header, spec), header.metadata.text("uid"))
 
 
 def _device_id(field: Field) -> DeviceId:

@@ -181,6 +181,7 @@ def read_slice(header: Header) -> ResourceSlice:
         reach,
         tuple([_device(each, driver, reach is None) for each in spec.sections("devices", _DEVICE)]),
         _counters(spec, "sharedCounters", _COUNTER_SET, "name"),
+        header.metadata.text("uid"),
     )
 
 
@@ -190,4 +191,4 @@ def read_taint_rule(header: Header) -> DeviceTaintRule:
     if spec.has("deviceSelector"):
         field = spec.section("deviceSelector", _RULE_SELECTOR)
         selector = DeviceId(field.text("driver"), field.text("pool"), field.text("device"))
-    return DeviceTaintRule(header.name, selector, _taint(spec.section("taint", _TAINT)))
+    return DeviceTaintRule(header.name, selector, _taint(spec.section("taint", _TAINT)), header.metadata.text("uid"))
