@@ -21,7 +21,7 @@ from kubenear.model.pod import Pod
 
 
 class Variant(NamedTuple):
-    """The claims that have to be allocated on some nodes. Nodes differ only in the extended resources that they lack."""
+    """The claims to allocate on some nodes. Nodes differ only in the extended resources that they lack."""
 
     nodes: Mask
     claims: list[UsedClaim]

@@ -191,7 +191,7 @@ class Search:
         return False
 
     def _take_some(self, index: int, number: int, count: int, start: int) -> bool:
-        """Pick `count` more devices from `start` on. After one has led nowhere, its equals are not tried in its place."""
+        """Pick `count` more devices from `start` on. Once one has led nowhere, its equals are not tried instead."""
         if count == 0:
             return self._from_request(index + 1)
         tried = set()
