@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from kubenear.advice.causes import clauses
+from kubenear.advice.causes import devices as device_causes
 from kubenear.advice.causes import inter_pod as inter_pod_causes
 from kubenear.advice.causes import node_selection as node_selection_causes
 from kubenear.advice.causes import resources as resource_causes
@@ -15,6 +16,7 @@ from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.fixes import host_ports, inter_pod, network, node_selection, resources, spread, volumes
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.engine.framework.checks import Stage
+from kubenear.engine.plugins.dynamic_resources.filtering import ALLOCATED_CLAIMS, DEVICES
 from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY
 from kubenear.engine.plugins.node_affinity import ADDED_AFFINITY, NODE_AFFINITY, NODE_NAMES, NODE_SELECTOR
 from kubenear.engine.plugins.pod_affinity import ANTI_AFFINITY, OTHERS_ANTI_AFFINITY, POD_AFFINITY
@@ -44,6 +46,7 @@ STAGE_ADVICE = {
     NODE_AFFINITY: StageAdvice(node_selection_causes.node_affinity, node_selection.affinity),
     VOLUMES: StageAdvice(volume_causes.binding, volumes.volumes),
     VOLUME_ZONES: StageAdvice(volume_causes.zones, volumes.volumes),
+    ALLOCATED_CLAIMS: StageAdvice(device_causes.allocated_claims),
     POD_AFFINITY: StageAdvice(inter_pod_causes.affinity, inter_pod.affinity),
     MAX_DISTANCE: StageAdvice(clauses.max_distance, network.distance),
     CORDONS: StageAdvice(taint_causes.cordons),
@@ -55,6 +58,7 @@ STAGE_ADVICE = {
     HOST_PORTS: StageAdvice(clauses.host_ports, host_ports.host_ports),
     INLINE_DISKS: StageAdvice(clauses.saying("a disk that it mounts is in use"), volumes.volumes),
     ATTACH_LIMITS: StageAdvice(clauses.saying("no more volumes can be attached"), volumes.volumes),
+    DEVICES: StageAdvice(device_causes.devices),
     RESOURCES: StageAdvice(resource_causes.resources, resources.resources),
     SPREAD: StageAdvice(spread_causes.spread, spread.spread),
 }

@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 from urllib.parse import quote
 
 from msgspec import Struct, field
@@ -43,11 +44,16 @@ async def bind(client: Client, pod: Pod, version: str, node: str, annotations: M
     await client.send("POST", _pod_path(pod, "/binding"), binding)
 
 
-async def node_of(client: Client, pod: Pod) -> str | None:
-    """What the server says now: empty if the pod has no node, and None if it is gone. Needs only the right to list."""
+async def served_pod(client: Client, pod: Pod) -> dict[str, Any] | None:
+    """The pod as the server has it now, or None if it is gone. Needs only the right to list."""
     found = await client.call("GET", _pod_path(pod).rpartition("/")[0], {"fieldSelector": f"metadata.name={pod.name}"})
-    same = (each for each in found.get("items") or () if each["metadata"].get("uid", "") == pod.uid)
-    return next((each["spec"].get("nodeName", "") for each in same), None)
+    return next((each for each in found.get("items") or () if each["metadata"].get("uid", "") == pod.uid), None)
+
+
+async def node_of(client: Client, pod: Pod) -> str | None:
+    """What the server says now: empty if the pod has no node, and None if it is gone."""
+    served = await served_pod(client, pod)
+    return None if served is None else served["spec"].get("nodeName", "")
 
 
 async def mark_unscheduled(

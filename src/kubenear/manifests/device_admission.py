@@ -1,6 +1,6 @@
 """What the API server does to device objects from files: it drops the fields of features that its release has off."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ from kubenear.model.devices import (
     ResourceSlice,
 )
 from kubenear.model.diagnostic import Diagnostic, some
-from kubenear.model.identity import Identity
+from kubenear.model.identity import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, Identity
 from kubenear.model.pod import Pod
 from kubenear.model.release import Release
 
@@ -80,12 +80,14 @@ class _Dropping:
 def device_objects(
     served: Mapping[Identity, Entry],
     written: Mapping[Identity, Entry],
-    pods: Iterable[Pod],
+    compute_domains: Iterable[ResourceClaimTemplate],
+    pods: Sequence[Pod],
     release: Release,
     report: Callable[[Diagnostic], None],
 ) -> list[DeviceObject]:
     """The cluster's device objects with those of the files laid over them.
 
+    `compute_domains` are the templates that NVIDIA's controller would make for the ComputeDomains of the files.
     An object with a uid has been through a server, which has kept its fields only if it honours them.
     """
     objects = {key: entry.value for key, entry in served.items() if isinstance(entry.value, DeviceObject)}
@@ -103,8 +105,46 @@ def device_objects(
             warned.add(tuple(dropping.fields))
             message = f"Kubernetes {release.name} drops {', '.join(dropping.fields)}, here and wherever that recurs"
             report(entry.document.finding("warning", message).with_fix("choose a later release with --kube-version"))
-    _warn_of_absent_claims(objects.values(), pods, report)
+    implied = list(compute_domains)
+    with_claims = [pod for pod in pods if pod.spec.device_claims]
+    if not served:
+        implied += _templates_of_made_claims(objects, with_claims)
+    for template in implied:
+        objects.setdefault(Identity(RESOURCE_CLAIM_TEMPLATE, template.namespace, template.name), template)
+    _warn_of_absent_claims(objects.values(), with_claims, report)
+    if not served:
+        _note_absent_templates(objects, with_claims, report)
     return list(objects.values())
+
+
+def _templates_of_made_claims(
+    objects: Mapping[Identity, DeviceObject], pods: Iterable[Pod]
+) -> list[ResourceClaimTemplate]:
+    """A dump may have pods and their claims, but not the templates, which a pod's replacement needs."""
+    templates = []
+    for pod in pods:
+        made = dict(pod.claim_statuses)
+        for entry in pod.spec.device_claims:
+            claim = objects.get(Identity(RESOURCE_CLAIM, pod.namespace, made.get(entry.name, "")))
+            if entry.template and isinstance(claim, ResourceClaim):
+                templates.append(ResourceClaimTemplate(pod.namespace, entry.template, claim.spec))
+    return templates
+
+
+def _note_absent_templates(
+    objects: Mapping[Identity, DeviceObject], pods: Iterable[Pod], report: Callable[[Diagnostic], None]
+) -> None:
+    """Files alone cannot show whether a cluster has what their pending pods name."""
+    absent: dict[str, None] = {}
+    for pod in pods:
+        for entry in pod.spec.device_claims:
+            kind = RESOURCE_CLAIM_TEMPLATE if entry.template else RESOURCE_CLAIM
+            identity = Identity(kind, pod.namespace, entry.template or entry.claim)
+            if pod.pending and identity not in objects:
+                absent[str(identity)] = None
+    if absent:
+        message = f"the input has no {some(absent)}; a pod stays Pending until what it names exists"
+        report(Diagnostic("note", message).with_fix("add it with -f, or use --live"))
 
 
 def _warn_of_absent_claims(
@@ -118,7 +158,7 @@ def _warn_of_absent_claims(
             claims.add((each.namespace, each.name))
     lacking = []
     for pod in pods if has_slices else ():
-        if pod.node and pod.spec.device_claims and not pod.finished:
+        if pod.node and not pod.finished:
             made = dict(pod.claim_statuses)
             names = [each.claim or made.get(each.name) for each in pod.spec.device_claims]
             if any(name != "" and (pod.namespace, name) not in claims for name in names):

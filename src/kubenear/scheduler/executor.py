@@ -4,20 +4,25 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, repeat
 
-from kubenear.control.actions import Action, Bind, Evict, Reject
+from kubenear.control.actions import UNSCHEDULABLE, Action, Bind, Evict, Reject
 from kubenear.control.cache import pod_identity
 from kubenear.control.scheduler import SchedulerCore
+from kubenear.engine.plugins.dynamic_resources.reservations import ClaimReservation
 from kubenear.kube import writes
 from kubenear.kube.writes import FAILED_SCHEDULING, Event
 from kubenear.model.diagnostic import ClusterError, plural
 from kubenear.model.pod import Pod
+from kubenear.scheduler.claims import ClaimWriter
 from kubenear.scheduler.decision_log import log_action
 from kubenear.scheduler.metrics import Metrics
 from kubenear.scheduler.writer import ApiWriter, pause_after, status_of
 
 _PAUSES = (0.05, 0.2, 1.0, 3.0)
 _POLL_SECONDS = 0.1
+_FIRST_POLLS = (0.005, 0.01, 0.02, 0.04)
+"""A device claim is ready as soon as the watch shows what was written."""
 _PREEMPTION_WRITES = 16
 _PRE_BIND_SECONDS = 600
 
@@ -35,6 +40,7 @@ class Executor:
     ) -> None:
         self._writer, self._client, self._core = writer, writer.client, core
         self._name, self._metrics, self._is_fresh = name, metrics, is_fresh
+        self._claims = ClaimWriter(writer, core, metrics, self._until_fresh)
         self.unsettled = 0
         """Bindings that are past pre-bind, and are not known to have succeeded or failed."""
 
@@ -49,6 +55,9 @@ class Executor:
         for rejection in rejections:
             event = _event(rejection.pod, FAILED_SCHEDULING, "Scheduling", rejection.message, repeats=rejection.repeats)
             self._writer.record(event)
+        unplaced = [each for each in actions if isinstance(each, Reject) and each.reason == UNSCHEDULABLE]
+        if unplaced and not any(each.nomination for each in unplaced):
+            self._claims.free_stuck_claims([each.pod for each in unplaced])
         if evictions := [each for each in actions if isinstance(each, Evict)]:
             self._writer.start(self._preempt(rejections, evictions))
         else:
@@ -111,6 +120,9 @@ class Executor:
         """The binding counts as failed only once the API server is known not to have it."""
         node = await writes.node_of(self._client, binding.pod) if may_have_arrived else ""
         if node == "":
+            # The rest of a group is being bound, so its member keeps its devices for its next attempt.
+            if not self._core.cluster.groups.size_for(binding.pod):
+                await self._claims.release([binding])
             self._failed(binding, cause)
         return node
 
@@ -134,6 +146,7 @@ class Executor:
     async def _bind_when_ready(self, bindings: list[Bind], decided_at: float) -> None:
         """No member of a group is bound until the reservations of all are ready."""
         if cause := await self._pre_bind(bindings):
+            await self._claims.release(bindings)
             for binding in bindings:
                 self._failed(binding, cause)
         else:
@@ -143,21 +156,22 @@ class Executor:
         """Write the reservations and wait until they are ready. Returns why the bindings have to be given up, if so."""
         await self._until_fresh()
         reservations = list({each.identity: each for binding in bindings for each in binding.reservations}.values())
-        sending = (self._writer.in_turn(partial(writes.reserve, self._client, each)) for each in reservations)
-        for reservation, outcome in zip(
-            reservations, await asyncio.gather(*sending, return_exceptions=True), strict=True
-        ):
+        if cause := await self._claims.reserve(bindings):
+            return cause
+        patched = [each for each in reservations if not isinstance(each, ClaimReservation)]
+        sending = (self._writer.in_turn(partial(writes.reserve, self._client, each)) for each in patched)
+        for reservation, outcome in zip(patched, await asyncio.gather(*sending, return_exceptions=True), strict=True):
             if isinstance(outcome, ClusterError):
                 return f"cannot reserve a {reservation.noun}: {outcome}"
             if outcome is not None:
                 raise outcome
-        for _ in range(round(_PRE_BIND_SECONDS / _POLL_SECONDS)):
+        for pause in chain(_FIRST_POLLS, repeat(_POLL_SECONDS, round(_PRE_BIND_SECONDS / _POLL_SECONDS))):
             statuses = [self._core.pre_bind_status(each) for each in bindings]
             if failure := next((each.failure for each in statuses if each.failure), None):
                 return failure
             if all(each.ready for each in statuses):
-                return None
-            await asyncio.sleep(_POLL_SECONDS)
+                return self._claims.rival(bindings)
+            await asyncio.sleep(pause)
         nouns = " and ".join(sorted({plural(each.noun) for each in reservations}))
         return f"its {nouns} were not ready after {_PRE_BIND_SECONDS} s"
 

@@ -1,5 +1,6 @@
 """The cause for a pod that is rejected before any node is looked at."""
 
+from kubenear.advice.causes import devices
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import agree, either
 from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
@@ -26,6 +27,14 @@ def cause_of_rejection(context: AdviceContext, pod: Pod, rejection: PreFilterRej
             return _unbound_claim(context, context.cluster.storage.claims[pod.namespace, rejection.subject])
         case RejectionCode.CLAIM_UNUSABLE:
             return Cause("claim", rejection.message)
+        case (
+            RejectionCode.DEVICE_CLAIM_MISSING
+            | RejectionCode.DEVICE_CLAIM_UNUSABLE
+            | RejectionCode.DEVICE_CLASS_MISSING
+        ):
+            return devices.cause_of_rejection(context, pod, rejection)
+        case RejectionCode.FILTER_ERROR:
+            return Cause("invalid", rejection.message, (rejection.detail,))
     return Cause("invalid", ": ".join(part for part in (rejection.message, rejection.detail) if part))
 
 

@@ -3,6 +3,7 @@
 from kubenear.advice.context import OWN_SCHEDULER
 from kubenear.advice.fixes import network
 from kubenear.advice.fixes.context import EditOptions
+from kubenear.advice.fixes.devices import corrected_references
 from kubenear.advice.fixes.edits import Cost, Edit, removing, setting
 from kubenear.advice.fixes.node_selection import NODE_AFFINITY_PATH, WITHOUT_REQUIRED_AFFINITY
 from kubenear.advice.fixes.patch_target import PatchTarget
@@ -28,6 +29,8 @@ def rejected(target: PatchTarget, rejection: PreFilterRejection) -> EditOptions:
     elif rejection.code in _ABOUT_CLAIMS:
         yield respelt_claims(target)
         yield without_volumes(target)
+    elif rejection.code is RejectionCode.DEVICE_CLAIM_MISSING:
+        yield corrected_references(target)
 
 
 def unscorable(target: PatchTarget) -> EditOptions:

@@ -50,7 +50,7 @@ class Reservation(ABC):
 
     @abstractmethod
     def patch(self, current: dict[str, Any]) -> dict[str, Any] | None:
-        """The strategic merge patch for the object as the API server now has it, or None if it is reserved already.
+        """The patch for the object as the API server now has it, or None if it is reserved already.
 
         Raises ReservationConflictError.
         """

@@ -23,7 +23,7 @@ class RequestMapping(NamedTuple):
 class _Request(NamedTuple):
     container: int
     name: str
-    count: int
+    devices: int
 
 
 def _requests_for(pod: Pod, resource: str) -> tuple[list[_Request], list[RequestMapping]]:
@@ -43,16 +43,16 @@ def _requests_for(pod: Pod, resource: str) -> tuple[list[_Request], list[Request
             else:
                 requests.append(request)
                 mappings.append(RequestMapping(number, resource, request.name))
-    lasting, extra = list(requests), []
+    extra: list[_Request] = []
     for each in passing:
-        later = [other for other in lasting if other.container > each.container]
-        lacking = each.count
+        later = [other for other in requests if other.container > each.container]
+        lacking = each.devices
         for lender in (*later, *extra):
             if lacking > 0:
                 mappings.append(RequestMapping(each.container, resource, lender.name))
-                lacking -= lender.count
+                lacking -= lender.devices
         if lacking > 0:
-            extra.append(each._replace(count=lacking))
+            extra.append(each._replace(devices=lacking))
             mappings.append(RequestMapping(each.container, resource, each.name))
     return requests + extra, mappings
 
@@ -78,7 +78,7 @@ def new_claim(pod: Pod, resources: Collection[str], devices: Devices) -> Resourc
         device_class = devices.class_for(resource)
         assert device_class is not None
         requests += [
-            DeviceRequest(each.name, device_class.name, count=each.count) for each in _requests_for(pod, resource)[0]
+            DeviceRequest(each.name, device_class.name, count=each.devices) for each in _requests_for(pod, resource)[0]
         ]
     requests.sort(key=lambda each: each.name)
     digest = sha256(repr((pod.name, pod.uid, [(each.name, each.device_class) for each in requests])).encode())

@@ -1,6 +1,6 @@
 """The nodes that can allocate a pod's claims and reach the devices of those that are allocated, and their scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -94,6 +94,26 @@ class DynamicResourcesFilter(Filter):
         if variant is None or self._assessment.verdicts[row] not in (Verdict.NO_FIT, Verdict.INVALID_POOLS):
             return None
         return shortage_on(fits_of(self.cluster, variant.demand), self.nodes.names[row])
+
+    def closest_shortage(self, rows: Rows) -> tuple[int, Shortage] | None:
+        """The first of these nodes that lacks the least, and what it lacks."""
+        distinct: dict[Hashable, int] = {}
+        for variant in self._assessment.variants:
+            fits = fits_of(self.cluster, variant.demand)
+            for row in rows[variant.nodes[rows]].tolist():
+                distinct.setdefault((fits, fits.likeness(self.nodes.names[row])), row)
+        shortages = [(row, self.shortage(row)) for row in sorted(distinct.values())]
+        known = [(row, shortage) for row, shortage in shortages if shortage]
+        return max(known, key=lambda each: (each[1].requests_met, each[1].free, each[1].suitable), default=None)
+
+    def holders(self, row: int) -> list[str]:
+        """The keys of the claims that hold devices of the node which the pod could otherwise use."""
+        variant, keys = self._assessment.variant_at(row), set()
+        for offer in fits_of(self.cluster, variant.demand).offers(self.nodes.names[row]) if variant else ():
+            in_pool = self.cluster.devices.holders.get(offer.pool.id, {})
+            for device in offer.devices:
+                keys.update([key for key, _ in in_pool.get(device.name, ())])
+        return sorted(keys)
 
     def _detail(self, row: int) -> str:
         verdict = self._assessment.verdicts[row]

@@ -50,7 +50,7 @@ class NodeFits(LastingIndex):
         self._replicas: dict[tuple[int, ...], int] = {}
         self._refresh(self.nodes.names)
 
-    def follow(self, node_names: list[str | None], used: list[PoolId]) -> None:  # type: ignore[override]
+    def follow(self, node_names: list[str | None], used: list[PoolId]) -> None:
         remembered = max(len(self._numbers), len(self._unused), len(self._outcomes))
         if None in node_names or remembered > 4 * len(self._pools.nodes_by_pool) + len(self.nodes) + _SPARE_ENTRIES:
             self.rebuild()
@@ -74,14 +74,15 @@ class NodeFits(LastingIndex):
         """For each row, how many pods with these claims the node can take if no other node takes any."""
         counts = []
         for name in self.nodes.names:
-            key = self._key(name)
+            key = self.likeness(name)
             if key not in self._replicas:
                 count = self.search(name).replicas(_MOST_REPLICAS) if self._outcomes[key][0] is Verdict.FITS else 0
                 self._replicas[key] = LARGEST if count == _MOST_REPLICAS else count
             counts.append(self._replicas[key])
         return np.array(counts, dtype=np.int64)
 
-    def _key(self, node: str) -> tuple[int, ...]:
+    def likeness(self, node: str) -> tuple[int, ...]:
+        """Equal for nodes whose pools make equal offers."""
         return tuple([self._offer(pool)[1] for pool in self._pools.by_node[node]])
 
     def _offer(self, pool: Pool) -> tuple[Offer, int]:
@@ -97,7 +98,7 @@ class NodeFits(LastingIndex):
     def _refresh(self, names: Iterable[str]) -> None:
         given_up = 0
         for name in names:
-            key = self._key(name)
+            key = self.likeness(name)
             if key not in self._outcomes:
                 self._outcomes[key] = self._outcome(
                     self.search(name, STEPS if given_up < _LONG_SEARCHES else _SHORT_STEPS)

@@ -56,7 +56,7 @@ class NodePools(LastingIndex):
             self._gather(name, wide_by_row[row])
         self.journal.record(None)
 
-    def follow(self, slice_changes: list[SliceChange], node_names: list[str]) -> None:  # type: ignore[override]
+    def follow(self, slice_changes: list[SliceChange], node_names: list[str]) -> None:
         changed = set(node_names)
         for old, new in slice_changes:
             slices = [(each, sign) for each, sign in ((old, -1), (new, 1)) if each is not None]

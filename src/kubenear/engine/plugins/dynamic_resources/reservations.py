@@ -25,7 +25,7 @@ from kubenear.results.placement import DeviceUse
 
 
 class ClaimReservation(Reservation):
-    """`run` writes `patch`, which is the finalizer, and then `status_patch`."""
+    """`run` writes `patch`, which is the finalizer, and then `status_patch`. Both are JSON merge patches."""
 
     noun = "device claim"
 
@@ -67,19 +67,23 @@ class ClaimReservation(Reservation):
         if allocation is None:
             if self.allocation.decided_with is None:
                 raise ReservationConflictError(f"claim {self.claim.name} has lost its allocation")
-            return None if FINALIZER in metadata.get("finalizers", ()) else {"metadata": {"finalizers": [FINALIZER]}}
+            finalizers = metadata.get("finalizers", [])
+            return None if FINALIZER in finalizers else {"metadata": {"finalizers": [*finalizers, FINALIZER]}}
         results = allocation.get("devices", {}).get("results", ())
         written = [(each["driver"], each["pool"], each["device"]) for each in results]
         if written != [each.device for each in self.allocation.devices]:
             raise ReservationConflictError(f"claim {self.claim.name} has been given other devices")
         return None
 
-    def status_patch(self, current: Json, now: str) -> Json | None:
-        """For a claim that needs no `patch`. None if it is allocated, and reserved for the pod, already."""
+    def status_patch(self, current: Json, pods: Iterable[Pod], now: str) -> Json | None:
+        """For a claim that needs no `patch`. None if it is allocated, and reserved for these pods, already."""
         status = current.get("status") or {}
-        if any(each["uid"] == self.pod.uid for each in status.get("reservedFor", ())):
+        users = status.get("reservedFor", [])
+        known = {each["uid"] for each in users}
+        added = [user_of(pod)._asdict() for pod in pods if pod.uid not in known]
+        if not added:
             return None
-        patch: Json = {"reservedFor": [user_of(self.pod)._asdict()]}
+        patch: Json = {"reservedFor": users + added}
         if "allocation" not in status:
             patch["allocation"] = allocation_document(self.claim, current["metadata"]["resourceVersion"], now)
         return {"status": patch}
@@ -113,7 +117,7 @@ def release_patch(current: Json, uids: Iterable[str]) -> Json | None:
     if "allocation" in status and users <= leaving:
         return {"status": {"allocation": None, "reservedFor": None, "devices": None}}
     if users & leaving:
-        return {"status": {"reservedFor": [{"$patch": "delete", "uid": uid} for uid in sorted(users & leaving)]}}
+        return {"status": {"reservedFor": [each for each in status["reservedFor"] if each["uid"] not in leaving]}}
     return None
 
 

@@ -149,7 +149,8 @@ class Search:
             return False
         if any(isinstance(each, Unanswered) for candidate in self.candidates for each in candidate.selected):
             return False
-        needed, usable = 0, set()
+        needed = 0
+        usable: set[int] = set()
         for choices in self._requests.choices:
             free = [self.free_for(each) for each in choices]
             if all(len(positions) < self._count(each) for each, positions in zip(choices, free, strict=True)):

@@ -26,6 +26,8 @@ class Shortage(NamedTuple):
     free: int
     suitable: int
     """How many devices would do if none were in use."""
+    requests_met: int = 0
+    """How many requests come before the one that the node cannot meet."""
 
     def __str__(self) -> str:
         return f"needs {self.needs}; has {self.has}"
@@ -54,7 +56,7 @@ def shortage_on(fits: NodeFits, node: str) -> Shortage:
     """The first request that the node cannot meet alone, or else what keeps it from meeting them together."""
     search, requests = fits.search(node), fits.requests
     usable: set[int] = set()
-    for choices in requests.choices:
+    for met, choices in enumerate(requests.choices):
         shortages = []
         for number in choices:
             request, free = requests.alternatives[number].request, search.free_for(number)
@@ -66,13 +68,14 @@ def shortage_on(fits: NodeFits, node: str) -> Shortage:
                 shortages.append(Shortage(request_in_words(request), has, len(free), suitable))
         if len(shortages) == len(choices):
             needs, has = ", or ".join(each.needs for each in shortages), ", and ".join(each.has for each in shortages)
-            return Shortage(needs, has, max(each.free for each in shortages), max(each.suitable for each in shortages))
+            most_free, most_suitable = max(each.free for each in shortages), max(each.suitable for each in shortages)
+            return Shortage(needs, has, most_free, most_suitable, met)
     needs = " and ".join(request_in_words(requests.alternatives[choices[0]].request) for choices in requests.choices)
     rules = [f"{'distinct' if each.distinct else 'the same'} {each.attribute}" for each in requests.constraints]
     if rules:
         needs += f", with {' and '.join(dict.fromkeys(rules))}"
     has = f"{len(usable)} free, of which no choice meets all of that"
-    return Shortage(needs, has, len(usable), len(search.candidates))
+    return Shortage(needs, has, len(usable), len(search.candidates), len(requests.choices))
 
 
 def _supply_in_words(offers: list[Offer], number: int, request: DeviceRequest, free: int, suitable: int) -> str:
