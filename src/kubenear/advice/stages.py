@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from kubenear.advice.causes import clauses
+from kubenear.advice.causes import clauses, features
 from kubenear.advice.causes import devices as device_causes
 from kubenear.advice.causes import inter_pod as inter_pod_causes
 from kubenear.advice.causes import node_selection as node_selection_causes
@@ -16,6 +16,7 @@ from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.fixes import host_ports, inter_pod, network, node_selection, resources, spread, volumes
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.engine.framework.checks import Stage
+from kubenear.engine.plugins.declared_features import DECLARED_FEATURES
 from kubenear.engine.plugins.dynamic_resources.filtering import ALLOCATED_CLAIMS, DEVICES
 from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY
 from kubenear.engine.plugins.node_affinity import ADDED_AFFINITY, NODE_AFFINITY, NODE_NAMES, NODE_SELECTOR
@@ -26,7 +27,7 @@ from kubenear.engine.plugins.spread import SPREAD
 from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.plugins.unschedulable import CORDONS
 from kubenear.engine.plugins.volume_binding.filtering import VOLUMES
-from kubenear.engine.plugins.volume_limits import ATTACH_LIMITS
+from kubenear.engine.plugins.volume_limits import ATTACH_LIMITS, CSI_DRIVERS
 from kubenear.engine.plugins.volume_restrictions import INLINE_DISKS, SINGLE_POD_CLAIMS
 from kubenear.engine.plugins.volume_zone import VOLUME_ZONES
 
@@ -51,6 +52,8 @@ STAGE_ADVICE = {
     MAX_DISTANCE: StageAdvice(clauses.max_distance, network.distance),
     CORDONS: StageAdvice(taint_causes.cordons),
     TAINTS: StageAdvice(taint_causes.taints, node_selection.taints),
+    DECLARED_FEATURES: StageAdvice(features.declared_features),
+    CSI_DRIVERS: StageAdvice(features.csi_drivers, volumes.volumes),
     SINGLE_POD_CLAIMS: StageAdvice(volume_causes.single_pod_claims, volumes.volumes),
     ANTI_AFFINITY: StageAdvice(inter_pod_causes.anti_affinity, inter_pod.anti_affinity),
     OTHERS_ANTI_AFFINITY: StageAdvice(inter_pod_causes.others_anti_affinity, inter_pod.others_anti_affinity),

@@ -3,16 +3,17 @@
 Each reads the claim first and is fenced by the version that it has read, so any of them can be repeated.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from kubenear.engine.framework.reservation import ReservationConflictError
 from kubenear.engine.plugins.dynamic_resources.documents import FINALIZER, extended_claim_document
 from kubenear.engine.plugins.dynamic_resources.reservations import ClaimReservation, release_patch
 from kubenear.kube.client import Client, StatusError, path_of
-from kubenear.kube.writes import served_pod, timestamp
+from kubenear.kube.writes import node_of, served_pod, timestamp
 from kubenear.model.devices import ResourceClaim
 from kubenear.model.identity import POD, RESOURCE_CLAIM, Identity
+from kubenear.model.pod import Pod
 
 
 async def _patch(client: Client, path: str, current: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
@@ -65,8 +66,8 @@ async def _record_in_pod(client: Client, reservation: ClaimReservation) -> None:
     await client.send("PATCH", path, {"metadata": {"uid": pod.uid}, "status": status})
 
 
-async def release_claim(client: Client, claim: ResourceClaim, pod_uids: Collection[str]) -> None:
-    """Take these pods off the claim. If that leaves no user, free its devices, as the controller would have.
+async def release_claim(client: Client, claim: ResourceClaim, pods: Sequence[Pod]) -> None:
+    """Take those of the pods that are unbound off the claim, and free its devices if that leaves it no user.
 
     A claim that was made for extended resources is then deleted. Fails with 409 if the claim changes meanwhile.
     """
@@ -74,7 +75,10 @@ async def release_claim(client: Client, claim: ResourceClaim, pod_uids: Collecti
     current = await _claim_at(client, path)
     if current is None or claim.uid not in ("", current["metadata"]["uid"]):
         return
-    if patch := release_patch(current, pod_uids):
+    users = {each["uid"] for each in (current.get("status") or {}).get("reservedFor", ())}
+    # The watch may not show yet that an earlier leader has bound a pod, and a bound pod must keep its devices.
+    unbound = [pod.uid for pod in pods if pod.uid in users and not await node_of(client, pod)]
+    if patch := release_patch(current, unbound):
         current = await _patch(client, f"{path}/status", current, patch)
     if "allocation" in (current.get("status") or {}):
         return

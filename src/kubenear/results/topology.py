@@ -76,7 +76,7 @@ class Branch(Struct, frozen=True):
     cordoned: int
     allocatable: dict[str, int | None]
     free: dict[str, int | None]
-    """CPU is in thousandths, and None is no limit. A cordoned node has nothing free."""
+    """CPU is in thousandths, and None is no limit. A cordoned node has nothing free. Devices go by their driver."""
     groups: dict[str, int]
     """How many members each has here."""
     children: "tuple[Branch, ...]"

@@ -86,15 +86,11 @@ class ClaimWriter:
 
     async def release(self, bindings: Sequence[Bind]) -> None:
         """Undo what `reserve` may have written. It waits for as long as the API server cannot be reached."""
-        releases = []
-        for reservations in _by_claim(bindings):
-            if pods := [each.pod for each in reservations if not self._is_bound(each.pod)]:
-                releases.append(self._release(reservations[0].claim, {pod.uid for pod in pods}))
-        await asyncio.gather(*releases)
-
-    def _is_bound(self, pod: Pod) -> bool:
-        latest = self._core.cache.pod(pod)
-        return latest is not None and bool(latest.node)
+        claims = [(each[0].claim, [reservation.pod for reservation in each]) for each in _by_claim(bindings)]
+        client = self._writer.client
+        await asyncio.gather(
+            *(self._write_or_warn(claim, partial(release_claim, client, claim, pods)) for claim, pods in claims)
+        )
 
     def free_stuck_claims(self, pods: Sequence[Pod]) -> None:
         """For the pods that one decision has left with no node. Freeing a claim wakes them."""
@@ -107,12 +103,9 @@ class ClaimWriter:
             is_unchanged = self._core.cluster.devices.claims.get((claim.namespace, claim.name)) == claim
             if is_unchanged and all(map(self._core.is_waiting, pods)):
                 log.info("deallocating claim %s, whose pod fits no node that reaches its devices", claim.key)
-                await release_claim(self._writer.client, claim, {pod.uid for pod in pods})
+                await release_claim(self._writer.client, claim, pods)
 
         await self._write_or_warn(claim, write)
-
-    async def _release(self, claim: ResourceClaim, pod_uids: set[str]) -> None:
-        await self._write_or_warn(claim, partial(release_claim, self._writer.client, claim, pod_uids))
 
     async def _write_or_warn(self, claim: ResourceClaim, write: Write) -> None:
         try:

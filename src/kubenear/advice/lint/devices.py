@@ -45,14 +45,18 @@ def _shows_devices(context: AdviceContext) -> bool:
 
 def of_pod(context: AdviceContext, subject: Subject) -> Remarks:
     """Report a claim or a template that does not exist, and a container that uses a claim that its pod lacks."""
-    pod, state = subject.pod, context.cluster.devices
-    names = [each.name for each in pod.spec.device_claims]
+    yield from _missing_claims(context, subject)
+    names = [each.name for each in subject.pod.spec.device_claims]
     for container in subject.containers():
         for path, item in subject.items(*container, "resources", "claims"):
             name = dig(item, ("name",))
             if isinstance(name, str) and name not in names and context.cluster.release.dynamic_resource_allocation:
                 fix = suggestion(name, names) or "list it under the pod's resourceClaims"
                 yield Remark("invalid-field", (*path, "name"), f"the pod has no claim named {quoted(name)}", fix)
+
+
+def _missing_claims(context: AdviceContext, subject: Subject) -> Remarks:
+    pod, state = subject.pod, context.cluster.devices
     for index, entry in enumerate(pod.spec.device_claims):
         if entry.name in dict(pod.claim_statuses):
             continue

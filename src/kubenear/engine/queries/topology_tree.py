@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from kubenear.engine.arrays import Rows
 from kubenear.engine.groups.membership import Group
+from kubenear.engine.queries.device_totals import DeviceTotals
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.groups import own_peer_set
 from kubenear.model.diagnostic import Diagnostic, level_noun, plural
@@ -39,11 +41,16 @@ def overview(cluster: Cluster, with_heat_maps: bool) -> Overview:
             members.setdefault(pod.node, Counter())[name] += 1
     leaves = [_leaf(cluster, row, resources, members) for row in range(len(cluster.nodes))]
     warnings = [Diagnostic("warning", network.matrix.fault)] if network.matrix.fault else []
+    tree = _joined(None, None, _branches(cluster, levels, np.arange(len(leaves)), leaves), resources)
+    if cluster.devices.slices:
+        totals = DeviceTotals(cluster)
+        tree, _ = _with_devices(cluster, tree, totals)
+        resources = (CPU, MEMORY, *totals.drivers, *resources[2:])
     return Overview(
         matrix_version=network.matrix.version,
         levels=levels,
         resources=resources,
-        tree=_joined(None, None, _branches(cluster, levels, np.arange(len(leaves)), leaves), resources),
+        tree=tree,
         groups=tuple(_placed_group(cluster, name, pods, levels) for name, pods in groups.items()),
         heat_maps=tuple(_heat_maps(cluster, levels, warnings)) if with_heat_maps and not warnings else (),
         warnings=tuple(warnings),
@@ -101,6 +108,24 @@ def _joined(level: str | None, name: str | None, children: list[Branch], resourc
         dict(sorted(groups.items())),
         tuple(children),
     )
+
+
+def _with_devices(cluster: Cluster, branch: Branch, totals: DeviceTotals) -> tuple[Branch, list[int]]:
+    """The branch with each driver's devices as one more resource, and the rows of its nodes."""
+    children, rows = [], []
+    for child in branch.children:
+        with_devices, its_rows = _with_devices(cluster, child, totals)
+        children.append(with_devices)
+        rows += its_rows
+    if branch.name and not branch.children:
+        rows = [cluster.nodes.rows[branch.name]]
+    every, free = totals.of(rows)
+    return replace(
+        branch,
+        allocatable=branch.allocatable | {driver: every[driver] for driver in totals.drivers},
+        free=branch.free | {driver: free[driver] for driver in totals.drivers},
+        children=tuple(children),
+    ), rows
 
 
 def _natural(name: str) -> list[tuple[int, str]]:
