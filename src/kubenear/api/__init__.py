@@ -23,7 +23,7 @@ def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
     """
     gathered, engine = prepare(files, keywords)
     result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
-    return finished(result, gathered, engine)
+    return finished(replace(result, left_out=gathered.left_out), gathered, engine)
 
 
 def explain(pod: str, files: Files = (), *, node: str | None = None, **keywords: Unpack[Keywords]) -> Explanation:

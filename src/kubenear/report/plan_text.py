@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from kubenear.model.diagnostic import counted, some
+from kubenear.report.broken_groups import broken_groups_text
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 from kubenear.results.placement import GroupPlacement, LeftOut, Placement, Plan
@@ -112,6 +113,8 @@ def _preemptions(pods: list[Placement], width: int, most: int | None) -> list[st
         lines += wrapped(f"{each.pod} would {action} {each.preemption.node}.", width)
     if most and len(pods) > most:
         lines.append(f"{len(pods) - most:,} more would evict pods; see --all.")
+    if broken := broken_groups_text(name for each in pods if each.preemption for name in each.preemption.broken_groups):
+        lines += wrapped(broken, width)
     return lines
 
 
