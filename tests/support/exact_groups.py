@@ -8,7 +8,7 @@ from ortools.sat.python import cp_model
 
 from tests.support.offline import whole_plan
 from tests.support.plain_topology import UNKNOWN
-from tests.support.random_groups import instance
+from tests.support.random_groups import instance, shaped_instance
 
 
 def _divisions(one, other):
@@ -38,7 +38,10 @@ def broken_rules(case, hosts):
                 here.labels[k] != there.labels[k] for k in _divisions(member, other)
             )
             distance = case.distance(case.domain(here, case.level), case.domain(there, case.level))
-            checks[f"near {other.name}"] = case.limit is None or distance <= case.limit
+            checks[f"near {other.name}"] = case.limit is None or distance <= case.limit or member.outside or other.outside
+        for key, bound in case.bonds():
+            if member in bound:
+                checks[f"with {len(bound)} in one {key}"] = len({case.domain(hosts[each.name], key) for each in bound}) == 1
         for key, role in member.seeks:
             checks["affinity"] = any(
                 each.role == role and hosts[each.name].labels[key] == here.labels[key] for each in others
@@ -53,9 +56,9 @@ def broken_rules(case, hosts):
     return found
 
 
-def extent(case, hosts):
+def extent(case, hosts, level=None):
     """The diameter and the number of domains."""
-    used = {case.domain(host, case.level) for host in hosts}
+    used = {case.domain(host, level or case.level) for host in hosts}
     return max((case.distance(*pair) for pair in combinations(used, 2)), default=0), len(used)
 
 
@@ -70,6 +73,7 @@ class _Placement:
         self._capacities()
         self._anti_affinities()
         self._affinities_and_spreads()
+        self._bonds()
 
     def _count(self, members, hosts, weight=lambda member: 1):
         return sum(weight(member) * self.on[member.name, host.name] for member in members for host in hosts)
@@ -82,9 +86,18 @@ class _Placement:
             model.add(self._count([member], allowed) == 1)
         # Members that could trade places go to hosts in order.
         for pair in pairwise(self.pending):
-            if (pair[0].role, pair[0].disk) == (pair[1].role, pair[1].disk):
+            same_bonds = all((pair[0] in bound) == (pair[1] in bound) for _, bound in case.bonds())
+            if same_bonds and (pair[0].role, pair[0].disk, pair[0].outside) == (pair[1].role, pair[1].disk, pair[1].outside):
                 places = [sum(n * self.on[each.name, host.name] for n, host in enumerate(case.hosts)) for each in pair]
                 model.add(places[0] <= places[1])
+
+    def _bonds(self):
+        for key, bound in self.case.bonds():
+            if not all(member.on for member in bound):
+                for domain in sorted({self.case.domain(host, key) for host in self.case.hosts}):
+                    cell = [host for host in self.case.hosts if self.case.domain(host, key) == domain]
+                    for one, other in pairwise(bound):
+                        self.model.add(self._count([one], cell) == self._count([other], cell))
 
     def _capacities(self):
         for host in self.case.hosts:
@@ -119,13 +132,21 @@ def _cells(key, hosts):
     return [[host for host in hosts if host.labels[key] == value] for value in values]
 
 
-def optimum(case):
-    """The least diameter and, with it, number of domains; None if the group does not fit."""
+def optimum(case, level=None, among=None):
+    """The least diameter and, with it, number of domains; None if the group does not fit.
+
+    For a narrower level, `among` has the hosts of the domains that were chosen at the level before.
+    """
     placement = _Placement(case)
     model, on, pending = placement.model, placement.on, placement.pending
-    homes = {host.name: case.domain(host, case.level) for host in case.hosts}
+    homes = {host.name: case.domain(host, level or case.level) for host in case.hosts}
+    outside = {member.name for member in case.members if member.outside}
     used, joined = ({domain: model.new_bool_var("") for domain in sorted(set(homes.values()))} for _ in range(2))
     for (name, host), there in on.items():
+        if name in outside:
+            continue
+        if among is not None and host not in among:
+            model.add(there == 0)
         model.add_implication(there, used[homes[host]])
         if any(member.name == name for member in pending):
             model.add_implication(there, joined[homes[host]])
@@ -134,7 +155,7 @@ def optimum(case):
     rank = model.new_int_var(0, len(distances) - 1, "")
     for (one, other), distance in pairs.items():
         model.add(rank >= distances.index(distance)).only_enforce_if(used[one], used[other])
-        if case.limit is not None and distance > case.limit:
+        if level is None and case.limit is not None and distance > case.limit:
             model.add_bool_or(~joined[one], ~used[other])
     model.minimize(rank * (len(used) + 1) + sum(used.values()))
     solver = cp_model.CpSolver()
@@ -156,7 +177,7 @@ class Verdict:
 
 
 def judge(family, seed):
-    case = instance(family, seed)
+    case = shaped_instance(seed) if family == "shaped" else instance(family, seed)
     best, plan = optimum(case), whole_plan(case.objects())
     (group,), hosts = plan.groups, {host.name: host for host in case.hosts}
     nodes = {each.pod.partition("/")[2]: each.node for each in plan.pods}
@@ -166,12 +187,18 @@ def judge(family, seed):
         faults += ["placed in part"] if any(nodes.values()) and not started else []
         return Verdict(best is not None, best is None, "gave up" not in group.message, faults)
     places = {member.name: hosts[member.on or nodes[member.name]] for member in case.members}
-    diameter, count = found = extent(case, places.values())
+    inside = [places[member.name] for member in case.members if not member.outside]
+    diameter, count = found = extent(case, inside)
+    is_best = found == best
+    for wider, level in pairwise((case.level, *case.narrower)):
+        chosen = {case.domain(host, wider) for host in inside}
+        among = {host.name for host in case.hosts if case.domain(host, wider) in chosen}
+        is_best = is_best and extent(case, inside, level) == optimum(case, level, among)
     checks = {
         "placed, though it cannot fit": best is not None,
-        f"claims that {found} is optimal, not {best}": found == best or not group.optimal,
+        f"claims that {found} is optimal, not {best}": is_best or not group.optimal,
         "misreports": (group.diameter, len(group.domains)) == (None if diameter == UNKNOWN else diameter, count),
         "a lower bound is too high": best is None or (group.diameter_at_least or 0) <= best[0],
     }
     faults = [*broken_rules(case, places), *(name for name, holds in checks.items() if not holds)]
-    return Verdict(True, found == best, group.optimal, faults)
+    return Verdict(True, is_best, group.optimal, faults)

@@ -40,6 +40,7 @@ class Member:
     port: bool = False
     disk: bool = False
     on: str | None = None
+    outside: bool = False
 
 
 @dataclass
@@ -50,6 +51,10 @@ class Instance:
     level: str = RACK
     limit: float | None = None
     metric: str = "hop_count"
+    narrower: tuple = ()
+    within: str | None = None
+    slices: tuple = ()
+    """Sizes and keys. The members are listed in rank order."""
     topology: PlainTopology = field(init=False)
 
     def __post_init__(self):
@@ -73,8 +78,23 @@ class Instance:
             found += [self._pod(member), *([_claim(member.name)] if member.disk else [])]
         return found
 
+    def _shape(self, member):
+        near = {"affinity": "none" if member.outside else ",".join((*self.narrower, self.level)), "rank-by": "rank"}
+        near |= {"within": self.within} if self.within else {}
+        if self.slices:
+            sizes, keys = zip(*self.slices, strict=True)
+            near |= {"slice-size": ",".join(map(str, sizes)), "slice-within": ",".join(keys)}
+        return near
+
+    def bonds(self):
+        """Each key, with members that have to share a domain of it."""
+        inside = [each for each in self.members if not each.outside]
+        rules = [*self.slices, *([(len(inside), self.within)] if self.within else [])]
+        return [(key, inside[start : start + size]) for size, key in rules for start in range(0, len(inside), size)]
+
     def _pod(self, member):
         near = {"group": "g", "group-size": str(len(self.members)), "affinity": self.level}
+        near |= self._shape(member)
         near |= {"max-distance": str(self.limit)} if self.limit is not None else {}
         near |= {"anti-affinity": ",".join(member.apart)} if member.apart else {}
         box = objects.container(cpu=str(member.cpu), limits={GPU: str(member.gpu)} if member.gpu else None)
@@ -83,7 +103,7 @@ class Instance:
         spread = {"whenUnsatisfiable": "DoNotSchedule"}
         return objects.pod(
             member.name,
-            {"app": "g", "role": member.role, "index": member.name},
+            {"app": "g", "role": member.role, "index": member.name, "rank": str(self.members.index(member))},
             near=near,
             on=member.on,
             containers=[box],
@@ -113,6 +133,31 @@ def _claim(name):
         "resources": {"requests": {"storage": "1Gi"}},
     }
     return objects.make("PersistentVolumeClaim", name, spec=spec)
+
+
+def shaped_instance(seed):
+    """One of any family, with some of: slices, `within`, several levels, and a member outside the distances."""
+    dice = random.Random(f"shaped {seed}")
+    case = instance(dice.choice(FAMILIES), f"shaped {seed}")
+    for host in case.hosts:
+        host.cpu += dice.choice((0, 2, 6))
+    kinds = dice.sample(("slices", "slices", "within", "levels"), dice.randint(1, 3))
+    if "within" in kinds:
+        case.within = dice.choice((ZONE, ZONE, RACK, FEED, "pool"))
+    if "levels" in kinds:
+        case.level = case.level if case.document else dice.choice((ZONE, RACK))
+        case.narrower = dice.choice(((HOST,), (SWITCH,), (SWITCH, HOST)))
+    if "slices" in kinds:
+        sizes = dice.choice(((2,), (3,), (4,), (5,), (2, 4), (2, 6), (3, 6), (2, 3), (3, 4), (2, 4, 8)))
+        keys = (HOST, SWITCH, RACK, dice.choice((RACK, FEED)), dice.choice((ZONE, "pool")))
+        case.slices = tuple(zip(sizes, (keys[each] for each in sorted(dice.sample(range(5), len(sizes)))), strict=True))
+    if dice.random() < 0.2:
+        case.members[0].outside, case.members[0].role = True, "launcher"
+    workers = [each for each in case.members if each.role == "worker"]
+    places = dice.sample([(each.on, each.disk) for each in workers], len(workers))
+    for member, (host, disk) in zip(workers, places, strict=True):
+        member.on, member.disk = host, disk
+    return case
 
 
 def instance(family, seed):

@@ -89,6 +89,8 @@ class Ranks:
 
     def _are_all_there(self, size: int | None) -> bool:
         """Whether the members can simply be counted off. A Job's indexes go on past its size, and so never can."""
+        if len({position for position, _ in self._ordered}) < len(self.pods):
+            return True  # Indexes that repeat give only an order.
         if size is None:
             return False
         for series in self._series():

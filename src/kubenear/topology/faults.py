@@ -17,9 +17,14 @@ def fault_in(annotations: TopologyAnnotations, network: Network, has_peers: bool
     return _metric_fault(annotations.nearness, network)
 
 
+def _is_only_a_wish(term: NearTerm) -> bool:
+    """Whether it is another project's preference, which knows nothing of the levels and the matrix."""
+    return isinstance(term, NearPeers) and term.any_label and term.max_distance is None
+
+
 def _level_fault(term: NearTerm, levels: tuple[str, ...]) -> TopologyFault | None:
     key = next((key for key in term.keys if key not in levels), None)
-    if key is None:
+    if key is None or _is_only_a_wish(term):
         return None
     if isinstance(term, NearPeers) and term.level_is_default:
         problem, fix = f"alone measures at {key}, which is not a level", f"name one in {PREFIX}affinity"
@@ -38,7 +43,9 @@ def _peer_fault(annotations: TopologyAnnotations) -> TopologyFault | None:
         name = "max-distance" if term.level_is_default else "affinity"
     elif annotations.anti_affinity.peer_keys:
         name = "anti-affinity"
-    elif annotations.group_size:
+    elif annotations.has_hard_shape:
+        name = "within" if annotations.shape.within else "slice-size"
+    elif annotations.may_have_size:
         name, problem = "group-size", "needs a group, but the pod has no controller"
     else:
         return None
@@ -47,7 +54,7 @@ def _peer_fault(annotations: TopologyAnnotations) -> TopologyFault | None:
 
 def _metric_fault(nearness: Nearness, network: Network) -> TopologyFault | None:
     metric, known = nearness.metric, network.metrics
-    if metric is None and not nearness.terms:
+    if metric is None and all(map(_is_only_a_wish, nearness.terms)):
         return None
     if network.matrix.fault:
         return TopologyFault(FaultCode.BROKEN_MATRIX, "", network.matrix.fault, "")

@@ -38,6 +38,14 @@ def max_distance(context: CauseContext) -> Clause:
     return Clause(f"{context.no_node} is within {limit}", [fact])
 
 
+def within(context: CauseContext) -> Clause:
+    """Say where `within` or a slice keeps the pod or, if it leaves no node, what is wrong with the first."""
+    rule = "its slice" if context.failure.subject == "slice-within" else "the rule to stay within one domain"
+    if context.left:
+        return Clause(f"{rule} keeps it to {where(context.advice.cluster, context.left, context.failed)}")
+    return Clause(f"{rule} leaves {context.no_node}", [f"{context.failed[0].name} {context.detail()}"])
+
+
 def host_ports(context: CauseContext) -> Clause:
     """Name the pod's host ports that are taken on the failed nodes, and who has them on the first of those."""
     failures, first = context.failures, context.failed[0]

@@ -8,7 +8,7 @@ from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
 from kubenear.advice.stages import advice_for
 from kubenear.advice.words import agree, names
 from kubenear.engine.framework.checks import StageRole
-from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MembersMissing
+from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, KeyMissing, MembersApart, MembersMissing
 from kubenear.engine.plugins.node_affinity import NODE_NAMES
 from kubenear.engine.plugins.resources import RESOURCES
 from kubenear.engine.plugins.spread import SPREAD
@@ -18,6 +18,9 @@ from kubenear.model.diagnostic import did_you_mean, quoted
 from kubenear.model.labels import TEMPLATE_HASH
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Cause
+
+_NAME_THEIR_OWN_CAUSE = AwaitsOldRevision, KeyMissing, MembersApart
+"""The failures of a group that say more than the filters do, even of a member that no node suits."""
 
 
 def cause_of(context: AdviceContext, pod: Pod, failure: Failure | None) -> Cause:
@@ -33,7 +36,7 @@ def cause_of(context: AdviceContext, pod: Pod, failure: Failure | None) -> Cause
         return cause_of_rejection(context, pod, failures.rejection)
     if isinstance(failure, MembersMissing):
         return Cause("group-members", failure.reason)
-    if isinstance(failure, GroupFailure) and (failures.feasible() or isinstance(failure, AwaitsOldRevision)):
+    if isinstance(failure, GroupFailure) and (failures.feasible() or isinstance(failure, _NAME_THEIR_OWN_CAUSE)):
         return Cause("group", failure.reason)
     if not failures.feasible():
         return cause_of_failures(context, failures)

@@ -54,6 +54,40 @@ def distance(context: FixContext) -> EditOptions:
     yield from _dropped(context.target, "max-distance")
 
 
+def within(context: FixContext) -> EditOptions:
+    """Propose to widen or drop the `within`, or the slices, that keep the pod off the node."""
+    if context.failure.subject == "within":
+        yield from _weaker_within(context.target)
+    else:
+        yield from _weaker_slices(context.target)
+
+
+def _weaker_within(target: PatchTarget) -> EditOptions:
+    yield from _widened(target, "within")
+    yield from _dropped(target, "within")
+
+
+def _weaker_slices(target: PatchTarget) -> EditOptions:
+    yield from _widened(target, "slice-within")
+    if _value(target, "slice-size") is not None:
+        changes = (*removing(_path("slice-size")), *removing(_path("slice-within")))
+        yield [Edit("drop slice-size and slice-within", "a slice may then be split", Cost.DROP, changes)]
+
+
+def _widened(target: PatchTarget, name: str) -> EditOptions:
+    """For a value that is one key, propose each wider level or, if no node carries the key, one that is close."""
+    key, cluster = (_value(target, name) or "").strip(), target.advice.cluster
+    domains = cluster.network.domains
+    if not key or "," in key:
+        return
+    if not len(domains.level(key)):
+        yield from _respelt_value(target, name, {label for node in cluster.nodes.nodes for label in node.labels})
+        return
+    for steps, level in enumerate(reversed(domains.wider(key))):
+        summary, gives_up = f"widen {name} from {key} to {level}", f"they may then not share a {domain_noun(key)}"
+        yield [Edit(summary, gives_up, Cost.ADJUST + 5 + steps / 10, setting(_path(name), level))]
+
+
 def anti_affinity(context: FixContext) -> EditOptions:
     """Propose to narrow or remove an item of the anti-affinity annotation, or to drop the annotation."""
     yield from _weaker_anti_affinity(context.target)
@@ -135,6 +169,8 @@ def group(target: PatchTarget, failure: Failure | None) -> EditOptions:
     if size:
         summary, gives_up = f"lower group-size to {size}", f"it starts with only {size} members"
         yield [Edit(summary, gives_up, Cost.SOFTEN, setting(_path("group-size"), str(size)))]
+    yield from _weaker_slices(target)
+    yield from _weaker_within(target)
     yield from _weaker_anti_affinity(target)
     yield from _dropped(target, "max-distance")
     yield from _dropped(target, "group-size")

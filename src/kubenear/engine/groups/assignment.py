@@ -1,7 +1,7 @@
 """Giving members their nodes with the engine's own filters and scores. The cluster is left as it is."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -60,15 +60,17 @@ class Assigner:
                 return self._verified(assignments)
         return None
 
-    def as_laid_out_or_by_score(self, places: Iterable[tuple[Pod, int | None]], nodes: Mask) -> list[Assignment] | None:
-        """Each pod takes its row if it can, and then the rest take the best of `nodes`. None if one is left out."""
+    def as_laid_out_or_by_score(
+        self, places: Iterable[tuple[Pod, int | None]], nodes: Callable[[Pod], Mask]
+    ) -> list[Assignment] | None:
+        """Each pod takes its row if it can, then the rest take the best of their `nodes`. None if one is left out."""
         assignments: list[Assignment] = []
         displaced = []
         with self._cluster.trial():
             for pod, row in places:
                 if row is None or not self._add(self._on_row(pod, row), assignments):
                     displaced.append(pod)
-            if all(self._add(self._on_best(pod, nodes), assignments) for pod in displaced):
+            if all(self._add(self._on_best(pod, nodes(pod)), assignments) for pod in displaced):
                 return self._verified(assignments)
         return None
 

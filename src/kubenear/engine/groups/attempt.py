@@ -1,49 +1,33 @@
 """One try at placing some members: on the nodes as they are, or as they would be after evictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import replace
 
-from kubenear.engine.arrays import Mask, Rows
+from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.view import EVERY_NODE
 from kubenear.engine.groups.assignment import Assigner, Assignment
+from kubenear.engine.groups.domain_search import Choice, DomainSearch, Proof, domains_of
+from kubenear.engine.groups.levels import distance_spec_of, distance_specs_of
+from kubenear.engine.groups.partial_groups import first_that_fit, most_that_fit
 from kubenear.engine.groups.preferences import Preferences
-from kubenear.engine.groups.solver.candidate_domains import CandidateDomains, DistanceSpec
-from kubenear.engine.groups.solver.min_diameter import STEPS, Selection, select, select_one, within
-from kubenear.engine.groups.solver.packing import Layout, LayoutCheck, pack
+from kubenear.engine.groups.rank_order import RankOrder
+from kubenear.engine.groups.shape import GroupShape
+from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
+from kubenear.engine.groups.solver.packing import Layout, LayoutCheck
 from kubenear.engine.groups.solver.problem import Problem
-from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
-from kubenear.engine.groups.solver.tie_break import refine
+from kubenear.engine.groups.solver.step_limit import Steps
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.groups import JointPlacement
 from kubenear.model.network import Nearness
 from kubenear.model.pod import Pod
-from kubenear.topology.domains import NOWHERE
-from kubenear.topology.graph import UNKNOWN
-from kubenear.topology.reach import Limit, metric_of, widest_first
+from kubenear.topology.reach import widest_first
 
-
-class Proof(Struct, frozen=True):
-    """Lower bounds on the diameter, and on the number of domains within `reach`."""
-
-    reach: float
-    least_reach: float
-    least_count: int
-
-
-class Choice(Struct, frozen=True):
-    """What the search found, before the engine has checked it."""
-
-    problem: Problem
-    layout: Layout
-    nodes: Mask
-    """All the nodes of the chosen domains."""
-    proof: Proof | None = None
+__all__ = ["Attempt", "Choice", "Solution", "distance_spec_of", "domains_of", "size_of"]
 
 
 class Solution(NamedTuple):
@@ -65,28 +49,49 @@ class Attempt:
         members: Sequence[Pod],
         placed: Sequence[Pod],
         nearness: Nearness,
+        shape: GroupShape,
         evicts: bool,
         budget: Steps,
     ) -> None:
-        """`nearness` is the group's, and binds every member. It has no terms if they need not be near each other.
+        """`nearness` and `shape` are the group's, and bind every member that is not outside them.
 
-        Every search is charged to `budget`. Once that is spent, they all give up.
+        If only some members fit, the earlier ones are placed. Every search is charged to `budget`. Once that is spent,
+        they all give up.
         """
         self._budget = budget
-        self.engine, self.members, self._evicts = engine, members, evicts
-        self.distance_spec = distance_spec_of(engine.cluster, nearness, placed)
+        self.engine, self.members, self.shape, self._evicts = engine, members, shape, evicts
+        nearness = widest_first(nearness, engine.cluster.network)
+        self._levels = distance_specs_of(engine.cluster, nearness, placed)
+        self.distance_spec = self._levels[0] if self._levels else None
         self._joint = self._joint_in_domains = None
-        if self.distance_spec:
-            keys = frozenset(pod.key for pod in members)
+        if self.distance_spec or shape.is_hard or shape.sets_rules_aside:
+            keys = frozenset(pod.key for pod in members if not pod.network.is_outside)
             self._joint = JointPlacement(keys, nearness)
             # Inside the chosen domains the distance between members is settled, and only scores decide.
             self._joint_in_domains = JointPlacement(keys, nearness.without_peer_term())
         # A group waits at its highest priority, and evicts below its lowest.
-        priority = min(pod.priority for pod in (*members, *placed)) if evicts else members[0].priority
+        lowest, highest = min(pod.priority for pod in (*members, *placed)), max(pod.priority for pod in members)
+        priority = lowest if evicts else highest
         self._requester = _GroupRequester(members[0].key, priority)
         self._assigner = Assigner(engine, self._requester, evicts, budget)
-        self.gave_up = False
-        """Whether any "no" so far was for lack of steps."""
+        self._rank_order = RankOrder(engine.cluster, shape, nearness)
+        self._filters_refused = False
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether any "no" so far was for lack of steps, or of a rule that the search does not know."""
+        return self._filters_refused or self._search.undecided_count > 0
+
+    @property
+    def needs_search(self) -> bool:
+        """False if the members may as well take their nodes `one_by_one`."""
+        return self._joint is not None or self._follows_neighbours
+
+    @property
+    def _follows_neighbours(self) -> bool:
+        """Members that ask for no nearness and no order keep to the scores, even as replacements."""
+        cares = self._joint is not None or bool(self.shape.rules.rank_by)
+        return cares and bool(self.shape.placed) and self.shape.ranks.are_numbered
 
     def as_group(self) -> AbstractContextManager[None]:
         """While it lasts, the engine holds each member to the group's nearness in place of its own."""
@@ -98,58 +103,56 @@ class Attempt:
     @cached_property
     def problem(self) -> Problem:
         view = self.engine.without_lower_priority(self._requester.priority) if self._evicts else EVERY_NODE
+        narrowed = self.shape.allowed_nodes(self.members)
         with self.as_group():
-            return Problem(self.engine, self.members, self._requester, view)
+            return Problem(self.engine, self.members, self._requester, view, self.shape.slicing, narrowed)
 
     @cached_property
-    def _preferences(self) -> Preferences:
-        return Preferences(self.engine, self.problem, self._requester, self._evicts, self._joint_in_domains)
-
-    def choose_most(self, problem: Problem, least: int) -> Choice | None:
-        """For all the members, or else for as many as fit, if that is at least `least`."""
-        choice = self.choose(problem)
-        if choice is None and least < len(self.members) and (layout := self.most(problem, least)):
-            fewer = problem.asking(size_of(layout))
-            # The steps may not suffice to find a layout a second time.
-            its_nodes = np.isin(np.arange(problem.node_count), np.concatenate(layout))
-            return self.choose(fewer) or Choice(fewer, layout, its_nodes)
-        return choice
-
-    def most(self, problem: Problem, least: int) -> Layout | None:
-        """A layout of as many members as fit, if that is at least `least`."""
-        best, low, high = None, least, len(self.members)
-        count = high
-        while low <= high:
-            layout = self._any_layout(problem.asking(count))
-            if layout is None:
-                high = count - 1
-            else:
-                best, low = layout, size_of(layout) + 1
-            count = (low + high) // 2 if best else low
-        return best
+    def _search(self) -> DomainSearch:
+        cluster, problem, only_one_of = self.engine.cluster, self.problem, None
+        typical = problem.inside() if problem.inside().wanted else problem
+        preferences = Preferences(self.engine, typical, self._requester, self._evicts, self._joint_in_domains)
+        if key := self.shape.key_to_choose:
+            only_one_of = DistanceSpec(cluster.network, key, cluster.network.default_metric, limit=0)
+        has_anchors = any(each.members[0].network.nearness.to_anchors for each in problem.classes)
+        return DomainSearch(self._levels, only_one_of, preferences, has_anchors, self._budget)
 
     def choose(self, problem: Problem, check: LayoutCheck | None = None) -> Choice | None:
         """The best domains for the problem, with a layout in them that passes `check`."""
-        distance_spec = self.distance_spec
-        if distance_spec is None:
-            layout = self._anywhere(problem, check, 5 * STEPS)
-            return None if layout is None else Choice(problem, layout, problem.usable)
-        # A node in no domain is farther than any other, so is used only if nothing else will do.
-        in_a_domain = distance_spec.of_node != NOWHERE
-        tries = [problem.within(in_a_domain), problem] if (problem.allowed & ~in_a_domain).any() else [problem]
-        for each in tries:
-            candidates, selection = self._select(each, distance_spec, check)
-            if selection:
-                proof = Proof(selection.reach, selection.least_reach, selection.least_count)
-                return Choice(problem, selection.layout, candidates.nodes(selection.chosen), proof)
-            self.gave_up |= candidates.undecided_count > 0
-        return None
+        return self._search.choose(problem, check)
+
+    def choose_most(self, problem: Problem, least: int) -> Choice | None:
+        """For all the members, or else for the first that fit, if they are at least `least`."""
+        choice = self.choose(problem)
+        if choice or least >= len(self.members):
+            return choice
+        layout = first_that_fit(problem, least, self._search.any_layout)
+        if layout is None:
+            return None
+        fewer = problem.with_counts(np.array([len(rows) for rows in layout], dtype=np.int64))
+        # The steps may not suffice to find a layout a second time.
+        its_nodes = np.isin(np.arange(problem.node_count), np.concatenate(layout))
+        return self.choose(fewer) or Choice(fewer, layout, its_nodes)
+
+    def most(self, problem: Problem, least: int) -> Layout | None:
+        """A layout of as many members as fit, if that is at least `least`."""
+        return most_that_fit(problem, least, self._search.any_layout)
+
+    def fits(self, count: int) -> bool:
+        """Whether so many members fit."""
+        return self.most(self.problem, count) is not None
+
+    def holds_together(self, pods: Sequence[Pod]) -> bool:
+        """Whether the first member of each one's class fits, all at once and with no other."""
+        classes = self.problem.class_of_members().take([self.members.index(pod) for pod in pods])
+        counts = np.bincount(classes, minlength=len(self.problem.classes))
+        return self._search.any_layout(self.problem.with_counts(counts)) is not None
 
     def one_by_one(self) -> Solution | None:
         """Each member in turn takes its best node in the whole cluster."""
         everywhere = self.engine.cluster.nodes.constant(True)
         assignments = self._assigner.by_score((pod, everywhere) for pod in self.members)
-        return Solution(assignments) if assignments else None
+        return Solution(self._in_rank_order(assignments)) if assignments else None
 
     def as_nominated(self, least: int) -> Solution | None:
         """The members take their nominated nodes, if at least so many have one."""
@@ -158,19 +161,29 @@ class Attempt:
         if len(places) < least:
             return None
         with self.as_group():
-            assignments = self._assigner.as_laid_out(places)
+            assignments = self._in_shape(self._assigner.as_laid_out(places))
         return Solution(assignments) if assignments else None
 
     def as_found_before(self, nodes: Mapping[str, str]) -> Solution | None:
         """The members with these keys take these nodes. One that no longer can takes another in the same domains."""
         table, by_key = self.engine.cluster.nodes, {pod.key: pod for pod in self.members}
-        places = [(by_key[key], table.rows.get(node)) for key, node in nodes.items()]
-        others = table.constant(True)
+        if not by_key.keys() >= nodes.keys():
+            return None
+        rows = {key: table.rows[node] for key, node in nodes.items() if node in table.rows}
+        same_domains = everywhere = table.constant(True)
         if spec := self.distance_spec:
-            rows = np.array([row for _, row in places if row is not None], dtype=np.intp)
-            others = np.isin(spec.of_node, domains_of(spec, rows))
+            inside = [row for key, row in rows.items() if not by_key[key].network.is_outside]
+            same_domains = np.isin(spec.of_node, domains_of(spec, np.array(inside, dtype=np.intp)))
+        in_shape = self.shape.allowed_nodes(self.members, rows)
+
+        def others(pod: Pod) -> Mask:
+            return everywhere if pod.network.is_outside else same_domains & in_shape.get(pod.key, everywhere)
+
         with self.as_group():
-            assignments = self._assigner.as_laid_out_or_by_score(places, others)
+            places = [(by_key[key], rows.get(key)) for key in nodes]
+            assignments = self._in_shape(self._assigner.as_laid_out_or_by_score(places, others))
+        if assignments and _rows_of(assignments) != rows:
+            assignments = self._in_rank_order(assignments)
         return Solution(assignments) if assignments else None
 
     def assign(self, choice: Choice) -> Solution | None:
@@ -178,87 +191,89 @@ class Attempt:
         assignments = self._assignments(choice)
         if assignments is None:
             # What the problem leaves out can fail a layout, so what such a search cannot find proves nothing.
-            self.gave_up = True
+            self._filters_refused = True
             checked = self.choose(choice.problem, lambda layout: self.as_laid_out(layout) is not None)
             assignments = self._assignments(checked) if checked else None
-        return Solution(assignments, choice.proof) if assignments else None
+        return Solution(self._in_rank_order(assignments), choice.proof) if assignments else None
 
     def as_laid_out(self, layout: Layout) -> list[Assignment] | None:
-        places = [
-            place
-            for member_class, rows in zip(self.problem.classes, layout, strict=True)
-            for place in zip(member_class.members, rows.tolist(), strict=False)
-        ]
         with self._in_domains():
-            return self._assigner.as_laid_out(places)
+            return self._in_shape(self._assigner.as_laid_out((pod, row) for pod, row, _ in self._places(layout)))
 
     def simulate(self, assignments: Sequence[Assignment]) -> None:
         """Put these members in place. Call it inside a trial."""
         for assignment in assignments:
             self._assigner.simulate(assignment)
 
+    def _in_shape(self, assignments: list[Assignment] | None) -> list[Assignment] | None:
+        """The filters leave the group's shape to the group, so every result passes through here."""
+        return assignments if assignments and self.shape.holds(_rows_of(assignments)) else None
+
+    def _places(self, layout: Layout) -> list[tuple[Pod, int, int]]:
+        """Each member of the layout, with its row and its class."""
+        return [
+            (pod, row, number)
+            for number, (member_class, rows) in enumerate(zip(self.problem.classes, layout, strict=True))
+            for pod, row in zip(member_class.members, rows.tolist(), strict=False)
+        ]
+
     def _assignments(self, choice: Choice) -> list[Assignment] | None:
         """By score if that works, and otherwise where the search had the members."""
-        choices = []
-        for member_class, rows in zip(self.problem.classes, choice.layout, strict=True):
-            nodes = member_class.allowed & choice.nodes
-            choices += [(pod, nodes) for pod in member_class.members[: len(rows)]]
         with self._in_domains():
-            by_score = self._assigner.by_score(choices)
+            choices = self._near_neighbours(choice) if self._follows_neighbours else self._choices(choice)
+            by_score = self._in_shape(self._assigner.by_score(choices))
         return by_score or self.as_laid_out(choice.layout)
 
-    def _any_layout(self, problem: Problem) -> Layout | None:
-        if self.distance_spec is None or self.distance_spec.limit == UNKNOWN:
-            return self._anywhere(problem, None, STEPS // 4)
-        candidates = CandidateDomains(problem, self.distance_spec, self._preferences.order, self._budget)
-        layout = within(candidates, self.distance_spec.limit)
-        self.gave_up |= layout is None and candidates.undecided_count > 0
-        return layout
+    def _choices(self, choice: Choice) -> list[tuple[Pod, Mask]]:
+        """Each member with the nodes that it may pick from. The outside members, which can go anywhere, pick last."""
+        keys = self.shape.keys
+        if not (self._evicts or self._follows_neighbours):
+            keys += [level.level for level in self._levels]  # The layout says how many members each domain takes.
+        partitions = [self.engine.cluster.network.domains.level(key).of_node for key in keys]
+        masks: dict[tuple[int, ...], Mask] = {}
+        choices = []
+        for pod, row, number in self._places(choice.layout):
+            kind = number, *(each.item(row) for each in partitions)
+            if kind not in masks:
+                masks[kind] = self.problem.classes[number].allowed
+                if not pod.network.is_outside:
+                    same_domains = (each == each[row] for each in partitions)
+                    masks[kind] = np.logical_and.reduce([masks[kind], choice.nodes, *same_domains])
+            choices.append((pod, masks[kind]))
+        return sorted(choices, key=lambda each: each[0].network.is_outside)
 
-    def _anywhere(self, problem: Problem, check: LayoutCheck | None, steps: int) -> Layout | None:
-        order = self._preferences.order
-        rows = order[problem.usable.take(order)]
-        try:
-            return pack(problem, rows, Steps(steps, self._budget), check) if len(rows) else None
-        except OutOfStepsError:
-            self.gave_up = True
-            return None
+    def _near_neighbours(self, choice: Choice) -> Iterator[tuple[Pod, Mask]]:
+        """`_choices`, narrowed for each member to the nodes nearest to its neighbours, when its turn comes."""
+        for pod, nodes in self._choices(choice):
+            cycle = self.engine.cycle(pod)
+            feasible = cycle.feasible(self._requester) & nodes
+            if not feasible.any():
+                yield pod, nodes
+                continue
+            nearest = np.zeros_like(nodes)
+            nearest[self._rank_order.nearest_to_neighbours(pod, cycle.ranking.contenders(feasible))] = True
+            yield pod, nearest
 
-    def _select(
-        self, problem: Problem, distance_spec: DistanceSpec, check: LayoutCheck | None
-    ) -> tuple[CandidateDomains, Selection | None]:
-        """One domain if any is enough, which takes no distances to find. Otherwise the best set of them."""
-        preferences = self._preferences
-        candidates = CandidateDomains(
-            problem, distance_spec, preferences.order, self._budget, check, uses_distances=False
-        )
-        costs, scores = preferences.of_domains(candidates)
-        if alone := select_one(candidates, np.lexsort((-scores, costs))):
-            return candidates, alone
-        candidates = CandidateDomains(problem, distance_spec, preferences.order, self._budget, check)
-        selection = select(candidates)
-        if selection:
-            selection = refine(candidates, selection, *preferences.of_domains(candidates), not self._evicts)
-        return candidates, selection
+    def _in_rank_order(self, assignments: list[Assignment]) -> list[Assignment]:
+        """The same nodes, dealt anew among members that could swap places. The result is listed by rank."""
+        classes = {pod.key: number for number, each in enumerate(self.problem.classes) for pod in each.members}
+        before = _rows_of(assignments)
+        rows = self._rank_order.arranged(before, classes)
+        pods = sorted((each.pod for each in assignments), key=lambda pod: self.shape.position[pod.key])
+        if any(each.reservations for each in assignments):
+            # A reservation is for one member's own claim, and may rest on those made before it.
+            with self._in_domains():
+                again = self._assigner.as_laid_out((pod, rows[pod.key]) for pod in pods) if rows != before else None
+            return again or assignments
+        taken: dict[tuple[int, int], list[Assignment]] = {}
+        for each in reversed(assignments):
+            taken.setdefault((classes[each.pod.key], each.row), []).append(each)
+        return [replace(taken[classes[pod.key], rows[pod.key]].pop(), pod=pod) for pod in pods]
 
 
 def size_of(layout: Layout) -> int:
     return sum(map(len, layout))
 
 
-def distance_spec_of(cluster: Cluster, nearness: Nearness, placed: Sequence[Pod]) -> DistanceSpec | None:
-    """None if the members need not be near each other."""
-    network, rows = cluster.network, cluster.nodes.rows
-    term = widest_first(nearness, network).to_peers
-    if term is None:
-        return None
-    placed = [pod for pod in placed if not pod.network.is_outside]
-    metric, of_node = metric_of(nearness, network), network.domains.level(term.level).of_node
-    limit = Limit.of(term, metric, network)
-    held = {of_node.item(rows[pod.node]) if pod.node in rows else NOWHERE for pod in placed}
-    return DistanceSpec(network, term.level, metric, limit.most if limit else UNKNOWN, tuple(sorted(held)))
-
-
-def domains_of(distance_spec: DistanceSpec, rows: Rows) -> Rows:
-    """Those of the placed members and of these nodes."""
-    return np.unique(np.concatenate([distance_spec.of_node.take(rows), np.array(distance_spec.held, dtype=np.intp)]))
+def _rows_of(assignments: Sequence[Assignment]) -> dict[str, int]:
+    return {each.pod.key: each.row for each in assignments}

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from kubenear.engine.groups.attempt import Proof, distance_spec_of
 from kubenear.engine.groups.decision import decide_group
+from kubenear.engine.groups.domain_search import Proof
 from kubenear.engine.groups.failures import GroupFailure
+from kubenear.engine.groups.levels import distance_spec_of
 from kubenear.engine.groups.membership import Group, common_spec, placed_members
 from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
 from kubenear.engine.groups.solver.step_limit import WorkLimit
@@ -16,11 +17,13 @@ from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.network import Nearness, NearPeers, plain_number
 from kubenear.model.pod import Pod
+from kubenear.model.ranks import Ranks
 from kubenear.results.placement import GroupPlacement
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.faults import fault_in
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.reach import level_of
+from kubenear.topology.ring import ring_crossings
 
 
 class PlacedGroup(NamedTuple):
@@ -66,13 +69,21 @@ def _summary(cluster: Cluster, group: Group, decisions: list[Decision], proof: P
         domains_at_least=None,
         message=telling.message if telling else None,
         pods=tuple(pod.key for pod in group.members),
+        ring_crossings=_ring_crossings(cluster, placed),
     )
-    return _with_distances(summary, distance_spec, proof) if distance_spec and placed else summary
+    return _with_distances(summary, distance_spec, proof) if distance_spec and distance_spec.held else summary
+
+
+def _ring_crossings(cluster: Cluster, placed: list[Pod]) -> dict[str, int]:
+    rows = cluster.nodes.rows
+    ranked = Ranks(placed, common_spec(placed, cluster).shape.rank_by).pods
+    ring = [rows[pod.node] for pod in ranked if pod.node in rows and not pod.network.is_outside]
+    return ring_crossings(cluster.network, ring) if ring else {}
 
 
 def _reported_nearness(cluster: Cluster, group: Group) -> Nearness:
     """Members that are near an anchor, and not each other, still have their diameter reported at its level."""
-    exemplars = {pod.network: pod for pod in group.members}.values()
+    exemplars = {pod.network: pod for pod in group.members if not pod.network.is_outside}.values()
     valid = [pod for pod in exemplars if not fault_in(cluster.groups.annotations_for(pod), cluster.network, True)]
     common = common_spec(valid, cluster).nearness
     if common.terms or not valid:
@@ -91,7 +102,7 @@ def _with_distances(summary: GroupPlacement, distance_spec: DistanceSpec, proof:
     # Members that were placed before may be farther apart than any reach.
     least_diameter = proof.least_reach if diameter <= distance_spec.limit else diameter
     least_count = proof.least_count if min(diameter, distance_spec.limit) <= proof.reach else None
-    optimal = (diameter, len(names)) == (least_diameter, least_count)
+    optimal = (diameter, len(names)) == (least_diameter, least_count) and proof.covers_narrower_levels
     return replace(summary, optimal=optimal, diameter_at_least=_known(least_diameter), domains_at_least=least_count)
 
 

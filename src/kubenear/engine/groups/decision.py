@@ -1,7 +1,7 @@
 """The decision for a group: wait, place, evict or fail, always for the members together."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from msgspec import Struct
@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.groups.assignment import Assignment
-from kubenear.engine.groups.attempt import Attempt, Choice, Proof, Solution, domains_of
-from kubenear.engine.groups.diagnosis import why_no_room
+from kubenear.engine.groups.attempt import Attempt, Solution
+from kubenear.engine.groups.shape_diagnosis import why_not_placed
+from kubenear.engine.groups.domain_search import Choice, Proof, domains_of, extent_of
 from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MemberRejected, MembersMissing, Undiagnosed
+from kubenear.engine.groups.first_members import first_members
 from kubenear.engine.groups.membership import (
     Group,
     common_spec,
@@ -21,6 +23,7 @@ from kubenear.engine.groups.membership import (
     is_replacing,
     placed_members,
 )
+from kubenear.engine.groups.shape import shape_of
 from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
 from kubenear.engine.groups.solver.step_limit import Steps, WorkLimit
 from kubenear.engine.scheduling.decision import Decision, NoPreemption, failed
@@ -28,7 +31,7 @@ from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.failures import Failure, NoNodes, Rejected
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.identity import STATEFUL_SET
-from kubenear.model.network import Nearness, plain_number
+from kubenear.model.network import Nearness, Shape, plain_number
 from kubenear.model.pod import Pod
 from kubenear.topology.graph import UNKNOWN
 
@@ -103,12 +106,14 @@ class _GroupCycle:
     def __init__(self, engine: Engine, group: Group, preempt: bool, limit: WorkLimit | None) -> None:
         self._engine, self._cluster, self._group, self._preempt = engine, engine.cluster, group, preempt
         self._rejections = _rejections(engine, group)
-        self._members = tuple(pod for pod in group.members if pod.key not in self._rejections)
+        self._accepted = [pod for pod in group.members if pod.key not in self._rejections]
         self._started = has_started(group, self._cluster)
         self._placed = placed_members(group, self._cluster)
-        spec = common_spec(self._members, self._cluster)
+        spec = common_spec(self._accepted, self._cluster)
         self._size, self._nearness = spec.size or 1, spec.nearness
-        self._needed = 1 if self._started else self._size
+        self._shape = shape_of(self._cluster, group, self._accepted, self._placed)
+        first = first_members(group, self._shape.in_precedence(self._accepted), self._started, self._cluster)
+        self._members, self._needed, self._may_not_start = first.members, first.needed, first.failure
         self._awaits_old_revision = False
         self._steps = Steps(_STEPS, limit)
         self._steps_without_evictions = Steps(_STEPS_WITHOUT_EVICTIONS, self._steps)
@@ -133,7 +138,8 @@ class _GroupCycle:
         return self._decided(attempt, solution, failure) if solution else None
 
     def _not_ready(self) -> GroupFailure | None:
-        return disagreement(self._group.name, self._members, self._started, self._cluster) or self._too_few()
+        disagreed = disagreement(self._group.name, self._accepted, self._started, self._cluster)
+        return disagreed or self._may_not_start or self._too_few()
 
     def _may_preempt(self) -> bool:
         return self._preempt and all(map(self._engine.may_preempt, self._members))
@@ -142,7 +148,8 @@ class _GroupCycle:
         group = self._group
         if len(self._members) >= self._needed:
             return None
-        if len(group.members) >= self._needed:
+        existing = len(self._members) + len(self._rejections)
+        if existing >= self._needed:
             member = next(pod for pod in group.members if pod.key in self._rejections)
             return MemberRejected(group.name, self._size, member.name, self._rejections[member.key])
         hint = ""
@@ -150,23 +157,27 @@ class _GroupCycle:
             hint = "a Deployment needs as many replicas and, to update while none runs, strategy Recreate"
         elif len(group.members) == 1 and any(owner.kind == STATEFUL_SET.kind for owner in group.owners):
             hint = "a StatefulSet makes them all at once only with podManagementPolicy: Parallel"
-        return MembersMissing(group.name, len(group.members), self._size, hint)
+        return MembersMissing(group.name, existing, self._needed, hint)
 
     def _why_not(self, attempt: Attempt) -> Failure:
         if self._started:
             # One member is enough, so its own reasons are the group's.
-            with attempt.as_group():
+            # The filters check its shape only while it is judged alone.
+            with nullcontext() if self._shape.is_hard else attempt.as_group():
                 if failure := self._engine.decide(self._members[0], preempt=False).failure:
                     return failure
-        unlimited = self._attempt(self._nearness.with_peer_limit(None))
-        return why_no_room(self._group.name, self._needed, attempt, unlimited)
+        return why_not_placed(self._group.name, self._needed, attempt, self._nearness, self._attempt_as_if)
+
+    def _attempt_as_if(self, nearness: Nearness, rules: Shape, members: Sequence[Pod]) -> Attempt:
+        shape = self._shape.changed(rules, members)
+        return Attempt(self._engine, members, self._placed, nearness, shape, False, self._steps_without_evictions)
 
     def _attempt(self, nearness: Nearness, evicts: bool = False) -> Attempt:
         budget = self._steps if evicts else self._steps_without_evictions
-        return Attempt(self._engine, self._members, self._placed, nearness, evicts, budget)
+        return Attempt(self._engine, self._members, self._placed, nearness, self._shape, evicts, budget)
 
     def _solve(self, attempt: Attempt) -> Solution | None:
-        if attempt.distance_spec is None and (solution := attempt.one_by_one()):
+        if not attempt.needs_search and (solution := attempt.one_by_one()):
             return solution
         choice = attempt.choose_most(attempt.problem, self._needed)
         if choice and attempt.distance_spec and self._is_first_of_rollout(choice):
@@ -186,7 +197,7 @@ class _GroupCycle:
             return choice
         for nodes in (after_rollout, self._nodes_for_whole_group(without=[])):
             part = None if nodes is None else attempt.choose(choice.problem.within(nodes))
-            if part and (limited or _extent(distance_spec, part) == _extent(distance_spec, choice)):
+            if part and (limited or extent_of(part, distance_spec) == extent_of(choice, distance_spec)):
                 return replace(part, problem=choice.problem, proof=choice.proof)
         if not limited:
             return choice
@@ -254,12 +265,17 @@ class _GroupCycle:
         distance_spec = attempt.distance_spec
         if distance_spec is None:
             return [self._distance_to_anchor(assignment) for assignment in assignments]
-        rows = np.array([assignment.row for assignment in assignments], dtype=np.intp)
+        inside = [assignment for assignment in assignments if not assignment.pod.network.is_outside]
+        if not inside:
+            return [None] * len(assignments)
+        rows = np.array([assignment.row for assignment in inside], dtype=np.intp)
         used = domains_of(distance_spec, rows)
         reaches = distance_spec.table(used).reaches(np.arange(len(used)))
         found = reaches.take(np.searchsorted(used, distance_spec.of_node.take(rows)))
         assert found.max() <= distance_spec.limit
-        return [None if each == UNKNOWN else plain_number(each) for each in found.tolist()]
+        pairs = zip(inside, found.tolist(), strict=True)
+        known = {assignment.pod.key: plain_number(distance) for assignment, distance in pairs if distance != UNKNOWN}
+        return [known.get(assignment.pod.key) for assignment in assignments]
 
     def _distance_to_anchor(self, assignment: Assignment) -> float | None:
         if not self._cluster.groups.spec_for(assignment.pod).nearness.terms:
@@ -267,9 +283,3 @@ class _GroupCycle:
         cycle = self._engine.cycle(assignment.pod)
         cycle.sync()
         return cycle.near.distance(assignment.row) if cycle.near else None
-
-
-def _extent(distance_spec: DistanceSpec, choice: Choice) -> tuple[float, int]:
-    """The diameter, and the number of domains."""
-    used = domains_of(distance_spec, np.concatenate(choice.layout))
-    return distance_spec.diameter(used), len(used)

@@ -30,10 +30,10 @@ def why_no_room(group: str, needed: int, attempt: Attempt, unlimited: Attempt) -
     if distance_spec is None or limit is None:
         return replace(shortfall, next_member=_next_member(attempt, layout))
 
-    best_place = _place_name(distance_spec, domains_of(distance_spec, np.concatenate(layout)))
+    best_place = _place_name(distance_spec, domains_of(distance_spec, attempt.problem.inside_rows(layout)))
     shortfall = replace(shortfall, best_place=best_place)
     if choice := unlimited.choose(unlimited.problem.asking(needed)):
-        used = domains_of(distance_spec, np.concatenate(choice.layout))
+        used = domains_of(distance_spec, choice.problem.inside_rows(choice.layout))
         return replace(shortfall, distance_needed=distance_spec.diameter(used))
     anywhere = None if unlimited.gave_up else unlimited.most(unlimited.problem, shortfall.holds)
     if anywhere is None or unlimited.gave_up:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from kubenear.engine.groups.attempt import distance_spec_of, domains_of
 from kubenear.engine.groups.decision import GroupDecision, decide_group
+from kubenear.engine.groups.domain_search import domains_of
+from kubenear.engine.groups.levels import distance_spec_of
 from kubenear.engine.groups.membership import Group, common_spec, placed_members
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.scheduling.engine import Engine

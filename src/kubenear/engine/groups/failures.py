@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.scheduling.failures import Failure, FitError
-from kubenear.model.diagnostic import quoted, some
-from kubenear.model.network import PREFIX, plain_number
+from kubenear.model.diagnostic import level_noun, quoted, some
+from kubenear.model.network import PREFIX, Shape, plain_number
 from kubenear.model.storage import Claim
 from kubenear.topology.graph import UNKNOWN
 
@@ -147,3 +147,60 @@ class Shortfall(NoRoom, frozen=True):
             clauses.append(f"no distance would do, as the whole cluster has room for {self.cluster_holds:,}")
         after = f", and then {self.next_member.name} finds: {self.next_member}" if self.next_member else ""
         return "; ".join((self._needs(), *clauses)) + after
+
+
+class KeyMissing(NoRoom, frozen=True):
+    key: str
+
+    def predicate(self) -> str:
+        return f"needs its members to share a domain of {self.key}, but no node has that label"
+
+
+class MembersApart(NoRoom, frozen=True):
+    """Some members fit only on nodes where the group's distance or shape does not let the others join them."""
+
+    shape: Shape
+    members: tuple[str, ...]
+    """Their names."""
+    missing_key: str | None
+    """A label of the group's rules that all their nodes lack, if there is one."""
+    would_fit: bool
+    """Whether the group fits once they have `affinity: none`."""
+
+    def predicate(self) -> str:
+        fit, them = ("fits", "it") if len(self.members) == 1 else ("fit", "them")
+        where = f"that are in no {level_noun(self.missing_key)}" if self.missing_key else "away from the others'"
+        outcome = "the group would fit" if self.would_fit else "only the others would need more room"
+        return (
+            f"{self._needs()}{_shape_words(self.shape)}, but {some(self.members, 2)} {fit} only on nodes {where}; "
+            f"with {PREFIX}affinity: none on {them}, {outcome}"
+        )
+
+
+class ShapeShortfall(Shortfall, frozen=True):
+    """The members would fit but for `within` or their slices."""
+
+    shape: Shape = Shape()
+    without: str = ""
+    """The rules that would have to go."""
+
+    @property
+    def gist(self) -> Hashable:
+        return type(self), self.needed, self.max_distance, self.holds, self.shape
+
+    def predicate(self) -> str:
+        holds = f"at least {self.holds:,}" if self.may_hold_more else f"{self.holds:,}"
+        if not self.holds:
+            room = "no node with room for a member has the labels for that"
+        elif self.best_place:
+            room = f"the best, {self.best_place}, holds {holds}"
+        else:
+            room = f"that leaves room for {holds}"
+        return f"{self._needs()}{_shape_words(self.shape)}; {room}; all would fit without {self.without}"
+
+
+def _shape_words(shape: Shape) -> str:
+    words = f" in one {level_noun(shape.within)}" if shape.within else ""
+    if shape.slices:
+        words += ", with " + " and ".join(f"each {each.size:,} in one {level_noun(each.key)}" for each in shape.slices)
+    return words

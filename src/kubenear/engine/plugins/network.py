@@ -1,4 +1,4 @@
-"""NetworkTopology: anti-affinity, the limits on distance, and which nodes are nearest."""
+"""NetworkTopology: anti-affinity, the limits on distance, `within` and slices, and which nodes are nearest."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,17 +19,29 @@ from kubenear.engine.state.groups import JointPlacement, PeerSetKey, is_peer, ow
 from kubenear.engine.state.journal import PodChange
 from kubenear.model.diagnostic import counted
 from kubenear.model.labels import Operator, Requirement
-from kubenear.model.network import NO_ANNOTATIONS, NearAnchors, NearPeers, TopologyAnnotations, plain_number
-from kubenear.model.pod import Owner, Pod
+from kubenear.model.network import (
+    NO_ANNOTATIONS,
+    NearAnchors,
+    Nearness,
+    NearPeers,
+    Shape,
+    TopologyAnnotations,
+    plain_number,
+)
+from kubenear.model.pod import Owner, Pod, PodSpec
 from kubenear.model.profile import Profile
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.faults import fault_in
 from kubenear.topology.graph import UNKNOWN
-from kubenear.topology.reach import Limit, Reach, metric_of
+from kubenear.topology.reach import Limit, Reach, metric_of, widest_first
+from kubenear.topology.shape import SharedDomains
 
 NO_KNOWN_DISTANCE = "node(s) had no known topology distance"
+_OUTSIDE_PEERS = "node(s) were outside the domain that the pod must share with its peers"
+_OUTSIDE_SLICE = "node(s) were outside the domain that the pod must share with its slice"
 _FIELD = "metadata", "annotations"
 MAX_DISTANCE = Stage("max-distance", "max-distance", StageRole.PINS, rank=4, field=_FIELD)
+WITHIN = Stage("topology-within", "within and slices", StageRole.PINS, rank=5, field=_FIELD)
 TOPOLOGY_ANTI_AFFINITY = Stage(
     "topology-anti-affinity", "topology anti-affinity", StageRole.OCCUPIED, rank=4, field=_FIELD
 )
@@ -48,7 +60,12 @@ class NetworkTopologyFilter(DistanceFilter):
         # A pod without annotations is still bound by those of its controller's other pods.
         if pod.network == NO_ANNOTATIONS and not (pod.owner and cluster.pods.had_peer_rules):
             return None
-        return cluster.groups.annotations_for(pod), own_peer_set(pod), pod.owner, cluster.groups.joint_for(pod)
+        stated, joint = cluster.groups.annotations_for(pod), cluster.groups.joint_for(pod)
+        # Members that are placed jointly leave their shape to the group, which knows all their ranks.
+        ranked = None
+        if stated.shape.slices and not (joint or stated.is_outside):
+            ranked = Pod(pod.namespace, pod.name, PodSpec(), pod.labels, pod.network, pod.owner)
+        return stated, own_peer_set(pod), pod.owner, joint, ranked
 
     def __init__(
         self,
@@ -57,13 +74,18 @@ class NetworkTopologyFilter(DistanceFilter):
         peer_set: PeerSetKey | None,
         owner: Owner | None,
         joint: JointPlacement | None,
+        ranked: Pod | None,
     ) -> None:
+        """`ranked` is all that gives the pod its rank, if it has slices."""
         super().__init__(cluster)
         self._network = cluster.network
         self._peer_set, self._owner = peer_set, owner
         self._is_annotated = stated != NO_ANNOTATIONS
         self._anti_affinity = stated.anti_affinity
-        self._nearness = joint.nearness if joint else stated.nearness
+        self._is_outside, self._ranked = stated.is_outside, ranked
+        self._shape = Shape() if stated.is_outside or joint else stated.shape
+        nearness = joint.nearness if joint and not stated.nearness.to_anchors else stated.nearness
+        self._nearness = Nearness() if stated.is_outside else widest_first(nearness, self._network)
         self._metric = metric_of(self._nearness, self._network)
         self._placed_jointly = joint.members if joint else frozenset()
         self._binding: dict[TopologyAnnotations, bool] = {}
@@ -85,8 +107,10 @@ class NetworkTopologyFilter(DistanceFilter):
         for key in self._anti_affinity.peer_keys:
             self._counts_for(key)[NOWHERE] = 1
         self._build_reaches()
-        pods = self.cluster.pods
-        peers_matter = self._to_all_peers or self._anti_affinity.peer_keys or pods.had_peer_rules
+        size = self.cluster.groups.size_for(self._ranked) if self._ranked else None
+        self._shared = SharedDomains(self._network, self.nodes.rows, self._shape, self._ranked, size)
+        pods, has_shape = self.cluster.pods, self._shared.has_within or self._shared.has_slices
+        peers_matter = self._to_all_peers or self._anti_affinity.peer_keys or has_shape or pods.had_peer_rules
         peers = pods.peers.get(self._peer_set, {}) if self._peer_set and peers_matter else {}
         self.rebuild_after = 32 + self._add(pod for pod in peers.values() if self._is_peer(pod))
         self.retest()
@@ -146,13 +170,21 @@ class NetworkTopologyFilter(DistanceFilter):
     def _add(self, peers: Iterable[Pod]) -> int:
         """Take in placed peers. Returns the work that it took."""
         jointly = self._placed_jointly
-        alike = Counter((pod.node, pod.network, bool(jointly) and pod.key in jointly) for pod in peers)
+        alike: Counter[tuple[str, TopologyAnnotations, bool]] = Counter()
+        for pod in peers:
+            is_joint = bool(jointly) and pod.key in jointly
+            alike[pod.node, pod.network, is_joint] += 1
+            if not self._is_outside:
+                binds = pod.network.shape.within and not is_joint and self._binds(pod.network)
+                self._shared.add_peer(pod, pod.network.shape.within if binds else None)
         for (node, annotations, is_joint), count in alike.items():
             row = self.nodes.rows.get(node)
             for key in self._keys_apart_from(annotations):
                 domain = NOWHERE if row is None else self._network.domains.level(key).of_node[row]
                 # A node in no domain cannot show that it is apart.
                 self._counts_for(key)[[domain, NOWHERE]] += count
+            if self._is_outside or annotations.is_outside:
+                continue
             for reach in self._to_all_peers:
                 reach.add_peers(row, count)
             if not is_joint and self._binds(annotations):
@@ -161,7 +193,7 @@ class NetworkTopologyFilter(DistanceFilter):
 
     def _add_limits_of_peer(self, annotations: TopologyAnnotations, row: int | None, count: int) -> None:
         metric = metric_of(annotations.nearness, self._network)
-        for term in annotations.nearness.terms:
+        for term in widest_first(annotations.nearness, self._network).terms:
             limit = Limit.of(term, metric, self._network) if isinstance(term, NearPeers) else None
             if limit is None or limit in self._own_peer_limits:
                 continue
@@ -187,6 +219,10 @@ class NetworkTopologyFilter(DistanceFilter):
                 known.append(distances != UNKNOWN)
                 within.append(distances <= limit.most)
             tests += [reduce(and_, known), reduce(and_, within)]
+        if self._shared.has_within:
+            tests.append(view.pick(self._shared.nodes_for_within()))
+        if self._shared.has_slices:
+            tests.append(view.pick(self._shared.nodes_for_slices()))
         return tests
 
     def checks(self) -> list[Check]:
@@ -198,6 +234,10 @@ class NetworkTopologyFilter(DistanceFilter):
             unknown, far = partial(self._limit_detail, unknown=True), partial(self._limit_detail, unknown=False)
             checks.append(Check(MAX_DISTANCE, NO_KNOWN_DISTANCE, unknown))
             checks.append(Check(MAX_DISTANCE, "node(s) exceeded the pod's max topology distance", far))
+        if self._shared.has_within:
+            checks.append(Check(WITHIN, _OUTSIDE_PEERS, self._shared.within_detail, subject="within"))
+        if self._shared.has_slices:
+            checks.append(Check(WITHIN, _OUTSIDE_SLICE, self._shared.slice_detail, subject="slice-within"))
         return checks
 
     def concerns(self, pod: Pod) -> bool:
@@ -207,7 +247,7 @@ class NetworkTopologyFilter(DistanceFilter):
         return None if self._is_annotated else {}
 
     def group_constraints(self, roles: Sequence[Pod], shared: Shared) -> Iterator[AntiAffinity]:
-        """The limit on distance is not among them: it is kept by the choice of the group's domains."""
+        """The limit on distance and the shape are not among them: the choice of the group's domains keeps them."""
         for key in self._anti_affinity.peer_keys:
             domain_of_node = self._network.domains.level(key).of_node
             yield AntiAffinity(("level", key), domain_of_node, frozenset(range(len(roles))), needs_domain=True)
@@ -258,7 +298,7 @@ class NetworkTopologyFilter(DistanceFilter):
 PLUGIN = Plugin(
     name="NetworkTopology",
     filter=NetworkTopologyFilter,
-    stages=(TOPOLOGY_ANTI_AFFINITY, MAX_DISTANCE),
+    stages=(TOPOLOGY_ANTI_AFFINITY, MAX_DISTANCE, WITHIN),
     requeue_on=ClusterEvent.NODE | ClusterEvent.POD_DEPARTURE | ClusterEvent.MATRIX | ClusterEvent.GROUP,
     is_upstream=False,
 )

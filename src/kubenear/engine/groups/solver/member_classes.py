@@ -11,7 +11,7 @@ from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.framework.group_constraints import Capacity, Shared
 from kubenear.engine.framework.view import View
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.model.network import Nearness, Shape
+from kubenear.model.network import Nearness, TopologyAnnotations
 from kubenear.model.pod import Pod
 from kubenear.model.storage import VolumeHandle
 
@@ -83,17 +83,20 @@ class SortedMembers:
     def _role_key(self, role: Role) -> Hashable:
         """The member's signature, less what bears only on the nodes that it may go to itself.
 
-        That is its controller, its own claims, and its own nearness and shape where the group's stands in for it.
+        That is its controller, its own claims, and the annotations for which the group's spec stands in.
         """
         pod = role.member
+        stated = pod.network
         is_joint = self._engine.cluster.groups.joint_for(pod) is not None
-        network = replace(pod.network, nearness=Nearness(), shape=Shape()) if is_joint else pod.network
-        rest = replace(pod, spec=replace(pod.spec, volumes=None), owner=None, network=network)
+        nearness = Nearness() if is_joint and not stated.nearness.to_anchors else stated.nearness
+        network = TopologyAnnotations(nearness, stated.anti_affinity, is_outside=stated.is_outside)
+        spec = replace(pod.spec, volumes=None, device_claims=())
+        rest = replace(pod, spec=spec, claim_statuses=(), owner=None, network=network)
         return (
             rest.signature_with_labels(self._label_keys),
             tuple(selector for each in role.filters for selector in each.selectors()),
             pod.spec.volumes.disks if pod.spec.volumes else (),
-            self.shared.intersection(pod.claims),
+            self.shared.intersection([*pod.claims, *_device_claims(pod)]),
             frozenset((each.name, each.amount) for each in role.capacities),
         )
 
@@ -101,6 +104,13 @@ class SortedMembers:
 def _shared_by(members: Sequence[Pod], engine: Engine) -> Shared:
     uses: Counter[str | VolumeHandle] = Counter()
     for pod in members:
+        if pod.spec.device_claims:
+            uses.update(_device_claims(pod))
         if pod.spec.volumes:
             uses.update({*pod.claims, *engine.cluster.storage.handles(pod)})
     return frozenset(name for name, count in uses.items() if count > 1)
+
+
+def _device_claims(pod: Pod) -> set[str]:
+    """The ResourceClaims that the pod names, in a form that no PersistentVolumeClaim's name has."""
+    return {f"resourceclaim/{each.claim}" for each in pod.spec.device_claims if each.claim}

@@ -86,6 +86,11 @@ class Problem:
         return self.slicing is not None or self.whole is not None
 
     @property
+    def leaves_out_only_the_last(self) -> bool:
+        """Whether the search has to be told which members to place, and cannot pick some of them itself."""
+        return self.slicing is not None or bool(self.is_outside.any())
+
+    @property
     def wanted(self) -> int:
         return int(self.counts.sum()) - self.spare
 
@@ -101,7 +106,7 @@ class Problem:
         """
         if len(self.classes) == 1:
             return self.with_counts(np.array([count], dtype=np.int64))
-        if self.slicing is not None or self.is_outside.any():
+        if self.leaves_out_only_the_last:
             return self.with_counts(np.bincount(self.class_of_members()[:count], minlength=len(self.classes)))
         other = copy(self)
         other.spare = int(self.counts.sum()) - count
