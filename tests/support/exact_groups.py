@@ -38,10 +38,14 @@ def broken_rules(case, hosts):
                 here.labels[k] != there.labels[k] for k in _divisions(member, other)
             )
             distance = case.distance(case.domain(here, case.level), case.domain(there, case.level))
-            checks[f"near {other.name}"] = case.limit is None or distance <= case.limit or member.outside or other.outside
+            checks[f"near {other.name}"] = (
+                case.limit is None or distance <= case.limit or member.outside or other.outside
+            )
         for key, bound in case.bonds():
             if member in bound:
-                checks[f"with {len(bound)} in one {key}"] = len({case.domain(hosts[each.name], key) for each in bound}) == 1
+                checks[f"with {len(bound)} in one {key}"] = (
+                    len({case.domain(hosts[each.name], key) for each in bound}) == 1
+                )
         for key, role in member.seeks:
             checks["affinity"] = any(
                 each.role == role and hosts[each.name].labels[key] == here.labels[key] for each in others
@@ -87,7 +91,11 @@ class _Placement:
         # Members that could trade places go to hosts in order.
         for pair in pairwise(self.pending):
             same_bonds = all((pair[0] in bound) == (pair[1] in bound) for _, bound in case.bonds())
-            if same_bonds and (pair[0].role, pair[0].disk, pair[0].outside) == (pair[1].role, pair[1].disk, pair[1].outside):
+            if same_bonds and (pair[0].role, pair[0].disk, pair[0].outside) == (
+                pair[1].role,
+                pair[1].disk,
+                pair[1].outside,
+            ):
                 places = [sum(n * self.on[each.name, host.name] for n, host in enumerate(case.hosts)) for each in pair]
                 model.add(places[0] <= places[1])
 

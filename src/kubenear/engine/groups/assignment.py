@@ -48,7 +48,7 @@ class Assigner:
         """Each pod in turn takes the best node of its mask. None if that leaves one out, or fails a filter."""
         assignments: list[Assignment] = []
         with self._cluster.trial():
-            if all(self._add(self._on_best(pod, nodes), assignments) for pod, nodes in choices):
+            if all(self._add(self._on_best(pod, nodes, assignments), assignments) for pod, nodes in choices):
                 return self._verified(assignments)
         return None
 
@@ -56,7 +56,7 @@ class Assigner:
         """Each pod takes its row. None if that fails a filter."""
         assignments: list[Assignment] = []
         with self._cluster.trial():
-            if all(self._add(self._on_row(pod, row), assignments) for pod, row in places):
+            if all(self._add(self._on_row(pod, row, assignments), assignments) for pod, row in places):
                 return self._verified(assignments)
         return None
 
@@ -68,9 +68,9 @@ class Assigner:
         displaced = []
         with self._cluster.trial():
             for pod, row in places:
-                if row is None or not self._add(self._on_row(pod, row), assignments):
+                if row is None or not self._add(self._on_row(pod, row, assignments), assignments):
                     displaced.append(pod)
-            if all(self._add(self._on_best(pod, nodes(pod)), assignments) for pod in displaced):
+            if all(self._add(self._on_best(pod, nodes(pod), assignments), assignments) for pod in displaced):
                 return self._verified(assignments)
         return None
 
@@ -82,33 +82,34 @@ class Assigner:
         assignments.append(assignment)
         return True
 
-    def _on_best(self, pod: Pod, nodes: Mask) -> Assignment | None:
+    def _on_best(self, pod: Pod, nodes: Mask, earlier: list[Assignment]) -> Assignment | None:
         self._budget.announce(_STEPS_FOR_A_MEMBER)
         cycle = self._engine.cycle(pod)
         row = cycle.ranking.best(cycle.feasible(self._requester) & nodes)
         if row is None:
-            return self._by_eviction(pod, cycle, nodes)
+            return self._by_eviction(pod, cycle, nodes, earlier)
         return Assignment(pod, row, cycle.reservations(row))
 
-    def _on_row(self, pod: Pod, row: int) -> Assignment | None:
+    def _on_row(self, pod: Pod, row: int, earlier: list[Assignment]) -> Assignment | None:
         self._budget.announce(_STEPS_FOR_A_MEMBER)
         cycle = self._engine.cycle(pod)
         # A filter that later members can satisfy is asked once they are all in place.
         filters = [each for each in cycle.dynamic if not each.helped_by_arrivals]
         if cycle.static[row] and self._passes(row, filters):
             return Assignment(pod, row, cycle.reservations(row))
-        return self._by_eviction(pod, cycle, np.arange(len(cycle.static)) == row)
+        return self._by_eviction(pod, cycle, np.arange(len(cycle.static)) == row, earlier)
 
     def simulate(self, assignment: Assignment) -> None:
         """Change the cluster as the assignment would. Call it inside a trial."""
         decision = assignment.decision(self._cluster.nodes.names, evicting=bool(assignment.victims))
         self._engine.simulate(assignment.pod, decision)
 
-    def _by_eviction(self, pod: Pod, cycle: Cycle, nodes: Mask) -> Assignment | None:
+    def _by_eviction(self, pod: Pod, cycle: Cycle, nodes: Mask, earlier: list[Assignment]) -> Assignment | None:
         if not self._evicts:
             return None
         self._budget.announce(_STEPS_FOR_AN_EVICTION)
-        eviction = self._engine.preemptor(cycle).choose(self._requester, nodes)
+        evicted = [victim for each in earlier for victim in each.victims]
+        eviction = self._engine.preemptor(cycle).choose(self._requester, nodes, evicted)
         if eviction is None:
             return None
         row = self._cluster.nodes.rows[eviction.node]

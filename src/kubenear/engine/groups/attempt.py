@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.view import EVERY_NODE
@@ -108,14 +107,18 @@ class Attempt:
             return Problem(self.engine, self.members, self._requester, view, self.shape.slicing, narrowed)
 
     @cached_property
+    def preferences(self) -> Preferences:
+        inside = self.problem.inside()
+        problem = inside if inside.wanted else self.problem
+        return Preferences(self.engine, problem, self._requester, self._evicts, self._joint_in_domains)
+
+    @cached_property
     def _search(self) -> DomainSearch:
         cluster, problem, only_one_of = self.engine.cluster, self.problem, None
-        typical = problem.inside() if problem.inside().wanted else problem
-        preferences = Preferences(self.engine, typical, self._requester, self._evicts, self._joint_in_domains)
         if key := self.shape.key_to_choose:
             only_one_of = DistanceSpec(cluster.network, key, cluster.network.default_metric, limit=0)
         has_anchors = any(each.members[0].network.nearness.to_anchors for each in problem.classes)
-        return DomainSearch(self._levels, only_one_of, preferences, has_anchors, self._budget)
+        return DomainSearch(self._levels, only_one_of, self.preferences, has_anchors, self._budget)
 
     def choose(self, problem: Problem, check: LayoutCheck | None = None) -> Choice | None:
         """The best domains for the problem, with a layout in them that passes `check`."""
@@ -265,10 +268,11 @@ class Attempt:
             with self._in_domains():
                 again = self._assigner.as_laid_out((pod, rows[pod.key]) for pod in pods) if rows != before else None
             return again or assignments
-        taken: dict[tuple[int, int], list[Assignment]] = {}
-        for each in reversed(assignments):
-            taken.setdefault((classes[each.pod.key], each.row), []).append(each)
-        return [replace(taken[classes[pod.key], rows[pod.key]].pop(), pod=pod) for pod in pods]
+        victims: dict[int, tuple[Pod, ...]] = {}
+        for each in assignments:
+            victims[each.row] = (*victims.get(each.row, ()), *each.victims)
+        # The first member on each node evicts for all of them.
+        return [Assignment(pod, rows[pod.key], (), victims.pop(rows[pod.key], ())) for pod in pods]
 
 
 def size_of(layout: Layout) -> int:

@@ -11,9 +11,9 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.groups.assignment import Assignment
 from kubenear.engine.groups.attempt import Attempt, Solution
-from kubenear.engine.groups.shape_diagnosis import why_not_placed
 from kubenear.engine.groups.domain_search import Choice, Proof, domains_of, extent_of
 from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MemberRejected, MembersMissing, Undiagnosed
+from kubenear.engine.groups.fewest_broken import with_least_harm
 from kubenear.engine.groups.first_members import first_members
 from kubenear.engine.groups.membership import (
     Group,
@@ -24,6 +24,7 @@ from kubenear.engine.groups.membership import (
     placed_members,
 )
 from kubenear.engine.groups.shape import shape_of
+from kubenear.engine.groups.shape_diagnosis import why_not_placed
 from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
 from kubenear.engine.groups.solver.step_limit import Steps, WorkLimit
 from kubenear.engine.scheduling.decision import Decision, NoPreemption, failed
@@ -231,6 +232,7 @@ class _GroupCycle:
             return self._failed(failure, NoPreemption.AWAITS_VICTIMS)
         attempt = self._attempt(self._nearness, evicts=True)
         if solution := self._solve(attempt):
+            solution = with_least_harm(attempt, solution, lambda: self._attempt(self._nearness, True), self._steps)
             return self._decided(attempt, solution, failure)
         return self._failed(failure, NoPreemption.SEARCH_GAVE_UP if attempt.gave_up else NoPreemption.WOULD_NOT_HELP)
 

@@ -46,7 +46,7 @@ def why_not_placed(group: str, needed: int, attempt: Attempt, nearness: Nearness
         return why_no_room(group, needed, new(nearness, shapeless, members), free)
 
     layout = attempt.most(attempt.problem, 1)
-    rows = attempt.problem.inside_rows(layout) if layout else []
+    rows = attempt.problem.inside_rows(layout) if layout else np.zeros(0, dtype=np.intp)
     best_place = ""
     if shape.within and len(rows):
         level = domains.level(shape.within)
