@@ -222,7 +222,7 @@ def test_of_equally_near_places_a_group_evicts_where_it_does_least_harm():
     group = members(2, priority=5)
     assert victims([budget, *guarded, *dear, *filled(racks(c=2), priority=1), *group]) == ["on-c-0", "on-c-1"]
     result = whole_plan([*filled(racks(a=2)), *filled(racks(b=2))[:3], *group])
-    assert [(each.node, each.preemption.victims) for each in result.pods] == [(None, ()), (None, ("default/on-b-0",))]
+    assert [(each.node, each.preemption.victims) for each in result.pods] == [(None, ("default/on-b-0",)), (None, ())]
     assert not result.groups[0].placed
 
 
