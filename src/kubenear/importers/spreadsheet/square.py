@@ -68,10 +68,10 @@ def has_matrix_corner(rows: Sequence[Row]) -> bool:
 def read_square(sheet: Sheet, rows: list[Row], keep_zeros: bool) -> Fabric:
     fabric = Fabric((), paths=False)
     grid = _without_remarks(_without_summaries(_grid(rows, fabric), fabric), fabric)
-    _check_names(sheet, grid)
     shared = set(grid.row_names) & set(grid.column_names)
     if not shared and not has_matrix_corner(rows):
         raise sheet.error("no name heads both a row and a column; if this is a matrix, leave its corner blank")
+    _check_names(sheet, grid)
     cells = [
         DistanceCell(row.line, source, target, text)
         for source, row in zip(grid.row_names, grid.rows, strict=True)
