@@ -147,6 +147,11 @@ def test_a_neighbour_in_another_fabric_changes_nothing(imported, near, name, num
     assert found.text == imported("apic", "-", text=changed()).text
 
 
+def test_saved_rows_may_have_been_pasted_and_edited(imported):
+    edited = "```json\n" + changed().replace('"active"', '"Active "').replace('"ok"', '"OK"') + "\n```\n"
+    assert imported("apic", "-", text=edited).text == imported("apic", "-", text=changed()).text
+
+
 def test_with_lldp_alone_an_id_belongs_to_the_switch_that_answers(imported, refused):
     def cable(near, far, name):
         return heard(near, f"eth1/{far}", name, f"topology/pod-1/node-{far}")

@@ -7,11 +7,12 @@ import yaml
 
 from tests.conftest import ROOT
 
-EXAMPLE = (ROOT / "examples/import/topology.yaml").read_text()
+EXAMPLE = (ROOT / "examples/import/slurm/topology.yaml").read_text()
 TREE = "- topology: t\n  tree:\n    switches:\n    - switch: s\n      nodes: n1\n"
 FLAT = "- topology: f\n  cluster_default: true\n  flat: true\n"
 SAVED = {
     "a mark and CRLF": "\ufeff" + EXAMPLE.replace("\n", "\r\n"),
+    "pasted from a page": "```yaml\n" + EXAMPLE.replace(": ", ":\u00a0") + "```\n",
     "UTF-16": EXAMPLE.encode("utf-16"),
     "JSON": json.dumps(yaml.safe_load(EXAMPLE)),
     "sorted keys": yaml.safe_dump(yaml.safe_load(EXAMPLE)[::-1]),
@@ -70,7 +71,7 @@ def test_topology_yaml_outranks_topology_conf(imported, tmp_path):
         (TREE.replace("nodes", "node"), ':5: there is no key "node"; did you mean nodes?'),
         (TREE.replace("n1", "n[2-1]"), ':5: nodes "n[2-1]": "2-1" is not a number or a rising range'),
         (TREE.replace("switch: s", "switch:"), ":4: an item of switches needs a name"),
-        (TREE.replace("      nodes", "\tnodes"), ":5: this is not valid YAML"),
+        (TREE.replace("      nodes", "\tnodes"), "; use spaces, not tabs"),
         ("topology: t\ntree: {}\n", ":1: the topologies must be a list"),
         ("- topology: b\n  block:\n    block_sizes: [4, 6]\n", ":3: block_sizes must be whole numbers"),
         ("[]", "it lists no topology"),

@@ -1,14 +1,28 @@
 """Reading each kind of source into a fabric: the files, the servers and the credentials that it takes."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from kubenear.importers import apic
 from kubenear.importers.fabric import Fabric
+from kubenear.importers.infiniband import read_infiniband
 from kubenear.importers.netbox import read_netbox
 from kubenear.importers.remote import Server, secret
 from kubenear.inputs.files import read_text
 from kubenear.model.diagnostic import InputError
+
+_FENCE = re.compile(r"^```[a-z]*[ \t\r]*$", re.MULTILINE)
+
+
+def _pasted_text(file: str) -> tuple[str, str]:
+    """As `read_text`, without what copying from a web page adds: code fences and no-break spaces. No line moves."""
+    text, name = read_text(file)
+    return _FENCE.sub("", text).replace("\u00a0", " "), name
+
+
+def from_infiniband(file: str) -> Fabric:
+    return read_infiniband(*_pasted_text(file))
 
 
 def from_slurm(file: str, topology: str | None) -> Fabric:
@@ -18,7 +32,7 @@ def from_slurm(file: str, topology: str | None) -> Fabric:
     path = Path(file)
     if file not in ("-", "") and path.is_dir():
         file = str(path / "topology.yaml" if (path / "topology.yaml").exists() else path / "topology.conf")
-    fabric = read_slurm(*read_text(file), topology)
+    fabric = read_slurm(*_pasted_text(file), topology)
     if path.name == "topology.conf" and path.with_name("topology.yaml").is_file():
         fabric.warn(f"Slurm ignores {file}, since there is a topology.yaml beside it; you may want to import that")
     return fabric
@@ -53,7 +67,7 @@ def from_apic(server: Server, user: str | None, password_file: str | None) -> Fa
 
 def from_apic_files(files: Sequence[str]) -> Fabric:
     objects = apic.Objects()
-    for text, name in map(read_text, files):
+    for text, name in map(_pasted_text, files):
         apic.add_rows(objects, apic.rows_in(text, name), name)
     return apic.read_apic(objects, ", ".join(files))
 

@@ -95,12 +95,6 @@ def _run(source: str, read: "Callable[[], Fabric]", labels_file: str | None, out
     )
 
 
-def _text(file: str) -> tuple[str, str]:
-    from kubenear.inputs.files import read_text
-
-    return read_text(file)
-
-
 def _server(address: str, ca_file: str | None, tls_server_name: str | None) -> "Server":
     from kubenear.importers.remote import Server
 
@@ -115,8 +109,9 @@ def _server(address: str, ca_file: str | None, tls_server_name: str | None) -> "
 def csv(file: str, columns: tuple[str, ...] | None, keep_zeros: bool, **options: Any) -> None:
     """A table of hosts with a column for each level, a list of pairs, or a matrix."""
     from kubenear.importers.spreadsheet.shapes import read_spreadsheet
+    from kubenear.inputs.files import read_text
 
-    _run("csv", lambda: read_spreadsheet(*_text(file), columns, keep_zeros), **options)
+    _run("csv", lambda: read_spreadsheet(*read_text(file), columns, keep_zeros), **options)
 
 
 @_source(
@@ -133,9 +128,9 @@ def slurm(file: str, topology: str | None, **options: Any) -> None:
 @_source(click.argument("file", default="-"))
 def ibnetdiscover(file: str, **options: Any) -> None:
     """The output of InfiniBand's ibnetdiscover."""
-    from kubenear.importers.infiniband import read_infiniband
+    from kubenear.api.import_sources import from_infiniband
 
-    _run("ibnetdiscover", lambda: read_infiniband(*_text(file)), **options)
+    _run("ibnetdiscover", lambda: from_infiniband(file), **options)
 
 
 @_source(

@@ -14,6 +14,7 @@ from kubenear.model.diagnostic import some
 CLASSES = ("fabricNode", "fabricLink", "lldpAdjEp")
 _NETWORK_GEAR = re.compile(r"Cisco (Nexus|NX-OS|IOS|Internetwork)|Arista Networks|Juniper Networks")
 _REQUIRED = {"fabricNode": ("id", "role"), "fabricLink": ("n1", "n2"), "lldpAdjEp": ("dn",)}
+_KEYWORD_ATTRIBUTES = ("role", "fabricSt", "nodeType", "linkState")
 _NEEDS_LLDP = "a server is known only if it sends its name by LLDP"
 _INTER_POD_NETWORK = Name("inter-pod-network")
 
@@ -46,7 +47,9 @@ def add_rows(objects: Objects, rows: Iterable[Any], file: str) -> None:
         name, attributes = found
         if missing := [key for key in _REQUIRED[name] if not attributes.get(key)]:
             raise bad_input(f"object {number}, a {name}, has no {missing[0]}", file)
-        objects.setdefault(name, []).append({key: str(value or "") for key, value in attributes.items()})
+        texts = {key: str(value or "").strip() for key, value in attributes.items()}
+        keywords = {key: texts[key].lower() for key in _KEYWORD_ATTRIBUTES if key in texts}
+        objects.setdefault(name, []).append(texts | keywords)
 
 
 def _class_and_attributes(row: Any) -> tuple[str, dict[str, Any]] | None:

@@ -116,7 +116,8 @@ def _documents(text: str, file: str) -> list[_Value]:
         documents = [_Value(node, file, "the topologies") for node in yaml.compose_all(text, yaml.BaseLoader)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise bad_input(f"this is not valid YAML: {error.problem}", file, line) from None
+        advice = "; use spaces, not tabs" if line and "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+        raise bad_input(f"this is not valid YAML: {error.problem}{advice}", file, line) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise bad_input("this is not valid YAML: it has a control character", file, line) from None
