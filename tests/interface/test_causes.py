@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from tests.support import devices
 from tests.support.objects import (
     HOST,
     PREFERRED,
@@ -67,7 +68,15 @@ CASES = {
     "scheduler": [NODE, pod("p", schedulerName="volcano")],
     "annotation": [NODE, pod("p", near={"max-distance": "far"})],
     "invalid": [NODE, node("m"), pod("p", affinity={"nodeAffinity": {PREFERRED: UNSCORABLE}})],
-    "unsupported": [NODE, pod("p", resourceClaims=[{"name": "gpu"}])],
+    "unsupported": [
+        NODE,
+        devices.device_class(),
+        devices.claim("c", r=devices.wanting(derivedAttributes=[{"name": "x"}])),
+        devices.claiming("p", "c"),
+    ],
+    "device-claim": [NODE, devices.claiming("p", "c")],
+    "devices": [NODE, devices.device_class(), devices.claim("c", r=devices.wanting()), devices.claiming("p", "c")],
+    "allocated-devices": [NODE, devices.allocated("c", "elsewhere", "gpu-0"), devices.claiming("p", "c")],
     "node-names": [NODE, pod("p", affinity={"nodeAffinity": {REQUIRED: NAMED_OTHER}})],
     "added-affinity": [NODE, pod("p", schedulerName="picky")],
     "node-selector": [NODE, pod("p", nodeSelector={"disk": "ssd"})],
