@@ -7,6 +7,7 @@ from collections import Counter
 
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.layout import first_that_fits, paragraphs, table, wrapped
+from kubenear.report.whatif_group_text import group_lines, group_verdict
 from kubenear.results.whatif import CapacityForecast, Disruption, Forecast, Move, PodOutcome
 
 _LIMITS = ((8, 18), (6, 12), (4, 8), (3, 6), (2, 4), (1, 3))
@@ -60,13 +61,15 @@ def _outcome_counts(scenario: Disruption) -> str:
 
 def _verdict(scenario: Disruption) -> str:
     if scenario.domain is not None:
-        how = "every pod recovers" if scenario.ok else "not every pod recovers"
+        how = "every pod recovers" if scenario.pods_recover else "not every pod recovers"
+        if scenario.groups:
+            how += f"{', but' if scenario.pods_recover else ';'} it {group_verdict(scenario.groups)}"
         nodes = counted(len(scenario.nodes), "node")
         return f"If {scenario.domain} fails ({nodes}), {how}. {_outcome_counts(scenario)}."
     if _with_outcome(scenario, PodOutcome.BLOCKED):
         how = "hangs"
-    elif scenario.ok:
-        how = "goes well"
+    elif scenario.pods_recover:
+        how = group_verdict(scenario.groups) if scenario.groups else "goes well"
     else:
         how = "ends, but not every pod recovers"
     return f"Draining {some(scenario.nodes)} {how}. {_outcome_counts(scenario)}."
@@ -81,6 +84,7 @@ def _problems(scenario: Disruption, width: int, most: int | None) -> list[str]:
     for outcome in _BAD_OUTCOMES:
         if moves := _with_outcome(scenario, outcome):
             lines += _outcome_section(outcome, moves, width, most)
+    lines += group_lines(scenario.groups, width, most)
     with_caveat = [move for move in _with_outcome(scenario, PodOutcome.MOVES) if move.detail]
     if with_caveat:
         lines += wrapped(f"{_pod_names(with_caveat, everything=most is None)}: {with_caveat[0].detail}", width)
@@ -125,12 +129,20 @@ def _move_table(scenario: Disruption, most_rows: int | None) -> list[str]:
 
 def _comparison(forecast: Forecast, width: int, most: int | None, most_rows: int | None) -> str:
     """Several outages, the worst first. With a limit, only the worst has its problems listed."""
-    scenarios = sorted(forecast.scenarios, key=lambda each: -sum(not move.outcome.is_well for move in each.pods))
+    scenarios = sorted(forecast.scenarios, key=_harm, reverse=True)
     bad = [each for each in scenarios if not each.ok]
-    verdict = f"Every pod recovers from {len(scenarios) - len(bad):,} of {counted(len(scenarios), 'outage')}."
+    recovering = sum(each.pods_recover for each in scenarios)
+    verdict = f"Every pod recovers from {recovering:,} of {counted(len(scenarios), 'outage')}."
+    if widening := sum(each.pods_recover for each in bad):
+        verdict += f" In {widening:,} of those, a group's diameter grows."
     detailed = bad if most is None else bad[:1]
     details = (wrapped(f"If {each.domain} fails:", width) + _problems(each, width, most) for each in detailed)
     return paragraphs([verdict], _outage_table(scenarios, most_rows), *details)
+
+
+def _harm(scenario: Disruption) -> tuple[int, int]:
+    """The numbers of pods that do not recover, and of groups that are left worse off."""
+    return sum(not move.outcome.is_well for move in scenario.pods), sum(not each.is_well for each in scenario.groups)
 
 
 def _outage_table(scenarios: list[Disruption], most_rows: int | None) -> list[str]:

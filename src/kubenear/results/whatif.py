@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kubenear.model.diagnostic import Diagnostic
+from kubenear.model.release import DEFAULT_RELEASE
 from kubenear.results.placement import Cause
 
 
@@ -35,6 +36,37 @@ class Move(Struct, frozen=True, gc=False):
     """The pods that its replacement preempts. Each has a move of its own."""
 
 
+class GroupImpact(Struct, frozen=True, kw_only=True):
+    """What becomes of a group with a size that loses members."""
+
+    group: str
+    size: int
+    interrupted: tuple[str, ...]
+    """The members that are evicted or cut off."""
+    placed_before: int
+    placed_after: int
+    diameter_before: float | None
+    diameter_after: float | None
+    """These two are None if unknown, or if the members need not be near each other."""
+    restart_in: str | None = None
+    """If it is left short of members, the domains in which all of it would fit after a restart."""
+    restarts_itself: bool = False
+    """True for `disruption: group`."""
+
+    @property
+    def is_left_short(self) -> bool:
+        return self.placed_after < min(self.size, self.placed_before)
+
+    @property
+    def is_well(self) -> bool:
+        """Whether it gets its members back, no farther apart than they were."""
+        if self.is_left_short:
+            return False
+        if self.diameter_before is None:
+            return True
+        return self.diameter_after is not None and self.diameter_after <= self.diameter_before
+
+
 class Disruption(Struct, frozen=True):
     """One drain or one outage."""
 
@@ -43,16 +75,22 @@ class Disruption(Struct, frozen=True):
     pods: tuple[Move, ...]
     down: tuple[str, ...] = ()
     """The workloads that have all of their pods on those nodes."""
+    groups: tuple[GroupImpact, ...] = ()
+
+    @property
+    def pods_recover(self) -> bool:
+        return all(each.outcome.is_well for each in self.pods)
 
     @property
     def ok(self) -> bool:
-        return all(each.outcome.is_well for each in self.pods)
+        return self.pods_recover and all(each.is_well for each in self.groups)
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
     event: str
     """`drain` or `outage`."""
     scenarios: tuple[Disruption, ...]
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property
@@ -84,6 +122,7 @@ class CapacityForecast(Struct, frozen=True, kw_only=True):
     """Why one more does not fit."""
     target: int
     growth: Growth | None
+    kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()
 
     @property

@@ -39,7 +39,7 @@ def drain(context: AdviceContext, nodes: Sequence[Node]) -> Disruption:
             if len(blocked) == len(waiting):
                 break
             waiting = blocked
-    return Disruption(None, tuple(names), replacer.ordered())
+        return Disruption(None, tuple(names), replacer.ordered(), groups=replacer.groups())
 
 
 def _eviction_round(context: AdviceContext, ledger: BudgetLedger, replacer: Replacer, pods: list[Pod]) -> list[Pod]:

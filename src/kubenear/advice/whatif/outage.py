@@ -42,7 +42,8 @@ class Outages:
             for node in domain.nodes:
                 cluster.set_node(node.name, replace(node, taints=tuple(dict.fromkeys((*node.taints, *_TAINTS)))))
             _evict(self._context, replacer, pods)
-        return Disruption(domain.name, tuple(names), replacer.ordered(), self._workloads_down(pods))
+            groups = replacer.groups()
+        return Disruption(domain.name, tuple(names), replacer.ordered(), self._workloads_down(pods), groups)
 
     def _workloads_down(self, pods: list[Pod]) -> tuple[str, ...]:
         """Name the workloads that have no placed pod other than these."""

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import cause_key, cause_of
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.whatif.groups import group_impacts
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.manifests.controllers.expansion import ephemeral_claims
 from kubenear.manifests.sources import recreated
 from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod
-from kubenear.results.whatif import Move, PodOutcome
+from kubenear.results.whatif import GroupImpact, Move, PodOutcome
 
 
 class Unplaced(NamedTuple):
@@ -67,6 +68,10 @@ class Replacer:
         """Return the recorded moves, with the worst outcomes first and then by pod."""
         ranks = {outcome: rank for rank, outcome in enumerate(PodOutcome)}
         return tuple(sorted(self.moves.values(), key=lambda each: (ranks[each.outcome], each.pod)))
+
+    def groups(self) -> tuple[GroupImpact, ...]:
+        """Say what has become of the groups that lost members. Call it last, inside the trial."""
+        return group_impacts(self._context, self._before, self.moves)
 
     def _replacement(self, pod: Pod) -> Pod | None:
         """Make the pod that its controller would. If there is none to schedule, record why and return None."""

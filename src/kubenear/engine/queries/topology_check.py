@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kubenear.engine.arrays import Values
 from kubenear.engine.framework.view import Measure, NodeSubset
 from kubenear.engine.plugins.network import TOPOLOGY_ONLY
+from kubenear.engine.queries.group_findings import group_findings
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
@@ -64,8 +65,8 @@ def _compliance_of(pod: Pod, cycle: Cycle) -> Compliance:
     return Compliance(distance, None)
 
 
-def check(cluster: Cluster, pods: list[Pod], old: Matrix | None) -> TopologyCheck:
-    """`pods` are all of the input's, for the levels that they measure at."""
+def check(cluster: Cluster, pods: list[Pod], old: Matrix | None, engine: Engine | None = None) -> TopologyCheck:
+    """`pods` are all of the input's. `engine` judges half-placed groups, with the default profile if there is none."""
     network, now, matrix = cluster.network, compliance(cluster), cluster.matrix
     valid = [each for each in {pod.network for pod in pods} if not fault_in(each, network, has_peers=True)]
     measured = {
@@ -73,6 +74,7 @@ def check(cluster: Cluster, pods: list[Pod], old: Matrix | None) -> TopologyChec
     }
     findings = [Finding("broken-matrix", "error", matrix.fault, ())] if matrix and matrix.fault else []
     findings += [*audit(network, cluster.nodes.names, measured), *_breaches(cluster, now)]
+    findings += group_findings(engine or Engine(cluster), pods)
     result = TopologyCheck(
         matrix_version=network.matrix.version, node_count=len(cluster.nodes), findings=tuple(findings)
     )

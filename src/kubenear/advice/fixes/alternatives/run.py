@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.closest_nodes import SimilarNodes
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
+from kubenear.advice.fixes.alternatives.group_restart import restart_group
 from kubenear.advice.fixes.alternatives.new_node import add_node
 from kubenear.advice.fixes.alternatives.priority import raise_priority
 from kubenear.advice.fixes.alternatives.restart import restart_elsewhere
@@ -27,6 +28,7 @@ def try_alternatives(context: AlternativeContext, preempts: bool, rollout_is_pat
         findings.append(_remove_old_replica(context))
     remedies = {
         "deleting the dead Node objects": _delete_dead_nodes,
+        "a restart of the group": restart_group,
         "a restart elsewhere": restart_elsewhere,
         "one more node": add_node,
         "a copy of a volume": _copy_volume,
