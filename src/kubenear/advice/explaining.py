@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.chosen_node import why_not, why_there
 from kubenear.advice.causes.closest_nodes import similar_nodes
+from kubenear.advice.causes.group_life import group_life_notes
 from kubenear.advice.causes.pending import cause_of, unserved
 from kubenear.advice.causes.pitfalls import pitfalls
 from kubenear.advice.context import AdviceContext
@@ -44,6 +45,7 @@ def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Ex
     waiting = [each for each in context.pods if each.key not in cluster.pods.by_key or each is pod]
     context.group_trials = GroupTrials()
     explanation, decision = explain_pod(context.engine, pod, waiting, context.group_trials.no_limit)
+    explanation = replace(explanation, notes=(*explanation.notes, *group_life_notes(context, pod, explanation)))
     with cluster.trial():
         cluster.set_pod(pod.key, None)
         pending = pod.as_pending()

@@ -37,6 +37,8 @@ class Reject(Struct, frozen=True, eq=False):
 class Evict(Struct, frozen=True, eq=False):
     victim: Pod
     preemptor: Pod
+    broken_group: str | None = None
+    """The victim's group, as `NAMESPACE/NAME`, if it is a member of one with a size."""
 
 
 class RestartCause(StrEnum):

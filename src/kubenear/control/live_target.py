@@ -3,7 +3,9 @@
 from kubenear.control.actions import Bind, Evict
 from kubenear.control.cache import SchedulerCache
 from kubenear.control.queue import PodQueue
+from kubenear.engine.framework.reservation import WAITING
 from kubenear.engine.scheduling.decision import Decision, Eviction
+from kubenear.engine.scheduling.running_groups import group_broken_by
 from kubenear.model.network import PLACED_DISTANCE, PLACED_MATRIX_VERSION
 from kubenear.model.pod import Pod
 
@@ -15,6 +17,8 @@ class LiveTarget:
         self._cache, self._queue, self.cluster = cache, queue, cache.cluster
         self.bindings: list[Bind] = []
         self.evictions: list[Evict] = []
+        self.unbound_victims: list[Pod] = []
+        """Those that have lost the node that they were only assumed on, and have to be queued again."""
 
     def assume(self, pod: Pod, node: str, decision: Decision) -> None:
         annotations, matrix = {}, self.cluster.matrix
@@ -30,9 +34,19 @@ class LiveTarget:
     def preempt(self, pod: Pod, eviction: Eviction, decision: Decision) -> None:
         self._cache.nominate(pod, eviction.node)
         for victim in eviction.victims:
-            if not victim.terminating:
+            if binding := self._unsent_binding(victim):
+                self._cache.release(binding)
+                self.unbound_victims.append(binding.pod)
+            elif not victim.terminating:
+                self.evictions.append(Evict(victim, pod, group_broken_by(self.cluster, victim)))
                 self._cache.mark_evicted(victim, True)
-                self.evictions.append(Evict(victim, pod))
+
+    def _unsent_binding(self, victim: Pod) -> Bind | None:
+        """That of a victim which still waits for its reservations, in the releases that do not delete such a pod."""
+        binding = self._cache.assumed.get(victim.key)
+        if binding is None or not self.cluster.release.requeues_unbound_victims:
+            return None
+        return binding if self._cache.pre_bind_status(binding) == WAITING else None
 
     def clear_nomination(self, pod: Pod) -> None:
         """The nominations of another scheduler's pods are that scheduler's to change."""

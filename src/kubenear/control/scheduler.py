@@ -195,6 +195,8 @@ class SchedulerCore:
     def _abandon(self, pods: Sequence[Pod], target: LiveTarget, error: Exception, now: float) -> list[Action]:
         for eviction in target.evictions:
             self.eviction_failed(eviction)
+        for victim in target.unbound_victims:
+            self.queue.retry(victim.key, now)
         return [self._failed(each, f"kubenear failed on this pod: {error!r}", now, error) for each in pods]
 
     def _conclude(self, search: GroupSearch, now: float) -> list[Action]:
@@ -260,6 +262,8 @@ class SchedulerCore:
             gist = decision.failure.gist, decision.no_preemption, remark and remark.gist
             status = Status(_reason_for(decision.failure), message, nomination)
             rejections.append(self._statuses.reject(pod, status, gist, now))
+        for victim in target.unbound_victims:
+            rejections.append(self._failed(victim, "it was preempted before it was bound", now))
         return rejections
 
     def rest(self, actions: Iterable[Action], took: float, now: float) -> None:

@@ -20,7 +20,9 @@ def log_action(action: Action, done: bool = True) -> None:
         victim, pod = action.victim, action.preemptor
         extra = {"event": "Preempted", "pod": pod.key, "node": victim.node, "victim": victim.key}
         verb = "evicted" if done else "would evict"
-        log.info("%s %s from %s for %s", verb, victim.key, victim.node, pod.key, extra=extra)
+        extra["broken_group"] = action.broken_group
+        breaks = f", which breaks group {action.broken_group}" if action.broken_group else ""
+        log.info("%s %s from %s for %s%s", verb, victim.key, victim.node, pod.key, breaks, extra=extra)
     elif isinstance(action, EvictGroup):
         extra = {"event": "GroupRestart", "pod": action.lost.key, "group": action.lost.network.group}
         verb, names = "evicted" if done else "would evict", some(pod.name for pod in action.members)

@@ -1,24 +1,17 @@
 """Whether a half-placed group, whose other members find no place, would fit whole somewhere else."""
 
-from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
 from kubenear.advice.words import agree, names
 from kubenear.engine.groups.membership import common_spec
-from kubenear.engine.queries.group_health import HalfPlaced, half_placed, place_name, restart_forecast
+from kubenear.engine.queries.group_health import half_placed, place_name, restart_forecast
 from kubenear.model.network import PREFIX
-from kubenear.model.pod import Pod
 from kubenear.results.placement import Alternative
-
-
-def half_placed_group_of(context: AdviceContext, pod: Pod) -> HalfPlaced | None:
-    """The group of a pod that is not in the cluster, if too few of its members are placed."""
-    group = context.group_of(pod)
-    return half_placed(context.cluster, group.peer_set, group.members) if group else None
 
 
 def restart_group(context: AlternativeContext) -> Finding:
     """Try the whole group with its placed members gone."""
-    half = half_placed_group_of(context.advice, context.pod)
+    group = context.advice.group_of(context.pod)
+    half = half_placed(context.cluster, group.peer_set, group.members) if group else None
     if half is None or len(half.pending) < half.missing:
         return Finding()
     room = restart_forecast(context.advice.engine, half, context.advice.group_trials.next_limit())
