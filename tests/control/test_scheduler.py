@@ -110,7 +110,7 @@ def test_a_pod_that_is_woken_over_and_over_starves_nobody(live):
 
 def test_an_object_that_cannot_be_read_is_never_used_and_stops_nothing(live):
     live.see(node("odd", taints=[{"key": "k", "effect": "FromTheFuture"}], cpu="64"))
-    live.see(ours("new", tolerations=[{"key": "k", "operator": "Gt", "value": "1"}]), ours("plain"))
+    live.see(ours("new", tolerations=[{"key": "k", "operator": "FromTheFuture", "value": "1"}]), ours("plain"))
     refusal, binding = live.actions()
     assert "cannot read spec.tolerations[0].operator" in refusal.message
     assert binding.node == "n"
@@ -207,8 +207,9 @@ def test_a_slow_search_that_fails_rests_however_much_changes(live):
 
 
 def test_a_member_that_another_scheduler_binds_ends_the_wait(live):
-    theirs = pod("theirs", near={"group": "g"})
+    near = {"group": "g", "group-size": "2"}
+    theirs = pod("theirs", near=near)
     live.see(theirs, *members("g", 2, count=1))
     assert live.outcomes(5) == [("g0", "Unschedulable")]
-    live.see(pod("theirs", near={"group": "g"}, on="n"))
+    live.see(pod("theirs", near=near, on="n"))
     assert live.outcomes(5) == [("g0", "n")]

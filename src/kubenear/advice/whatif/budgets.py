@@ -1,6 +1,6 @@
 """Disruption budgets as the eviction API applies them."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from msgspec.structs import replace
 
@@ -82,12 +82,12 @@ class BudgetLedger:
 
 def _computed_status(context: AdviceContext, budget: DisruptionBudget, pods: list[Pod]) -> BudgetStatus:
     """Work out the status that the disruption controller would write for a budget that covers these pods."""
-    replicas: dict[Identity, int] = {}
+    replicas: dict[Hashable, int] = {}
     unscaled = 0
     for pod in pods:
         workload = context.workload_of(pod)
         if workload and not workload.controller.one_per_node:
-            replicas[workload.identity] = workload.replicas
+            replicas[workload.identity, workload.spec_path] = workload.replicas
         else:
             unscaled += 1
     expected = sum(replicas.values()) + unscaled

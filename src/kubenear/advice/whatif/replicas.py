@@ -50,7 +50,11 @@ class NewReplicas:
         cluster = self._context.cluster
         for pod in self._made():
             name = f"{pod.name}+" if pod.key in cluster.pods.by_key else pod.name
-            network = replace(pod.network, group_size=None) if pod.network.group_size else pod.network
+            network = pod.network
+            if network.may_have_size:
+                network = replace(
+                    network, group_size=None, size_is_auto=False, sized_by=None, declared_by=None, is_late=False
+                )
             new = replace(pod, name=name, network=network, node="")
             for claim in ephemeral_claims(new):
                 cluster.change(self._context.sources.admission.claim(claim))
@@ -62,8 +66,9 @@ class NewReplicas:
         Where the filters can tell the count outright, nothing is placed, and the count may exceed `most`.
         """
         engine = self._context.engine
+        are_alike = not (isinstance(self._subject, Workload) and self._subject.roles)
         for done, pod in enumerate(islice(self, most)):
-            if done == 0 and (computed := self._computed(pod, most)):
+            if done == 0 and are_alike and (computed := self._computed(pod, most)):
                 return computed
             if progress and done % 512 == 0:
                 progress("Adding replicas", done, 0)

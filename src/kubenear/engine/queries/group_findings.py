@@ -27,8 +27,9 @@ def group_findings(engine: Engine, pods: Sequence[Pod]) -> Iterator[Finding]:
 
 def _judged(engine: Engine, half: HalfPlaced, finding: Finding) -> Finding:
     if len(half.pending) < half.missing:
-        absent = counted(half.missing - len(half.pending), "pod")
-        return replace(finding, message=f"{finding.message}; its controller has to make {absent} more")
+        needed = f"{counted(half.missing, 'more pod')} {'is' if half.missing == 1 else 'are'} needed"
+        exist = f"only {len(half.pending):,} pending" if half.pending else "none is pending"
+        return replace(finding, message=f"{finding.message}; {needed}, and {exist}")
     pending = tuple(sorted(half.pending, key=lambda pod: -pod.priority))
     limit = WorkLimit(FORECAST_STEPS)
     found = forecast(engine, Group(half.peer_set, pending), (), limit)
