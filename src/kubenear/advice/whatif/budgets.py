@@ -8,7 +8,6 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import either
 from kubenear.engine.queries.group_health import covers
 from kubenear.model.diagnostic import counted
-from kubenear.model.identity import Identity
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget
 from kubenear.model.pod import Pod
 

@@ -46,6 +46,8 @@ def add_nodes(context: AdviceContext, model: Node, count: int, daemons: list[Pod
         cluster.set_node(node.name, node)
         if limits:
             cluster.change(replace(limits, name=node.name))
+        for each in cluster.devices.slices_for_copy(model.name, node.name):
+            cluster.change(each)
     # New nodes are all alike, so the daemons that fit on the first fit on each.
     for pod in sorted(daemons, key=lambda each: -each.priority):
         on_first = pinned_to(nodes[0].name, recreated(pod, f"{pod.name}+"))
