@@ -54,7 +54,7 @@ def leaving(obj):
         ([served(pod("p", schedulerName="kubenear"))], "scheduler", "nobody serves"),
         ([pod("p", schedulerName="kubnear")], "scheduler", "did you mean kubenear?"),
         ([pod("p", near={"max-distance": "far"})], "annotation", '"far" is not a number'),
-        ([pod("p", resourceClaims=[{"name": "gpu"}])], "unsupported", "dynamic resource allocation"),
+        ([pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "g"}])], "device-claim", "ResourceClaim"),
         (
             [pod("old", on="n", affinity=apart("x")), pod("p", {"app": "x"})],
             "others-anti-affinity",

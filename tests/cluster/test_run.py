@@ -109,7 +109,7 @@ def test_what_it_cannot_do_is_refused_by_name_and_stops_no_other_pod(plane, star
         node("n"), ours("dra", resourceClaims=claims), ours("odd", near={"affinity": "\x1b[31m\nred"}), ours("plain")
     )
     scheduler = start("--log-format=text")
-    assert waiting(plane, pod("dra"), "dynamic resource allocation")
+    assert waiting(plane, pod("dra"), '"gpu" not found')
     assert waiting(plane, pod("odd"), "scheduler.topology/affinity")
     assert node_of(plane, pod("plain")) == "n"
     assert "\x1b" not in scheduler.log

@@ -18,7 +18,7 @@ from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.engine.framework.checks import Stage
 from kubenear.engine.plugins.declared_features import DECLARED_FEATURES
 from kubenear.engine.plugins.dynamic_resources.filtering import ALLOCATED_CLAIMS, DEVICES
-from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY
+from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY, WITHIN
 from kubenear.engine.plugins.node_affinity import ADDED_AFFINITY, NODE_AFFINITY, NODE_NAMES, NODE_SELECTOR
 from kubenear.engine.plugins.pod_affinity import ANTI_AFFINITY, OTHERS_ANTI_AFFINITY, POD_AFFINITY
 from kubenear.engine.plugins.ports import HOST_PORTS
@@ -50,6 +50,7 @@ STAGE_ADVICE = {
     ALLOCATED_CLAIMS: StageAdvice(device_causes.allocated_claims),
     POD_AFFINITY: StageAdvice(inter_pod_causes.affinity, inter_pod.affinity),
     MAX_DISTANCE: StageAdvice(clauses.max_distance, network.distance),
+    WITHIN: StageAdvice(clauses.within, network.within),
     CORDONS: StageAdvice(taint_causes.cordons),
     TAINTS: StageAdvice(taint_causes.taints, node_selection.taints),
     DECLARED_FEATURES: StageAdvice(features.declared_features),

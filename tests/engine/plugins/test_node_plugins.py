@@ -197,7 +197,10 @@ def test_an_empty_cluster():
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}, "spec.resourceClaims"),
+        (
+            {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]},
+            'resourceclaim.resource.k8s.io "gpu" not found',
+        ),
         ({"schedulingGroup": {"podGroupName": "g"}}, "spec.schedulingGroup"),
         ({"schedulingGates": [{"name": "example.com/hold"}]}, "scheduling gates: [example.com/hold]"),
     ],

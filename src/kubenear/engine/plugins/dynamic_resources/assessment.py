@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask
-from kubenear.engine.framework.checks import PreFilterRejection
+from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
 from kubenear.engine.plugins.dynamic_resources import extended
 from kubenear.engine.plugins.dynamic_resources.claims import UsedClaim, claims_or_rejection, demand_or_rejection
 from kubenear.engine.plugins.dynamic_resources.fits import fits_of, preference_score
@@ -15,9 +15,17 @@ from kubenear.engine.plugins.dynamic_resources.reservations import ClaimReservat
 from kubenear.engine.plugins.dynamic_resources.search import Search, Verdict
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.affinity import NodeTerm
-from kubenear.model.devices import AllocatedDevice, Allocation, Device, NodeTerms, ResourceClaim
+from kubenear.model.devices import (
+    IMPLICIT_RESOURCE_PREFIX,
+    AllocatedDevice,
+    Allocation,
+    Device,
+    NodeTerms,
+    ResourceClaim,
+)
 from kubenear.model.labels import Operator, Requirement
 from kubenear.model.pod import Pod
+from kubenear.model.release import Release
 
 
 class Variant(NamedTuple):
@@ -38,7 +46,7 @@ class Assessment:
         """A node on which nothing has to be allocated is in none."""
         self.verdicts: Ints = np.full(len(self._nodes), Verdict.FITS, dtype=np.int64)
         self._backed = cluster.devices.backed_resources(pod)
-        claims = claims_or_rejection(pod, cluster.devices)
+        claims = _too_new(self._backed, cluster.release) or claims_or_rejection(pod, cluster.devices)
         if isinstance(claims, PreFilterRejection):
             self.rejection = claims
             return
@@ -119,6 +127,15 @@ class Assessment:
             mappings = () if used.names else extended.request_mappings(self._pod, used.claim, self._backed)
             reservations.append(ClaimReservation(used, allocation, self._pod, node, mappings))
         return reservations
+
+
+def _too_new(resources: tuple[str, ...], release: Release) -> PreFilterRejection | None:
+    """Every class has a resource name made from its own, which only a release with that feature knows."""
+    for name in resources:
+        if name.startswith(IMPLICIT_RESOURCE_PREFIX) and not release.device_extended_resources:
+            message = f"Kubernetes {release.name} allocates no devices for the resource {name}; use a ResourceClaim"
+            return PreFilterRejection(RejectionCode.UNSUPPORTED, message)
+    return None
 
 
 def _allocation(search: Search, requests: Requests, demand: Demand, claim: int, node: str) -> Allocation:

@@ -170,5 +170,11 @@ def _environment(opaque: cel.Type) -> cel.Env:
 
 
 FOR_RUNNING = _environment(cel.Type.BYTES)
-FOR_CHECKING = _environment(cel.Type.AbstractType("QuantityOrSemver"))
+FOR_CHECKING = _environment(cel.Type.Map(cel.Type.UINT, cel.Type.BYTES))
 """It refuses what only bytes can do, such as `<` between quantities, as the API server does."""
+
+
+def compile_problem(error: RuntimeError) -> str:
+    """The first problem of a compiler's report, without the names that only this module gives things."""
+    problem = str(error).removeprefix("INVALID_ARGUMENT: ").partition("\n")[0]
+    return problem.replace(" (in container '')", "").replace("map(uint, bytes)", "quantity or semver")

@@ -65,8 +65,7 @@ class Selector:
             guarded = _appending(f".{cel_library.COMPARABLE}()", _COMPARED_FIELD, expression)
             self._program = cel_library.FOR_RUNNING.compile(_appending(_PADDED, _DOMAIN_LOOKUP, guarded))
         except RuntimeError as error:
-            problem = str(error).removeprefix("INVALID_ARGUMENT: ").partition("\n")[0].replace(" (in container '')", "")
-            self.compile_error = SelectorError(problem, at_compile_time=True)
+            self.compile_error = SelectorError(cel_library.compile_problem(error), at_compile_time=True)
         reads = _PLAIN_READ.findall(expression)
         self._reads_everything = len(reads) != len(_DEVICE.findall(expression))
         self._attributes = [f"{domain}/{name}" for section, domain, name in reads if section == "attributes"]
