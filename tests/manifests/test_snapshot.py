@@ -82,11 +82,12 @@ def test_a_snapshot_changes_nothing_that_is_read_of_any_kind():
     met = set()
     for seed in range(200):
         for obj in random_objects(seed):
-            kind = find_kind(obj["kind"])
+            kind = find_kind(obj["kind"], obj["apiVersion"])
             served, saved = ServedReader().read(kind, obj)[0].value, saved_and_read_again(kind, obj)
             if isinstance(served, Workload):
                 mask = saved.fingerprint_mask
-                served = replace(served, fingerprint=served.fingerprint & mask, fingerprint_mask=mask)
+                served = replace(served, fingerprint=served.fingerprint & mask, fingerprint_mask=mask, written=None)
+                saved = replace(saved, written=None)
             assert saved == served
             met.add(kind.group_kind)
     assert met == KINDS.keys()

@@ -31,6 +31,9 @@ RULES = {
     "invalid-annotation": LintRule("error", "A topology annotation cannot be used as it is written"),
     "unserved-annotation": LintRule("warning", "Topology annotations are on a pod whose scheduler does not read them"),
     "unreachable-group-size": LintRule("error", "A group can never have as many pods at once as its group-size"),
+    "missing-device-claim": LintRule("error", "A pod names a ResourceClaim or a template that does not exist"),
+    "missing-device-class": LintRule("error", "A claim asks for a DeviceClass that does not exist"),
+    "failing-device-selector": LintRule("error", "A device selector does not compile, or fails on a device"),
     "shared-group-name": LintRule(
         "warning", "Workloads that each fill a group share its name, so the second joins the first"
     ),

@@ -31,7 +31,11 @@ KINDS = {
     ids.CSI_STORAGE_CAPACITY: storage.StorageCapacity,
     ids.VOLUME_ATTACHMENT: storage.Attachment,
 }
-ANNOTATIONS = ({"anti-affinity": HOST}, {"affinity": RACK, "max-distance": "1"}, {"anti-affinity": f"{ZONE}=a"})
+ANNOTATIONS = (
+    {"anti-affinity": HOST},
+    {"affinity": RACK, "max-distance": "1"},
+    {"anti-affinity": f"{ZONE}=a", "within": RACK, "slice-size": "2", "slice-within": HOST},
+)
 
 
 @cache

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.pending import cause_of_failures
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.lint import devices
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.lint.topology_keys import missing_keys
 from kubenear.advice.words import domain_noun, either
@@ -30,7 +31,11 @@ def emptied(context: AdviceContext) -> AdviceContext:
     ]
     storage = cluster.storage
     inventory = Inventory(
-        nodes, [], [*storage.claims.values(), *storage.volumes.values()], cluster.matrix, release=cluster.release
+        nodes,
+        [],
+        [*storage.claims.values(), *storage.volumes.values(), *devices.with_nothing_allocated(cluster)],
+        cluster.matrix,
+        release=cluster.release,
     )
     empty = Cluster(inventory, cluster.network.domains.keys)
     return AdviceContext(context.engine.on(empty), [], context.sources)
@@ -41,7 +46,7 @@ def on_nodes(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
 
     `empty` comes from `emptied`, and `pod` is the subject's pod after admission.
     """
-    alone = _alone(empty, pod)
+    alone = devices.with_known_claims(empty, _alone(empty, pod))
     failures = FilterFailures(empty.engine, alone)
     if failures.rejection:
         return

@@ -13,6 +13,7 @@ from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.plugins import (
     balance,
     declared_features,
+    dynamic_resources,
     images,
     network,
     node_affinity,
@@ -45,6 +46,7 @@ PLUGINS: list[Plugin] = [
     volume_zone.PLUGIN,
     spread.PLUGIN,
     pod_affinity.PLUGIN,
+    dynamic_resources.PLUGIN,
     declared_features.PLUGIN,
     balance.PLUGIN,
     images.PLUGIN,

@@ -24,9 +24,6 @@ from kubenear.model.pod import DEFAULT_SCHEDULER, NOT_STARTED, Pod, PodSpec
 
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
 
-_UNSUPPORTED = {
-    "resourceClaims": "dynamic resource allocation",
-}
 _NO_AFFINITY = NodeAffinity(), ()
 _NO_CONTAINERS = {"containers": None, "initContainers": None}
 _CONDITION_FIELDS = ("type", "status", "reason", "message")
@@ -75,13 +72,6 @@ def _rules(parent: Field, key: str) -> PodSpec:
         gates=tuple([gate.text("name", required=True) for gate in spec.sections("schedulingGates")]),
         active_deadline_seconds=spec.integer("activeDeadlineSeconds", None, high=(1 << 63) - 1),
         device_claims=read_pod_claims(spec) if "resourceClaims" in given else (),
-        unsupported=tuple(
-            [
-                f"kubenear cannot evaluate {feature} (spec.{name})"
-                for name, feature in _UNSUPPORTED.items()
-                if given.get(name)
-            ]
-        ),
     )
 
 

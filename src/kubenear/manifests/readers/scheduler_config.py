@@ -14,8 +14,10 @@ from kubenear.model.profile import Arguments, PluginSchema, Profile, profile_wit
 
 _KIND = "KubeSchedulerConfiguration"
 _GATES, _PREEMPTION = "SchedulingGates", "DefaultPreemption"
-_INERT = ("PrioritySort", "NodeName", "DynamicResources", "DefaultBinder")
+_INERT = ("PrioritySort", "NodeName", "DefaultBinder")
 """kube-scheduler's plugins that a configuration may name, and that have no counterpart here."""
+_AT_ANY_POINT = (*_INERT, "DynamicResources")
+"""The plugins that may be named at a point where they do nothing here, without a warning."""
 _POINTS = ("preFilter", "preScore", "filter", "score", "postFilter", "preEnqueue")
 """The extension points that decide something here."""
 _OTHER_POINTS = (
@@ -166,7 +168,7 @@ class _ProfileReader:
         field, enabled = plugins.section(point, _PLUGIN_SET), {}
         for each in field.sections("enabled", _PLUGIN):
             name = self._plugin_name(each)
-            if name in self._names and name not in self._able.get(point, self._names) and name not in _INERT:
+            if name in self._names and name not in self._able.get(point, self._names) and name not in _AT_ANY_POINT:
                 each.warn(f"is not honoured: {name} does nothing at {point} in kubenear", "name")
             enabled[name] = each.integer("weight", 0) or 1
         return enabled, {self._plugin_name(each, wildcard=True) for each in field.sections("disabled", _PLUGIN)}
