@@ -1,16 +1,15 @@
-"""A synthetic stream of arriving and finishing groups, replayed on two real networks by three schedulers.
+"""Synthetic streams of arriving and finishing groups, and single groups, on two real networks."""
 
-python -m benchmarks.groups LINGJUN.csv SEATTLE.tsv [PLOT.png]
-"""
-
+import argparse
 import csv
 import heapq
 import random
 import sys
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
-from statistics import mean, quantiles
+from statistics import mean
 
 from benchmarks import measure
 from benchmarks.rivals import BestFitModel, Kubenear, KubeScheduler
@@ -19,6 +18,7 @@ from tests.support.control_plane import ControlPlane
 
 GROUPS, WARM_UP, SIZES, LOAD, MINUTES = 600, 100, (4, 8, 12, 16, 24, 32), 0.85, 60
 HOSTS_PER_SITE, REGIONS = 8, 9
+LOADS, PATIENCE_MINUTES = (LOAD, 0.95), 5
 
 
 @dataclass
@@ -64,31 +64,39 @@ def seattle(path):
     return Fabric(hosts, {(f"site{a:02}", f"site{b:02}"): each for (a, b), each in times.items() if a < b and each})
 
 
-def stream(host_count, count, seed=1):
+def stream(host_count, count, seed=1, load=LOAD):
     """Each group's minute of arrival, size and running time. Arrivals are Poisson, and running times exponential."""
     dice, now = random.Random(seed), 0
     for _ in range(count):
-        now += dice.expovariate(LOAD * host_count / mean(SIZES) / MINUTES)
+        now += dice.expovariate(load * host_count / mean(SIZES) / MINUTES)
         yield now, dice.choice(SIZES), dice.expovariate(1 / MINUTES)
 
 
-def replay(fabric, scheduler, groups):
-    """By group, its diameter, racks and minutes of waiting. It runs from when its last pod has a host."""
-    events, results, busy = [(arrival, number, None) for number, (arrival, _, _) in enumerate(groups)], {}, set()
+def replay(fabric, scheduler, groups, patience_minutes=0):
+    """By group, its diameter, racks and minutes of waiting. It runs from when its last pod has a host.
+
+    The scheduler is asked who starts at each arrival and each end, and when a group's patience runs out.
+    """
+    events = [(arrival, number, "arrives", None) for number, (arrival, _, _) in enumerate(groups)]
+    results, busy = {}, set()
     while events:
-        now, number, hosts = heapq.heappop(events)
-        if hosts:
+        now, number, event, hosts = heapq.heappop(events)
+        if event == "ends":
             busy.difference_update(hosts)
             scheduler.finish(f"g{number}", hosts)
-        else:
-            scheduler.arrive(f"g{number}", groups[number][1])
-        for name, hosts in scheduler.start().items():
+        elif event == "arrives":
+            scheduler.arrive(f"g{number}", groups[number][1], now)
+            if patience_minutes:
+                heapq.heappush(events, (now + patience_minutes, number, "stops waiting", None))
+        elif number in results:
+            continue
+        for name, hosts in scheduler.start(now).items():
             arrival, size, minutes = groups[number := int(name[1:])]
             if len(set(hosts) - busy) != size:
                 sys.exit(f"{scheduler.name} gave {name} hosts that are not free")
             busy.update(hosts)
             results[number] = *fabric.extent(hosts), now - arrival
-            heapq.heappush(events, (now + minutes, number, hosts))
+            heapq.heappush(events, (now + minutes, number, "ends", hosts))
     if len(results) < len(groups):
         sys.exit(f"{scheduler.name} never started {len(groups) - len(results)} groups")
     return [results[number] for number in range(len(groups))]
@@ -108,51 +116,43 @@ def trials(fabric, count=60):
     return {name: [mean(column) for column in zip(*rows, strict=True)] for name, rows in found.items()}
 
 
-def plot(means, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(10, 5.2), layout="constrained")
-    figure.suptitle("Means over a synthetic stream of groups; shorter is better")
-    for axes, (title, by_scheduler) in zip(figure.subplots(len(means), 3, sharey=True), means.items(), strict=True):
-        for column, (axis, about) in enumerate(zip(axes, ("diameter", "domains used", "minutes waited"), strict=True)):
-            values = [each[column] for each in by_scheduler.values()]
-            axis.bar_label(
-                axis.barh(list(by_scheduler), values, color=("#0072b2", "#e69f00", "#999999")), fmt="%.2f", padding=3
-            )
-            axis.set_title(f"{title}: {about}", fontsize=9, loc="left")
-            axis.set(xticks=[], xlim=(0, 1.2 * max(values) or 1), ylim=(2.6, -0.6))
-            axis.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(path, dpi=100, metadata={"Software": None})
+def stream_row(title, fabric, load, seeds, new_scheduler, patience_minutes=0):
+    """Print the means over all the seeds' groups, less the first of each stream, which meet an empty cluster."""
+    results, proven = [], []
+    for seed in seeds:
+        scheduler, groups = new_scheduler(), list(stream(len(fabric.hosts), GROUPS, seed, load))
+        results += replay(fabric, scheduler, groups, patience_minutes)[WARM_UP:]
+        if isinstance(scheduler, Kubenear):
+            proven += scheduler.proven
+    diameter, racks, wait = (mean(column) for column in zip(*results, strict=True))
+    figures = f"{diameter:.3f}", f"{racks:.3f}", f"{wait:.2f}", f"{mean(proven):.0%}" if proven else ""
+    measure.row(title, f"{load:.0%}", scheduler.name, *figures)
 
 
-def main(lingjun_path, seattle_path, plot_path=None):
-    tree, means = lingjun(lingjun_path), {}
-    cases = ("Lingjun", tree, False), ("Lingjun, one block", tree, True), ("Seattle", seattle(seattle_path), False)
-    measure.header(
-        "Network", "Scheduler", "Diameter", "Domains", "Wait, mean", "Wait, 95th percentile", "Proven optimal"
-    )
-    for title, fabric, confined in cases:
-        groups = list(stream(len(fabric.hosts), GROUPS))
-        with ControlPlane() as plane:
-            for scheduler in (
-                Kubenear(fabric, confined),
-                BestFitModel(fabric, confined),
-                KubeScheduler(fabric, confined, plane),
-            ):
-                diameters, racks, waits = zip(*replay(fabric, scheduler, groups)[WARM_UP:], strict=True)
-                found = means.setdefault(title, {})[scheduler.name] = mean(diameters), mean(racks), mean(waits)
-                proven = f"{mean(scheduler.proven):.0%}" if isinstance(scheduler, Kubenear) else ""
-                measure.row(
-                    title, scheduler.name, *(f"{each:.2f}" for each in (*found, quantiles(waits, n=20)[-1])), proven
-                )
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.groups", description=__doc__)
+    parser.add_argument("lingjun", metavar="LINGJUN.csv")
+    parser.add_argument("seattle", metavar="SEATTLE.tsv")
+    parser.add_argument("--seeds", type=int, default=10, help="how many streams to replay, from seed 1")
+    parser.add_argument("--kube-scheduler", action="store_true", help="replay seed 1 on the real one too")
+    arguments = parser.parse_args()
+    tree, sites, seeds = lingjun(arguments.lingjun), seattle(arguments.seattle), range(1, arguments.seeds + 1)
+
+    measure.header("Network", "Load", "Scheduler", "Diameter", "Domains", "Wait", "Proven optimal")
+    for title, fabric, load in (*(("Lingjun", tree, load) for load in LOADS), ("Seattle", sites, LOAD)):
+        stream_row(title, fabric, load, seeds, partial(Kubenear, fabric, False))
+        if fabric is tree:
+            stream_row(title, fabric, load, seeds, partial(Kubenear, fabric, False, PATIENCE_MINUTES), PATIENCE_MINUTES)
+        stream_row(title, fabric, load, seeds, partial(BestFitModel, fabric, False))
+        if arguments.kube_scheduler:
+            with ControlPlane() as plane:
+                stream_row(title, fabric, load, [1], partial(KubeScheduler, fabric, False, plane))
     print()
     measure.header("Network", "Scheduler", "Diameter", "Domains", "Proven optimal")
-    for title, fabric, _ in cases[::2]:
+    for title, fabric in (("Lingjun", tree), ("Seattle", sites)):
         for name, (diameter, racks, proven) in trials(fabric).items():
-            measure.row(title, name, f"{diameter:.2f}", f"{racks:.2f}", f"{proven:.0%}" if proven else "")
-    if plot_path:
-        plot(means, plot_path)
+            measure.row(title, name, f"{diameter:.3f}", f"{racks:.3f}", f"{proven:.0%}" if proven else "")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)
+    main()

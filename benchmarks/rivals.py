@@ -1,7 +1,11 @@
 """Three ways to give hosts to groups of whole-host pods. Each is told of arrivals and ends, and says who starts."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
+from kubenear.engine.groups.decision import decide_group
+from kubenear.engine.groups.membership import groups_among
+from kubenear.engine.queries.patience import Patience
 from kubenear.engine.queries.plan import make_plan
 from tests.support import objects
 from tests.support.control_plane import path_of, until
@@ -16,30 +20,46 @@ def _nodes(fabric):
 
 
 class Kubenear:
-    name = "kubenear"
-
-    def __init__(self, fabric, confined):
+    def __init__(self, fabric, confined, patience_minutes=0):
+        self.name = f"kubenear, patience {patience_minutes}m" if patience_minutes else "kubenear"
         matrix = [objects.config_map(fabric.matrix)] if fabric.matrix else []
         self._engine, _ = engine_for([*_nodes(fabric), *matrix], levels=(BLOCK, RACK))
-        self._limit, self._waiting = {"max-distance": "1"} if confined else {}, {}
+        self._patience, self._waiting, self._host_count = Patience(self._engine), {}, len(fabric.hosts)
+        self._rules = {"affinity": RACK}
+        if confined:
+            self._rules["max-distance"] = "1"
+        if patience_minutes:
+            self._rules["patience"] = f"{patience_minutes}m"
         self.proven = []
 
-    def arrive(self, group, size):
-        near = {"group": group, "group-size": str(size), "affinity": RACK, **self._limit}
-        self._waiting[group] = inventory_of([objects.pod(f"{group}-{n}", cpu="1", near=near) for n in range(size)]).pods
+    def arrive(self, group, size, minute=0):
+        near = {"group": group, "group-size": str(size), **self._rules}
+        listed = objects.as_list([objects.pod(f"{group}-{n}", cpu="1", near=near) for n in range(size)])
+        self._waiting[group] = inventory_of(json.dumps(listed)).pods, minute
 
     def finish(self, group, hosts):
         for number in range(len(hosts)):
             self._engine.cluster.set_pod(f"default/{group}-{number}", None)
 
-    def start(self):
+    def start(self, minute=0):
         started = {}
-        for group, pods in list(self._waiting.items()):
+        for group, (pods, arrival) in list(self._waiting.items()):
+            free_hosts = self._host_count - len(self._engine.cluster.pods.by_key)
+            if len(pods) > free_hosts or self._would_rather_wait(pods, minute - arrival):
+                continue
             if (plan := make_plan(self._engine, pods)).ok:
                 started[group] = [each.node for each in plan.pods]
                 self.proven.append(plan.groups[0].optimal)
                 del self._waiting[group]
         return started
+
+    def _would_rather_wait(self, pods, minutes_waited):
+        """By the rule that `run` uses."""
+        if "patience" not in self._rules:
+            return False
+        group = groups_among(self._engine.cluster, pods)[pods[0].key]
+        decided = decide_group(self._engine, group, diagnose=False)
+        return self._patience.objection(group, decided, round(60 * minutes_waited, 6)) is not None
 
 
 def take(rooms, count):
@@ -60,13 +80,13 @@ class BestFitModel:
         self._hosts, self._confined, self._waiting = fabric.hosts, confined, {}
         self._free = set(fabric.hosts)
 
-    def arrive(self, group, size):
+    def arrive(self, group, size, minute=0):
         self._waiting[group] = size
 
     def finish(self, group, hosts):
         self._free.update(hosts)
 
-    def start(self):
+    def start(self, minute=0):
         started = {}
         for group, size in list(self._waiting.items()):
             if hosts := self._fit(size):
@@ -101,7 +121,7 @@ class KubeScheduler:
             list(pool.map(plane.create, _nodes(fabric)))
         plane.start_scheduler(percentageOfNodesToScore=100)
 
-    def arrive(self, group, size):
+    def arrive(self, group, size, minute=0):
         terms = {key: {"topologyKey": key, "labelSelector": {"matchLabels": {"group": group}}} for key in (RACK, BLOCK)}
         affinity = {PREFERRED: [{"weight": 100, "podAffinityTerm": term} for term in terms.values()]}
         affinity |= {REQUIRED: [terms[BLOCK]]} if self._confined else {}
@@ -118,7 +138,7 @@ class KubeScheduler:
         )
         self._free.update(hosts)
 
-    def start(self):
+    def start(self, minute=0):
         until(self._is_settled, "kube-scheduler to bind what fits", 400)
         return {group: self._waiting.pop(group) for group, hosts in list(self._waiting.items()) if all(hosts)}
 
