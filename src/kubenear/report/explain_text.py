@@ -10,6 +10,7 @@ import msgspec
 
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.broken_groups import broken_groups_text
+from kubenear.report.device_text import device_lines
 from kubenear.report.explain_nodes_text import (
     Rejection,
     closest_section,
@@ -150,6 +151,7 @@ def patch_line(fix: Fix) -> str:
 
 def _summary(explanation: Explanation, width: int, most_facts: int | None) -> list[str]:
     lines = wrapped(verdict(explanation), width)
+    lines += device_lines(explanation.devices, width, everything=most_facts is None)
     if cause := explanation.cause:
         full_stop = "" if cause.summary.endswith("?") else "."
         lines += wrapped(f"Cause: {cause.summary}{full_stop}", width)

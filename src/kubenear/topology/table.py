@@ -5,6 +5,7 @@ racks under one spine. A tree of thousands of domains has few families, so the t
 """
 
 from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,23 +20,26 @@ class Table:
     """A domain is known by its position in `domains`, which may include NOWHERE."""
 
     def __init__(self, network: Network, key: str, metric: str, domains: NDArray[np.intp]) -> None:
-        found = network.families(key, metric).take(domains)
-        _, first, self.family = np.unique(found, return_index=True, return_inverse=True)
+        found, numbers = network.families(key, metric).take(domains).tolist(), domains.tolist()
+        first, last = dict(zip(found[::-1], numbers[::-1], strict=True)), dict(zip(found, numbers, strict=True))
+        families = sorted(first)
+        self.family = np.array(families, dtype=np.intp).searchsorted(found)
         """intp, (domains,): each one's family."""
         # Measuring from each family's first to each one's last puts the distance within a family on the diagonal.
-        last = np.zeros(len(first), dtype=np.intp)
-        np.maximum.at(last, self.family, np.arange(len(domains)))
-        sources = [(key, domain) for domain in domains.take(first).tolist()]
-        targets = domains.take(last)
-        shape = len(first), len(first)
+        sources = [(key, first[family]) for family in families]
+        targets = np.array([last[family] for family in families], dtype=np.intp)
+        shape = len(families), len(families)
         between = np.array([network.distances(key, each, metric).take(targets) for each in sources]).reshape(shape)
         self.between: Floats = np.maximum(between, between.T)
         """float64, (families, families)."""
-        self.distinct: Floats = np.unique(self.between)
-        """The distances that occur, in ascending order."""
         self.labels: Floats = np.array([network.label_distances(key, each).take(targets) for each in sources])
         """float64, (families, families): the label distances."""
         self._is_nowhere = domains == NOWHERE
+
+    @cached_property
+    def distinct(self) -> Floats:
+        """The distances that occur, in ascending order."""
+        return np.unique(self.between)
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
         """The table of `domains.take(order)`, where `order` has every position once."""
@@ -45,9 +49,11 @@ class Table:
 
     def reaches(self, positions: NDArray[np.intp]) -> Floats:
         """For each of these domains, which must all differ, its distance to the farthest of them."""
-        families, which, sizes = np.unique(self.family.take(positions), return_inverse=True, return_counts=True)
-        block = self.between[np.ix_(families, families)]
-        alone = (sizes == 1).nonzero()[0]
+        of_positions = self.family.take(positions)
+        sizes = np.bincount(of_positions)
+        families = sizes.nonzero()[0]
+        which, block = families.searchsorted(of_positions), self.between.take(families, axis=0).take(families, axis=1)
+        alone = (sizes.take(families) == 1).nonzero()[0]
         block[alone, alone] = 0
         return np.where(self._is_nowhere.take(positions), UNKNOWN, block.max(axis=1, initial=0).take(which))
 

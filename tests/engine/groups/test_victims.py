@@ -162,6 +162,8 @@ def test_explain_names_every_group_that_a_members_group_breaks():
 def test_the_text_and_the_json_name_the_group_that_is_broken(kubenear):
     objects = [*INTERLEAVED, *members(2, priority=5)]
     for command in (["plan"], ["explain", "g1"]):
-        assert "That breaks the running group default/x." in " ".join(kubenear(*command, objects=objects).stdout.split())
+        assert "That breaks the running group default/x." in " ".join(
+            kubenear(*command, objects=objects).stdout.split()
+        )
     pods = json.loads(kubenear("plan", "-o", "json", objects=objects).stdout)["pods"]
     assert [each["preemption"]["broken_groups"] for each in pods] == [["default/x"]] * 2

@@ -64,7 +64,7 @@ class Preferences:
         """For a group that evicts, each domain's cost of eviction and its best node's score."""
         scores = np.zeros(len(candidates.domains), dtype=np.int64)
         np.maximum.at(scores, candidates.split.parts, self._scores.take(candidates.rows))
-        return self._eviction_costs(candidates) if self.evicts else candidates.capacity(), scores
+        return self._eviction_costs(candidates), scores
 
     @cached_property
     def _without_evictions(self) -> Problem:

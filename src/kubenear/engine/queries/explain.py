@@ -12,6 +12,7 @@ from kubenear.engine.arrays import Ints, Rows
 from kubenear.engine.groups.membership import Group, groups_among
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.plugins import node_affinity
+from kubenear.engine.plugins.dynamic_resources.reservations import device_uses
 from kubenear.engine.queries.plan import preemption_of
 from kubenear.engine.scheduling.cycle import CheckResult, Cycle
 from kubenear.engine.scheduling.decision import Decision
@@ -113,6 +114,7 @@ class _Explainer:
             matrix_version=cluster.matrix.version if cluster.matrix else None,
             current_node=None,
             group=self._group,
+            devices=device_uses(decision.reservations) if decision.node else (),
             funnel=self._funnel(),
             notes=tuple(notes),
             nodes=self._verdicts(),

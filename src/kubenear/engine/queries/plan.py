@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubenear.engine.groups.membership import groups_among
-from kubenear.engine.scheduling.decision import Decision
+from kubenear.engine.plugins.dynamic_resources.reservations import device_uses
+from kubenear.engine.scheduling.decision import Decision, Eviction
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.failures import FitError
 from kubenear.engine.scheduling.running_groups import groups_broken_by
@@ -37,6 +38,8 @@ def schedule_all(engine: Engine, pods: Iterable[Pod], progress: Progress | None 
             decision = engine.decide(current)
             engine.simulate(current, decision)
             scheduled.decisions.append((current, decision))
+            if decision.eviction:
+                _release_devices(cluster, decision.eviction)
         elif pod is group.members[0]:
             from kubenear.engine.groups.commit import place_group  # Most plans start sooner without it.
 
@@ -44,7 +47,17 @@ def schedule_all(engine: Engine, pods: Iterable[Pod], progress: Progress | None 
             placed = place_group(engine, replace(group, members=members))
             scheduled.decisions.extend(placed.decisions)
             scheduled.groups.append(placed.summary)
+            for _, decision in placed.decisions:
+                if decision.eviction:
+                    _release_devices(cluster, decision.eviction)
     return scheduled
+
+
+def _release_devices(cluster: Cluster, eviction: Eviction) -> None:
+    """The plan goes on as if the victims had gone, and their claims had been given up."""
+    for victim in eviction.victims:
+        for claim in cluster.devices.released_by(victim):
+            cluster.change(claim)
 
 
 def _as_now_nominated(cluster: Cluster, pod: Pod) -> Pod:
@@ -55,10 +68,11 @@ def _as_now_nominated(cluster: Cluster, pod: Pod) -> Pod:
 def make_plan(engine: Engine, pods: Iterable[Pod], progress: Progress | None = None) -> Plan:
     """`schedule_all`, as users see it."""
     cluster, scheduled = engine.cluster, schedule_all(engine, pods, progress)
-    placements = [
-        Placement(pod.key, decision.node, decision.distance, decision.message, preemption_of(cluster, decision))
-        for pod, decision in scheduled.decisions
-    ]
+    placements = []
+    for pod, decision in scheduled.decisions:
+        preemption = preemption_of(cluster, decision) if decision.eviction else None
+        devices = device_uses(decision.reservations) if decision.reservations and decision.node else ()
+        placements.append(Placement(pod.key, decision.node, decision.distance, decision.message, preemption, devices))
     return Plan(
         matrix_version=cluster.matrix.version if cluster.matrix else None,
         pods=tuple(placements),

@@ -85,6 +85,10 @@ class Ranking:
                 scorer.sync()
         return {scorer.name: scorer.score(rows) * weight for scorer, weight in self._scorers}
 
+    def is_by_node_alone(self) -> bool:
+        """Whether the order of two nodes depends on nothing but their own pods, whichever other nodes compete."""
+        return not (self._near or self._static or self._normalised)
+
     def best(self, feasible: Mask) -> int | None:
         """The contender with the highest total. Rows are in name order, so a tie goes to the first name."""
         # A first pod may be the only one of its size, and is not worth the NodeScorers' whole arrays.
