@@ -56,7 +56,12 @@ def whatif_drain(names: Sequence[str], files: Files = (), **keywords: Unpack[Key
     gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
     nodes = [explaining.find_node(context, name) for name in names]
     warnings = _settled(gathered, context, keywords.get("progress"))
-    return Forecast(event="drain", scenarios=(drain.drain(context, nodes),), warnings=warnings)
+    return Forecast(
+        event="drain",
+        scenarios=(drain.drain(context, nodes),),
+        warnings=warnings,
+        kube_version=context.cluster.release.name,
+    )
 
 
 def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> Forecast:
@@ -69,7 +74,9 @@ def whatif_outage(labels: Sequence[str], each: str | None, files: Files = (), **
         scenarios.append(scenario)
         if progress:
             progress("Failing domains", len(scenarios), len(domains))
-    return Forecast(event="outage", scenarios=tuple(scenarios), warnings=warnings)
+    return Forecast(
+        event="outage", scenarios=tuple(scenarios), warnings=warnings, kube_version=context.cluster.release.name
+    )
 
 
 def whatif_capacity(
@@ -83,4 +90,4 @@ def whatif_capacity(
         )
     model = None if like is None else explaining.find_node(context, like)
     found = capacity.capacity(context, subject, target, model, keywords.get("progress"))
-    return replace(found, warnings=warnings_of(gathered, context.engine))
+    return finished(found, gathered, context.engine)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.manifests import omissions
@@ -12,9 +11,11 @@ from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import controller_of
+from kubenear.manifests.device_admission import device_objects
 from kubenear.manifests.entries import Entry, may_make_pods
 from kubenear.manifests.from_files import FileReader
 from kubenear.manifests.readers import matrix
+from kubenear.manifests.readers.compute_domains import compute_domain_template
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.gated_fields import settle_release
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
@@ -24,10 +25,12 @@ from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.syntax.parsing import parse
+from kubenear.manifests.typed_objects import TypedObjects, surroundings
+from kubenear.model.devices import ResourceClaimTemplate
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.model.identity import POD, GroupKind, Identity, api_group
-from kubenear.model.inventory import ClusterObject, Inventory
-from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
+from kubenear.model.inventory import Inventory
+from kubenear.model.network import Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.storage import Claim
@@ -48,48 +51,6 @@ def _frees_its_name(pod: Pod) -> bool:
     return controller is not None and controller.has_stable_names
 
 
-class _Objects(Struct):
-    """The model values of a catalog's entries, by type."""
-
-    nodes: list[Node] = []
-    pods: list[Pod] = []
-    workloads: list[Workload] = []
-    claims: list[Claim] = []
-    others: list[object] = []
-
-
-def _not_in_input(
-    made: list[ClusterObject], given: list[ClusterObject], workloads: list[Workload]
-) -> list[ClusterObject]:
-    """One of each size and PodGroup in `made`. What the input has outranks what a controller would make."""
-    chosen: dict[tuple[GroupKind, str, str], ClusterObject] = {}
-    own_sizes = {id(each) for workload in workloads for each in workload.objects if _is_size_of(each, workload)}
-    for each in made:
-        if isinstance(each, WorkloadSize | DeclaredGroup):
-            key = each.kind, each.namespace, each.name
-            if key not in chosen or id(each) in own_sizes:
-                chosen[key] = each
-    for each in given:
-        if isinstance(each, DeclaredGroup):
-            chosen.pop((each.kind, each.namespace, each.name), None)
-    return list(chosen.values())
-
-
-def _is_size_of(found: ClusterObject, workload: Workload) -> bool:
-    return isinstance(found, WorkloadSize) and found.kind == workload.controller.kind
-
-
-def _cluster_objects(objects: _Objects, expansion: Expansion, admission: Admission) -> list[ClusterObject]:
-    """All that plugins consult besides nodes and pods. A claim that exists outranks one that would be made."""
-    claims = {(each.namespace, each.name): each for each in (*expansion.claims, *objects.claims)}
-    found = [each for each in objects.others if isinstance(each, ClusterObject)]
-    found += _not_in_input(expansion.objects, found, objects.workloads)
-    found += map(admission.claim, claims.values())
-    found += expansion.spread_selectors
-    found += [each.spread_selector for each in objects.workloads if each.spread_selector]
-    return found
-
-
 class Catalog:
     """Reading never raises for bad input. It adds to `findings`, and the caller decides what is fatal."""
 
@@ -102,6 +63,7 @@ class Catalog:
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
         self._other_objects: list[Document] = []
+        self._compute_domains: list[ResourceClaimTemplate] = []
         self._other_workloads: list[Document] = []
         self.left_out: list[LeftOut] = []
         """The objects that may make pods, of which none is planned. It is complete after `inventory`."""
@@ -139,6 +101,9 @@ class Catalog:
             return
         if is_kueue_topology(document):
             self.kueue.add(document)
+            return
+        if template := compute_domain_template(document, self.namespace):
+            self._compute_domains.append(template)
             return
         entry = self._reader.read(document)
         if entry is None:
@@ -190,7 +155,10 @@ class Catalog:
         if sketches:
             message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
             self.report(Diagnostic("note", message))
-        cluster_objects = _cluster_objects(objects, expansion, admission)
+        cluster_objects = surroundings(objects, expansion, admission)
+        cluster_objects += device_objects(
+            self._served, self._written, self._compute_domains, pods, release, self.report
+        )
         return Inventory(
             nodes=objects.nodes, pods=pods, objects=cluster_objects, matrix=self._chosen_matrix(), release=release
         )
@@ -202,8 +170,8 @@ class Catalog:
         for finding in join_runtimes(every.values(), every):
             self.report(finding)
 
-    def _by_type(self, entries: list[Entry]) -> _Objects:
-        objects = _Objects()
+    def _by_type(self, entries: list[Entry]) -> TypedObjects:
+        objects = TypedObjects()
         for entry in entries:
             value = entry.value
             if isinstance(value, Pod):
@@ -246,7 +214,7 @@ class Catalog:
         return claim
 
     def _expand(
-        self, entries: list[Entry], objects: _Objects, admission: Admission, daemon_nodes: DaemonNodes
+        self, entries: list[Entry], objects: TypedObjects, admission: Admission, daemon_nodes: DaemonNodes
     ) -> tuple[list[Pod], Expansion]:
         """The pods that there will be, in the order of the objects that make them."""
         # Without workloads, nothing asks which pods exist, and indexing them would be wasted.

@@ -9,6 +9,9 @@ from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.results.placement import LeftOut
 
+ASSUMPTION = "assumption"
+"""The code of a note on how pods are planned."""
+
 
 def of_other_kind(document: Document) -> LeftOut:
     return LeftOut(document.object or "", "a kind whose pods kubenear does not know")
@@ -29,7 +32,9 @@ def of_workload(workload: Workload, families: Families) -> LeftOut | None:
 def assumptions(workload: Workload, document: Document) -> Iterator[Diagnostic]:
     """The notes for a workload of which pods have been planned."""
     for note in workload.notes:
-        yield document.finding("note", note)
+        yield document.finding("note", note, code=ASSUMPTION)
     late = [f"{role.name} (once {role.waits_for})" for role in workload.roles if role.waits_for and role.replicas]
     if late:
-        yield document.finding("note", f"made later, but planned as if all ran at the same time: {some(late)}")
+        yield document.finding(
+            "note", f"made later, but planned as if all ran at the same time: {some(late)}", code=ASSUMPTION
+        )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.broken_groups import broken_groups_text
+from kubenear.report.device_text import device_names
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
 from kubenear.results.placement import GroupPlacement, LeftOut, Placement, Plan
@@ -142,8 +143,14 @@ def _pod_table(placed: list[Placement]) -> list[str]:
     if not placed:
         return []
     columns = _column_count(placed)
-    rows = [(each.pod, each.node, _distance_range([each.distance]))[:columns] for each in placed]
-    return table(("POD", "NODE", "DISTANCE")[:columns], rows, text_columns=2)
+    headings = ["POD", "NODE", "DISTANCE"][:columns]
+    rows = [[each.pod, each.node, _distance_range([each.distance])][:columns] for each in placed]
+    if not any(each.devices for each in placed):
+        return table(headings, rows, text_columns=2)
+    headings.insert(2, "DEVICES")
+    for row, each in zip(rows, placed, strict=True):
+        row.insert(2, device_names(each.devices))
+    return table(headings, rows, text_columns=3)
 
 
 def _replica_table(placed: list[Placement], replicas: dict[str, list[Placement]], most_rows: int) -> list[str]:

@@ -43,9 +43,9 @@ def remedies(
 
     offers: list[Offer] = []
     for target in patch_targets(context, pod):
-        offers = list(Search(target, only, failure).offers(similar_nodes_of))
-        if offers:
+        if offers and offers[0].object != target.identity:
             break
+        offers += Search(target, only, failure).offers(similar_nodes_of)
     failures = FilterFailures(context.engine, pod)
     if failures.rejection or (explanation.node and not only):
         return Remedies(*ranked(offers), useless=[])

@@ -5,7 +5,18 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.lint import annotations, api_validation, budgets, placement, rollouts, templates, terms, values
+from kubenear.advice.lint import (
+    annotations,
+    api_validation,
+    budgets,
+    devices,
+    groups,
+    placement,
+    rollouts,
+    templates,
+    terms,
+    values,
+)
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import owner_identity
@@ -43,7 +54,7 @@ class Linter:
                 continue
             if subjects := _subjects_of(entry, context.sources):
                 self._subjects[id(entry)] = subjects
-            if subjects or isinstance(entry.value, DisruptionBudget | Claim):
+            if subjects or isinstance(entry.value, DisruptionBudget | Claim | devices.LINTED):
                 lintable.append(entry)
         self._all_subjects = [subject for subjects in self._subjects.values() for subject in subjects]
         from_files = [entry for entry in lintable if entry.document.file is not None]
@@ -54,6 +65,8 @@ class Linter:
         """All that the rules find in one of `entries`."""
         if isinstance(entry.value, Claim):
             yield from values.millibytes(entry.document, ("spec", "resources"))
+        elif isinstance(entry.value, devices.LINTED):
+            yield from devices.of_object(self._context, entry)
         elif isinstance(entry.value, DisruptionBudget):
             invalid = list(api_validation.of_budget(entry.document))
             yield from invalid
@@ -83,14 +96,17 @@ class Linter:
     def _of_pod(self, subject: Subject) -> Remarks:
         context = self._context
         impossible_terms = list(terms.impossible(subject))
-        unreachable_size = list(annotations.unreachable_size(subject, self._all_subjects))
+        unreachable_size = list(groups.unreachable_size(context, subject, self._all_subjects))
         yield from api_validation.of_pod(subject)
         yield from impossible_terms
         yield from terms.ored(subject)
         yield from terms.cordon(subject)
         yield from annotations.unusable(context, subject, self._knows_levels)
         yield from annotations.unserved(subject, self._has_extender)
+        yield from groups.unusable(context, subject)
+        yield from groups.shared_name(subject, self._all_subjects)
         yield from unreachable_size
+        yield from devices.of_pod(context, subject)
         if not self.has_nodes:
             return
         unknown_domains = list(annotations.unknown_domains(context, subject))

@@ -10,6 +10,7 @@ from kubenear.advice.lint import rollouts
 from kubenear.advice.lint.linter import Linter
 from kubenear.advice.lint.subject import Remark
 from kubenear.advice.lint.waivers import Waivers
+from kubenear.manifests.omissions import ASSUMPTION
 from kubenear.manifests.readers.field import Keep
 from kubenear.manifests.syntax.document import Document, field_name
 from kubenear.model.diagnostic import Diagnostic
@@ -75,7 +76,7 @@ def lint(
             findings.append(finding)
         elif diagnostic.severity == "error":
             warnings.append(replace(diagnostic, severity="note"))
-        else:
+        elif diagnostic.code != ASSUMPTION:
             warnings.append(diagnostic)
     findings += _from_rules(context, linter, progress)
     waivers = Waivers(linter.every_entry)

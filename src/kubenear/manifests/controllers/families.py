@@ -46,15 +46,17 @@ class MemberLabels:
 class Families:
     def __init__(self, workloads: Iterable[Workload], pods: Iterable[Pod]) -> None:
         self._workloads = {each.identity: each for each in workloads}
+        self._labelled = MemberLabels(self._workloads.values())
+        self._managed_by_labels: set[Identity] = set()
+        """The workloads whose owner is missing, but whose pods are those of a workload above that owner."""
         self.children: defaultdict[Identity, list[Workload]] = defaultdict(list)
         for workload in self._workloads.values():
             if workload.owner:
-                self.children[owner_identity(workload.owner, workload.namespace)].append(workload)
+                self.children[self._parent(workload, workload.owner)].append(workload)
 
         self._members: defaultdict[Identity, list[Pod]] = defaultdict(list)
         self._orphans: defaultdict[tuple[str, Labels], list[Pod]] = defaultdict(list)
         self._by_labels: defaultdict[Identity, list[Pod]] = defaultdict(list)
-        self._labelled = MemberLabels(self._workloads.values())
         ancestors: dict[tuple[Owner, str], list[Identity]] = {}
         for pod in pods:
             for workload in self._labelled.workloads_of(pod):
@@ -74,6 +76,16 @@ class Families:
             for label in (None, *labels.items()):
                 self._label_sets[namespace, label].append(labels)
 
+    def _parent(self, workload: Workload, owner: Owner) -> Identity:
+        identity = owner_identity(owner, workload.namespace)
+        if identity in self._workloads or workload.controller.has_roles:
+            return identity
+        for above in self._labelled.workloads_of(workload.template):
+            if above.roles:
+                self._managed_by_labels.add(workload.identity)
+                return above.identity
+        return identity
+
     def _ancestors(self, owner: Owner, namespace: str) -> list[Identity]:
         """A pod's owner, that owner's, and so on."""
         identity = owner_identity(owner, namespace)
@@ -89,6 +101,8 @@ class Families:
         """Whether another workload of the input sets this one's replicas, as a Deployment sets a ReplicaSet's."""
         if workload.owner is None:
             return False
+        if workload.identity in self._managed_by_labels:
+            return True
         parent = self._workloads.get(owner_identity(workload.owner, workload.namespace))
         return parent is not None and parent.controller.scales_children
 

@@ -122,7 +122,7 @@ class TrainJobController(JobSetController):
 
     def missing_pods(self, workload: Workload, state: Reconciliation) -> Iterator[Pod]:
         """A JobSet that is in the input makes the pods, whatever has happened to the runtime since it was made."""
-        if state.children and not state.template_changed:
+        if any(each.controller is JOB_SET_CONTROLLER for each in state.children) and not state.template_changed:
             return iter(())
         return super().missing_pods(workload, state)
 

@@ -1,0 +1,39 @@
+# A RayJob takes the same annotations in its cluster's templates.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: sweep
+spec:
+  entrypoint: python sweep.py
+  rayClusterSpec:
+    headGroupSpec:
+      template:
+        metadata:
+          annotations:
+            scheduler.topology/group-size: auto
+            scheduler.topology/affinity: none
+        spec:
+          schedulerName: kubenear
+          nodeSelector: {example.com/pool: cpu}
+          containers:
+            - name: head
+              image: registry.example.com/train:1
+              resources:
+                requests: {cpu: 2, memory: 4Gi}
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 3
+        minReplicas: 2
+        maxReplicas: 8
+        template:
+          metadata:
+            annotations:
+              scheduler.topology/group-size: auto
+              scheduler.topology/affinity: node.topology/rack
+          spec:
+            schedulerName: kubenear
+            containers:
+              - name: worker
+                image: registry.example.com/train:1
+                resources:
+                  limits: {nvidia.com/gpu: 8}
