@@ -26,16 +26,17 @@ def are_running(plane, *names):
 
 
 def test_a_stranded_job_restarts_whole_in_the_empty_rack(plane, start, controllers):
-    plane.create(*racks(a=3, b=4))
+    plane.create(*racks(a=2, b=3))
     scheduler = start("--restart-after=2s")
-    plane.create(training_job(3))
-    first = running(plane, 3)
-    assert racks_of(first) == {"a": 3}
+    plane.create(training_job(2))
+    first = running(plane, 2)
+    assert racks_of(first) == {"a": 2}
     plane.call("PATCH", address(node(first[0]["spec"]["nodeName"])), {"spec": {"taints": [taint("down")]}})
-    plane.delete(first[0] | {"kind": "Pod"})
+    set_phase(plane, first[0], "Failed")
     until(lambda: scheduler.metric('kubenear_groups{state="stranded"}') == 1, "the group to count as stranded", 40)
     assert "finds no place, and the whole group fits elsewhere" in event(plane, first[1], "GroupRestart")["note"]
-    until(lambda: racks_of(play_kubelet(plane)) == {"b": 3}, "the job to run in rack b", 90)
+    set_phase(plane, first[1], "Failed")
+    until(lambda: racks_of(play_kubelet(plane)) == {"b": 2}, "the job to run in rack b", 90)
     assert scheduler.metric('kubenear_group_restarts_total{cause="stranded"}') == 1
     assert scheduler.metric('kubenear_groups{state="stranded"}') == scheduler.metric("kubenear_reserved_nodes") == 0
 

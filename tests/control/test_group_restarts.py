@@ -44,8 +44,8 @@ def test_a_stranded_group_is_evicted_after_five_minutes_and_starts_whole_in_the_
 
 
 def test_the_room_is_not_held_for_ever_for_members_that_never_come():
-    live = stranded().run_until(310).create(ours("s", cpu="1")).run_until(599)
-    assert (live.nodes("s"), bool(live.run_until(601).nodes("s"))) == ([], True)
+    live = stranded().run_until(310).create(ours("s", cpu="1")).run_until(1019)
+    assert (live.nodes("s"), bool(live.run_until(1021).nodes("s"))) == ([], True)
 
 
 def test_a_new_process_goes_on_counting_the_five_minutes():

@@ -24,8 +24,8 @@ from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.pod import Pod
 
-_RESTART_HOLD_SECONDS = 300.0
-"""How long the room for a restarted group is held while its controller makes the new members."""
+_RESTART_HOLD_SECONDS = 720.0
+"""How long a restarted group's room is held. The Job controller backs off for up to 10 minutes before it makes pods."""
 _PAUSE_AFTER_A_FAULT_SECONDS = 60.0
 
 
