@@ -222,4 +222,6 @@ class Executor:
             return
         log_action(eviction)
         note = f"Preempted by pod {preemptor.uid} on node {victim.node}"
+        if eviction.broken_group:
+            note += f", which breaks group {eviction.broken_group}"
         self._writer.record(_event(victim, "Preempted", "Preempting", note, preemptor))
