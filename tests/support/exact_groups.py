@@ -1,5 +1,6 @@
 """The rules of a group written out twice with no code of kubenear's: as a check of one placement, and for CP-SAT."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from itertools import combinations, pairwise, permutations
@@ -210,3 +211,13 @@ def judge(family, seed):
     }
     faults = [*broken_rules(case, places), *(name for name, holds in checks.items() if not holds)]
     return Verdict(True, is_best, group.optimal, faults)
+
+
+if __name__ == "__main__":
+    family, count, *first = sys.argv[1:]
+    start = int(first[0]) if first else 0
+    verdicts = {seed: judge(family, seed) for seed in range(start, start + int(count))}
+    for seed, verdict in verdicts.items():
+        if verdict.faults or not (verdict.best and verdict.proven):
+            print(seed, verdict)
+    print({field: sum(bool(getattr(each, field)) for each in verdicts.values()) for field in Verdict.__annotations__})

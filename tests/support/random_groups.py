@@ -140,7 +140,7 @@ def shaped_instance(seed):
     dice = random.Random(f"shaped {seed}")
     case = instance(dice.choice(FAMILIES), f"shaped {seed}")
     for host in case.hosts:
-        host.cpu += dice.choice((0, 2, 6))
+        host.cpu, host.gpu = host.cpu + dice.choice((0, 3, 6, 12)), host.gpu * 2
     kinds = dice.sample(("slices", "slices", "within", "levels"), dice.randint(1, 3))
     if "within" in kinds:
         case.within = dice.choice((ZONE, ZONE, RACK, FEED, "pool"))
@@ -151,6 +151,9 @@ def shaped_instance(seed):
         sizes = dice.choice(((2,), (3,), (4,), (5,), (2, 4), (2, 6), (3, 6), (2, 3), (3, 4), (2, 4, 8)))
         keys = (HOST, SWITCH, RACK, dice.choice((RACK, FEED)), dice.choice((ZONE, "pool")))
         case.slices = tuple(zip(sizes, (keys[each] for each in sorted(dice.sample(range(5), len(sizes)))), strict=True))
+    for member in case.members:
+        # Most rules that keep members apart contradict a shape, which would make too many cases trivial.
+        member.apart = member.apart if seed % 3 == 0 else ()
     if dice.random() < 0.2:
         case.members[0].outside, case.members[0].role = True, "launcher"
     workers = [each for each in case.members if each.role == "worker"]

@@ -19,7 +19,16 @@ def group_sentence(group: GroupPlacement, everything: bool) -> str:
         where += ", at an unknown diameter"
     elif count > 1 or group.diameter != 0:
         where += f", diameter {group.diameter}"
-    return f"Group {group.group} {'uses' if group.placed else 'would use'} {where}{_optimality(group, noun)}."
+    verb = "uses" if group.placed else "would use"
+    return f"Group {group.group} {verb} {where}{_optimality(group, noun)}.{_ring(group)}"
+
+
+def _ring(group: GroupPlacement) -> str:
+    """A sentence on the ring of ranks, if it enters some domain of the group's level more than once."""
+    crossings = group.ring_crossings.get(group.level or "", 0)
+    if crossings <= len(group.domains) or group.diameter is None:
+        return ""
+    return f" Its ring of ranks changes {level_noun(group.level or '')} {crossings:,} times."
 
 
 def _optimality(group: GroupPlacement, noun: str) -> str:

@@ -20,6 +20,14 @@ def test_200_instances_reach_the_optimum_break_no_rule_and_claim_nothing_false(f
     assert 100 < sum(each.fits for each in verdicts.values()) < 190
 
 
+def test_shaped_groups_reach_the_optimum_break_no_rule_and_claim_nothing_false():
+    """`python -m tests.support.exact_groups shaped 300` judges more of them."""
+    verdicts = {seed: judge("shaped", seed) for seed in range(60)}
+    assert {seed: each.faults for seed, each in verdicts.items() if each.faults} == {}
+    assert all(each.best and each.proven for each in verdicts.values())
+    assert 20 < sum(each.fits for each in verdicts.values()) < 55
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_ties_go_by_the_sum_of_distances_then_of_label_distances_then_by_the_room_left(seed):
     dice = Dice(seed)

@@ -11,38 +11,7 @@ from kubenear.engine.queries.plan import make_plan
 from tests.support.objects import HOST, RACK, REQUIRED, ZONE, config_map, make, matrix, node, owned, pod, workload
 from tests.support.offline import engine_for, explain, nodes_of, plan, whole_plan
 from tests.support.random_groups import instance
-
-
-def racks(zone=None, **sizes):
-    return [node(f"{rack}-{n}", rack=rack, zone=zone, cpu="1") for rack, size in sizes.items() for n in range(size)]
-
-
-def members(size, count=None, group="g", near=None, labels=None, **options):
-    rules = {"group": group, "group-size": str(size), "affinity": RACK, **(near or {})}
-    rules = {key: value for key, value in rules.items() if value}
-    return [pod(f"{group}{n}", labels, near=rules, **{"cpu": "1"} | options) for n in range(count or size)]
-
-
-def per_rack(objects):
-    return Counter(each.node and each.node.partition("-")[0] for each in plan(objects).values())
-
-
-def message(objects):
-    result = whole_plan(objects)
-    assert not any(each.node for each in result.pods)
-    return result.groups[0].message.partition("available: group default/g ")[2]
-
-
-def victims(objects):
-    found = [each.preemption for each in plan(objects).values()]
-    return sorted(key.partition("/")[2] for each in found if each for key in each.victims)
-
-
-def filled(nodes, **options):
-    return [
-        *nodes,
-        *(pod(f"on-{each['metadata']['name']}", cpu="1", on=each["metadata"]["name"], **options) for each in nodes),
-    ]
+from tests.support.small_groups import filled, members, message, per_rack, racks, victims
 
 
 def test_the_smallest_hole_that_holds_the_group_is_taken():

@@ -7,6 +7,7 @@ from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.words import agree, label_keys, names
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import counted, suggestion
+from kubenear.model.network import NearPeers
 from kubenear.model.node import Node
 
 _RULED_OUT = "the pod can never go there"
@@ -54,7 +55,15 @@ def _uses_in_annotations(subject: Subject, levels: tuple[str, ...]) -> Iterator[
     annotations = subject.pod.network
     for key in annotations.anti_affinity.peer_keys:
         yield _KeyUse(subject.topology_annotation("anti-affinity"), key, is_required=True, consequence=_RULED_OUT)
-    to_peers = annotations.nearness.to_peers
-    if to_peers and to_peers.level in levels:
-        path = subject.topology_annotation("max-distance" if to_peers.level_is_default else "affinity")
-        yield _KeyUse(path, to_peers.level, to_peers.max_distance is not None, "their distance is unknown")
+    terms = [term for term in annotations.nearness.terms if isinstance(term, NearPeers) and term.level in levels]
+    for index, term in enumerate(sorted(terms, key=lambda each: levels.index(each.level))):
+        path = subject.topology_annotation("max-distance" if term.level_is_default else "affinity")
+        # Of several levels, only the widest has the limit.
+        yield _KeyUse(path, term.level, index == 0 and term.max_distance is not None, "their distance is unknown")
+    if annotations.own.has_hard_shape:
+        shape = annotations.own.shape
+        if shape.within:
+            yield _KeyUse(subject.topology_annotation("within"), shape.within, is_required=True, consequence=_RULED_OUT)
+        for each in shape.slices:
+            path = subject.topology_annotation("slice-within")
+            yield _KeyUse(path, each.key, is_required=True, consequence=_RULED_OUT)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.view import EVERY_NODE
@@ -126,7 +127,7 @@ class Attempt:
 
     def choose_most(self, problem: Problem, least: int) -> Choice | None:
         """For all the members, or else for the first that fit, if they are at least `least`."""
-        choice = self.choose(problem)
+        choice = self._with_room_for_whole_slices(problem) or self.choose(problem)
         if choice or least >= len(self.members):
             return choice
         layout = first_that_fit(problem, least, self._search.any_layout)
@@ -137,9 +138,21 @@ class Attempt:
         its_nodes = np.isin(np.arange(problem.node_count), np.concatenate(layout))
         return self.choose(fewer) or Choice(fewer, layout, its_nodes)
 
+    def _with_room_for_whole_slices(self, problem: Problem) -> Choice | None:
+        """A choice in which the members that have yet to be made can follow into the slices that these begin."""
+        absent = problem.slicing.absent if problem.slicing else ()
+        if not absent or len(problem.classes) > 1 or self._evicts:
+            return None
+        roomy = self.choose(problem.asking(problem.wanted + len(absent)))
+        return Choice(problem, [roomy.layout[0][: problem.wanted]], roomy.nodes) if roomy else None
+
     def most(self, problem: Problem, least: int) -> Layout | None:
         """A layout of as many members as fit, if that is at least `least`."""
         return most_that_fit(problem, least, self._search.any_layout)
+
+    def for_other_nodes(self, proof: Proof | None) -> Proof | None:
+        """What is left of a choice's proof if the members take other nodes. Its bounds are for the widest level."""
+        return replace(proof, covers_narrower_levels=False) if proof and len(self._levels) > 1 else proof
 
     def fits(self, count: int) -> bool:
         """Whether so many members fit."""

@@ -82,14 +82,16 @@ def _ring_crossings(cluster: Cluster, placed: list[Pod]) -> dict[str, int]:
 
 
 def _reported_nearness(cluster: Cluster, group: Group) -> Nearness:
-    """Members that are near an anchor, and not each other, still have their diameter reported at its level."""
+    """Members that need not be near each other still have their domains reported: by their anchor or `within`."""
     exemplars = {pod.network: pod for pod in group.members if not pod.network.is_outside}.values()
     valid = [pod for pod in exemplars if not fault_in(cluster.groups.annotations_for(pod), cluster.network, True)]
-    common = common_spec(valid, cluster).nearness
-    if common.terms or not valid:
-        return common
+    common = common_spec(valid, cluster)
+    if common.nearness.terms or not valid:
+        return common.nearness
     own = cluster.groups.spec_for(valid[0]).nearness
-    return Nearness((NearPeers(level_of(own.terms[0], cluster.network)),), own.metric) if own.terms else common
+    if own.terms:
+        return Nearness((NearPeers(level_of(own.terms[0], cluster.network)),), own.metric)
+    return Nearness((NearPeers(common.shape.within, any_label=True),) if common.shape.within else ())
 
 
 def _with_distances(summary: GroupPlacement, distance_spec: DistanceSpec, proof: Proof | None) -> GroupPlacement:

@@ -7,11 +7,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.groups.assignment import Assignment
 from kubenear.engine.groups.attempt import Attempt, Solution
-from kubenear.engine.groups.domain_search import Choice, Proof, domains_of, extent_of
+from kubenear.engine.groups.domain_search import Proof, domains_of
 from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, MemberRejected, MembersMissing, Undiagnosed
 from kubenear.engine.groups.fewest_broken import with_least_harm
 from kubenear.engine.groups.first_members import first_members
@@ -20,12 +19,11 @@ from kubenear.engine.groups.membership import (
     common_spec,
     disagreement,
     has_started,
-    is_replacing,
     placed_members,
 )
+from kubenear.engine.groups.rollouts import Rollout
 from kubenear.engine.groups.shape import shape_of
 from kubenear.engine.groups.shape_diagnosis import why_not_placed
-from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
 from kubenear.engine.groups.solver.step_limit import Steps, WorkLimit
 from kubenear.engine.scheduling.decision import Decision, NoPreemption, failed
 from kubenear.engine.scheduling.engine import Engine
@@ -115,18 +113,21 @@ class _GroupCycle:
         self._shape = shape_of(self._cluster, group, self._accepted, self._placed)
         first = first_members(group, self._shape.in_precedence(self._accepted), self._started, self._cluster)
         self._members, self._needed, self._may_not_start = first.members, first.needed, first.failure
-        self._awaits_old_revision = False
+        unplaced = self._size - len(self._placed)
+        self._rollout = Rollout(self._cluster, group, unplaced, lambda: self._attempt(self._nearness))
         self._steps = Steps(_STEPS, limit)
         self._steps_without_evictions = Steps(_STEPS_WITHOUT_EVICTIONS, self._steps)
 
     def decide(self, diagnose: bool) -> GroupDecision:
         if not_ready := self._not_ready():
             return self._failed(not_ready)
+        if decided := self._with_all_that_exist():
+            return decided
         attempt = self._attempt(self._nearness)
         # Room that was made for the group is not lost to a search that gives up.
         if solution := self._solve(attempt) or attempt.as_nominated(self._needed):
             return self._decided(attempt, solution)
-        if self._awaits_old_revision:
+        if self._rollout.awaits_old_revision:
             return self._failed(AwaitsOldRevision(self._group.name))
         failure = self._why_not(attempt) if diagnose else Undiagnosed(self._group.name, self._needed, None)
         return self._preempting(failure)
@@ -134,9 +135,23 @@ class _GroupCycle:
     def confirm(self, nodes: Mapping[str, str], failure: Failure | None) -> GroupDecision | None:
         if self._not_ready() or len(nodes) < self._needed or not self._rejections.keys().isdisjoint(nodes):
             return None
-        attempt = self._attempt(self._nearness, evicts=self._may_preempt())
+        is_all = len(nodes) > len(self._members)
+        attempt = self._attempt(self._nearness, self._may_preempt(), self._existing() if is_all else None)
         solution = attempt.as_found_before(nodes)
         return self._decided(attempt, solution, failure) if solution else None
+
+    def _existing(self) -> list[Pod]:
+        """The members that could have a node, without those that a plan knows of before they are made."""
+        return self._shape.in_precedence(pod for pod in self._accepted if not pod.network.is_late)
+
+    def _with_all_that_exist(self) -> GroupDecision | None:
+        """If a PodGroup's minimums put only some members first, domains for those alone might not hold the rest."""
+        if len(self._accepted) == len(self._members) or len(self._existing()) <= len(self._members):
+            return None
+        attempt = self._attempt(self._nearness, members=self._existing())
+        choice = attempt.choose(attempt.problem) if attempt.needs_search else None
+        solution = attempt.assign(choice) if choice else None
+        return self._decided(attempt, solution) if solution else None
 
     def _not_ready(self) -> GroupFailure | None:
         disagreed = disagreement(self._group.name, self._accepted, self._started, self._cluster)
@@ -162,8 +177,7 @@ class _GroupCycle:
 
     def _why_not(self, attempt: Attempt) -> Failure:
         if self._started:
-            # One member is enough, so its own reasons are the group's.
-            # The filters check its shape only while it is judged alone.
+            # One member is enough, so its own reasons are the group's. Only alone do the filters check its shape.
             with nullcontext() if self._shape.is_hard else attempt.as_group():
                 if failure := self._engine.decide(self._members[0], preempt=False).failure:
                     return failure
@@ -173,54 +187,17 @@ class _GroupCycle:
         shape = self._shape.changed(rules, members)
         return Attempt(self._engine, members, self._placed, nearness, shape, False, self._steps_without_evictions)
 
-    def _attempt(self, nearness: Nearness, evicts: bool = False) -> Attempt:
+    def _attempt(self, nearness: Nearness, evicts: bool = False, members: Sequence[Pod] | None = None) -> Attempt:
         budget = self._steps if evicts else self._steps_without_evictions
-        return Attempt(self._engine, self._members, self._placed, nearness, self._shape, evicts, budget)
+        return Attempt(self._engine, members or self._members, self._placed, nearness, self._shape, evicts, budget)
 
     def _solve(self, attempt: Attempt) -> Solution | None:
         if not attempt.needs_search and (solution := attempt.one_by_one()):
             return solution
         choice = attempt.choose_most(attempt.problem, self._needed)
-        if choice and attempt.distance_spec and self._is_first_of_rollout(choice):
-            choice = self._with_room_for_rollout(attempt, attempt.distance_spec, choice)
+        if choice:
+            choice = self._rollout.with_room_for_the_rest(attempt, choice)
         return attempt.assign(choice) if choice else None
-
-    def _is_first_of_rollout(self, choice: Choice) -> bool:
-        """Whether more members like these will come as the pods of an old revision leave."""
-        more_will_come = self._size - len(self._placed) > len(self._members)
-        return more_will_come and len(choice.problem.classes) == 1 and is_replacing(self._group, self._cluster)
-
-    def _with_room_for_rollout(self, attempt: Attempt, distance_spec: DistanceSpec, choice: Choice) -> Choice | None:
-        """A choice in domains where the rest of the rollout can follow. None if old pods must leave first."""
-        old, limited = self._old_revision(), distance_spec.limit != UNKNOWN
-        after_rollout = self._nodes_for_whole_group(without=old)
-        if after_rollout is None:
-            return choice
-        for nodes in (after_rollout, self._nodes_for_whole_group(without=[])):
-            part = None if nodes is None else attempt.choose(choice.problem.within(nodes))
-            if part and (limited or extent_of(part, distance_spec) == extent_of(choice, distance_spec)):
-                return replace(part, problem=choice.problem, proof=choice.proof)
-        if not limited:
-            return choice
-        if fewer := attempt.choose_most(attempt.problem.within(after_rollout), 1):
-            return replace(fewer, proof=None)
-        rows = self._cluster.nodes.rows
-        self._awaits_old_revision = any(pod.terminating and after_rollout[rows[pod.node]] for pod in old)
-        return None if self._awaits_old_revision else choice
-
-    def _old_revision(self) -> list[Pod]:
-        namespace, owners, rows = self._group.peer_set.namespace, self._group.owners, self._cluster.nodes.rows
-        placed = (pod for pod in self._cluster.pods.by_key.values() if pod.namespace == namespace and pod.node in rows)
-        return [pod for pod in placed if any(own.is_other_revision(pod.owner) for own in owners)]
-
-    def _nodes_for_whole_group(self, without: list[Pod]) -> Mask | None:
-        """Those of the domains that all the members still to be placed would take, once these pods have left."""
-        with self._cluster.trial():
-            for pod in without:
-                self._cluster.set_pod(pod.key, None)
-            later = self._attempt(self._nearness)
-            whole = later.choose(later.problem.asking(self._size - len(self._placed)))
-        return whole.nodes if whole else None
 
     def _preempting(self, failure: Failure) -> GroupDecision:
         pods, lowest = self._cluster.pods, min(pod.priority for pod in (*self._members, *self._placed))
@@ -232,8 +209,10 @@ class _GroupCycle:
             return self._failed(failure, NoPreemption.AWAITS_VICTIMS)
         attempt = self._attempt(self._nearness, evicts=True)
         if solution := self._solve(attempt):
-            solution = with_least_harm(attempt, solution, lambda: self._attempt(self._nearness, True), self._steps)
-            return self._decided(attempt, solution, failure)
+            gentler = with_least_harm(attempt, solution, lambda: self._attempt(self._nearness, True), self._steps)
+            if gentler.assignments is not solution.assignments:
+                gentler = gentler._replace(proof=attempt.for_other_nodes(solution.proof))
+            return self._decided(attempt, gentler, failure)
         return self._failed(failure, NoPreemption.SEARCH_GAVE_UP if attempt.gave_up else NoPreemption.WOULD_NOT_HELP)
 
     def _failed(self, failure: Failure, no_preemption: NoPreemption | None = None) -> GroupDecision:

@@ -190,12 +190,7 @@ class ShapeShortfall(Shortfall, frozen=True):
 
     def predicate(self) -> str:
         holds = f"at least {self.holds:,}" if self.may_hold_more else f"{self.holds:,}"
-        if not self.holds:
-            room = "no node with room for a member has the labels for that"
-        elif self.best_place:
-            room = f"the best, {self.best_place}, holds {holds}"
-        else:
-            room = f"that leaves room for {holds}"
+        room = f"the best, {self.best_place}, holds {holds}" if self.best_place else f"that leaves room for {holds}"
         return f"{self._needs()}{_shape_words(self.shape)}; {room}; all would fit without {self.without}"
 
 

@@ -60,7 +60,17 @@ class GroupShape:
         if not slices:
             return None
         levels = tuple(SliceLevel(each.size, network.domains.level(each.key).of_node) for each in slices)
-        return Slicing(levels, slice_ranks(self.ranks, self._size, slices, network, self._cluster.nodes.rows))
+        ranks = slice_ranks(self.ranks, self._size, slices, network, self._cluster.nodes.rows)
+        return Slicing(levels, ranks, self._absent_ranks(ranks))
+
+    def _absent_ranks(self, ranks: Mapping[str, int]) -> tuple[int, ...]:
+        """As in a Slicing. Ranks from the group's size on are not expected."""
+        end = (self._size or 0) - sum(pod.network.is_outside for pod in self.ranks.pods)
+        absent: set[int] = set()
+        for size in (each.size for each in self.rules.slices):
+            begun = {rank // size for rank in ranks.values()} - {ranks[pod.key] // size for pod in self.placed}
+            absent.update(rank for number in begun for rank in range(number * size, min(number * size + size, end)))
+        return tuple(sorted(absent - set(ranks.values())))
 
     @property
     def key_to_choose(self) -> str | None:

@@ -9,7 +9,8 @@ from kubenear.engine.groups.attempt import Attempt, size_of
 from kubenear.engine.groups.diagnosis import why_no_room
 from kubenear.engine.groups.failures import KeyMissing, MembersApart, NoRoom, SearchGaveUp, ShapeShortfall
 from kubenear.engine.groups.solver.member_classes import MemberClass
-from kubenear.model.network import PREFIX, Nearness, Shape
+from kubenear.model.diagnostic import level_noun
+from kubenear.model.network import Nearness, Shape
 from kubenear.model.pod import Pod
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
@@ -63,11 +64,12 @@ def as_outside(pod: Pod) -> Pod:
 
 def _rules_in_the_way(shape: Shape, has_limit: bool, fits: Callable[[Shape], bool]) -> str:
     """The fewest rules without which the group fits, given that it does without them all."""
+    one_domain = f"the rule of one {level_noun(shape.within or '')}"
     if shape.slices and fits(replace(shape, slices=())):
         return "slices"
     if shape.within and fits(replace(shape, within=None)):
-        return f"{PREFIX}within"
-    rules = [name for name, stated in (("slices", shape.slices), ("within", shape.within)) if stated]
+        return one_domain
+    rules = [name for name, stated in (("slices", shape.slices), (one_domain, shape.within)) if stated]
     if has_limit and not fits(Shape(rank_by=shape.rank_by)):
         rules.append("max-distance")
     return " and ".join(rules)

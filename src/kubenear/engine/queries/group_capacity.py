@@ -1,46 +1,42 @@
 """How many pods like one would fit: in each domain, and as a group at each diameter."""
 
 import sys
-from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
 
-from kubenear.engine.arrays import Mask, Rows
+from kubenear.engine.arrays import Rows
 from kubenear.engine.groups.attempt import domains_of
 from kubenear.engine.groups.solver.candidate_domains import CandidateDomains, DistanceSpec
 from kubenear.engine.groups.solver.cliques import CliqueSearch, allowance
-from kubenear.engine.groups.solver.min_diameter import STEPS
-from kubenear.engine.groups.solver.packing import pack
-from kubenear.engine.groups.solver.partial_assignment import PartialAssignment
 from kubenear.engine.groups.solver.problem import Problem
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
+from kubenear.engine.queries.room_counter import COUNTLESS, RoomCounter
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.groups import JointPlacement
 from kubenear.model.diagnostic import InputError, did_you_mean, quoted, some
 from kubenear.model.labels import HOSTNAME
-from kubenear.model.network import RACK, Nearness, plain_number
+from kubenear.model.network import RACK, GroupSpec, Nearness, plain_number
 from kubenear.model.pod import Pod
 from kubenear.results.placement import DomainRoom, GroupRoom, Room
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.network import Network
-from kubenear.topology.reach import level_of, metric_of
+from kubenear.topology.reach import level_of, metric_of, widest_first
 
-_COUNTLESS = 1_000_000
-"""From here on, room counts as unlimited."""
 _MOST_DIAMETERS = 200
 _STEPS_FOR_ONE_DIAMETER = 30_000
 
 
 def measure_room(engine: Engine, pod: Pod, level: str | None) -> Room:
-    """The pods are copies with claims of their own, and obey the pod's rules about each other."""
+    """The pods are copies with claims of their own, and obey the pod's rules about each other, its shape included."""
     cluster, network = engine.cluster, engine.cluster.network
     if level is not None:
         _check_level(level, network.domains.keys)
-    nearness = cluster.groups.spec_for(pod).nearness
-    copy = replace(pod, node="", nominated_node="")
+    spec = GroupSpec() if pod.network.is_outside else cluster.groups.spec_for(pod)
+    nearness = widest_first(spec.nearness, network)
+    copy = replace(pod, node="", nominated_node="", claim_statuses=())
     if pod.node and not pod.spec.volumes:
         copy = replace(copy, name=f"{pod.name}-copy")
     with cluster.trial():
@@ -58,7 +54,9 @@ def measure_room(engine: Engine, pod: Pod, level: str | None) -> Room:
             domains=(),
             groups=(),
         )
-        counter = _Counter(_problem_without_limit(engine, copy, nearness)) if can_be_placed else None
+        counter = None
+        if can_be_placed:
+            counter = RoomCounter(_problem_without_limit(engine, copy, nearness), spec.shape, network)
         total = counter.most(cluster.nodes.constant(True)) if counter else 0
         if counter is None or total == 0:
             return replace(room, message=engine.decide(copy, preempt=False).message)
@@ -98,7 +96,7 @@ def _problem_without_limit(engine: Engine, pod: Pod, nearness: Nearness) -> Prob
         return Problem(engine, [pod], pod)
 
 
-def _domain_rooms(counter: "_Counter", network: Network, narrowest: str) -> Iterator[DomainRoom]:
+def _domain_rooms(counter: RoomCounter, network: Network, narrowest: str) -> Iterator[DomainRoom]:
     """From the widest level down, and at each the roomiest first."""
     for key in (*network.domains.wider(narrowest), narrowest):
         level = network.domains.level(key)
@@ -108,44 +106,10 @@ def _domain_rooms(counter: "_Counter", network: Network, narrowest: str) -> Iter
 
 
 def _shown(count: int) -> int | None:
-    return None if count >= _COUNTLESS else count
+    return None if count >= COUNTLESS else count
 
 
-class _Counter:
-    """Counts the pods that fit on a set of nodes."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self._usable = problem, problem.usable
-        self.undecided_count = 0
-        """Counts the answers that may be too low."""
-        self.used: Rows = np.zeros(0, dtype=np.intp)
-        """The nodes that the last answer would fill."""
-
-    def most(self, nodes: Mask) -> int:
-        rows = (nodes & self._usable).nonzero()[0]
-        partial = PartialAssignment(self.problem.asking(_COUNTLESS), rows)
-        if not len(rows) or (survey := partial.survey(0)) is None:
-            return 0
-        high = min(_COUNTLESS, int(partial.room((0,), *survey)[0]))
-        if len(partial.chains) <= 1 and not (self.problem.skews or self.problem.affinities):
-            self.used = rows[survey.slots[0] > 0]
-            return high
-        if high == 0 or self._fits(rows, high):
-            return high
-        return bisect_left(range(1, high), True, key=lambda count: not self._fits(rows, count))
-
-    def _fits(self, rows: Rows, count: int) -> bool:
-        try:
-            layout = pack(self.problem.asking(count), rows, Steps(STEPS // 10))
-        except OutOfStepsError:
-            self.undecided_count += 1
-            return False
-        if layout is not None:
-            self.used = layout[0]
-        return layout is not None
-
-
-def _largest_groups(counter: _Counter, distance_spec: DistanceSpec) -> Iterator[GroupRoom]:
+def _largest_groups(counter: RoomCounter, distance_spec: DistanceSpec) -> Iterator[GroupRoom]:
     """One for each diameter that holds more than the one before."""
     in_a_domain = distance_spec.of_node != NOWHERE
     problem, total, best = counter.problem.within(in_a_domain), counter.most(in_a_domain), 0
@@ -172,7 +136,7 @@ def _diameters(problem: Problem, distance_spec: DistanceSpec) -> list[float]:
 
 
 def _largest_within(
-    counter: _Counter, problem: Problem, distance_spec: DistanceSpec, reach: float, known: int, total: int
+    counter: RoomCounter, problem: Problem, distance_spec: DistanceSpec, reach: float, known: int, total: int
 ) -> tuple[int, Rows]:
     """The most pods, from `known` up to `total`, that fit within `reach`. If that is more than known, their domains."""
     order, domain_count = np.arange(problem.node_count), len(distance_spec.network.domains.level(distance_spec.level))

@@ -124,13 +124,13 @@ class Problem:
         return np.array([numbers[pod.key] for pod in self.members], dtype=np.intp)
 
     def ranks_of(self, member_class: int) -> list[int]:
-        """With slices, those of the class's members that are to be placed. Any more than exist come after the last."""
+        """With slices, those of the class's members that are to be placed. More than exist take the free ranks."""
         assert self.slicing is not None
         count = self.counts.item(member_class)
         ranks = [self.slicing.ranks[pod.key] for pod in self.classes[member_class].members[:count]]
         if len(ranks) < count:
-            first_free = max(self.slicing.ranks.values()) + 1
-            ranks += range(first_free, first_free + count - len(ranks))
+            first_free = max(*self.slicing.ranks.values(), *self.slicing.absent, 0) + 1
+            ranks += [*self.slicing.absent, *range(first_free, first_free + count)][: count - len(ranks)]
         return ranks
 
     def reordered(self, order: Rows) -> Self:

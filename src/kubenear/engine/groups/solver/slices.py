@@ -26,6 +26,8 @@ class Slicing(Struct, frozen=True):
     levels: tuple[SliceLevel, ...]
     ranks: Mapping[str, int]
     """By key, for every member that is in a slice."""
+    absent: tuple[int, ...] = ()
+    """The ranks that no pod has yet, in slices of which no member has a node and some are pending."""
 
     @property
     def nested_levels(self) -> tuple[SliceLevel, ...]:
