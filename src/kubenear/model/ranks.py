@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from kubenear.model.labels import Labels
 from kubenear.model.pod import Pod
 
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
@@ -49,7 +51,7 @@ class Ranks:
     """The ranks of some members of one group: usually all that exist, pending or placed."""
 
     def __init__(self, pods: Sequence[Pod], rank_by: Sequence[str]) -> None:
-        positions = _positions(pods, rank_by)
+        positions = _positions(pods, tuple(rank_by))
         self._ordered = sorted(zip(positions, pods, strict=True), key=_sort_key)
         self.pods = [pod for _, pod in self._ordered]
         """In rank order."""
@@ -105,7 +107,11 @@ class Ranks:
 
 def is_leader(pod: Pod) -> bool:
     """Whether it is a leader, head or launcher, by its controller's labels or else by the last word of its name."""
-    labels = pod.labels
+    return _leads(pod.labels, pod.owner.name if pod.owner else pod.name.rstrip("0123456789-"))
+
+
+@lru_cache(maxsize=8192)
+def _leads(labels: Labels, name: str) -> bool:
     if _WORKER_INDEX in labels:
         return labels[_WORKER_INDEX] == "0"
     if "ray.io/node-type" in labels:
@@ -113,30 +119,23 @@ def is_leader(pod: Pod) -> bool:
     roles = [labels[key].lower() for key in _ROLE_LABELS if key in labels]
     if roles:
         return not _LEADING_ROLES.isdisjoint(roles)
-    name = pod.owner.name if pod.owner else pod.name.rstrip("0123456789-")
     return name.rpartition("-")[2] in _LEADING_ROLES
 
 
-def _positions(pods: Sequence[Pod], rank_by: Sequence[str]) -> list[_Position]:
-    stated = [_stated_position(pod, rank_by) for pod in pods]
-    names = {pod.key: _split_name(pod) for pod, position in zip(pods, stated, strict=True) if position is None}
+def _positions(pods: Sequence[Pod], rank_by: tuple[str, ...]) -> list[_Position]:
+    stated = [_stated_position(pod.labels, pod.owner.name if pod.owner else "", rank_by) for pod in pods]
+    names = {index: _split_name(pods[index]) for index, position in enumerate(stated) if position is None}
     numbers = [indexes for _, indexes in names.values() if indexes]
     numbers_repeat = len(set(numbers)) < len(numbers)
-    positions = []
-    for pod, position in zip(pods, stated, strict=True):
-        if position is None:
-            stem, indexes = names[pod.key]
-            if is_leader(pod):
-                position = _Position((0, stem), indexes, ())
-            else:
-                position = _Position((3, stem if numbers_repeat and indexes else ""), indexes, ())
-        positions.append(position)
-    return positions
+    for index, (stem, indexes) in names.items():
+        series = (0, stem) if is_leader(pods[index]) else (3, stem if numbers_repeat and indexes else "")
+        stated[index] = _Position(series, indexes, ())
+    return [position for position in stated if position]
 
 
-def _stated_position(pod: Pod, rank_by: Sequence[str]) -> _Position | None:
-    """The position that the pod's labels give it, if they give one."""
-    labels = pod.labels
+@lru_cache(maxsize=8192)
+def _stated_position(labels: Labels, owner: str, rank_by: tuple[str, ...]) -> _Position | None:
+    """The position that a pod's labels give it, if they give one. `owner` is its controller's name, or empty."""
     if any(key in labels for key in rank_by):
         return _Position((1, ""), tuple(labels.get(key, "") for key in rank_by), ())
     for keys in _INDEX_LABELS:
@@ -144,10 +143,8 @@ def _stated_position(pod: Pod, rank_by: Sequence[str]) -> _Position | None:
             indexes = tuple(labels[key] for key in keys)
             if keys in _UNIQUE_IN_GROUP:
                 return _Position((2, ""), indexes, keys)
-            role = next((labels[key] for key in _ROLE_LABELS if key in labels), None)
-            if role is None:
-                role = pod.owner.name if pod.owner and len(keys) == 1 else ""
-            return _Position((0 if is_leader(pod) else 2, role), indexes, keys)
+            role = next((labels[key] for key in _ROLE_LABELS if key in labels), owner if len(keys) == 1 else "")
+            return _Position((0 if _leads(labels, owner) else 2, role), indexes, keys)
     return None
 
 
@@ -159,15 +156,17 @@ def _split_name(pod: Pod) -> tuple[str, tuple[str, ...]]:
     return found[1], (found[2],)
 
 
-def _natural(text: str) -> list[str | int]:
+@lru_cache(maxsize=8192)
+def _natural(*texts: str) -> tuple[tuple[str | int, ...], ...]:
     """A sort key by which runs of digits compare as numbers."""
-    return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(text))]
+    parts = map(_DIGITS.split, texts)
+    return tuple(tuple(int(part) if index % 2 else part for index, part in enumerate(each)) for each in parts)
 
 
 def _sort_key(member: tuple[_Position, Pod]) -> tuple[object, ...]:
     position, pod = member
     order, name = position.series
-    return order, _natural(name), name, [_natural(index) for index in position.indexes], pod.name
+    return order, _natural(name), name, _natural(*position.indexes), pod.name
 
 
 def _numbers_in(series: list[tuple[_Position, Pod]]) -> list[int]:

@@ -30,7 +30,7 @@ def _level_fault(term: NearTerm, levels: tuple[str, ...]) -> TopologyFault | Non
         problem, fix = f"alone measures at {key}, which is not a level", f"name one in {PREFIX}affinity"
         return TopologyFault(FaultCode.UNKNOWN_LEVEL, "max-distance", problem, fix, continues_name=True)
     problem = f"{quoted(key)} is not a level"
-    if meant := closest(key, levels):
+    if meant := closest(key, levels) or next((each for each in levels if each.endswith(f"/{key}")), None):
         return TopologyFault(FaultCode.MISSPELT_LEVEL, "affinity", problem, f"did you mean {meant}?")
     fix = f"use one of {some(levels, 8)}, or add it to the levels"
     return TopologyFault(FaultCode.UNKNOWN_LEVEL, "affinity", problem, fix)

@@ -5,12 +5,12 @@ from itertools import combinations, groupby, pairwise, permutations
 import pytest
 
 from kubenear.model.ranks import Ranks
-from tests.support.small_groups import racks_by_rank, filled, members, racks
 from tests.support.objects import HOST, RACK, ZONE, config_map, matrix, node, owned, pod, workload
 from tests.support.offline import inventory_of, nodes_of, plan, whole_plan
 from tests.support.random_fabrics import entries, fabric
 from tests.support.random_groups import Host, Instance, Member
 from tests.support.scenarios import Dice
+from tests.support.small_groups import filled, members, racks, racks_by_rank
 
 COMPLETION = "batch.kubernetes.io/job-completion-index"
 KUBEFLOW, LWS, JOBSET = "training.kubeflow.org/", "leaderworkerset.sigs.k8s.io/", "jobset.sigs.k8s.io/"

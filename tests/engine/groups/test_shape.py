@@ -11,10 +11,9 @@ from kubenear.engine.groups.diameters import diameter_of, least_diameter
 from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.queries.group_capacity import measure_room
 from kubenear.engine.queries.missing_levels import missing_level_warnings
-from tests.support.small_groups import filled, members, message, per_rack, racks, victims
-from tests.support.small_groups import racks_by_rank
 from tests.support.objects import HOST, RACK, SWITCH, ZONE, as_list, config_map, matrix, node, owned, pod
 from tests.support.offline import engine_for, explain, feasible, nodes_of, plan, whole_plan
+from tests.support.small_groups import filled, members, message, per_rack, racks, racks_by_rank, victims
 
 CLIQUE = "nvidia.com/gpu.clique"
 FOURS = {"slice-size": "4", "slice-within": RACK}

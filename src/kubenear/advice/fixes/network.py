@@ -20,6 +20,11 @@ _GIVEN_UP = {
     "anti-affinity": "it may then run beside what it avoided",
     "group-size": "members then start one by one, and may hold room while others wait",
 }
+_PREFERRED_MARKS = {
+    "kueue.x-k8s.io/podset-required-topology": "kueue.x-k8s.io/podset-preferred-topology",
+    "kai.scheduler/topology-required-placement": "kai.scheduler/topology-preferred-placement",
+}
+"""Other projects' annotations that stand for `within`, each with its form that is only a preference."""
 
 
 def _path(name: str) -> FieldPath:
@@ -65,6 +70,12 @@ def within(context: FixContext) -> EditOptions:
 def _weaker_within(target: PatchTarget) -> EditOptions:
     yield from _widened(target, "within")
     yield from _dropped(target, "within")
+    for required, preferred in _PREFERRED_MARKS.items():
+        if target.at("metadata", "annotations", required) is not None:
+            changes = moving(("metadata", "annotations", required), ("metadata", "annotations", preferred))
+            yield [
+                Edit(f"turn {required} into {preferred}", "they may then span several domains", Cost.SOFTEN, changes)
+            ]
 
 
 def _weaker_slices(target: PatchTarget) -> EditOptions:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.edits import Cost, Edit, setting
-from kubenear.advice.fixes.patch_target import patch_targets
 from kubenear.advice.fixes.ranking import Offer
+from kubenear.advice.fixes.targets import patch_targets
 from kubenear.engine.groups.failures import MembersApart
 from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.diagnostic import some

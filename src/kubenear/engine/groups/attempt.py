@@ -12,6 +12,7 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.view import EVERY_NODE
 from kubenear.engine.groups.assignment import Assigner, Assignment
 from kubenear.engine.groups.domain_search import Choice, DomainSearch, Proof, domains_of
+from kubenear.engine.groups.full_nodes import one_to_a_node
 from kubenear.engine.groups.levels import distance_spec_of, distance_specs_of
 from kubenear.engine.groups.partial_groups import first_that_fit, most_that_fit
 from kubenear.engine.groups.preferences import Preferences
@@ -236,9 +237,13 @@ class Attempt:
     def _assignments(self, choice: Choice) -> list[Assignment] | None:
         """By score if that works, and otherwise where the search had the members."""
         with self._in_domains():
-            choices = self._near_neighbours(choice) if self._follows_neighbours else self._choices(choice)
-            by_score = self._in_shape(self._assigner.by_score(choices))
-        return by_score or self.as_laid_out(choice.layout)
+            if self._follows_neighbours:
+                by_score = self._assigner.by_score(self._near_neighbours(choice))
+            else:
+                choices = self._choices(choice)
+                by_score = one_to_a_node(self.engine, self.problem, self._requester, choices)
+                by_score = by_score or self._assigner.by_score(choices)
+        return self._in_shape(by_score) or self.as_laid_out(choice.layout)
 
     def _choices(self, choice: Choice) -> list[tuple[Pod, Mask]]:
         """Each member with the nodes that it may pick from. The outside members, which can go anywhere, pick last."""

@@ -1,5 +1,6 @@
 """A group's place in a plan: its decisions, applied until every member has one, and a summary of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ from kubenear.engine.groups.domain_search import Proof
 from kubenear.engine.groups.failures import GroupFailure
 from kubenear.engine.groups.levels import distance_spec_of
 from kubenear.engine.groups.membership import Group, common_spec, placed_members
+from kubenear.engine.groups.shape import shape_of
 from kubenear.engine.groups.solver.candidate_domains import DistanceSpec
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
-from kubenear.model.network import Nearness, NearPeers, plain_number
+from kubenear.model.network import GroupSpec, Nearness, NearPeers, plain_number
 from kubenear.model.pod import Pod
-from kubenear.model.ranks import Ranks
 from kubenear.results.placement import GroupPlacement
 from kubenear.topology.domains import NOWHERE
 from kubenear.topology.faults import fault_in
@@ -38,6 +39,7 @@ def place_group(
     """The cluster keeps the result. The arguments are those of `decide_group`."""
     decisions: list[tuple[Pod, Decision]] = []
     proof, rest = None, group.members
+    ring: tuple[Pod, ...] = ()
     while rest:
         decided = decide_group(engine, replace(group, members=rest), preempt, limit, diagnose)
         for pod, decision in decided.decisions:
@@ -45,8 +47,10 @@ def place_group(
         if any(decision.node or decision.eviction for _, decision in decided.decisions):
             # A proof is about one search, and says nothing of members that join in a second.
             proof = None if decisions else decided.proof
+            ring = decided.ring
         decisions, rest = decisions + decided.decisions, decided.rest
-    return PlacedGroup(decisions, _summary(engine.cluster, group, [decision for _, decision in decisions], proof))
+    summary = _summary(engine.cluster, group, [decision for _, decision in decisions], proof)
+    return PlacedGroup(decisions, replace(summary, ring_crossings=_ring_crossings(engine.cluster, group, ring)))
 
 
 def _summary(cluster: Cluster, group: Group, decisions: list[Decision], proof: Proof | None) -> GroupPlacement:
@@ -69,16 +73,17 @@ def _summary(cluster: Cluster, group: Group, decisions: list[Decision], proof: P
         domains_at_least=None,
         message=telling.message if telling else None,
         pods=tuple(pod.key for pod in group.members),
-        ring_crossings=_ring_crossings(cluster, placed),
     )
     return _with_distances(summary, distance_spec, proof) if distance_spec and distance_spec.held else summary
 
 
-def _ring_crossings(cluster: Cluster, placed: list[Pod]) -> dict[str, int]:
-    rows = cluster.nodes.rows
-    ranked = Ranks(placed, common_spec(placed, cluster).shape.rank_by).pods
-    ring = [rows[pod.node] for pod in ranked if pod.node in rows and not pod.network.is_outside]
-    return ring_crossings(cluster.network, ring) if ring else {}
+def _ring_crossings(cluster: Cluster, group: Group, ring: Sequence[Pod]) -> dict[str, int]:
+    """Of the members that have a node now. `ring` is empty if no decision has given one a node."""
+    placed = placed_members(group, cluster)
+    ring = ring or shape_of(cluster, group, GroupSpec(), placed).ring
+    rows, nodes = cluster.nodes.rows, {pod.name: pod.node for pod in placed}
+    walk = [rows[nodes[pod.name]] for pod in ring if nodes.get(pod.name) in rows]
+    return ring_crossings(cluster.network, walk) if walk else {}
 
 
 def _reported_nearness(cluster: Cluster, group: Group) -> Nearness:

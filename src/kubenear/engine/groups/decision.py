@@ -46,6 +46,8 @@ class GroupDecision(Struct, frozen=True):
     rest: tuple[Pod, ...] = ()
     """Members that have no decision yet, since the others come first."""
     proof: Proof | None = None
+    ring: tuple[Pod, ...] = ()
+    """If any gets a node, all the members that are not outside, placed or not, in rank order."""
 
 
 def decide_group(
@@ -105,12 +107,12 @@ class _GroupCycle:
     def __init__(self, engine: Engine, group: Group, preempt: bool, limit: WorkLimit | None) -> None:
         self._engine, self._cluster, self._group, self._preempt = engine, engine.cluster, group, preempt
         self._rejections = _rejections(engine, group)
-        self._accepted = [pod for pod in group.members if pod.key not in self._rejections]
+        self._accepted = [pod for pod in group.members if not self._rejections or pod.key not in self._rejections]
         self._started = has_started(group, self._cluster)
         self._placed = placed_members(group, self._cluster)
         spec = common_spec(self._accepted, self._cluster)
         self._size, self._nearness = spec.size or 1, spec.nearness
-        self._shape = shape_of(self._cluster, group, self._accepted, self._placed)
+        self._shape = shape_of(self._cluster, group, spec, self._placed)
         first = first_members(group, self._shape.in_precedence(self._accepted), self._started, self._cluster)
         self._members, self._needed, self._may_not_start = first.members, first.needed, first.failure
         unplaced = self._size - len(self._placed)
@@ -237,9 +239,9 @@ class _GroupCycle:
                 for each, distance in zip(assignments, self._distances(attempt, assignments), strict=True)
             ]
         assigned = [assignment.pod for assignment in assignments]
-        keys = {pod.key for pod in assigned}
-        rest = tuple(pod for pod in self._group.members if pod.key not in keys)
-        return GroupDecision(list(zip(assigned, decisions, strict=True)), rest, solution.proof)
+        names = {pod.name for pod in assigned}
+        rest = tuple(pod for pod in self._group.members if pod.name not in names)
+        return GroupDecision(list(zip(assigned, decisions, strict=True)), rest, solution.proof, self._shape.ring)
 
     def _distances(self, attempt: Attempt, assignments: list[Assignment]) -> list[float | None]:
         """Each member's, to the farthest member or else to its own anchor."""

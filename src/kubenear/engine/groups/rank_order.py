@@ -34,7 +34,7 @@ class RankOrder:
         self._cluster, self._network, self._shape = cluster, cluster.network, shape
         self._levels = [term.level for term in nearness.terms if isinstance(term, NearPeers)]
         self._metric = metric_of(nearness, self._network)
-        self._ring = [pod.key for pod in shape.ranks.pods if not pod.network.is_outside]
+        self._ring = [pod.key for pod in shape.ring]
         self._index = {key: index for index, key in enumerate(self._ring)}
 
     def arranged(self, places: _Places, classes: Mapping[str, int]) -> _Places:

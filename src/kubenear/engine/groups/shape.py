@@ -9,7 +9,7 @@ from kubenear.engine.arrays import Mask
 from kubenear.engine.groups.membership import Group, common_spec
 from kubenear.engine.groups.solver.slices import SliceLevel, Slicing
 from kubenear.engine.state.cluster import Cluster
-from kubenear.model.network import Shape
+from kubenear.model.network import GroupSpec, Shape
 from kubenear.model.pod import Pod
 from kubenear.model.ranks import Ranks, is_leader
 from kubenear.topology.domains import NOWHERE
@@ -30,6 +30,8 @@ class GroupShape:
         self._pending, self._all_placed = pending, placed
         self.placed = [pod for pod in placed if not pod.network.is_outside]
         self.ranks = Ranks([*placed, *pending], rules.rank_by)
+        self.ring = tuple(pod for pod in self.ranks.pods if not pod.network.is_outside)
+        """The members that are not outside, in rank order."""
         self.position = {pod.key: position for position, pod in enumerate(self.ranks.pods)}
         """By key, each member's place in rank order."""
 
@@ -122,8 +124,10 @@ class GroupShape:
         return held
 
 
-def shape_of(cluster: Cluster, group: Group, accepted: Sequence[Pod], placed: Sequence[Pod]) -> GroupShape:
-    """`accepted` are the pending members whose annotations are valid. A rule that none states is the placed ones'."""
-    binding = [pod for pod in placed if cluster.groups.annotations_for(pod).fault is None]
-    spec = common_spec([*accepted, *binding], cluster)
-    return GroupShape(cluster, group.members, placed, spec.shape, spec.size)
+def shape_of(cluster: Cluster, group: Group, spec: GroupSpec, placed: Sequence[Pod]) -> GroupShape:
+    """`spec` is that of the pending members. A rule that none of them states is that of the placed ones."""
+    rules = spec.shape
+    if binding := [pod for pod in placed if pod.network.fault is None]:
+        theirs = common_spec(binding, cluster).shape
+        rules = Shape(rules.within or theirs.within, rules.slices or theirs.slices, rules.rank_by or theirs.rank_by)
+    return GroupShape(cluster, group.members, placed, rules, spec.size)

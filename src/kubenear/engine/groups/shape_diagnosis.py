@@ -34,10 +34,14 @@ def why_not_placed(group: str, needed: int, attempt: Attempt, nearness: Nearness
 
     shapeless = Shape(rank_by=shape.rank_by)
     free = new(unlimited, shapeless, members)
-    if apart := _classes_apart(attempt, free):
+
+    def with_outside(classes: list[MemberClass]) -> Attempt:
+        keys = {pod.key for each in classes for pod in each.members}
+        return new(nearness, shape, [_as_outside(pod) if pod.key in keys else pod for pod in members])
+
+    if apart := _classes_apart(attempt, free, needed, with_outside):
         names = tuple(pod.name for each in apart for pod in each.members)
-        edited = [as_outside(pod) if pod.name in names else pod for pod in members]
-        would_fit = new(nearness, shape, edited).fits(needed)
+        would_fit = with_outside(apart).fits(needed)
         return MembersApart(group, needed, limit, shape, names, _key_lacked_by(apart, attempt), would_fit)
     if not attempt.shape.is_hard or (limit is not None and in_shape.fits(needed)):
         return why_no_room(group, needed, attempt, in_shape)
@@ -57,7 +61,7 @@ def why_not_placed(group: str, needed: int, attempt: Attempt, nearness: Nearness
     return ShapeShortfall(group, needed, limit, holds, attempt.gave_up, best_place, shape=shape, without=without)
 
 
-def as_outside(pod: Pod) -> Pod:
+def _as_outside(pod: Pod) -> Pod:
     """The pod as it would be with `affinity: none`."""
     return replace(pod, network=replace(pod.network, nearness=Nearness(), is_outside=True))
 
@@ -75,24 +79,33 @@ def _rules_in_the_way(shape: Shape, has_limit: bool, fits: Callable[[Shape], boo
     return " and ".join(rules)
 
 
-def _classes_apart(attempt: Attempt, free: Attempt) -> list[MemberClass]:
-    """The small classes of which a member fits with one of the largest only in `free`, without the group's rules."""
-    problem = attempt.problem
-    counts = problem.counts * ~problem.is_outside
-    if np.count_nonzero(counts) < 2:
-        return []
+def _classes_apart(
+    attempt: Attempt, free: Attempt, needed: int, with_outside: Callable[[list[MemberClass]], Attempt]
+) -> list[MemberClass]:
+    """The small classes that fit somewhere, but not where the largest does. `free` is without the group's rules.
+
+    A class that merely finds too little room left beside the others is not among them.
+    """
     # Of equally large classes the leader's, which comes first, is the one to blame.
     order = {pod.key: index for index, pod in enumerate(attempt.members)}
-    *smaller, largest = sorted(
-        (each for each, count in zip(problem.classes, counts.tolist(), strict=True) if count),
-        key=lambda each: (len(each.members), order[each.members[0].key]),
-    )
+    inside = [each for each in free.problem.classes if not each.members[0].network.is_outside]
+    inside.sort(key=lambda each: (len(each.members), order[each.members[0].key]))
+    if not 2 <= len(inside) <= _MOST_CLASSES_TO_BLAME + 1:
+        return []
+    *smaller, largest = inside
     typical = largest.members[0]
-    if len(smaller) > _MOST_CLASSES_TO_BLAME or not attempt.holds_together([typical]):
+    if not attempt.holds_together([typical]):
         return []
     pairs = [(each, [each.members[0], typical]) for each in smaller]
     apart = [each for each, pair in pairs if not attempt.holds_together(pair) and free.holds_together(pair)]
-    return [] if attempt.gave_up else apart
+    if apart:
+        return [] if attempt.gave_up else apart
+    others = with_outside(smaller)
+    choice = others.choose(others.problem.asking(needed))
+    if choice is None:
+        return []
+    apart = [each for each in smaller if not (each.allowed & choice.nodes).any()]
+    return apart if apart and with_outside(apart).fits(needed) else []
 
 
 def _key_lacked_by(classes: list[MemberClass], attempt: Attempt) -> str | None:
