@@ -13,6 +13,11 @@ def test_a_random_scenario_is_decided_alike(plane, seed):
     assert try_seed(plane, seed)[1] is None
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_scenario_with_devices_is_decided_alike(plane, seed):
+    assert try_seed(plane, seed, devices=True)[1] is None
+
+
 @pytest.mark.parametrize(("config", "outvoted"), [(None, True), ("preferences-win.yaml", False)])
 def test_preferences_are_outvoted_except_under_the_example_configuration(plane, config, outvoted):
     def load(name):

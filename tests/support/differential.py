@@ -19,8 +19,10 @@ from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.failures import NoNodes
 from tests.support.control_plane import VERSIONS, ControlPlane, RefusedError, address, until
+from tests.support.device_answers import adopt_allocations, claims_of, delete_claims
 from tests.support.objects import make
 from tests.support.offline import engine_for
+from tests.support.random_devices import DeviceScenario
 from tests.support.scenarios import Scenario
 
 _PLACED = ("Successfully bound pod to node", "Trying to bind volumes for pod")
@@ -82,6 +84,8 @@ def ask_kube_scheduler(plane, objects, subjects, profile):
             plane.stop(scheduler)
     finally:
         plane.clear()
+        if any(each["kind"] == "ResourceClaim" for each in objects):
+            delete_claims(plane)
 
 
 def _attempt(plane, log, subject):
@@ -95,7 +99,7 @@ def _attempt(plane, log, subject):
         if last["msg"] == _PLACED[1]:
             _let_volume_writes_settle(plane, log, subject["metadata"]["name"])
         chosen = _name(last["node"])
-        return {"node": chosen, "feasible": sorted(scores) or [chosen], "scores": scores}
+        return {"node": chosen, "feasible": sorted(scores) or [chosen], "scores": scores} | claims_of(plane, subject)
     answer = {"feasible": [], "message": _SUFFIX.sub("", last.get("err", NoNodes().reason))}
     status = until(lambda: (status := plane.get(subject)["status"]).get("conditions") and status, "the condition")
     if "nominatedNodeName" in status:
@@ -149,18 +153,20 @@ def disagreement(objects, subjects, profile, answers, kube_version=None):
             and not any(each.scores for each in ours.nodes)
         ):
             found["feasible"] = answer["feasible"]  # With every score plugin off, it stops at the first feasible node.
-        for key in sorted(answer.keys() | found.keys()):
+        for key in sorted((answer.keys() | found.keys()) - {"claims"}):
             if answer.get(key) != found.get(key):
                 return f"{pod.key}: {key}: kube-scheduler {answer.get(key)}, kubenear {found.get(key)}"
         if ours.node:
             reservations = engine.cycle(pod).reservations(engine.cluster.nodes.rows[answer["node"]])
             engine.simulate(replace(pod, nominated_node=""), Decision(answer["node"], reservations=reservations))
+            if difference := adopt_allocations(engine.cluster, answer.get("claims", ())):
+                return f"{pod.key}: {difference}"
     return None
 
 
-def try_seed(plane, seed):
+def try_seed(plane, seed, devices=False):
     """The scenario with kube-scheduler's answers, and how the engine differs from them."""
-    scenario = Scenario(seed)
+    scenario = DeviceScenario(seed) if devices else Scenario(seed)
     record = {"objects": scenario.objects, "subjects": scenario.subjects, "profile": scenario.profile}
     while "answers" not in record:
         try:
@@ -194,11 +200,11 @@ def shrink(plane, record):
     return record
 
 
-def main(first, count, directory=None, kube_version="1.34"):
+def main(first, count, directory=None, kube_version="1.34", devices_every=3):
     outcomes, differing = Counter(), 0
     with ControlPlane(kube_version) as plane:
         for seed in range(first, first + count):
-            record, difference = try_seed(plane, seed)
+            record, difference = try_seed(plane, seed, devices=kube_version != "1.33" and seed % devices_every == 0)
             outcomes.update(
                 "placed" if "node" in each else "preempting" if "victims" in each else "refused"
                 for each in record["answers"]
@@ -220,4 +226,5 @@ if __name__ == "__main__":
     parser.add_argument("count", type=int)
     parser.add_argument("directory", nargs="?")
     parser.add_argument("--kube-version", choices=VERSIONS, default="1.34")
+    parser.add_argument("--devices-every", type=int, default=3, metavar="N", help="one scenario in N has devices")
     sys.exit(main(**vars(parser.parse_args())))

@@ -26,7 +26,7 @@ def room(pod: str | None, level: str | None, files: Files = (), **keywords: Unpa
 def check(against: str | None, files: Files = (), **keywords: Unpack[Keywords]) -> TopologyCheck:
     old = read_scheduler_config(InputOptions(matrix=against))
     gathered, engine = prepare(files, keywords, Purpose.NODES)
-    found = topology_check.check(engine.cluster, gathered.inventory.pods, old.matrix)
+    found = topology_check.check(engine.cluster, gathered.inventory.pods, old.matrix, engine)
     return replace(found, warnings=(*old.warnings, *gathered.warnings))
 
 

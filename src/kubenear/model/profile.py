@@ -35,6 +35,9 @@ class ArgumentReader(Protocol):
 
     def spread_constraints(self, key: str) -> tuple[Spread, ...]: ...
 
+    def not_honoured(self, key: str, reason: str) -> None:
+        """Warn if the mapping has this key."""
+
     def error(self, message: str, key: str, /) -> None: ...
 
 

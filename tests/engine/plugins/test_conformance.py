@@ -19,6 +19,7 @@ from kubenear.model.labels import NO_LABELS
 from tests.support.newer_features import with_newer_features
 from tests.support.objects import HOST, RACK, ZONE
 from tests.support.offline import inventory_of, profiles_of
+from tests.support.random_devices import DeviceScenario
 from tests.support.scenarios import Scenario
 
 KINDS = {
@@ -53,6 +54,10 @@ def cases():
         inventory, (profile,) = inventory_of(scenario.objects + scenario.subjects), profiles_of(scenario.profile)
         subjects = {each.spec: each for each in inventory.pods if each.name.startswith("new-")}
         found += [(inventory, subject, profile) for subject in subjects.values()]
+    for scenario in map(DeviceScenario, range(6)):
+        inventory, (profile,) = inventory_of(scenario.objects + scenario.subjects), profiles_of({})
+        names = {each["metadata"]["name"] for each in scenario.subjects}
+        found += [(inventory, subject, profile) for subject in inventory.pods if subject.name in names]
     return found
 
 

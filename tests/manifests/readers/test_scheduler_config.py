@@ -64,8 +64,9 @@ def test_a_plugin_named_at_filter_runs_first():
         (
             scheduler_config(arguments("VolumeBinding", bindTimeoutSeconds=5)),
             "warning",
-            "no arguments for VolumeBinding",
+            "cannot be configured",
         ),
+        (scheduler_config(arguments("NodePorts", most=5)), "warning", "no arguments for NodePorts"),
         (scheduler_config(arguments("DefaultPreemption", minCandidateNodesAbsolute=5)), "warning", "on every node"),
         (scheduler_config(plugins("score", [("NodeAfinity", 1)])), "error", "did you mean NodeAffinity?"),
         (scheduler_config(plugins("score", [("NodeAffinity", -1)])), "error", "weight: must be from 0"),

@@ -49,5 +49,9 @@ class ArgumentField:
     def spread_constraints(self, key: str) -> tuple[Spread, ...]:
         return read_spread(self._field, key)
 
+    def not_honoured(self, key: str, reason: str) -> None:
+        if self._field.has(key):
+            self._field.warn(f"is not honoured: {reason}", key)
+
     def error(self, message: str, key: str, /) -> None:
         self._field.error(message, key)

@@ -20,6 +20,7 @@ _UNSCORED = -1
 
 
 def _read_arguments(args: ArgumentReader) -> Curve:
+    args.not_honoured("bindTimeoutSeconds", "how long kubenear waits for volumes cannot be configured")
     return read_curve(args, _MOST_FREE)
 
 
