@@ -5,6 +5,7 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.model.calls import NearCalls
 from kubenear.model.groups import GroupReference, Minimums, Refusal
 from kubenear.model.identity import GroupKind
 from kubenear.model.labels import HOSTNAME, NO_LABELS, REGION, ZONE, Labels
@@ -185,6 +186,8 @@ class TopologyAnnotations(Struct, frozen=True, cache_hash=True):
     """Other projects' annotations about groups and topology, as they were written."""
     is_late: bool = False
     """A planned pod that its controller makes only once others have a node, or run."""
+    near: NearCalls | None = None
+    """With it, `nearness` has no terms of the pod's own."""
 
     # The fields below are worked out from the marks and the pod's labels, by `manifests.readers.marks.with_group`.
     group_scope: str = ""
