@@ -137,3 +137,25 @@ def test_an_outage_names_the_top_owner_and_knows_that_its_pods_keep_their_names(
     objects = [node("n", zone="a"), t.pytorch_job("s")]
     (outage,) = answer(kubenear, "whatif", "outage", "topology.kubernetes.io/zone=a", objects=objects)["scenarios"]
     assert "PyTorchJob/default/s" in json.dumps(outage) and "force-deleted" in json.dumps(outage)
+
+
+@pytest.mark.parametrize(("name", "source"), [("raycluster/s", t.ray_cluster("s")), ("s", t.runtime("s"))])
+def test_capacity_refuses_what_cannot_grow(kubenear, name, source):
+    result = kubenear("whatif", "capacity", name, objects=[node("n"), source])
+    assert result.exit_code == 2 and "has no workers to add to" in result.stderr
+
+
+def test_a_suspended_job_whose_pods_would_be_rejected_is_an_error(kubenear):
+    job = workload("Job", "s", pod("x", priorityClassName="urgent"), suspend=True)
+    result = kubenear("explain", "job/s", objects=[node("n"), job])
+    assert result.exit_code == 2 and "no PriorityClass" in result.stderr
+
+
+def test_a_job_that_runs_in_another_cluster_is_left_out(kubenear):
+    here = t.job_set("here", t.replicated_job("a"), managedBy="jobset.sigs.k8s.io/jobset-controller")
+    away = t.pytorch_job("away", runPolicy={"managedBy": "kueue.x-k8s.io/multikueue"})
+    planned = answer(kubenear, "plan", objects=[node("n"), here, away])
+    assert [each["pod"] for each in planned["pods"]] == ["default/here-a-0-0"]
+    assert planned["left_out"] == [
+        {"object": "PyTorchJob/default/away", "reason": "managed by kueue.x-k8s.io/multikueue"}
+    ]

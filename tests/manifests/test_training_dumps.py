@@ -125,3 +125,15 @@ def test_a_file_that_changes_a_template_is_planned_whole_and_once(kubenear, tmp_
     changed = t.train_job("s", "r", {"numNodes": 2, "image": image})
     result = kubenear("plan", "-o", "json", "-f", tmp_path / "snapshot.json", objects=[changed])
     assert len(json.loads(result.stdout)["pods"]) == count
+
+
+def test_a_job_of_the_cluster_that_cannot_be_read_makes_no_pods(kubenear):
+    snapshot = snapshot_of([node("n"), t.pytorch_job("s", pod("x", cpu="lots"))])
+    result = kubenear("plan", "-f", "-", stdin=snapshot)
+    assert "No pod is pending" in result.stdout and "PyTorchJob/default/s (it cannot be read)" in result.stdout
+
+
+def test_capacity_grows_a_job_set_beyond_the_jobs_that_it_has(kubenear):
+    objects, pods = running_job_set()
+    result = kubenear("whatif", "capacity", "jobset/s", "-o", "json", objects=[node("n", pods="7"), *objects, *pods])
+    assert json.loads(result.stdout)["more"] == 5

@@ -84,9 +84,9 @@ def whatif_capacity(
 ) -> CapacityForecast:
     gathered, context = load_context(files, keywords, _nothing, Purpose.NODES)
     subject = find_subject(name, gathered, keywords.get("namespace") is None, workloads_first=True)
-    if isinstance(subject, Workload) and subject.controller.has_roles and not (subject.roles and subject.member_labels):
+    if isinstance(subject, Workload) and not subject.controller.can_grow(subject):
         raise InputError(
-            [*gathered.warnings, Diagnostic("error", f"{subject.kind} {subject.name} makes no pods of its own")]
+            [*gathered.warnings, Diagnostic("error", f"{subject.kind} {subject.name} has no workers to add to")]
         )
     model = None if like is None else explaining.find_node(context, like)
     found = capacity.capacity(context, subject, target, model, keywords.get("progress"))

@@ -247,6 +247,9 @@ class Catalog:
 
     def _missing_pods(self, entry: Entry, expansion: Expansion, admission: Admission, is_changed: bool) -> list[Pod]:
         workload: Workload = entry.value
+        if entry.faulty and workload.controller.has_roles:
+            self.left_out.append(omissions.of_unreadable(workload))
+            return []
         try:
             pods = list(expansion.missing_pods(workload, admission.pod, is_changed))
         except RejectedError as error:

@@ -17,8 +17,15 @@ def of_other_kind(document: Document) -> LeftOut:
     return LeftOut(document.object or "", "a kind whose pods kubenear does not know")
 
 
+def of_unreadable(workload: Workload) -> LeftOut:
+    """For an object from a cluster. A custom resource's definition may let through what a pod's would not."""
+    return LeftOut(str(workload.identity), "it cannot be read")
+
+
 def of_workload(workload: Workload, families: Families) -> LeftOut | None:
     """None unless it has pods to come, and none of them is planned."""
+    if workload.managed_by:
+        return LeftOut(str(workload.identity), f"managed by {workload.managed_by}") if workload.replicas else None
     if workload.template_holder and not workload.roles:
         if has_ended(workload) or (families.children[workload.identity] and not workload.suspended):
             return None

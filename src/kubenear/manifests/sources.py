@@ -95,11 +95,11 @@ class Sources:
     ) -> tuple[list[Pod], list[ClusterObject]]:
         """The pods that a workload with these siblings lacks, and what its controller would make along with them.
 
-        A suspended workload is taken to be resumed. The new pods avoid the names of the `others` too.
+        A suspended workload is taken to be resumed here. The new pods avoid the names of the `others` too.
         """
-        workload = replace(workload, suspended=False)
+        workload = replace(workload, suspended=False, managed_by="")
         related = [workload]
-        if workload.controller.scales_children:
+        if workload.controller.scales_children and not workload.controller.has_roles:
             related += self._children.get(workload.identity, [])
         expansion = Expansion(Families(related, siblings), [*siblings, *others], daemon_nodes)
         pods = list(expansion.missing_pods(workload, lambda pod: self.admitted(pod) or pod, template_changed=False))

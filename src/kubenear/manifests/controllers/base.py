@@ -62,6 +62,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     awaits_termination: bool = False
     """Its spec asks that a pod be replaced only when it has really stopped."""
     suspended: bool = False
+    managed_by: str = ""
+    """Another controller that has taken it over, as MultiKueue does to run it in another cluster."""
     completed_indexes: tuple[range, ...] = ()
     roles: tuple[Role, ...] = ()
     """Empty for a kind that has one template."""
@@ -215,6 +217,10 @@ class Controller:
     def read_size(self, header: Header) -> WorkloadSize:
         """What `group-size: auto` stands for in its pods. Only a kind with `sized_by` can tell."""
         raise NotImplementedError
+
+    def can_grow(self, workload: Workload) -> bool:
+        """Whether `missing_pods` makes more pods when the workload's `replicas` is raised."""
+        return True
 
     def role_name(self, pod: Pod) -> str:
         """Which of its workload's roles the pod has, going by its labels."""

@@ -27,6 +27,13 @@ from kubenear.model.pod import Pod, PodSpec
 JOB_SPEC_FIELDS: Any = fields.WORKLOAD["spec"]
 TEMPLATE_FIELDS: Any = JOB_SPEC_FIELDS["template"]
 CONDITION_FIELDS = fields.whole("type status")
+_OWN_MANAGERS = (
+    "jobset.sigs.k8s.io/jobset-controller",
+    "kubeflow.org/mpi-operator",
+    "kubeflow.org/training-operator",
+    "ray.io/kuberay-operator",
+    "trainer.kubeflow.org/trainjob-controller",
+)
 
 
 class Slot(NamedTuple):
@@ -73,6 +80,7 @@ class CompositeController(Controller):
             fingerprint=fingerprint,
             owner=header.controller(NO_LABELS),
             suspended=self._is_suspended(header),
+            managed_by=self._other_manager(header),
             roles=tuple(roles),
             member_labels=self._member_labels(header),
             objects=(self._size(header, specs),) if specs else (),
@@ -94,6 +102,9 @@ class CompositeController(Controller):
             role = replace(role, pod=late(template) if role.waits_for else template)
             for pod in self._role_pods(replace(workload, roles=roles), role, own):
                 yield state.admit(pod)
+
+    def can_grow(self, workload: Workload) -> bool:
+        return bool(workload.roles)
 
     def stable_names(self, workload: Workload) -> list[str]:
         if not self.has_stable_names:
@@ -122,8 +133,16 @@ class CompositeController(Controller):
         """The pod with the values that the cluster chose for the pods that exist, such as a uid."""
         return pod
 
+    def _run_policy(self, header: Header) -> Field:
+        """The mapping that has `suspend` and `managedBy`."""
+        return header.root.section("spec")
+
     def _is_suspended(self, header: Header) -> bool:
-        return header.root.section("spec").flag("suspend")
+        return self._run_policy(header).flag("suspend")
+
+    def _other_manager(self, header: Header) -> str:
+        manager = self._run_policy(header).text("managedBy")
+        return "" if manager in _OWN_MANAGERS else manager
 
     def _has_ended(self, header: Header) -> bool:
         return False

@@ -41,7 +41,7 @@ class Expansion:
     def missing_pods(self, workload: Workload, admit: Callable[[Pod], Pod], template_changed: bool) -> Iterator[Pod]:
         """With `template_changed`, the pods that the workload has do not count, since they are to be replaced."""
         self.objects += [each for each in workload.objects if not isinstance(each, Claim)]
-        if workload.suspended or self._families.is_managed(workload):
+        if workload.suspended or workload.managed_by or self._families.is_managed(workload):
             return
         self.claims += [each for each in workload.objects if isinstance(each, Claim)]
         known = [] if template_changed else self._families.pods(workload)

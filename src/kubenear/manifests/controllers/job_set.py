@@ -63,7 +63,7 @@ _JOB_TEMPLATE = {
     "spec": {**JOB_SPEC_FIELDS, "template": {**TEMPLATE_FIELDS, "spec": {**TEMPLATE_FIELDS["spec"], **_CONTAINERS}}},
 }
 SPEC_FIELDS = whole(
-    "suspend startupPolicy",
+    "suspend managedBy startupPolicy",
     replicatedJobs=whole("name groupName replicas dependsOn", template=_JOB_TEMPLATE),
     volumeClaimPolicies={"templates": fields.CLAIM},
 )

@@ -47,7 +47,7 @@ def _of_each_type(replica_spec: Fields) -> Fields:
 
 def _snapshot_fields(specs_key: str, other_spec_fields: str) -> Fields:
     replica_specs = _of_each_type(whole("replicas", template=TEMPLATE_FIELDS))
-    spec = {**whole(other_spec_fields, runPolicy=whole("suspend schedulingPolicy")), specs_key: replica_specs}
+    spec = {**whole(other_spec_fields, runPolicy=whole("suspend managedBy schedulingPolicy")), specs_key: replica_specs}
     return whole("apiVersion", spec=spec, status=whole("replicaStatuses", conditions=CONDITION_FIELDS))
 
 
@@ -64,6 +64,9 @@ class _KubeflowController(CompositeController):
         if dig(header.root.value, ("spec", "runPolicy", "schedulingPolicy")):
             return replace(workload, notes=(_GANG_NOTE,))
         return workload
+
+    def can_grow(self, workload: Workload) -> bool:
+        return any(role.name == _WORKER for role in workload.roles)
 
     def role_name(self, pod: Pod) -> str:
         return (pod.labels.get(_TYPE) or pod.labels.get(_JOB_ROLE, "")).lower()
@@ -85,8 +88,12 @@ class _KubeflowController(CompositeController):
                 specs.append(RoleSpec(name=name, holder=holder, count=count))
         return specs
 
-    def _is_suspended(self, header: Header) -> bool:
-        return header.root.section("spec").section("runPolicy").flag("suspend")
+    def _run_policy(self, header: Header) -> Field:
+        return header.root.section("spec").section("runPolicy")
+
+    def _main_role(self, roles: list[Role]) -> Role:
+        """The workers come last."""
+        return roles[-1]
 
     def _has_ended(self, header: Header) -> bool:
         return has_condition(header.root, ("Succeeded", "Failed"))

@@ -66,3 +66,6 @@ class OtherKindController(CompositeController):
 
     def _is_suspended(self, header: Header) -> bool:
         return dig(header.root.value, ("spec", "suspend")) is True
+
+    def _other_manager(self, header: Header) -> str:
+        return ""

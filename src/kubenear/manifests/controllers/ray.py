@@ -42,7 +42,7 @@ _WORKER_GROUP = Shape(
 )
 _SIZES = "groupName replicas minReplicas maxReplicas numOfHosts suspend"
 _CLUSTER_FIELDS = whole(
-    "suspend enableInTreeAutoscaling",
+    "suspend managedBy enableInTreeAutoscaling",
     autoscalerOptions=whole("resources"),
     historyServerOptions={"collectorOptions": whole("resources")},
     gcsFaultToleranceOptions=whole("backend storage"),
@@ -80,6 +80,9 @@ class RayClusterController(CompositeController):
             objects += (claim,)
         notes = (_GANG_NOTE,) if dig(header.metadata.value, ("labels", "ray.io/gang-scheduling-enabled")) else ()
         return replace(workload, objects=objects, notes=notes, awaits_termination=True)
+
+    def can_grow(self, workload: Workload) -> bool:
+        return any(role.name not in (_HEAD, _SUBMITTER) for role in workload.roles)
 
     def role_name(self, pod: Pod) -> str:
         return _HEAD if pod.labels.get(_NODE_TYPE) == "head" else pod.labels.get(_GROUP, _SUBMITTER)
@@ -194,7 +197,7 @@ class RayJobController(RayClusterController):
     snapshot_fields = whole(
         "",
         spec=whole(
-            "suspend submissionMode clusterSelector",
+            "suspend managedBy submissionMode clusterSelector",
             rayClusterSpec=_CLUSTER_FIELDS,
             submitterPodTemplate=TEMPLATE_FIELDS,
         ),

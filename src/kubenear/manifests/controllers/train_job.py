@@ -64,6 +64,9 @@ class TrainingRuntimeController(JobSetController):
         workload = super().read(replace(header, root=template, metadata=template.section("metadata")))
         return replace(workload, objects=(), member_labels=(), written=plain_copy({"spec": spec.value}))
 
+    def can_grow(self, workload: Workload) -> bool:
+        return False
+
     def pods_at_once(self, workload: Workload, written: object) -> int | None:
         return None
 
@@ -90,7 +93,7 @@ class TrainJobController(JobSetController):
     snapshot_fields = whole(
         "",
         spec=whole(
-            "runtimeRef suspend labels",
+            "runtimeRef suspend managedBy labels",
             annotations=TEMPLATE_FIELDS["metadata"]["annotations"],
             trainer=whole("image numNodes resourcesPerNode"),
             podSpecOverrides={"targetJobs": None, **TEMPLATE_FIELDS["spec"]},
