@@ -232,6 +232,7 @@ def test_an_mpi_runtime_counts_a_launcher_that_trains_among_the_nodes():
 @pytest.mark.parametrize(
     ("objects", "field", "message"),
     [
+        ([t.pytorch_job("s") | {"kind": "PytorchJob"}], "kind", "did you mean PyTorchJob"),
         ([t.job_set("s")], "spec.replicatedJobs", "is required"),
         ([t.job_set("s", t.replicated_job("a", replica=2))], "spec.replicatedJobs[0].replica", "did you mean replicas"),
         ([t.pytorch_job("s", workers="2")], "spec.pytorchReplicaSpecs.Worker.replicas", "remove the quotes"),

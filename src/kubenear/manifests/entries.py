@@ -1,12 +1,14 @@
 """The step from a parsed object to a model value."""
 
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.other_kinds import holds_containers
+from kubenear.manifests.controllers.registry import CONTROLLERS
 from kubenear.manifests.controllers.runtime_overrides import overridden_jobs
 from kubenear.manifests.controllers.train_job import RUNTIME_NAME
 from kubenear.manifests.kinds import KINDS_BY_NAME, Kind, find_kind
@@ -107,12 +109,18 @@ def _report_unknown_kind(root: Field, name: str, version: str) -> None:
             root.error("is required", "kind", code=code, fix="this is not a Kubernetes object")
     elif name == "List" and root.value.keys() - {"apiVersion", "kind", "metadata"}:
         root.error("is required in a List", "items")
-    elif not is_custom_group(api_group(version)) and (meant := closest(_plain(name), KINDS_BY_NAME, 0.87)):
+    elif meant := closest(_plain(name), _kinds_that_may_be_meant(api_group(version)), 0.87):
         root.error(f"there is no kind {quoted(name)}", "kind", fix=f"did you mean {meant}?")
     elif may_make_pods(root.value):
         named = root.section("metadata").value.get("name")
         root.document.object = f"{name}/{named}" if isinstance(named, str) else name
         root.warn("holds a pod template, but kubenear does not know how this kind makes pods; none is planned")
+
+
+def _kinds_that_may_be_meant(group: str) -> Iterable[str]:
+    if not is_custom_group(group):
+        return KINDS_BY_NAME
+    return [each.kind.kind for each in CONTROLLERS if each.kind.group == group]
 
 
 def may_make_pods(value: Any) -> bool:

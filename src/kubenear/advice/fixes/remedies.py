@@ -7,6 +7,7 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.alternatives.context import AlternativeContext
 from kubenear.advice.fixes.alternatives.run import try_alternatives
 from kubenear.advice.fixes.node_patches import node_offers
+from kubenear.advice.fixes.outside import outside_offers
 from kubenear.advice.fixes.ranking import Offer, ranked
 from kubenear.advice.fixes.rollout_strategy import strategy_offers
 from kubenear.advice.fixes.search import Search
@@ -46,6 +47,8 @@ def remedies(
         if offers and offers[0].object != target.identity:
             break
         offers += Search(target, only, failure).offers(similar_nodes_of)
+    if not only:
+        offers += outside_offers(context, pod, failure)
     failures = FilterFailures(context.engine, pod)
     if failures.rejection or (explanation.node and not only):
         return Remedies(*ranked(offers), useless=[])
