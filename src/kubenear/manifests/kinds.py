@@ -91,6 +91,11 @@ def _workload_kind(controller: Controller) -> Kind:
     )
 
 
+def _only_if_headless(cluster_ip: str) -> str | None:
+    """A snapshot keeps no address."""
+    return cluster_ip if cluster_ip == "None" else None
+
+
 def _pod_group_kind(kind: GroupKind, plural: str, version: str, *other_versions: str) -> Kind:
     read = pod_groups.READERS[kind]
     return Kind(
@@ -123,7 +128,7 @@ _ALL = (
         ids.SERVICE,
         "services",
         policies.read_service,
-        {"spec": whole("selector")},
+        {"spec": whole("selector type trafficDistribution internalTrafficPolicy", clusterIP=_only_if_headless)},
         namespaced=True,
         watched=Watched.ALWAYS,
     ),

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from kubenear.model.calls import Routing
 from kubenear.model.devices import DeviceObject
 from kubenear.model.labels import Labels, Selector
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
@@ -24,6 +25,8 @@ class SpreadSelector(Struct, frozen=True):
     namespace: str
     name: str
     selector: Selector
+    routing: Routing = Routing.ANYWHERE
+    """How a Service routes calls to its pods."""
 
 
 class BudgetStatus(Struct, frozen=True):

@@ -16,7 +16,7 @@ from kubenear.engine.state.nodes import NodeTable
 from kubenear.engine.state.pods import PlacedPods
 from kubenear.engine.state.storage import Storage
 from kubenear.model.devices import DeviceObject
-from kubenear.model.identity import GroupKind
+from kubenear.model.identity import DEPLOYMENT, GroupKind
 from kubenear.model.inventory import ClusterObject, DisruptionBudget, Inventory, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
@@ -63,7 +63,8 @@ class Cluster:
         self._budget_index: defaultdict[str, SelectorIndex[DisruptionBudget]] = defaultdict(SelectorIndex)
         self._levels = levels
         self._namespaces: dict[str, Namespace] = {}
-        self._spread_selectors: dict[tuple[str, str, str], SpreadSelector] = {}
+        self.spread_selectors: dict[tuple[str, str, str], SpreadSelector] = {}
+        """By kind, namespace and name."""
         self._services: defaultdict[str, SelectorIndex[SpreadSelector]] = defaultdict(SelectorIndex)
         self._network: Network | None = None
         self._attached = Attached(self.nodes, self.pods, self.storage)
@@ -229,7 +230,7 @@ class Cluster:
             case Namespace():
                 return swap(self._namespaces, item.name, item, present)
             case SpreadSelector():
-                old = swap(self._spread_selectors, (item.kind, item.namespace, item.name), item, present)
+                old = swap(self.spread_selectors, (item.kind, item.namespace, item.name), item, present)
                 if item.kind == "Service":
                     _refile(self._services[item.namespace], old, item if present else None)
                 return old
@@ -266,12 +267,21 @@ class Cluster:
         namespace = self._namespaces.get(name)
         return namespace.labels if namespace else Labels({NAMESPACE_NAME: name})
 
-    def default_spread_selector(self, pod: Pod) -> Selector | None:
-        """The pods that this one is spread from by default: those of its Services and its controller."""
+    def services_of(self, pod: Pod) -> list[SpreadSelector]:
+        """The Services that select the pod, by name."""
         services = self._services.get(pod.namespace)
-        sets = sorted(services.matching(pod.labels), key=lambda each: each.name) if services else []
-        if pod.owner and (controller := self._spread_selectors.get((pod.owner.kind, pod.namespace, pod.owner.name))):
-            sets.append(controller)
+        return sorted(services.matching(pod.labels), key=lambda each: each.name) if services else []
+
+    def default_spread_selector(self, pod: Pod) -> Selector | None:
+        """The pods that this one is spread from by default: those of its Services and its controller.
+
+        kube-scheduler reads no Deployment's selector.
+        """
+        sets, owner = self.services_of(pod), pod.owner
+        if owner and owner.kind != DEPLOYMENT.kind:
+            controller = self.spread_selectors.get((owner.kind, pod.namespace, owner.name))
+            if controller:
+                sets.append(controller)
         requirements = dict.fromkeys(each for spread_selector in sets for each in spread_selector.selector.requirements)
         return Selector(tuple(requirements)) if requirements else None
 
