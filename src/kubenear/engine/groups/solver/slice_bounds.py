@@ -23,8 +23,8 @@ class _WideSliceBound(CapacityBound):
         by_cell: dict[int, list[tuple[DomainSet, int]]] = {}
         for position in np.argsort(-amounts, kind="stable").tolist():
             by_cell.setdefault(cells.item(position), []).append((1 << position, amounts.item(position)))
-        self._by_cell = list(by_cell.values())
-        """For each cell, its domains and their amounts, the largest first."""
+        self._by_cell = [(sum(domain for domain, _ in each), each) for each in by_cell.values()]
+        """For each cell, the set of its domains, and each of them with its amount, the largest first."""
         self.cost = 1 + len(amounts) // 8 + 3 * (len(by_cell) + min(int(amounts.sum()) // size, whole * len(by_cell)))
 
     def domains_needed(self, chosen: DomainSet, available: DomainSet) -> int:
@@ -32,7 +32,9 @@ class _WideSliceBound(CapacityBound):
         # fewest[s, n] is for n whole slices in the cells so far, with the short slice too if s is 1.
         fewest = np.full((2, self._whole + 1), IMPOSSIBLE, dtype=np.int64)
         fewest[0, 0] = 0
-        for domains in self._by_cell:
+        for cell, domains in self._by_cell:
+            if not cell & (chosen | available):
+                continue
             held = sum(amount for domain, amount in domains if domain & chosen)
             totals = np.cumsum([held, *(amount for domain, amount in domains if domain & available)])
             before = fewest.copy()
