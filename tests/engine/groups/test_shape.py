@@ -4,15 +4,18 @@ import json
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 import kubenear
+from kubenear.control.extender import ExtenderCore
 from kubenear.engine.groups.decision import confirm_group, decide_group
 from kubenear.engine.groups.diameters import diameter_of, least_diameter
 from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.queries.group_capacity import measure_room
 from kubenear.engine.queries.missing_levels import missing_level_warnings
+from kubenear.model.identity import NODE, POD, Identity
 from tests.support.objects import HOST, RACK, SWITCH, ZONE, as_list, config_map, matrix, node, owned, pod
-from tests.support.offline import engine_for, explain, feasible, nodes_of, plan, whole_plan
+from tests.support.offline import engine_for, explain, feasible, inventory_of, nodes_of, plan, whole_plan
 from tests.support.small_groups import filled, members, message, per_rack, racks, racks_by_rank, victims
 
 CLIQUE = "nvidia.com/gpu.clique"
@@ -256,3 +259,15 @@ def test_a_level_that_no_node_carries_is_warned_of():
     assert warning.message.startswith(f"no node has the label {RACK}, so default/g0 and 2 other pods cannot")
     engine, pods = engine_for([*racks(a=1), *members(3)])
     assert missing_level_warnings(engine.cluster, pods.values()) == []
+
+
+@pytest.mark.parametrize("near", [{"within": RACK}, PAIRS])
+def test_the_extender_keeps_a_peer_in_the_domain_and_has_it_wait_for_one_in_flight(near):
+    inventory = inventory_of([*racks(a=2, b=1), *(pod(f"p-{n}", near={"group": "g", **near}) for n in range(2))])
+    core, names, (first, second) = ExtenderCore(None), ["a-0", "a-1", "b-0"], inventory.pods
+    for each in inventory.nodes:
+        core.observe(Identity(NODE, "", each.name), each)
+    assert core.filter(first, names, (), now=0) == {}
+    assert core.awaited(second, now=0).pod is first
+    core.observe(Identity(POD, first.namespace, first.name), replace(first, node="a-1"))
+    assert core.filter(second, names, (), now=1).keys() == {"b-0"}
