@@ -184,6 +184,16 @@ def test_what_cannot_be_evaluated_is_refused_by_name():
     assert "exclusive-topology together with" in plan([*racks(1, 2), nested])["s-0-1"].message
 
 
+@pytest.mark.parametrize(
+    ("group_by", "placed"), [({}, 3), ({"group-by": f"{t.JOB_SET}jobset-name,{t.JOB_SET}replicatedjob-name"}, 1)]
+)
+def test_a_later_stage_is_all_or_nothing_with_group_by_and_a_note_says_so(group_by, placed):
+    member = pod("x", cpu="4", near={"group-size": "auto", **group_by})
+    objects = [*racks(1, 2), t.job_set("s", t.replicated_job("a"), t.replicated_job("b", member, 3, dependsOn=AFTER_A))]
+    assert sum(each.node is not None for each in plan(objects).values()) == placed
+    assert any("not all or nothing" in each.message for each in read(objects)[1]) == (not group_by)
+
+
 def test_a_volcano_job_starts_only_at_its_minimum():
     def placed(**spec):
         source = t.volcano_job("s", t.task("a", WHOLE_NODE, 4, **spec.pop("task", {})), **spec)

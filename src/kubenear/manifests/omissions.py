@@ -7,6 +7,7 @@ from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.train_job import has_ended
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, some
+from kubenear.model.groups import LEADER_WORKER_SET
 from kubenear.results.placement import LeftOut
 
 ASSUMPTION = "assumption"
@@ -45,3 +46,11 @@ def assumptions(workload: Workload, document: Document) -> Iterator[Diagnostic]:
         yield document.finding(
             "note", f"made later, but planned as if all ran at the same time: {some(late)}", code=ASSUMPTION
         )
+    for role in workload.roles:
+        stated = role.template.network
+        is_not_counted = role.waits_for and role.replicas > 1 and stated.size_is_auto and not stated.group_by
+        # A LeaderWorkerSet's workers carry their own number.
+        if is_not_counted and workload.controller.kind != LEADER_WORKER_SET:
+            problem = f"group-size: auto does not count the pods of {role.name}, so they are not all or nothing"
+            fix = "make them a group of their own with group-by"
+            yield document.finding("note", problem, code=ASSUMPTION).with_fix(fix)

@@ -6,8 +6,8 @@ from kubenear.manifests.admission import Admission
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.model.devices import DeviceObject
-from kubenear.model.identity import GroupKind
-from kubenear.model.inventory import ClusterObject
+from kubenear.model.identity import DEPLOYMENT, GroupKind
+from kubenear.model.inventory import ClusterObject, SpreadSelector
 from kubenear.model.network import DeclaredGroup, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -55,4 +55,10 @@ def surroundings(objects: TypedObjects, expansion: Expansion, admission: Admissi
     found += map(admission.claim, claims.values())
     found += expansion.spread_selectors
     found += [each.spread_selector for each in objects.workloads if each.spread_selector]
+    # `near: deploy/NAME` finds a Deployment by this selector. The default topology spread passes over it.
+    found += [
+        SpreadSelector(each.kind, each.namespace, each.name, each.selector)
+        for each in objects.workloads
+        if each.controller.kind == DEPLOYMENT and each.selector
+    ]
     return found

@@ -1,6 +1,5 @@
 """What the pod webhooks of JobSet and LeaderWorkerSet add to a new pod, whichever Job or StatefulSet makes it."""
 
-import hashlib
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -28,6 +27,8 @@ _LWS_SUBGROUP_KEY = f"{LWS_PREFIX}subgroup-key"
 
 def hashed_key(scope: str, name: str) -> str:
     """The value that both projects give a label that has to be unique, such as job-key."""
+    import hashlib  # Most commands start sooner without it.
+
     return hashlib.sha1(f"{scope}/{name}".encode(), usedforsecurity=False).hexdigest()
 
 
