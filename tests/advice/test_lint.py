@@ -52,6 +52,11 @@ def ours(kind="Deployment", replicas=1, top=None, **near):
     )
 
 
+def two_jobs(group_size):
+    member = pod("member", near={"group": "g", "group-size": group_size}, schedulerName="kubenear")
+    return [workload("Job", name, member, parallelism=2) for name in ("first", "second")]
+
+
 def either(*terms):
     return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": each} for each in terms]}}}
 
@@ -193,6 +198,7 @@ CASES = [
             pod("launcher", near={"group": "g", "group-size": "2"}, schedulerName="kubenear"),
         ],
     ),
+    ("shared-group-name", two_jobs(group_size="2"), two_jobs(group_size="4")),
     (
         "unknown-domain",
         [*NODES, ours(affinity=f"{RACK}=r9")],
