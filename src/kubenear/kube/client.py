@@ -31,9 +31,15 @@ _MOST_RETRIES = 10
 class StatusError(ClusterError):
     """The server answered, and said no."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, causes: tuple[str, ...] = ()) -> None:
+        """`causes` are the reasons in the Status's `details.causes`."""
         super().__init__(f"the API server answered {status}: {message}")
-        self.status = status
+        self.status, self._causes = status, causes
+
+    @property
+    def is_namespace_terminating(self) -> bool:
+        """Nothing can be created in a namespace that is being deleted. The status is 403, as for a missing right."""
+        return "NamespaceTerminating" in self._causes
 
     @property
     def is_transient(self) -> bool:
@@ -154,7 +160,8 @@ class Client:
                 return response
             async with response:
                 wait = response.headers.get("Retry-After", "")
-                refusal = StatusError(response.status, _message(await response.read()))
+                body = await response.read()
+            refusal = StatusError(response.status, _message(body), _causes(body))
             refusal.retry_after = min(int(wait), 60) if wait.isascii() and wait.isdecimal() else None
             if refusal.status == 401 and not renewed and await credentials.renew(used):
                 renewed = True
@@ -199,3 +206,10 @@ def _message(data: bytes) -> str:
         return str(_decoded(data)["message"])
     except (ClusterError, KeyError):
         return data[:200].decode(errors="replace").strip()
+
+
+def _causes(data: bytes) -> tuple[str, ...]:
+    try:
+        return tuple(cause["reason"] for cause in _decoded(data)["details"]["causes"])
+    except (ClusterError, KeyError, TypeError):
+        return ()

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +13,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from kubenear.model.diagnostic import InputError
 
 Address = tuple[str, int]
+
+_EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 class Listener:
@@ -39,7 +42,7 @@ class Listener:
         try:
             host, port = address or ("127.0.0.1", default_port)
             try:
-                await web.TCPSite(runner, host, port, ssl_context=tls).start()
+                await _site(runner, host, port, tls).start()
             except OSError as error:
                 if address or routes:
                     raise InputError(f"--listen: cannot listen on {host}:{port}: {error.strerror}") from error
@@ -57,6 +60,16 @@ class Listener:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+def _site(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLContext | None) -> web.BaseSite:
+    """As in Kubernetes' own programs, either wildcard address means both IPv4 and IPv6, where the kernel has both."""
+    if host not in _EVERY_ADDRESS:
+        return web.TCPSite(runner, host, port, ssl_context=tls)
+    if not socket.has_dualstack_ipv6():
+        return web.TCPSite(runner, "0.0.0.0", port, ssl_context=tls)
+    both = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return web.SockSite(runner, both, ssl_context=tls)
 
 
 async def until_signalled(work: "asyncio.Task[None]") -> None:
