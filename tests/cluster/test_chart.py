@@ -67,10 +67,10 @@ def test_it_installs_upgrades_rolls_back_and_its_pods_meet_the_restricted_standa
         plane.kubectl("delete", "-f", CHART / "crds")
 
 
-def rights_to_watch(kinds):
+def rights_to_watch(kinds, verbs=("list", "watch")):
     """A kind of which one namespaced object is read needs only a Role that names that object."""
     needed = set()
-    for kind, verb in product(kinds, ("list", "watch")):
+    for kind, verb in product(kinds, verbs):
         if kind.only and kind.namespaced:
             needed.add(("Role", kind.group_kind.group, kind.plural, verb, kind.only.name))
         else:
@@ -109,6 +109,11 @@ def test_the_chart_lets_the_extender_watch_nodes_pods_and_the_matrix_and_retry_p
     rendered = plane.helm("template", "kubenear", CHART, "--set=scheduler.enabled=false,extender.enabled=true")
     to_watch = rights_to_watch([KINDS[NODE], KINDS[POD], *watched_kinds(Watched.FOR_MATRIX)])
     assert rights(yaml.safe_load_all(rendered)) == to_watch | {("ClusterRole", "", "pods/status", "patch")}
+
+
+def test_the_chart_lets_a_reader_list_every_kind_and_do_nothing_else(plane):
+    rendered = plane.helm("template", "kubenear", CHART, "--set=scheduler.enabled=false,reader.enabled=true")
+    assert rights(yaml.safe_load_all(rendered)) == rights_to_watch(KINDS.values(), ["list"])
 
 
 def test_the_plain_definition_is_the_charts():

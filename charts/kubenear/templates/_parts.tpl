@@ -1,30 +1,40 @@
 {{- define "kubenear.name" -}}
-{{ (contains "kubenear" .Release.Name | ternary .Release.Name (printf "%s-kubenear" .Release.Name)) | trunc 50 | trimSuffix "-" }}
+{{- $name := .Values.nameOverride | default "kubenear" -}}
+{{- $whole := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
+{{ .Values.fullnameOverride | default $whole | trunc 50 | trimSuffix "-" }}
 {{- end }}
 
-{{- /* These take a list: the root context, and "scheduler" or "extender". */}}
+{{- /* These take a list that starts with the root context and a component, such as "scheduler" or "extender". */}}
 
 {{- define "kubenear.selector" -}}
-app.kubernetes.io/name: kubenear
+app.kubernetes.io/name: {{ (first .).Values.nameOverride | default "kubenear" | quote }}
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
-app.kubernetes.io/component: {{ last . }}
+app.kubernetes.io/component: {{ index . 1 }}
 {{- end }}
 
 {{- define "kubenear.account" -}}
-{{ include "kubenear.name" (first .) }}{{ if eq (last .) "extender" }}-extender{{ end }}
+{{ include "kubenear.name" (first .) }}{{ if ne (index . 1) "scheduler" }}-{{ index . 1 }}{{ end }}
+{{- end }}
+
+{{- /* Any further items of the list are maps of more labels. */}}
+{{- define "kubenear.labels" -}}
+{{- $selector := include "kubenear.selector" . | fromYaml -}}
+{{- $given := prepend (rest (rest .)) (first .).Values.commonLabels -}}
+{{- range $key, $_ := include "kubenear.texts" $given | fromJson -}}
+  {{- if hasKey $selector $key }}{{ fail (printf "the label %s cannot be set, as the chart selects its pods by it" $key) }}{{ end -}}
+{{- end -}}
+{{- include "kubenear.texts" (append $given $selector) -}}
 {{- end }}
 
 {{- define "kubenear.metadata" -}}
-name: {{ include "kubenear.account" . }}
-labels:
-  {{- include "kubenear.selector" . | nindent 2 }}
-  app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+name: {{ include "kubenear.account" . | quote }}
+labels: {{ include "kubenear.labels" (append . (dict "app.kubernetes.io/managed-by" (first .).Release.Service)) }}
 {{- end }}
 
 {{- define "kubenear.binding" -}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "kubenear.account" . }}
+    name: {{ include "kubenear.account" . | quote }}
     namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 
@@ -40,7 +50,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "kubenear.metadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kubenear.account" . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "kubenear.account" . | quote }}}
 {{ include "kubenear.binding" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -48,7 +58,7 @@ kind: RoleBinding
 metadata:
   {{- include "kubenear.metadata" . | nindent 2 }}
   namespace: kube-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "kubenear.account" . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "kubenear.account" . | quote }}}
 {{ include "kubenear.binding" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -61,38 +71,4 @@ rules:
     resources: [configmaps]
     resourceNames: [topology-matrix]
     verbs: [list, watch]
-{{- end }}
-
-{{- define "kubenear.pod" -}}
-{{- $values := (first .).Values -}}
-serviceAccountName: {{ include "kubenear.account" . }}
-priorityClassName: {{ $values.priorityClassName | quote }}
-imagePullSecrets: {{ toJson $values.image.pullSecrets }}
-nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-{{- end }}
-
-{{- /* This one takes the root context and the probes' scheme. */}}
-{{- define "kubenear.container" -}}
-{{- $root := first . -}}
-image: {{ printf "%s:%v" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
-imagePullPolicy: {{ $root.Values.image.pullPolicy }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-livenessProbe:
-  httpGet: {path: /healthz, port: http, scheme: {{ last . }}}
-  timeoutSeconds: 10
-  periodSeconds: 15
-  failureThreshold: 6
-readinessProbe:
-  httpGet: {path: /readyz, port: http, scheme: {{ last . }}}
-  timeoutSeconds: 5
-  periodSeconds: 5
 {{- end }}

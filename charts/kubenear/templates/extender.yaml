@@ -1,4 +1,4 @@
-{{- with .Values.extender }}{{ if .enabled }}
+{{- with .Values.extender }}{{ if include "kubenear.has" (list $ "extender") }}
 {{- $part := list $ "extender" }}
 {{ include "kubenear.identity" $part }}
 ---
@@ -24,6 +24,7 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
 spec:
   clusterIP: {{ .clusterIP | quote }}
+  ipFamilyPolicy: {{ .ipFamilyPolicy | default "PreferDualStack" }}
   # Only the copy that gave a pod its nodes knows to wait for that pod's binding.
   sessionAffinity: ClientIP
   # A copy with a stale cache still lets pods without annotations through.
@@ -45,9 +46,8 @@ spec:
       {{- include "kubenear.selector" $part | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "kubenear.selector" $part | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      labels: {{ include "kubenear.labels" (append $part $.Values.podLabels) }}
+      annotations: {{ include "kubenear.texts" (list $.Values.podAnnotations) }}
     spec:
       {{- include "kubenear.pod" $part | nindent 6 }}
       {{- if and $.Values.scheduler.enabled (not $.Values.scheduler.dryRun) }}
@@ -59,6 +59,7 @@ spec:
           {{- include "kubenear.container" (list $ (empty .tlsSecret | ternary "HTTP" "HTTPS")) | nindent 10 }}
           args:
             - extender
+            # This address takes IPv6 connections too.
             - --listen=0.0.0.0:10262
             - --log-format={{ $.Values.logFormat }}
             {{- with $.Values.levels }}

@@ -1,4 +1,4 @@
-{{- with .Values.scheduler }}{{ if .enabled }}
+{{- with .Values.scheduler }}{{ if include "kubenear.has" (list $ "scheduler") }}
 {{- $part := list $ "scheduler" }}
 {{ include "kubenear.identity" $part }}
 {{- if not .dryRun }}

@@ -1,4 +1,4 @@
-{{- with .Values.scheduler }}{{ if .enabled }}
+{{- with .Values.scheduler }}{{ if include "kubenear.has" (list $ "scheduler") }}
 {{- $part := list $ "scheduler" }}
 apiVersion: apps/v1
 kind: Deployment
@@ -12,25 +12,16 @@ spec:
       {{- include "kubenear.selector" $part | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "kubenear.selector" $part | nindent 8 }}
-      annotations: {{ merge (dict "checksum/profiles" (toJson .profiles | sha256sum)) $.Values.podAnnotations | toJson }}
+      labels: {{ include "kubenear.labels" (append $part $.Values.podLabels) }}
+      annotations: {{ include "kubenear.texts" (list $.Values.podAnnotations (dict "checksum/profiles" (toJson .profiles | sha256sum))) }}
     spec:
       {{- include "kubenear.pod" $part | nindent 6 }}
-      affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    {{- include "kubenear.selector" $part | nindent 20 }}
       containers:
         - name: scheduler
           {{- include "kubenear.container" (list $ "HTTP") | nindent 10 }}
           args:
             - run
+            # This address takes IPv6 connections too.
             - --listen=0.0.0.0:10261
             - --scheduler-name={{ .name }}
             - --log-format={{ $.Values.logFormat }}
@@ -38,6 +29,16 @@ spec:
             - {{ .dryRun | ternary "--dry-run" "--leader-elect=true" }}
             {{- with $.Values.levels }}
             - {{ printf "--levels=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- with include "kubenear.text" .reserveAfter }}
+            - --reserve-after={{ . }}
+            {{- end }}
+            {{- with include "kubenear.text" .restartAfter }}
+            - --restart-after={{ . }}
+            {{- end }}
+            {{- with .kubeVersion }}
+            {{- /* Unquoted, 1.40 arrives as the number 1.4. */}}
+            - {{ printf "--kube-version=%s" (kindIs "string" . | ternary . (printf "%.2f" (float64 .))) | quote }}
             {{- end }}
             {{- if .profiles }}
             - --config=/etc/kubenear/config.json
@@ -53,7 +54,7 @@ spec:
             - {name: config, mountPath: /etc/kubenear, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: {{ include "kubenear.account" $part }}}
+          configMap: {name: {{ include "kubenear.account" $part | quote }}}
 ---
 apiVersion: v1
 kind: ConfigMap
