@@ -15,8 +15,9 @@ from kubenear.control.starvation import Starvation
 from kubenear.control.statuses import Remark, joined
 from kubenear.control.waiting_times import WaitingTimes
 from kubenear.engine.groups.decision import GroupDecision
-from kubenear.engine.groups.membership import Group, common_spec
-from kubenear.engine.queries.group_forecast import chosen_nodes
+from kubenear.engine.groups.failures import NoRoom
+from kubenear.engine.groups.membership import Group
+from kubenear.engine.queries.group_forecast import chosen_nodes, lacks_resources, members_needed
 from kubenear.engine.queries.group_health import half_placed
 from kubenear.engine.queries.patience import Patience
 from kubenear.engine.scheduling.decision import NoPreemption, failed
@@ -27,6 +28,8 @@ from kubenear.model.pod import Pod
 _RESTART_HOLD_SECONDS = 720.0
 """How long a restarted group's room is held. The Job controller backs off for up to 10 minutes before it makes pods."""
 _PAUSE_AFTER_A_FAULT_SECONDS = 60.0
+_LARGE = 32
+"""With so many members, an attempt that could only change the counts in their conditions is not worth its writes."""
 
 
 class GroupTiming(Struct, frozen=True):
@@ -54,9 +57,11 @@ class GroupLife:
         evicts: bool,
         timing: GroupTiming,
         waiting_groups: Callable[[], Iterable[Group]],
+        on_release: Callable[[Iterable[str]], None],
     ) -> None:
-        self._cluster, self._queue = engine.cluster, queue
-        self.times, self.holds, self._patience = WaitingTimes(), RoomHolds(engine, queue), Patience(engine)
+        """`on_release` is given the nodes on which held room may have become free for other pods."""
+        self._engine, self._cluster, self._queue, self._evicts = engine, engine.cluster, queue, evicts
+        self.times, self.holds, self._patience = WaitingTimes(), RoomHolds(engine, on_release), Patience(engine)
         self.restarts = GroupRestarts(name, engine, cache, evicts, timing.restart_after_seconds)
         self._starvation = None
         if timing.reserve_after_seconds is not None:
@@ -67,6 +72,8 @@ class GroupLife:
         self._restart_holds: dict[PeerSetKey, float] = {}
         """When the hold of each restarted group ends."""
         self._timers_due = math.inf
+        self._without_news: set[PeerSetKey] = set()
+        """The groups that have found no room, and are large or have already said that room is held against them."""
         self.faults: list[Exception] = []
         """The faults in kubenear that `advance` has met, for the caller to take and log."""
 
@@ -108,13 +115,24 @@ class GroupLife:
         if self.holds.by_group:
             self.holds.apply_for(pods, now + self.times.epoch_offset)
 
+    def is_woken_in_vain(self, group: Group, now: float) -> bool:
+        """For a group that only more room on some nodes has woken, whether it is sure to find too little again."""
+        if group.peer_set not in self._without_news:
+            return False
+        if len(group.members) < _LARGE and not self.holds.by_group:
+            return False
+        if self._evicts and self._cluster.pods.any_below(group.members[0].priority):
+            return False
+        self.prepare(group.members, now)
+        return lacks_resources(self._engine, group)
+
     def review(self, group: Group, decided: GroupDecision, now: float) -> Review:
         """Call it before the decision is applied."""
+        self._without_news.discard(group.peer_set)
         if not chosen_nodes(decided):
             return self._without_room(group, decided, now)
         if patience := self._patience.seconds(group):
-            size = common_spec(group.members, self._cluster).size or 1
-            since = self.times.complete_since(group.members, size, now)
+            since = self.times.complete_since(group.members, members_needed(self._cluster, group), now)
             if now < since + patience and (objection := self._patience.objection(group, decided, now - since)):
                 self._set_alarm(group, since + patience)
                 decision = failed(objection, len(self._cluster.nodes))
@@ -133,7 +151,7 @@ class GroupLife:
         """Between two terms. How long pods have waited is kept."""
         if self._starvation:
             self._starvation.reset()
-        for peer_set in [*self._alarms, *self._restart_holds]:
+        for peer_set in [*self._alarms, *self._restart_holds, *self._without_news]:
             self._forget(peer_set)
         self.restarts.reset()
 
@@ -141,11 +159,14 @@ class GroupLife:
         """Take note that the group goes on waiting, and say what it holds or what is held against it."""
         self.note_change()
         own = self._starvation.remark(group) if self._starvation else None
-        return joined(own, self.holds.note_rejected(group.members))
+        return joined(own, self.holds.remark_for(group.members))
 
     def _without_room(self, group: Group, decided: GroupDecision, now: float) -> Review:
         remark = self._waits(group)
         half = half_placed(self._cluster, group.peer_set, group.members)
+        lacks_room = isinstance(decided.decisions[0][1].failure, NoRoom)
+        if half is None and lacks_room and (remark or len(group.members) >= _LARGE):
+            self._without_news.add(group.peer_set)
         if half is None or any(each.no_preemption is NoPreemption.AWAITS_VICTIMS for _, each in decided.decisions):
             return Review(decided, remark)
         verdict = self.restarts.judge(half, self.times.lacking_since(group.members, half.missing, now), now)
@@ -177,6 +198,7 @@ class GroupLife:
 
     def _forget(self, peer_set: PeerSetKey) -> None:
         self._alarms.pop(peer_set, None)
+        self._without_news.discard(peer_set)
         self._end_restart_hold(peer_set)
 
     def _end_restart_hold(self, peer_set: PeerSetKey) -> None:

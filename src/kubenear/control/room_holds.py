@@ -5,13 +5,13 @@ pods of no higher priority. The stand-ins are there only while the scheduler dec
 Nothing of a hold is written to the API server: a new leader works it out again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kubenear.control.queue import PodQueue
 from kubenear.control.statuses import Remark
 from kubenear.engine.groups.membership import Group
 from kubenear.engine.queries.group_forecast import unlike_members
@@ -50,25 +50,26 @@ class _AboveAll(NamedTuple):
 
 
 class RoomHolds:
-    def __init__(self, engine: Engine, queue: PodQueue) -> None:
-        self._engine, self._cluster, self._queue = engine, engine.cluster, queue
+    def __init__(self, engine: Engine, on_release: Callable[[Iterable[str]], None]) -> None:
+        self._engine, self._cluster, self._on_release = engine, engine.cluster, on_release
         self.by_group: dict[PeerSetKey, Hold] = {}
-        self._kept_off: dict[str, None] = {}
-        """The keys of the pods that got no node while a hold applied to them."""
 
     def put(self, hold: Hold) -> None:
         """Add a hold, in place of any that its group has."""
         old = self.by_group.get(hold.group.peer_set)
         if old:
             self._lift(old)
-            if old.nodes != hold.nodes or old.ready_at < hold.ready_at:
-                self._wake_kept_off()
+            admits_more = old.ready_at < hold.ready_at < UNKNOWN_END or hold.ready_at < old.ready_at == UNKNOWN_END
+            if admits_more or not hold.awaited_groups <= old.awaited_groups:
+                self._on_release(old.nodes.values())
+            elif old.nodes != hold.nodes:
+                self._on_release(Counter(old.nodes.values()) - Counter(hold.nodes.values()))
         self.by_group[hold.group.peer_set] = hold
 
     def release(self, peer_set: PeerSetKey) -> None:
         if hold := self.by_group.pop(peer_set, None):
             self._lift(hold)
-            self._wake_kept_off()
+            self._on_release(hold.nodes.values())
 
     def apply_for(self, pods: Sequence[Pod], epoch_seconds: float, ignoring: PeerSetKey | None = None) -> None:
         """Put those holds into the cluster that bind one pod, or the members of one group, and take the others out."""
@@ -78,14 +79,11 @@ class RoomHolds:
             else:
                 self._lift(hold)
 
-    def note_rejected(self, pods: Sequence[Pod]) -> Remark | None:
+    def remark_for(self, pods: Sequence[Pod]) -> Remark | None:
         """For pods that got no node under the holds that now apply. Says so if one of them could use held room."""
         applied = [hold for hold in self.by_group.values() if hold.stand_ins]
         if not applied:
             return None
-        self._kept_off.update(dict.fromkeys(pod.key for pod in pods))
-        if len(self._kept_off) > 2 * len(self._queue):
-            self._kept_off = {key: None for key in self._kept_off if key in self._queue.waiting}
         for pod in unlike_members(pods):
             cycle = self._engine.cycle(pod)
             if cycle.rejection:
@@ -118,12 +116,6 @@ class RoomHolds:
     def _lift(self, hold: Hold) -> None:
         while hold.stand_ins:
             self._cluster.set_pod(hold.stand_ins.pop().key, None)
-
-    def _wake_kept_off(self) -> None:
-        waiting = self._queue.waiting
-        for key in sorted(self._kept_off.keys() & waiting.keys(), key=lambda key: waiting[key].arrival):
-            self._queue.wake(key, "ReservationUpdate")
-        self._kept_off = {}
 
 
 def _kept_off_text(hold: Hold, node_count: int) -> str:

@@ -33,6 +33,7 @@ class SchedulerCore(WaitingPods):
         self._wake(now)
         if evictions := self.life.advance(now):
             return list(evictions)
+        self._wake_for_released_room()
         if search := self.searches.take_finished():
             return self._conclude(search, now)
         due = self.queue.pop(now)
@@ -51,12 +52,15 @@ class SchedulerCore(WaitingPods):
                 self.queue.postpone(pod.key, until)
                 return []
             if group := self._group_of(pod):
+                if woken_for is not None and self.life.is_woken_in_vain(group, now):
+                    self.queue.put_back(pod.key)
+                    return []
                 members = group.members
                 return self._decide_group(group, target, now)
             self.queue.waiting[pod.key].attempts += 1
             self.life.prepare(members, now)
             decision = self.engine.decide(pod, self._preempts)
-            remark = self.life.holds.note_rejected(members) if decision.failure else None
+            remark = self.life.holds.remark_for(members) if decision.failure else None
             rejections = self._apply([(pod, decision)], target, now, remark)
             return [*target.bindings, *rejections, *target.evictions]
         except Exception as error:  # A fault that one pod brings out must not stop the others.

@@ -8,7 +8,8 @@ from kubenear.control.queue import PodQueue
 from kubenear.control.room_holds import Hold, RoomHolds
 from kubenear.control.statuses import Remark
 from kubenear.control.waiting_times import WaitingTimes
-from kubenear.engine.groups.membership import Group, common_spec, has_started
+from kubenear.engine.groups.membership import Group, has_started
+from kubenear.engine.queries.group_forecast import members_needed
 from kubenear.engine.queries.group_health import half_placed
 from kubenear.engine.queries.patience import Patience
 from kubenear.engine.queries.run_times import UNKNOWN_END, moment_text
@@ -111,7 +112,7 @@ class Starvation:
             if half is None or len(group.members) < half.missing:
                 return None
             return _Candidate(group, half.missing, self._times.lacking_since(group.members, half.missing, now))
-        size = common_spec(group.members, self._cluster).size or 1
+        size = members_needed(self._cluster, group)
         if len(group.members) < size:
             return None
         return _Candidate(group, size, self._times.complete_since(group.members, size, now))
@@ -144,8 +145,7 @@ class Starvation:
         if old is None:
             self._release()
         if old is None or (old.ready_at == UNKNOWN_END) != (room.ready_at == UNKNOWN_END):
-            for pod in group.members:
-                self._queue.wake(pod.key, "ReservationUpdate")
+            self._queue.wake(group.members[0].key, "ReservationUpdate")
         self._holder, self._room = group.peer_set, room
         awaited_groups = {group_key_of(pod) for pod in room.awaited if self._cluster.groups.size_for(pod)}
         still_running = frozenset(key for key in awaited_groups if key and key in self._cluster.pods.peers)
@@ -159,8 +159,7 @@ class Starvation:
             hold = self._holds.by_group.get(self._holder)
             if hold and self._room and hold.nodes is self._room.nodes:
                 self._holds.release(self._holder)
-                for pod in hold.group.members:
-                    self._queue.wake(pod.key, "ReservationUpdate")
+                self._queue.wake(hold.group.members[0].key, "ReservationUpdate")
         self._holder = self._room = None
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.control.actions import SCHEDULER_ERROR, Bind, Evict, EvictGroup, Reject
 from kubenear.control.cache import SchedulerCache
+from kubenear.control.changes import Changes
 from kubenear.control.group_life import GroupLife, GroupTiming
 from kubenear.control.group_search import GroupSearches
 from kubenear.control.pending_groups import PendingGroup, PendingGroups
@@ -46,7 +47,10 @@ class WaitingPods:
         """The resourceVersion of each pod in the queue."""
         self.engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
         self._waker, self._statuses = Waker(self.engine, self.queue), Statuses()
-        self.life = GroupLife(name, self.engine, self.cache, self.queue, preempts, timing, self.waiting_groups)
+        self._released: set[str] = set()
+        self.life = GroupLife(
+            name, self.engine, self.cache, self.queue, preempts, timing, self.waiting_groups, self._released.update
+        )
         self.searches = GroupSearches(self.engine, self.cache, self.queue, preempts, self.life.prepare)
         self._sweep_at: float | None = None
 
@@ -202,6 +206,14 @@ class WaitingPods:
         if self._sweep_at is None or now >= self._sweep_at:
             self._sweep_at = now + _SWEEP_SECONDS
             self._waker.wake_all("UnschedulableTimeout")
+
+    def _wake_for_released_room(self) -> None:
+        """Wake the pods that could use nodes on which room is no longer held against them."""
+        if self._released:
+            changes = Changes(nodes=set(self._released))
+            self._released.clear()
+            self._waker.wake(changes)
+            self.searches.note_changes(changes)
 
     def _wake_group(self, pod: Pod) -> None:
         """A member has gone, changed, or come from elsewhere."""

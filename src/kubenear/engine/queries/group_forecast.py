@@ -1,15 +1,20 @@
 """Where a group would go once some running pods have left. Patience, reservation and restarts all ask this."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Mask
 from kubenear.engine.groups.decision import GroupDecision, decide_group
 from kubenear.engine.groups.diameters import diameter_of
-from kubenear.engine.groups.membership import Group
+from kubenear.engine.groups.first_members import first_members
+from kubenear.engine.groups.membership import Group, has_started
 from kubenear.engine.groups.solver.step_limit import WorkLimit
+from kubenear.engine.plugins.resources import NodeResourcesFitFilter
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.nominees import nodes_with_nominees, passes
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.peers import is_in
 from kubenear.model.pod import Pod
@@ -49,6 +54,8 @@ def forecast(engine: Engine, group: Group, without: Iterable[Pod], limit: WorkLi
     cluster = engine.cluster
     with cluster.trial():
         remove_pods(cluster, without)
+        if lacks_resources(engine, group):
+            return None
         return forecast_of(cluster, group, decide_group(engine, group, preempt=False, limit=limit, diagnose=False))
 
 
@@ -56,6 +63,30 @@ def forecast_of(cluster: Cluster, group: Group, decided: GroupDecision) -> Forec
     """None if the decision gives no member a node."""
     nodes = chosen_nodes(decided)
     return Forecast(nodes, diameter_of(cluster, group, decided)) if nodes else None
+
+
+def members_needed(cluster: Cluster, group: Group) -> int:
+    """So many of the pending members are placed, or none is."""
+    return first_members(group, group.members, has_started(group, cluster), cluster).needed
+
+
+def lacks_resources(engine: Engine, group: Group) -> bool:
+    """True only if the nodes' free resources hold too few members, without evictions. It is quicker than a decision."""
+    cluster = engine.cluster
+    if any(pod.nominated_node for pod in group.members):
+        return False
+    counts = Counter(pod.signature_with_labels(()) for pod in group.members)
+    nominated, most = nodes_with_nominees(cluster, group.members[0]), 0
+    for pod in unlike_members(group.members):
+        count, cycle = counts[pod.signature_with_labels(())], engine.cycle(pod)
+        fit = next((each for each in cycle.dynamic if isinstance(each, NodeResourcesFitFilter)), None)
+        if fit is None:
+            return False
+        room = np.minimum.reduce(list(fit.replica_limits().values())).clip(0, count)
+        if nominated:
+            room[nominated.rows] *= passes([fit], nominated)
+        most += min(count, int(room[cycle.static].sum()))
+    return most < members_needed(cluster, group)
 
 
 def unlike_members(members: Sequence[Pod]) -> list[Pod]:
