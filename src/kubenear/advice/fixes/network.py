@@ -177,7 +177,7 @@ def group(target: PatchTarget, failure: Failure | None) -> EditOptions:
         size = failure.holds
         if failure.distance_needed is not None and failure.distance_needed != UNKNOWN:
             yield from _raised(target, str(plain_number(failure.distance_needed)))
-    if size:
+    if size and _value(target, "group-size") is not None:
         summary, gives_up = f"lower group-size to {size}", f"it starts with only {size} members"
         yield [Edit(summary, gives_up, Cost.SOFTEN, setting(_path("group-size"), str(size)))]
     yield from _weaker_slices(target)

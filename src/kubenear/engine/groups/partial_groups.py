@@ -38,15 +38,17 @@ def _in_turn(problem: Problem, least: int, find: FindLayout) -> Layout | None:
     """Take the members in their order, and pass over each that does not fit, with the later ones of its class."""
     class_count = len(problem.classes)
     best, counts, waiting = None, np.zeros(class_count, dtype=np.int64), problem.class_of_members()
+    waiting = waiting[problem.allowed.any(axis=1).take(waiting)]
     while len(waiting) and counts.sum() + len(waiting) >= least:
         low, high = 0, len(waiting)
+        middle = high  # All are tried first, since a member may fit only together with a later one.
         while low < high:
-            middle = (low + high + 1) // 2
             layout = find(problem.with_counts(counts + np.bincount(waiting[:middle], minlength=class_count)))
             if layout is None:
                 high = middle - 1
             else:
                 best, low = layout, middle
+            middle = (low + high + 1) // 2
         counts = counts + np.bincount(waiting[:low], minlength=class_count)
         waiting = waiting[low:]
         if len(waiting):
