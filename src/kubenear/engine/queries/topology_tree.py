@@ -22,7 +22,7 @@ from kubenear.topology.domains import NOWHERE
 from kubenear.topology.faults import fault_in
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.network import Network
-from kubenear.topology.reach import metric_of
+from kubenear.topology.reach import metric_of, widest_first
 from kubenear.topology.table import Table
 
 _MOST_FAMILIES = 600
@@ -139,10 +139,11 @@ def _placed_group(cluster: Cluster, name: str, pods: list[Pod], levels: tuple[st
     annotations = next((each for each in stated if each.nearness.to_peers), stated[0])
     narrowest = levels[-1] if levels else HOSTNAME
     key = RACK if RACK in levels else narrowest
-    if term := annotations.nearness.to_peers:
+    if term := widest_first(annotations.nearness, network).to_peers:
         key = term.level
     level = network.domains.level(key)
-    used = np.unique(level.of_node.take([cluster.nodes.rows[pod.node] for pod in pods]))
+    inside = [pod for pod, each in zip(pods, stated, strict=True) if not each.is_outside] or pods
+    used = np.unique(level.of_node.take([cluster.nodes.rows[pod.node] for pod in inside]))
     diameter = Table(network, key, metric_of(annotations.nearness, network), used).diameter(np.arange(len(used)))
     names = sorted((level.name(domain) for domain in used.tolist() if domain != NOWHERE), key=_natural)
     unknown = diameter == UNKNOWN or network.matrix.fault or fault_in(annotations, network, has_peers=True)
