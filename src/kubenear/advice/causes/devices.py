@@ -24,14 +24,15 @@ def devices(context: CauseContext) -> Clause:
     row, shortage = closest
     node = cluster.nodes.names[row]
     if context.left:
-        return Clause(f"{context.these_with_verb('lacks', 'lack')} {shortage.needs}")
+        return Clause(f"{context.these_with_verb('has', 'have')} too few devices for it")
     if not cluster.devices.slices:
         fact = "a device driver publishes them; from files, add the output of kubectl get resourceslices -o yaml"
         return Clause(f"it needs {shortage.needs}, and there is no ResourceSlice", [fact])
     if not shortage.suitable:
         return Clause(f"it needs {shortage.needs}, and {context.no_node} has any such device")
     facts = [] if len(context.failed) == 1 else [f"{context.no_node} comes closer"]
-    if holders := device_filter.holders(row):
+    holders = [] if context.failure.even_when_empty else device_filter.holders(row)
+    if holders:
         facts.append(f"devices of {node} are held by {_claims_in_words(cluster.devices, holders)}")
         if cluster.pods.any_below(context.pod.priority):
             facts.append("preemption never frees a device")

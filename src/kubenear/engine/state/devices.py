@@ -145,6 +145,18 @@ class Devices:
             released.append(replace(claim, users=others, allocation=claim.allocation if others else None))
         return released
 
+    def passed_on(self, pod: Pod, name: str) -> list[ResourceClaim]:
+        """The pod's claims as they would be if it had this other name. A forecast frees a pod's name in this way."""
+        renamed = ClaimUser("pods", name, pod.uid)
+        return [
+            replace(
+                claim,
+                users=tuple([renamed if is_pod(user, pod) else user for user in claim.users]),
+                owner=renamed if is_pod(claim.owner, pod) else claim.owner,
+            )
+            for claim in self.claims_of(pod)
+        ]
+
     def slices_for_copy(self, model: str, name: str) -> list[ResourceSlice]:
         """The slices that drivers would publish for a new node like the model: its own, in pools of the new name."""
         return [

@@ -76,6 +76,13 @@ class Assessment:
     def variant_at(self, row: int) -> Variant | None:
         return next((each for each in self.variants if each.nodes[row]), None)
 
+    def too_small(self) -> Mask:
+        """The nodes that would fail even if no device were allocated."""
+        mask = self._nodes.constant(False)
+        for variant in self.variants:
+            mask |= variant.nodes & fits_of(self._cluster, variant.demand).too_small()
+        return mask
+
     def unreachable(self) -> list[tuple[ResourceClaim, Mask]]:
         """Each allocated claim whose devices are not everywhere, with the nodes that cannot use them."""
         claims = (each.claim for each in self.claims)

@@ -58,7 +58,7 @@ def _from_template(pod: Pod, entry: PodClaim, devices: Devices) -> ResourceClaim
     # The controller ends the name in five random characters.
     name = f"{pod.name}-{entry.name}-xxxxx"
     planned = devices.claims.get((pod.namespace, name))
-    if planned and planned.allocation:
+    if planned and planned.allocation and is_pod(planned.owner, pod):
         return planned
     if template := devices.templates.get((pod.namespace, entry.template)):
         return ResourceClaim(pod.namespace, name, template.spec, owner=user_of(pod))

@@ -85,7 +85,11 @@ class DynamicResourcesFilter(Filter):
         return [*(verdicts != int(each) for each in _MESSAGES), view.pick(available)]
 
     def checks(self) -> list[Check]:
-        checks = [Check(DEVICES, text, self._detail, subject=verdict.name) for verdict, text in _MESSAGES.items()]
+        too_small = self._assessment.too_small()
+        checks = [
+            Check(DEVICES, message, self._detail, subject=verdict.name, even_when_empty=too_small)
+            for verdict, message in _MESSAGES.items()
+        ]
         return [*checks, Check(ALLOCATED_CLAIMS, _UNAVAILABLE, self._where_allocated)]
 
     def shortage(self, row: int) -> Shortage | None:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints
+from kubenear.engine.arrays import Ints, Mask
 from kubenear.engine.plugins.dynamic_resources.offers import Demand, Offer, Requests, unused_offer, with_use
 from kubenear.engine.plugins.dynamic_resources.pools import NodePools, Pool
 from kubenear.engine.plugins.dynamic_resources.search import STEPS, Search, Verdict
@@ -21,6 +21,7 @@ _MOST_REPLICAS = 1024
 _LONG_SEARCHES, _SHORT_STEPS = 16, 500
 """Once so many nodes have run out of steps in one pass, the others get fewer, so that one claim cannot stall all."""
 _SPARE_ENTRIES = 1024
+_UNKNOWN = -1
 
 
 def preference_score(request: DeviceRequest, rank: int) -> int:
@@ -48,6 +49,7 @@ class NodeFits(LastingIndex):
         self._numbers: dict[Hashable, int] = {}
         self._outcomes: dict[tuple[int, ...], tuple[Verdict, int]] = {}
         self._replicas: dict[tuple[int, ...], int] = {}
+        self._too_small = NodeNumbers(self.nodes, _UNKNOWN)
         self._refresh(self.nodes.names)
 
     def follow(self, node_names: list[str | None], used: list[PoolId]) -> None:
@@ -56,6 +58,8 @@ class NodeFits(LastingIndex):
             self.rebuild()
             return
         changed = {name for name in node_names if name is not None}
+        for name in changed:
+            self._too_small.set(name, _UNKNOWN)
         for pool_id in set(used):
             # The use of a pool that has nothing for these claims makes no difference to them.
             if any(offer.devices for offer, _ in self._offers.get(pool_id, {}).values()):
@@ -81,6 +85,20 @@ class NodeFits(LastingIndex):
             counts.append(self._replicas[key])
         return np.array(counts, dtype=np.int64)
 
+    def too_small(self) -> Mask:
+        """The nodes on which the claims would not fit even if no device were allocated."""
+        known: dict[tuple[int, ...], bool] = {}
+        for row in (self._too_small.by_row() == _UNKNOWN).nonzero()[0].tolist():
+            name = self.nodes.names[row]
+            offers = [self._unused[pool] for pool in self._pools.by_node[name]]
+            key = tuple(map(self._number_of, offers))
+            if key not in known:
+                verdict = Search(self.requests, offers, self._release, _SHORT_STEPS).run()
+                known[key] = verdict in (Verdict.NO_FIT, Verdict.INVALID_POOLS)
+            self._too_small.set(name, known[key])
+        too_small: Mask = self._too_small.by_row() == 1
+        return too_small
+
     def likeness(self, node: str) -> tuple[int, ...]:
         """Equal for nodes whose pools make equal offers."""
         return tuple([self._offer(pool)[1] for pool in self._pools.by_node[node]])
@@ -91,9 +109,12 @@ class NodeFits(LastingIndex):
             if pool not in self._unused:
                 self._unused[pool] = unused_offer(self.requests, pool)
             offer = with_use(self._unused[pool], self._cluster.devices.holders.get(pool.id, {}))
-            likeness = offer.candidates, offer.counters, pool.is_incomplete, bool(pool.why_invalid)
-            known[pool] = offer, self._numbers.setdefault(likeness, len(self._numbers))
+            known[pool] = offer, self._number_of(offer)
         return known[pool]
+
+    def _number_of(self, offer: Offer) -> int:
+        likeness = offer.candidates, offer.counters, offer.pool.is_incomplete, bool(offer.pool.why_invalid)
+        return self._numbers.setdefault(likeness, len(self._numbers))
 
     def _refresh(self, names: Iterable[str]) -> None:
         given_up = 0
