@@ -110,6 +110,8 @@ class ApiWriter:
 
     def failed(self, what: str, error: ClusterError) -> None:
         """A missing right is told once."""
+        if isinstance(error, StatusError) and error.is_namespace_terminating:
+            return  # Its pods are about to go, and no right is missing.
         self._metrics.failed_writes.labels(what).inc()
         if what not in self._warned:
             log.warning("cannot write %s: %s", what, error)
