@@ -32,9 +32,13 @@ class Table:
         between = np.array([network.distances(key, each, metric).take(targets) for each in sources]).reshape(shape)
         self.between: Floats = np.maximum(between, between.T)
         """float64, (families, families)."""
-        self.labels: Floats = np.array([network.label_distances(key, each).take(targets) for each in sources])
-        """float64, (families, families): the label distances."""
+        self._network, self._key, self._sources, self._targets = network, key, sources, targets
         self._is_nowhere = domains == NOWHERE
+
+    @cached_property
+    def labels(self) -> Floats:
+        """float64, (families, families): the label distances."""
+        return np.array([self._network.label_distances(self._key, each).take(self._targets) for each in self._sources])
 
     @cached_property
     def distinct(self) -> Floats:

@@ -46,7 +46,9 @@ def one_to_a_node(
         if len(rows) > len(pods):
             if not all(cycle.ranking.is_by_node_alone() for cycle in cycles):
                 return None
-            totals = sum(cycles[0].ranking.scores(rows).values(), np.zeros(len(rows), dtype=np.int64))
+            totals = np.zeros(len(rows), dtype=np.int64)
+            for scores in cycles[0].ranking.scores(rows).values():
+                totals += scores
             rows = rows.take((-totals).argsort(kind="stable"))
         row_of.update(zip((pod.key for pod in pods), rows.tolist(), strict=False))
     if any(map(cycles[0].reservations, row_of.values())):

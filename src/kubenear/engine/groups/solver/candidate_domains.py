@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.arrays import Floats, Ints, Mask, Rows
 from kubenear.engine.groups.solver.capacity_bounds import IMPOSSIBLE, CapacityBound, capacity_bounds
 from kubenear.engine.groups.solver.domain_sets import DomainSet, positions_in, set_of
 from kubenear.engine.groups.solver.known_packings import digest_of, pack_once
@@ -22,6 +22,7 @@ from kubenear.engine.groups.solver.partitions import Split, nests
 from kubenear.engine.groups.solver.problem import Problem
 from kubenear.engine.groups.solver.slice_bounds import slice_bounds
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
+from kubenear.topology.domains import NOWHERE
 from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.network import Network
 from kubenear.topology.table import Table
@@ -53,7 +54,13 @@ class DistanceSpec(Struct, frozen=True):
 
     def diameter(self, domains: Rows) -> float:
         """The largest distance between any two of them."""
-        return self.table(domains).diameter(np.arange(len(domains)))
+        return float(self.reaches(domains).max(initial=0))
+
+    def reaches(self, domains: Rows) -> Floats:
+        """For each of these domains, which must all differ, its distance to the farthest of them."""
+        if len(domains) == 1 and domains[0] != NOWHERE:
+            return np.zeros(1)
+        return self.table(domains).reaches(np.arange(len(domains)))
 
 
 def measured(distance_spec: DistanceSpec, domains: Rows, budget: Steps) -> Table:
@@ -73,8 +80,9 @@ def only_has_to_fit(problem: Problem) -> bool:
 def slots_by_node(problem: Problem) -> Ints:
     """For each of the cluster's nodes, how many members of the largest class it could hold."""
     largest = int(problem.counts.argmax())
-    slots: Ints = PartialAssignment(problem, np.arange(problem.node_count)).own_slots(largest)
-    return np.where(problem.allowed[largest], slots, 0)
+    rows, slots = problem.allowed[largest].nonzero()[0], np.zeros(problem.node_count, dtype=np.int64)
+    slots[rows] = PartialAssignment(problem, rows).own_slots(largest)
+    return slots
 
 
 def fill(rows: Rows, slots: Ints, count: int) -> Rows:

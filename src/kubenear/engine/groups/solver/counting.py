@@ -40,7 +40,7 @@ def select_by_counting(distance_spec: DistanceSpec, holes: Holes, need: int, bud
     table = measured(distance_spec, domains, budget)
     family_count = len(table.between)
     large_enough = (sum_by_cell(rooms, table.family, family_count) >= need).nonzero()[0]
-    diameters = table.between[large_enough, large_enough]
+    diameters = table.between.diagonal().take(large_enough)
     diameter = float(diameters.min())
     between_families = table.between[~np.eye(family_count, dtype=np.bool_)]
     if diameter > distance_spec.limit or diameter >= between_families.min(initial=np.inf):

@@ -120,8 +120,7 @@ class Holes:
 
         Domains of equal room are taken cheapest first, so only their number is searched.
         """
-        pool = pool.take(self.best_first(pool))
-        pool = pool.take((-self.room.take(pool)).argsort(kind="stable"))
+        pool = pool.take(np.lexsort((*self._parts.take(pool, axis=1)[::-1], -self.room.take(pool))))
         domains, rooms, parts = pool.tolist(), self.room.take(pool).tolist(), self._parts.take(pool, axis=1).T.tolist()
         room_before = [0, *accumulate(rooms)]
         complete: _PartialSets = {}
