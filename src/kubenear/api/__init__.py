@@ -13,6 +13,7 @@ from kubenear.manifests.controllers.base import Workload
 from kubenear.model.diagnostic import InputError, counted
 from kubenear.model.identity import NODE, GroupKind
 from kubenear.model.pod import Pod
+from kubenear.model.ranks import is_leader
 from kubenear.results.placement import Explanation, Illustrated, Plan
 
 
@@ -46,7 +47,10 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
     name = wanted.rpartition("/")[2]
 
     def may_be_patched(kind: GroupKind, value: Any) -> bool:
-        return value.name.startswith(name) if isinstance(value, Pod) else kind == NODE or isinstance(value, Workload)
+        if not isinstance(value, Pod):
+            return kind == NODE or isinstance(value, Workload)
+        # The fix for a group's worker may be a patch to its launcher.
+        return value.name.startswith(name) or (value.pending and value.network.may_have_size and is_leader(value))
 
     gathered, context = load_context(files, keywords, may_be_patched)
     subject, notes = find_subject(wanted, gathered, anywhere=keywords.get("namespace") is None), []

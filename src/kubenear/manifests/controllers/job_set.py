@@ -57,7 +57,9 @@ _GROUP = f"{JOB_SET_PREFIX}group-name"
 _CHOSEN_BY_CLUSTER = (f"{JOB_SET_PREFIX}jobset-uid", f"{JOB_SET_PREFIX}restart-attempt")
 _CONTAINER_KEYS = ("initContainers", "containers")
 
-_CONTAINERS = {key: {**TEMPLATE_FIELDS["spec"][key], "volumeMounts": whole("name")} for key in _CONTAINER_KEYS}
+_MOUNT = whole("name bindMountOptions")
+"""Here a mount's name counts too: it decides which of the JobSet's claims a pod gets."""
+_CONTAINERS = {key: {**TEMPLATE_FIELDS["spec"][key], "volumeMounts": _MOUNT} for key in _CONTAINER_KEYS}
 _JOB_TEMPLATE = {
     "metadata": TEMPLATE_FIELDS["metadata"],
     "spec": {**JOB_SPEC_FIELDS, "template": {**TEMPLATE_FIELDS, "spec": {**TEMPLATE_FIELDS["spec"], **_CONTAINERS}}},
