@@ -80,6 +80,9 @@ def _evict(context: AdviceContext, replacer: Replacer, pods: list[Pod]) -> None:
             detail = "it tolerates an unreachable node for ever, so it is never evicted"
             replacer.record(pod, PodOutcome.STUCK, detail=detail)
         else:
+            # It keeps its devices until it is really deleted.
+            for claim in context.cluster.devices.passed_on(pod, pod.name + _OLD):
+                context.cluster.change(claim)
             context.cluster.set_pod(pod.key, None)
             context.cluster.set_pod(pod.key + _OLD, replace(pod, name=pod.name + _OLD, terminating=True))
             if _waits_for_termination(context, pod):
