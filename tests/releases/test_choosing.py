@@ -163,6 +163,7 @@ def test_lint_knows_the_fields_of_the_newest_release(kubenear):
     ("profile", "status", "said"),
     [
         ({"plugins": {"placementScore": {}, "multiPoint": {"enabled": [{"name": "NodeDeclaredFeatures"}]}}}, 0, ""),
+        ({"plugins": {"placementScore": {"enabled": [{"name": "NodeResourcesFit"}]}}}, 0, "by its own rules"),
         ({"plugins": {"rebalance": {}}}, 0, "plugins.rebalance"),
         ({"pluginConfig": [{"name": "NodeResourcesFit", "args": {"lookAhead": 2}}]}, 0, "args.lookAhead"),
         ({"plugins": {"score": {"enabled": [{"name": "NodeAffinity", "weigth": 2}]}}}, 2, "did you mean weight"),

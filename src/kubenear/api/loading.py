@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
+from kubenear.engine.queries.missing_levels import missing_level_warnings
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.inputs import Gathered, InputOptions, Purpose, gather
@@ -87,7 +88,8 @@ def warnings_of(gathered: Gathered, engine: Engine) -> tuple[Diagnostic, ...]:
 
 def finished(result: Result, gathered: Gathered, engine: Engine) -> Result:
     """The result with the input's warnings and with the release that was followed."""
-    return replace(result, warnings=warnings_of(gathered, engine), kube_version=engine.cluster.release.name)
+    warnings = (*warnings_of(gathered, engine), *missing_level_warnings(engine.cluster, gathered.inventory.pods))
+    return replace(result, warnings=warnings, kube_version=engine.cluster.release.name)
 
 
 def find_pod(wanted: str, gathered: Gathered, anywhere: bool) -> Pod:

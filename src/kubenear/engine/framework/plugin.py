@@ -44,6 +44,8 @@ class Plugin(Struct, frozen=True, kw_only=True, eq=False):
     If it is not the filter's own class, its tests also rule nodes out, before those of any filter.
     """
     filter: type[Filter] | None = None
+    later_filter: type[Filter] | None = None
+    """It runs straight after `filter`, under the same name, for the few pods that it has a key for."""
     scoring: Scoring | None = None
     reserve: Callable[[Any, int], Sequence[Reservation]] | None = None
     """Given its filter and the row of the chosen node, the objects that the pod takes there."""

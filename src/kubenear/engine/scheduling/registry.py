@@ -136,6 +136,8 @@ class Registry:
         for name in profile.filters:
             if extension := self.plugins[name].filter:
                 phases.filters.append((name, extension, True))
+            if later := self.plugins[name].later_filter:
+                phases.filters.append((name, later, True))
         for name, weight in profile.weights:
             if scoring := self.plugins[name].scoring:
                 phases.scorers.append((name, scoring.scorer, weight))

@@ -20,17 +20,8 @@ _AT_ANY_POINT = (*_INERT, "DynamicResources")
 """The plugins that may be named at a point where they do nothing here, without a warning."""
 _POINTS = ("preFilter", "preScore", "filter", "score", "postFilter", "preEnqueue")
 """The extension points that decide something here."""
-_OTHER_POINTS = (
-    "queueSort",
-    "reserve",
-    "permit",
-    "preBind",
-    "bind",
-    "postBind",
-    "placementGenerate",
-    "placementScore",
-    "podGroupPostFilter",
-)
+_OTHER_POINTS = ("queueSort", "reserve", "permit", "preBind", "bind", "postBind")
+_POD_GROUP_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
 _PROCESS_SETTINGS = (
     "clientConnection",
     "delayCacheUntilActive",
@@ -46,7 +37,7 @@ _ROOT = config_shape(
     f"apiVersion kind metadata profiles extenders percentageOfNodesToScore {' '.join(_PROCESS_SETTINGS)}"
 )
 _PROFILE = config_shape("schedulerName percentageOfNodesToScore plugins pluginConfig")
-_PLUGINS = config_shape(" ".join(("multiPoint", *_POINTS, *_OTHER_POINTS)))
+_PLUGINS = config_shape(" ".join(("multiPoint", *_POINTS, *_OTHER_POINTS, *_POD_GROUP_POINTS)))
 _PLUGIN_SET, _PLUGIN, _PLUGIN_CONFIG = (
     config_shape("enabled disabled"),
     config_shape("name weight"),
@@ -153,6 +144,9 @@ class _ProfileReader:
             own, off = self._plugin_set(plugins, point)
             if off and not (own and point in ("queueSort", "bind")):
                 plugins.warn("is not honoured: kubenear has no such phase to switch off", point, "disabled")
+        for point in _POD_GROUP_POINTS:
+            if any(plugins.section(point, _PLUGIN_SET).value.values()):
+                plugins.warn("is not honoured: kubenear places groups by its own rules", point)
 
     def _warn_of_missing_phases(self, plugins: Field, active: dict[str, _Enabled]) -> None:
         needing = {
