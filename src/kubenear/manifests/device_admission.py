@@ -16,9 +16,12 @@ from kubenear.model.devices import (
     ResourceSlice,
 )
 from kubenear.model.diagnostic import Diagnostic, some
-from kubenear.model.identity import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, Identity
+from kubenear.model.identity import NAMESPACE, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, Identity
+from kubenear.model.inventory import Namespace
 from kubenear.model.pod import Pod
 from kubenear.model.release import Release
+
+_ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
 
 class _Dropping:
@@ -98,6 +101,12 @@ def device_objects(
         old, dropping = objects.get(key), _Dropping(release)
         if isinstance(old, ResourceClaim) and old.allocation:
             continue  # Applying a claim's manifest again does not undo its allocation.
+        namespace = written.get(Identity(NAMESPACE, "", key.namespace)) or served.get(
+            Identity(NAMESPACE, "", key.namespace)
+        )
+        if namespace and not entry.value.uid and _lacks_admin_label(entry.value, namespace.value):
+            message = f"asks for adminAccess, which the API server refuses in namespace {key.namespace}"
+            report(entry.document.finding("error", message).with_fix(f'label the namespace {_ADMIN_LABEL}="true"'))
         item = entry.value if entry.value.uid else dropping.admitted(entry.value)
         if item is not None:
             objects[key] = item
@@ -115,6 +124,12 @@ def device_objects(
     if not served:
         _note_absent_templates(objects, with_claims, report)
     return list(objects.values())
+
+
+def _lacks_admin_label(item: DeviceObject, namespace: object) -> bool:
+    if not isinstance(item, ResourceClaim | ResourceClaimTemplate) or not isinstance(namespace, Namespace):
+        return False
+    return item.spec.has_admin_access and namespace.labels.get(_ADMIN_LABEL) != "true"
 
 
 def _templates_of_made_claims(

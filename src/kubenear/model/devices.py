@@ -201,6 +201,10 @@ class ClaimSpec(Struct, frozen=True, cache_hash=True):
     fault: str = ""
     """Why kubenear cannot allocate it. Empty if it can."""
 
+    @property
+    def has_admin_access(self) -> bool:
+        return any(each.admin_access for alternatives in self.requests for each in alternatives)
+
 
 class AllocatedDevice(Struct, frozen=True, gc=False):
     request: str

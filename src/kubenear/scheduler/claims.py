@@ -50,16 +50,15 @@ class ClaimWriter:
 
     async def reserve(self, bindings: Sequence[Bind]) -> str | None:
         """Write the claims of one decision. Returns why its bindings have to be given up, if they do."""
-        claims = _by_claim(bindings)
-        if rival := self.rival(bindings):
-            return rival
-        causes = await asyncio.gather(*(self._reserve(each, bindings) for each in claims))
+        causes = await asyncio.gather(*(self._reserve(each) for each in _by_claim(bindings)))
         return next(filter(None, causes), None)
 
-    async def _reserve(self, reservations: list[ClaimReservation], bindings: Sequence[Bind]) -> str | None:
+    async def _reserve(self, reservations: list[ClaimReservation]) -> str | None:
         async def write() -> None:
-            if not all(map(self._core.is_assumed, bindings)):
-                raise ReservationConflictError("the pod, or a member of its group, was deleted or bound meanwhile")
+            if any(each.pod.key not in self._core.cache.assumed for each in reservations):
+                raise ReservationConflictError("its pod was deleted or bound meanwhile")
+            if rival := self._rival(reservations):
+                raise ReservationConflictError(rival)
             await reserve_claim(self._writer.client, reservations)
 
         try:
@@ -73,16 +72,18 @@ class ClaimWriter:
 
         A watch keeps the server's order. So once it shows our allocation, it has shown every one written before.
         """
-        cluster = self._core.cluster
-        for reservations in _by_claim(bindings):
-            first, own = reservations[0], {each.pod.name for each in reservations}
-            others = (f"{first.claim.namespace}/{user.name}" for user in first.claim.users if user.name not in own)
-            if any(key in cluster.pods.by_key and key not in self._core.cache.assumed for key in others):
-                continue  # A pod runs on these devices already, so they cannot be given back.
-            if rival := rival_allocation(cluster, first):
-                self._metrics.device_conflicts.inc()
-                return rival
-        return None
+        return next(filter(None, map(self._rival, _by_claim(bindings))), None)
+
+    def _rival(self, reservations: list[ClaimReservation]) -> str | None:
+        cluster, first = self._core.cluster, reservations[0]
+        own = {each.pod.name for each in reservations}
+        others = (f"{first.claim.namespace}/{user.name}" for user in first.claim.users if user.name not in own)
+        if any(key in cluster.pods.by_key and key not in self._core.cache.assumed for key in others):
+            return None  # A pod runs on these devices already, so they cannot be given back.
+        rival = rival_allocation(cluster, first)
+        if rival:
+            self._metrics.device_conflicts.inc()
+        return rival
 
     async def release(self, bindings: Sequence[Bind]) -> None:
         """Undo what `reserve` may have written. It waits for as long as the API server cannot be reached."""
@@ -94,7 +95,7 @@ class ClaimWriter:
 
     def free_stuck_claims(self, pods: Sequence[Pod]) -> None:
         """For the pods that one decision has left with no node. Freeing a claim wakes them."""
-        if self._core.cluster.devices.holders:
+        if self._core.cluster.devices.claims:
             for claim in stuck_claims(self._core.engine, pods):
                 self._writer.start(self._free_stuck(claim, pods))
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.failures import FitError
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.devices import DeviceObject
 from kubenear.model.inventory import Inventory
@@ -44,3 +45,23 @@ def test_after_random_changes_it_agrees_with_a_new_engine(seed):
             case _:
                 cluster.change(dice.choice(objects), present=dice.random() < 0.7)
         assert explain_pod(engine, subject).explanation == explain_pod(Engine(copy_of(cluster)), subject).explanation
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_change_that_is_said_not_to_help_lets_no_pod_in(seed):
+    scenario, dice = DeviceScenario(seed), random.Random(seed)
+    inventory = inventory_of(scenario.objects + scenario.subjects)
+    cluster, subjects = Cluster(inventory), [each for each in inventory.pods if each.pending]
+    engine = Engine(cluster)
+    for _ in range(10):
+        decisions = [(each, engine.decide(each, preempt=False)) for each in subjects]
+        claims = list(cluster.devices.claims.values())
+        options = [(each.reserved, True) for _, decision in decisions for each in decision.reservations]
+        options += [(replace(each, allocation=None), dice.random() < 0.8) for each in claims]
+        if not options:
+            return
+        change = dice.choice(options)
+        may_help = cluster.devices.may_help(*change)
+        cluster.change(*change)
+        unplaced = [pod for pod, decision in decisions if isinstance(decision.failure, FitError)]
+        assert may_help or not any(engine.decide(each, preempt=False).node for each in unplaced)

@@ -22,7 +22,7 @@ from tests.support.devices import (
     template,
     wanting,
 )
-from tests.support.objects import HOST, RACK, as_list, container, node, owned, taint, workload
+from tests.support.objects import HOST, RACK, as_list, container, make, node, owned, taint, workload
 from tests.support.offline import explain
 
 LARGE = f"{CAPACITY}.memory.compareTo(quantity('40Gi')) >= 0"
@@ -103,6 +103,7 @@ def dumped(objects):
     [
         ([node("n"), claiming("p", templates=["elsewhere"])], []),
         ([template("t", r=wanting(of="elsewhere")), claiming("p", templates=["t", "t2"])], []),
+        ([make("Namespace", "default"), template("t", r=wanting(adminAccess=True))], ["invalid-field"]),
         ([*dumped(CLUSTER), claiming("p", templates=["absent"])], ["missing-device-claim"]),
         ([*dumped(CLUSTER), template("t", r=wanting(of="absent"))], ["missing-device-class"]),
         ([template("t", r=wanting(1, f"{CAPACITY}.memory >= quantity('1Gi')"))], ["failing-device-selector"]),
@@ -125,6 +126,7 @@ def outcomes(found):
 
 def test_a_drain_frees_a_pods_claim_but_an_outage_leaves_it_on_the_lost_node(ask):
     assert outcomes(ask("whatif", "drain", "b", objects=CLUSTER)) == [("moves", "a")]
+    assert outcomes(ask("whatif", "outage", f"{HOST}=b", objects=CLUSTER)) == [("pending", None)]
 
 
 def test_a_replacement_gets_a_new_claim_though_the_dump_has_no_template(ask):

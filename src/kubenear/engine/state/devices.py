@@ -8,6 +8,7 @@ from kubenear.engine.state.indexes import Postings, swap
 from kubenear.engine.state.journal import Journal
 from kubenear.model.devices import (
     IMPLICIT_RESOURCE_PREFIX,
+    MOST_USERS_OF_A_CLAIM,
     AllocatedDevice,
     ClaimUser,
     DeviceClass,
@@ -72,6 +73,21 @@ class Devices:
         elif isinstance(item, DeviceClass):
             self._index_classes()
         return old
+
+    def may_help(self, item: DeviceObject, present: bool) -> bool:
+        """Whether this change, which has not been made yet, could let a pod in that did not fit.
+
+        Most changes to a claim cannot: an allocation only narrows the choices that there were before it.
+        """
+        old = self.claims.get((item.namespace, item.name)) if isinstance(item, ResourceClaim) else None
+        if old is None or not isinstance(item, ResourceClaim):
+            return True
+        if not present:
+            return old.allocation is not None
+        if old.allocation and (item.allocation is None or item.allocation.devices != old.allocation.devices):
+            return True
+        is_another = (old.uid, old.spec, old.owner) != (item.uid, item.spec, item.owner)
+        return is_another or len(item.users) < MOST_USERS_OF_A_CLAIM <= len(old.users)
 
     def _swap(self, item: DeviceObject, present: bool) -> DeviceObject | None:
         match item:

@@ -188,7 +188,7 @@ class DynamicResourcesFilter(Filter):
 
 
 def _has_admin_access(demand: Demand) -> bool:
-    return any(alternatives[0].admin_access for spec in demand.specs for alternatives in spec.requests)
+    return any(spec.has_admin_access for spec in demand.specs)
 
 
 class DynamicResourcesScore(Scorer):
