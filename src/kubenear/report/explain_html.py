@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kubenear.report.device_text import device_sentences
 from kubenear.report.explain_nodes_text import scored_nodes, total_score
 from kubenear.report.explain_text import patch_line, verdict
 from kubenear.report.page import render
@@ -162,6 +163,7 @@ def explain_html(picture: Illustrated) -> bytes:
         extra_style=_colour_rules(colour for colour, _ in scores),
         e=explanation,
         verdict=verdict(explanation),
+        devices=device_sentences(explanation.devices),
         bands=_bands(explanation),
         bars=bars,
         scores=scores,
