@@ -95,7 +95,8 @@ class SchedulerCache:
 
     def change(self, item: ClusterObject, present: bool) -> None:
         """Add, replace or remove an object for which no reservation stands in."""
-        if self.cluster.change(item, present):
+        may_help = not isinstance(item, DeviceObject) or self.cluster.devices.may_help(item, present)
+        if self.cluster.change(item, present) and may_help:
             self._changes.events |= _event_for(item)
 
     def set_matrix(self, matrix: Matrix | None) -> None:
