@@ -192,3 +192,17 @@ def test_a_search_that_is_made_apart_keeps_off_reserved_room(monkeypatch):
     searches.finish(searches.answer(searches.start_next(100)))
     assert live.run_until(100).nodes("g-") == []
     assert "is reserved for group default/big" in live.messages["g-0"]
+
+
+def test_a_reservation_costs_few_attempts_while_nothing_changes():
+    busy = running("x", "a0", "100s"), running("y", "b0", "100s")
+    live = FakeClockCluster(*racks(a=2, b=2), *busy, *group("big", 2, max_distance="0"), reserve_after_seconds=60)
+    assert live.run_until(3600).core.queue.waiting["default/big-0"].attempts < 20
+
+
+def test_a_large_group_is_not_tried_until_the_free_resources_could_hold_it():
+    busy = (running(f"x{number}", f"a{number}") for number in range(3))
+    live = FakeClockCluster(*racks(a=32), *busy, *group("big", 32)).run_until(20)
+    live.finish("x0").run_until(40).finish("x1").run_until(60)
+    assert live.core.queue.waiting["default/big-0"].attempts == 1
+    assert len(live.finish("x2").run_until(60).nodes("big")) == 32

@@ -105,7 +105,8 @@ class GroupLife:
     def note_member_change(self, pod: Pod, has_pending_members: bool) -> None:
         """A member of the pod's group has gone, changed, or been placed by someone else."""
         peer_set = group_key_of(pod)
-        if self._starvation:
+        if peer_set and self._starvation:
+            self._starvation.note_change()
             self._starvation.note_group_change(peer_set)
         if peer_set and not has_pending_members:
             self._forget(peer_set)
@@ -136,7 +137,7 @@ class GroupLife:
             if now < since + patience and (objection := self._patience.objection(group, decided, now - since)):
                 self._set_alarm(group, since + patience)
                 decision = failed(objection, len(self._cluster.nodes))
-                return Review(GroupDecision([(pod, decision) for pod in group.members]), self._waits(group))
+                return Review(GroupDecision([(pod, decision) for pod in group.members]), self._remark(group))
         self._forget(group.peer_set)
         if self._starvation:
             self._starvation.note_group_change(group.peer_set)
@@ -155,14 +156,13 @@ class GroupLife:
             self._forget(peer_set)
         self.restarts.reset()
 
-    def _waits(self, group: Group) -> Remark | None:
-        """Take note that the group goes on waiting, and say what it holds or what is held against it."""
-        self.note_change()
+    def _remark(self, group: Group) -> Remark | None:
+        """What a waiting group holds, and what is held against it."""
         own = self._starvation.remark(group) if self._starvation else None
         return joined(own, self.holds.remark_for(group.members))
 
     def _without_room(self, group: Group, decided: GroupDecision, now: float) -> Review:
-        remark = self._waits(group)
+        remark = self._remark(group)
         half = half_placed(self._cluster, group.peer_set, group.members)
         lacks_room = isinstance(decided.decisions[0][1].failure, NoRoom)
         if half is None and lacks_room and (remark or len(group.members) >= _LARGE):
@@ -204,3 +204,4 @@ class GroupLife:
     def _end_restart_hold(self, peer_set: PeerSetKey) -> None:
         if self._restart_holds.pop(peer_set, None) is not None:
             self.holds.release(peer_set)
+            self.note_change()

@@ -75,11 +75,14 @@ class Starvation:
     def update(self, now: float) -> None:
         """Give the reservation to the group whose turn it is, for the room that will be free soonest."""
         self.due, self._not_before = math.inf, now + _PAUSE_SECONDS
-        candidates = [each for group in self._waiting_groups() if (each := self._candidate(group, now))]
-        waiting = {each.group.peer_set for each in candidates}
+        groups = sorted(self._waiting_groups(), key=_turn)
+        waiting = {group.peer_set for group in groups}
         self._no_room = {key: each for key, each in self._no_room.items() if key in waiting and now < each.until}
-        for candidate in sorted(candidates, key=_turn):
-            self._not_before += _PAUSE_SECONDS_PER_POD * len(candidate.group.members)
+        for group in groups:
+            self._not_before += _PAUSE_SECONDS_PER_POD * len(group.members)
+            candidate = self._candidate(group, now)
+            if candidate is None:
+                continue
             if now < candidate.since + self._after_seconds:
                 self.due = min(self.due, candidate.since + self._after_seconds)
             elif self._reserve(candidate, now):
@@ -163,7 +166,6 @@ class Starvation:
         self._holder = self._room = None
 
 
-def _turn(candidate: _Candidate) -> tuple[int, float, float]:
-    """The highest priority, and then the oldest. Creation times come first, since every leader sees the same ones."""
-    members = candidate.group.members
-    return -members[0].priority, max(pod.created for pod in members), candidate.since
+def _turn(group: Group) -> tuple[int, float]:
+    """The highest priority, and then the oldest. Every leader sees the same creation times."""
+    return -group.members[0].priority, min(pod.created for pod in group.members)

@@ -85,7 +85,8 @@ class WaitingPods:
         if pod.key not in self.queue.waiting:
             self._statuses.found(pod)
         self.cache.nominations.setdefault(pod.key, pod.nominated_node)
-        self.life.times.saw(pod, now)
+        if self.life.times.saw(pod, now):
+            self.life.note_change()
         self.queue.offer(replace(pod, unscheduled=None, nominated_node=""), now)
         self._pending_groups.add(pod, now)
 

@@ -26,11 +26,14 @@ class WaitingTimes:
         """What has to be added to the scheduler's clock to give seconds since 1970."""
         self._first_seen: dict[str, _FirstSeen] = {}
 
-    def saw(self, pod: Pod, now: float) -> None:
+    def saw(self, pod: Pod, now: float) -> bool:
+        """Take note of a pending pod. True if it is a member of a group, and has only now come."""
         known = self._first_seen.get(pod.key)
-        if (known is None or known.uid != pod.uid) and group_key_of(pod) is not None:
-            was_tried = pod.unscheduled is not None and pod.unscheduled[0] != _GATED
-            self._first_seen[pod.key] = _FirstSeen(pod.uid, now, was_tried)
+        if (known and known.uid == pod.uid) or group_key_of(pod) is None:
+            return False
+        was_tried = pod.unscheduled is not None and pod.unscheduled[0] != _GATED
+        self._first_seen[pod.key] = _FirstSeen(pod.uid, now, was_tried)
+        return True
 
     def forget(self, key: str) -> None:
         self._first_seen.pop(key, None)

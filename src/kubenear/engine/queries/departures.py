@@ -12,6 +12,7 @@ from kubenear.engine.queries.run_times import UNKNOWN_END, expected_end, keeps_r
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.model.pod import Pod
 from kubenear.model.resources import demand_of
+from kubenear.topology.reach import widest_first
 
 
 class Departure(NamedTuple):
@@ -90,7 +91,7 @@ class Departures:
         spec, nodes = common_spec(self._group.members, self._cluster), self._cluster.nodes
         if spec.shape.within:
             return {name: nodes.labels_of(name).get(spec.shape.within) for name in names}
-        term, domains = spec.nearness.to_peers, self._cluster.network.domains
+        term, domains = widest_first(spec.nearness, self._cluster.network).to_peers, self._cluster.network.domains
         if term is None or term.level not in domains.carried:
             return {name: name for name in names}
         of_node = domains.level(term.level).of_node

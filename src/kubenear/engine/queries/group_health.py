@@ -18,6 +18,7 @@ from kubenear.model.pod import Pod
 from kubenear.model.quantity import CPU, show
 from kubenear.model.resources import demand_of
 from kubenear.topology.domains import NOWHERE
+from kubenear.topology.reach import widest_first
 
 
 class HalfPlaced(Struct, frozen=True):
@@ -99,7 +100,7 @@ def restart_forecast(engine: Engine, half: HalfPlaced, limit: WorkLimit) -> Fore
 def place_name(cluster: Cluster, members: Sequence[Pod], nodes: Iterable[str]) -> str:
     """The domains of these nodes at the level at which the members keep together, or else the nodes' own names."""
     spec, names = common_spec(members, cluster), sorted(set(nodes))
-    term, domains = spec.nearness.to_peers, cluster.network.domains
+    term, domains = widest_first(spec.nearness, cluster.network).to_peers, cluster.network.domains
     found: set[str] = set()
     if term and term.level in domains.carried:
         level = domains.level(term.level)
