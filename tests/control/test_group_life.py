@@ -142,7 +142,7 @@ def test_the_reservation_moves_to_the_rack_that_turns_out_to_be_free_sooner():
 def test_a_pod_that_overruns_its_estimate_loses_the_group_no_more_than_that_again():
     busy = running("x", "a0", "100s"), running("y", "b0", "2000s")
     live = FakeClockCluster(*racks(a=2, b=2), *busy, *group("big", 2, max_distance="0"), reserve_after_seconds=60)
-    assert live.run_until(1900).create(single("s")).run_until(1900).nodes("s") == ["a1"]
+    assert live.run_until(1990).create(single("s")).run_until(1990).nodes("s") == ["a1"]
 
 
 def test_without_estimates_the_emptiest_rack_is_held_and_nothing_backfills():
