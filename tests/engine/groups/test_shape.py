@@ -271,3 +271,15 @@ def test_the_extender_keeps_a_peer_in_the_domain_and_has_it_wait_for_one_in_flig
     assert core.awaited(second, now=0).pod is first
     core.observe(Identity(POD, first.namespace, first.name), replace(first, node="a-1"))
     assert core.filter(second, names, (), now=1).keys() == {"b-0"}
+
+
+def test_sizes_that_do_not_divide_tie_the_wide_slices_together():
+    shape = {"slice-size": "2,3", "slice-within": f"{HOST},{RACK}"}
+    nodes = [node(f"{rack}-{n}", rack=rack, cpu="2") for rack, count in (("a", 2), ("b", 3)) for n in range(count)]
+    assert racks_by_rank([*nodes, *members(10, near=shape)]) == "bbbbbbaaaa"
+    assert "that leaves room for 4" in message([*nodes[:4], *members(6, near=shape)])
+
+
+def test_a_slice_larger_than_the_group_holds_all_of_it():
+    shape = {"slice-size": "999999997,999999998,999999999", "slice-within": f"{RACK},{RACK},{RACK}"}
+    assert racks_by_rank([*racks(a=2, b=3), *members(3, near=shape)]) == "bbb"

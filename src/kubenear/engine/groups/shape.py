@@ -7,7 +7,7 @@ from operator import and_
 
 from kubenear.engine.arrays import Mask
 from kubenear.engine.groups.membership import Group, common_spec
-from kubenear.engine.groups.solver.slices import SliceLevel, Slicing
+from kubenear.engine.groups.solver.slices import Slicing, slice_levels
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.network import GroupSpec, Shape
 from kubenear.model.pod import Pod
@@ -61,9 +61,8 @@ class GroupShape:
         slices, network = self.rules.slices, self._cluster.network
         if not slices:
             return None
-        levels = tuple(SliceLevel(each.size, network.domains.level(each.key).of_node) for each in slices)
         ranks = slice_ranks(self.ranks, self._size, slices, network, self._cluster.nodes.rows)
-        return Slicing(levels, ranks, self._absent_ranks(ranks))
+        return Slicing(slice_levels(slices, network), ranks, self._absent_ranks(ranks))
 
     def _absent_ranks(self, ranks: Mapping[str, int]) -> tuple[int, ...]:
         """As in a Slicing. Ranks from the group's size on are not expected."""

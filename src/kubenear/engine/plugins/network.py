@@ -10,6 +10,9 @@ import numpy as np
 from kubenear.engine.arrays import Floats, Ints, Rows, Values
 from kubenear.engine.framework.checks import Check, PreFilterRejection, RejectionCode, Stage, StageRole
 from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.distance_checks import MAX_DISTANCE as MAX_DISTANCE
+from kubenear.engine.framework.distance_checks import NO_KNOWN_DISTANCE as NO_KNOWN_DISTANCE
+from kubenear.engine.framework.distance_checks import TOO_FAR
 from kubenear.engine.framework.extensions import DistanceFilter, Key
 from kubenear.engine.framework.group_constraints import AntiAffinity, Shared
 from kubenear.engine.framework.plugin import Plugin
@@ -36,11 +39,9 @@ from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.reach import Limit, Reach, metric_of, widest_first
 from kubenear.topology.shape import SharedDomains
 
-NO_KNOWN_DISTANCE = "node(s) had no known topology distance"
 _OUTSIDE_PEERS = "node(s) were outside the domain that the pod must share with its peers"
 _OUTSIDE_SLICE = "node(s) were outside the domain that the pod must share with its slice"
 _FIELD = "metadata", "annotations"
-MAX_DISTANCE = Stage("max-distance", "max-distance", StageRole.PINS, rank=4, field=_FIELD)
 WITHIN = Stage("topology-within", "within and slices", StageRole.PINS, rank=5, field=_FIELD)
 TOPOLOGY_ANTI_AFFINITY = Stage(
     "topology-anti-affinity", "topology anti-affinity", StageRole.OCCUPIED, rank=4, field=_FIELD
@@ -233,7 +234,7 @@ class NetworkTopologyFilter(DistanceFilter):
         if self._limits:
             unknown, far = partial(self._limit_detail, unknown=True), partial(self._limit_detail, unknown=False)
             checks.append(Check(MAX_DISTANCE, NO_KNOWN_DISTANCE, unknown))
-            checks.append(Check(MAX_DISTANCE, "node(s) exceeded the pod's max topology distance", far))
+            checks.append(Check(MAX_DISTANCE, TOO_FAR, far))
         if self._shared.has_within:
             checks.append(Check(WITHIN, _OUTSIDE_PEERS, self._shared.within_detail, subject="within"))
         if self._shared.has_slices:

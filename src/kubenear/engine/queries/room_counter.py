@@ -9,7 +9,7 @@ from kubenear.engine.groups.solver.min_diameter import STEPS
 from kubenear.engine.groups.solver.packing import pack
 from kubenear.engine.groups.solver.partial_assignment import PartialAssignment
 from kubenear.engine.groups.solver.problem import Problem
-from kubenear.engine.groups.solver.slices import SliceLevel, SliceTree, Slicing
+from kubenear.engine.groups.solver.slices import SliceTree, Slicing, slice_levels
 from kubenear.engine.groups.solver.step_limit import OutOfStepsError, Steps
 from kubenear.model.network import Shape
 from kubenear.topology.domains import NOWHERE
@@ -24,7 +24,7 @@ class RoomCounter:
     def __init__(self, problem: Problem, shape: Shape, network: Network) -> None:
         """`problem` has one member, and no slices."""
         self._within = network.domains.level(shape.within).of_node if shape.within else None
-        levels = tuple(SliceLevel(each.size, network.domains.level(each.key).of_node) for each in shape.slices)
+        levels = slice_levels(shape.slices, network)
         self._slicing = Slicing(levels, {problem.members[0].key: 0}) if levels else None
         for cells in (self._within, *(level.cells for level in levels)):
             if cells is not None:

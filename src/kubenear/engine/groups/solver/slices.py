@@ -7,19 +7,40 @@ that starts where a slice of every level starts, so that only its last slices ca
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from math import lcm
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from kubenear.engine.arrays import Ints, Rows
-from kubenear.engine.groups.solver.partitions import Split, sum_by_cell
+from kubenear.engine.groups.solver.partitions import Split, nests, sum_by_cell
+from kubenear.model.network import Slice
+from kubenear.topology.network import Network
+
+_LARGEST_SIZE = 1 << 40
+"""More members than a group can have. It keeps a common multiple within int64."""
 
 
 class SliceLevel(NamedTuple):
     size: int
     cells: Rows
     """intp, (nodes,): each node's domain of the rule's key, or -1."""
+
+
+def slice_levels(slices: Sequence[Slice], network: Network) -> tuple[SliceLevel, ...]:
+    """The levels that these rules come to.
+
+    A narrow slice that overlaps two wide ones ties them to one wide cell, if its own cell lies inside that. So the
+    wide size is then, in effect, the least common multiple of the two.
+    """
+    levels: list[SliceLevel] = []
+    for each in slices:
+        size, cells = each.size, network.domains.level(each.key).of_node
+        if levels and size % levels[-1].size and nests(levels[-1].cells[cells >= 0], cells[cells >= 0]):
+            size = min(lcm(size, levels[-1].size), _LARGEST_SIZE)
+        levels.append(SliceLevel(size, cells))
+    return tuple(levels)
 
 
 class Slicing(Struct, frozen=True):
