@@ -10,10 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.control.cache import SchedulerCache
+from kubenear.control.changes import Changes
 from kubenear.engine.framework.cluster_events import ClusterEvent
-from kubenear.engine.plugins.network import NO_KNOWN_DISTANCE, TOPOLOGY_ONLY, depends_on
+from kubenear.engine.framework.distance_checks import NO_KNOWN_DISTANCE
+from kubenear.engine.plugins.network import TOPOLOGY_ONLY, depends_on
 from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.state.calls import calls, is_drawn_by
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.groups import peer_sets_of
 from kubenear.model.identity import Identity
@@ -79,8 +82,18 @@ class ExtenderCore:
             self._due, self._has_begun = set(self._pending), True
         elif events & ClusterEvent.NODE:
             self._due |= self._refused
+        elif changes:
+            self._due |= {key for key in self._refused if self._may_change_calls(self._pending[key], changes)}
         due, self._due = self._due, set()
         return [self._pending[key] for key in sorted(due) if key in self._pending]
+
+    def _may_change_calls(self, pod: Pod, changes: Changes) -> bool:
+        """Whether a Service has changed, or a pod that this one calls has come or gone."""
+        if pod.network.near is None:
+            return False
+        if changes.everything or changes.events & ClusterEvent.SELECTOR:
+            return True
+        return any(other and calls(pod, other, self.cluster) for change in changes.pods for other in change)
 
     def retry_later(self, pod: Pod) -> None:
         self._due.add(pod.key)
@@ -93,7 +106,7 @@ class ExtenderCore:
             longest = _FLIGHT_WITH_VOLUMES_SECONDS if other.spec.volumes else _FLIGHT_SECONDS
             if age > longest or (age >= WAIT_SECONDS and key not in self._pending):
                 del self._in_flight[key]
-            elif depends_on(pod, other):
+            elif depends_on(pod, other) or is_drawn_by(pod, other, self.cluster):
                 return in_flight
         return None
 
@@ -110,7 +123,7 @@ class ExtenderCore:
         if len(failed) < len(set(names)):
             self._refused.discard(pod.key)
             latest = self.cache.pod(pod)
-            if peer_sets_of(pod) and (latest is None or latest.pending):
+            if (peer_sets_of(pod) or pod.network.near) and (latest is None or latest.pending):
                 self._in_flight[pod.key] = InFlightPod(pod, now)
         elif pod.key in self._pending:
             self._refused.add(pod.key)
@@ -119,15 +132,18 @@ class ExtenderCore:
     def preempt(self, pod: Pod, victims: Mapping[str, Collection[str]]) -> list[str]:
         """Of nodes, each with the uids of its victims, the nearest that the rules allow once those are gone."""
         failed = self._forbidden(pod, list(victims))
-        for name in list(failed):
-            there = self.cluster.pods.by_node.get(name, {}).values()
-            peers = [each for each in there if each.uid in victims[name] and _share_a_peer_set(pod, each)]
-            if peers:
+        for name, uids in victims.items():
+            leaving = [each for each in self.cluster.pods.by_node.get(name, {}).values() if each.uid in uids]
+            # Losing a peer can only help. Losing a pod that it calls can send its calls farther.
+            missed = [each for each in leaving if calls(pod, each, self.cluster)]
+            if name in failed:
+                missed += [each for each in leaving if _share_a_peer_set(pod, each)]
+            if missed:
                 with self.cluster.trial():
-                    for peer in peers:
-                        self.cluster.set_pod(peer.key, None)
-                    if not self._forbidden(pod, [name]):
-                        del failed[name]
+                    for victim in missed:
+                        self.cluster.set_pod(victim.key, None)
+                    failed.pop(name, None)
+                    failed |= self._forbidden(pod, [name])
         failed = self._farther(pod, list(victims), failed)
         return [name for name in victims if name not in failed]
 

@@ -15,7 +15,7 @@ from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.watching import Watches
 from kubenear.manifests.kinds import KINDS
 from kubenear.model.diagnostic import ClusterError, InputError, counted
-from kubenear.model.identity import NODE, POD, Identity
+from kubenear.model.identity import NODE, POD, SERVICE, GroupKind, Identity
 from kubenear.model.pod import Pod
 from kubenear.serving.listener import Address, Listener, until_signalled
 from kubenear.serving.matrix_feed import MatrixFeed
@@ -69,7 +69,8 @@ class _Service:
     def __init__(self, client: Client, rules: SchedulerConfig, certified: bool) -> None:
         self._client, self._core = client, ExtenderCore(rules.levels)
         self._feed, self.registry = MatrixFeed(client, rules.matrix), CollectorRegistry()
-        own = Watches(client, [KINDS[NODE], KINDS[POD]], WatchHandler(self._core.cache, self._observe))
+        handler = WatchHandler(self._core.cache, self._observe, self._set_unreadable)
+        own = Watches(client, [KINDS[NODE], KINDS[SERVICE], KINDS[POD]], handler)
         self._watches = [self._feed.watches, own] if self._feed.watches else [own]
         self._listed = self._warned = False
         self.verbs = Verbs(self._core, self.unready, self.registry, certified)
@@ -107,6 +108,13 @@ class _Service:
     def _observe(self, identity: Identity, value: object, _version: str) -> None:
         self._core.observe(identity, value)
         self.verbs.cluster_changed()
+
+    def _set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
+        if SERVICE in kinds:
+            log.warning("kubenear may not list and watch services, so pods whose near needs them stay Pending")
+        else:
+            log.info("kubenear may now list and watch services")
+        self._core.cache.set_unreadable(kinds)
 
     async def _nudge(self, pod: Pod) -> None:
         try:

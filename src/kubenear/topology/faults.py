@@ -1,7 +1,9 @@
 """Whether a pod's topology annotations make sense with a cluster's levels and matrix."""
 
+from msgspec.structs import replace
+
 from kubenear.model.diagnostic import closest, quoted, some
-from kubenear.model.network import PREFIX, FaultCode, Nearness, NearPeers, NearTerm, TopologyAnnotations, TopologyFault
+from kubenear.model.network import PREFIX, FaultCode, NearPeers, NearTerm, TopologyAnnotations, TopologyFault
 from kubenear.topology.network import Network
 
 
@@ -10,11 +12,19 @@ def fault_in(annotations: TopologyAnnotations, network: Network, has_peers: bool
     if annotations.fault:
         return annotations.fault
     for term in annotations.nearness.terms:
-        if fault := _level_fault(term, network.domains.keys):
+        if fault := _level_fault(term, network):
             return fault
+    near, levels = annotations.near, network.domains.keys
+    if near and near.level is not None and near.level not in levels:
+        return _not_a_level("near-level", near.level, levels)
     if not has_peers and (fault := _peer_fault(annotations)):
         return fault
-    return _metric_fault(annotations.nearness, network)
+    if near:
+        return _metric_fault(near.metric, network)
+    nearness = annotations.nearness
+    if nearness.metric is None and all(map(_is_only_a_wish, nearness.terms)):
+        return None
+    return _metric_fault(nearness.metric, network)
 
 
 def _is_only_a_wish(term: NearTerm) -> bool:
@@ -22,18 +32,28 @@ def _is_only_a_wish(term: NearTerm) -> bool:
     return isinstance(term, NearPeers) and term.any_label and term.max_distance is None
 
 
-def _level_fault(term: NearTerm, levels: tuple[str, ...]) -> TopologyFault | None:
+def _level_fault(term: NearTerm, network: Network) -> TopologyFault | None:
+    levels = network.domains.keys
     key = next((key for key in term.keys if key not in levels), None)
     if key is None or _is_only_a_wish(term):
         return None
     if isinstance(term, NearPeers) and term.level_is_default:
         problem, fix = f"alone measures at {key}, which is not a level", f"name one in {PREFIX}affinity"
         return TopologyFault(FaultCode.UNKNOWN_LEVEL, "max-distance", problem, fix, continues_name=True)
+    fault = _not_a_level("affinity", key, levels)
+    if fault.code is FaultCode.UNKNOWN_LEVEL and not any(key in labels for labels in network.domains.labels):
+        # A label that no node has is likely to be that of the pods which the author wants to be near.
+        fix = f"to be near other pods, write {PREFIX}near: svc/NAME, deploy/NAME or sts/NAME instead"
+        return replace(fault, fix=f"{fault.fix}; {fix}")
+    return fault
+
+
+def _not_a_level(annotation: str, key: str, levels: tuple[str, ...]) -> TopologyFault:
     problem = f"{quoted(key)} is not a level"
     if meant := closest(key, levels) or next((each for each in levels if each.endswith(f"/{key}")), None):
-        return TopologyFault(FaultCode.MISSPELT_LEVEL, "affinity", problem, f"did you mean {meant}?")
+        return TopologyFault(FaultCode.MISSPELT_LEVEL, annotation, problem, f"did you mean {meant}?")
     fix = f"use one of {some(levels, 8)}, or add it to the levels"
-    return TopologyFault(FaultCode.UNKNOWN_LEVEL, "affinity", problem, fix)
+    return TopologyFault(FaultCode.UNKNOWN_LEVEL, annotation, problem, fix)
 
 
 def _peer_fault(annotations: TopologyAnnotations) -> TopologyFault | None:
@@ -52,10 +72,8 @@ def _peer_fault(annotations: TopologyAnnotations) -> TopologyFault | None:
     return TopologyFault(FaultCode.NO_PEERS, name, problem, f"set {PREFIX}group", continues_name=True)
 
 
-def _metric_fault(nearness: Nearness, network: Network) -> TopologyFault | None:
-    metric, known = nearness.metric, network.metrics
-    if metric is None and all(map(_is_only_a_wish, nearness.terms)):
-        return None
+def _metric_fault(metric: str | None, network: Network) -> TopologyFault | None:
+    known = network.metrics
     if network.matrix.fault:
         return TopologyFault(FaultCode.BROKEN_MATRIX, "", network.matrix.fault, "")
     if metric is None:

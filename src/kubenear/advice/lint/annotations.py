@@ -116,7 +116,3 @@ def unserved(subject: Subject, has_extender: bool) -> Remarks:
     elif "group-size" in names:
         path = subject.topology_annotation("group-size")
         yield Remark("unserved-annotation", path, "the extender refuses groups", fix)
-
-
-def unreachable_size(subject: Subject, subjects: Iterable[Subject]) -> Remarks:
-    yield from ()

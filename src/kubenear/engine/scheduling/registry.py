@@ -12,6 +12,7 @@ from kubenear.engine.framework.extensions import Extension, Filter, Scorer
 from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.plugins import (
     balance,
+    calls,
     declared_features,
     dynamic_resources,
     images,
@@ -50,7 +51,7 @@ PLUGINS: list[Plugin] = [
     declared_features.PLUGIN,
     balance.PLUGIN,
     images.PLUGIN,
-    network.PLUGIN,
+    calls.with_calls(network.PLUGIN),
 ]
 """In kube-scheduler's order, which decides the reason that a node reports."""
 

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from kubenear.manifests.readers.field import Field, Origin
 from kubenear.manifests.readers.marks import MARK_PREFIXES
+from kubenear.manifests.readers.near import NUMBER, BadItemError, read_near_items
+from kubenear.model.calls import NearCalls
 from kubenear.model.diagnostic import closest, quoted
 from kubenear.model.durations import parse_duration
 from kubenear.model.labels import Labels, is_label_key, is_label_value
@@ -34,9 +36,9 @@ from kubenear.model.network import (
 NAMES = (
     *("affinity", "anti-affinity", "max-distance", "metric", "group", "group-size", "group-by"),
     *("within", "slice-size", "slice-within", "rank-by", "patience", "expected-runtime", "disruption"),
+    *("near", "near-level"),
 )
 MOST_SLICE_LEVELS = 3
-_NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _COUNT = re.compile(r"\+?[0-9]{1,9}")
 
 _Labels = tuple[tuple[str, str], ...]
@@ -87,8 +89,9 @@ def _rules(annotations: tuple[tuple[str, str], ...]) -> TopologyAnnotations:
         _check_names(values)
         is_outside = values.get("affinity") == "none"
         size_is_auto = values.get("group-size") == "auto"
+        near = _near(values)
         return TopologyAnnotations(
-            nearness=Nearness() if is_outside else Nearness(_near_terms(values), values.get("metric")),
+            nearness=Nearness() if is_outside or near else Nearness(_near_terms(values), values.get("metric")),
             anti_affinity=TopologyAntiAffinity(*_items("anti-affinity", values)),
             group=values.get("group"),
             group_size=None if size_is_auto else _group_size(values),
@@ -98,6 +101,7 @@ def _rules(annotations: tuple[tuple[str, str], ...]) -> TopologyAnnotations:
             shape=Shape(_within(values), _slices(values), _label_keys("rank-by", values)),
             lifetime=Lifetime(_duration("patience", values), _disrupts_together(values)),
             expected_runtime_seconds=_duration("expected-runtime", values),
+            near=near,
         )
     except _FaultError as error:
         # The pod stays a member of its group, so that a mistake in it changes nothing for its peers.
@@ -132,11 +136,30 @@ def _near_terms(values: dict[str, str]) -> tuple[NearTerm, ...]:
     return ()
 
 
+def _near(values: dict[str, str]) -> NearCalls | None:
+    if "near" not in values:
+        if "near-level" in values:
+            raise _FaultError("near-level", "there is no near", f"set {PREFIX}near, or drop the annotation")
+        return None
+    for other in ("affinity", "group-size"):
+        if other in values:
+            raise _FaultError("near", f"{PREFIX}{other} is set too", "keep one of the two")
+    try:
+        calls, follows_callers = read_near_items(values["near"])
+    except BadItemError as error:
+        raise _FaultError("near", error.problem, error.fix) from error
+    levels = _label_keys("near-level", values)
+    if len(levels) > 1:
+        raise _FaultError("near-level", "there is more than one key", "keep the narrowest")
+    level = levels[0] if levels else None
+    return NearCalls(calls, follows_callers, level, values.get("metric"), _max_distance(values))
+
+
 def _max_distance(values: dict[str, str]) -> float | None:
     text = values.get("max-distance")
     if text is None:
         return None
-    if not (_NUMBER.fullmatch(text) and math.isfinite(float(text))):
+    if not (NUMBER.fullmatch(text) and math.isfinite(float(text))):
         raise _FaultError("max-distance", f"{quoted(text)} is not a number of 0 or more", 'write one such as "1"')
     return float(text)
 

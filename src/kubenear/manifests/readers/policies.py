@@ -8,6 +8,7 @@ from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.pods import PREEMPTION_POLICIES
 from kubenear.manifests.readers.selectors import read_labels, read_selector
+from kubenear.model.calls import Routing
 from kubenear.model.identity import SERVICE
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget, Namespace, SpreadSelector
 from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
@@ -73,8 +74,21 @@ def read_namespace(header: Header) -> Namespace:
 
 
 def read_service(header: Header) -> SpreadSelector:
-    selector = Selector.of(read_labels(header.root.section("spec"), "selector"))
-    return SpreadSelector(SERVICE.kind, header.namespace, header.name, selector)
+    spec = header.root.section("spec")
+    selector = Selector.of(read_labels(spec, "selector"))
+    return SpreadSelector(SERVICE.kind, header.namespace, header.name, selector, _routing(spec))
+
+
+def _routing(spec: Field) -> Routing:
+    """kube-proxy does not serve a headless Service, and ignores a trafficDistribution that it does not know."""
+    if spec.text("clusterIP") == "None":
+        return Routing.ANYWHERE
+    if spec.text("internalTrafficPolicy") == Routing.LOCAL.value:
+        return Routing.LOCAL
+    distribution = spec.text("trafficDistribution")
+    if distribution in (Routing.PREFER_SAME_ZONE.value, "PreferClose"):
+        return Routing.PREFER_SAME_ZONE
+    return Routing.PREFER_SAME_NODE if distribution == Routing.PREFER_SAME_NODE.value else Routing.ANYWHERE
 
 
 def _budget_status(status: Field, allowed: int) -> BudgetStatus | None:
