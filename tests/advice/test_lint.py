@@ -6,6 +6,7 @@ import pytest
 
 from kubenear.results.lint import RULES
 from tests.conftest import ROOT
+from tests.support import devices
 from tests.support.bad_specs import BAD_SPECS, REJECTED_ONLY
 from tests.support.objects import (
     HOST,
@@ -79,7 +80,21 @@ def autoscaler(least):
     }
 
 
+DUMPED_SLICE = devices.device_slice("n", devices.gpus(1)) | {"metadata": {"name": "n", "uid": "u"}}
+ONE_GPU = devices.template("gpu", r=devices.wanting())
+
 CASES = [
+    (
+        "missing-device-claim",
+        [ONE_GPU, devices.claiming("p", "gpu")],
+        [ONE_GPU, devices.claiming("p", templates=["gpu"])],
+    ),
+    ("missing-device-class", [DUMPED_SLICE, ONE_GPU], [DUMPED_SLICE, devices.device_class(), ONE_GPU]),
+    (
+        "failing-device-selector",
+        [devices.template("t", r=devices.wanting(1, "device.driver = 'x'"))],
+        [devices.template("t", r=devices.wanting(1, "device.driver == 'x'"))],
+    ),
     ("invalid-field", [web(tolerations=[{"value": "x"}])], [web(tolerations=[{"key": "k", "value": "x"}])]),
     ("invalid-field", [web(top=rolling(maxSurge=0, maxUnavailable=0))], [web(top=rolling(maxSurge=0))]),
     ("invalid-field", [budget("b", "x", minAvailable=1, maxUnavailable=1)], [budget("b", "x", minAvailable=1)]),

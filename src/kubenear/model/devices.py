@@ -202,6 +202,10 @@ class ClaimSpec(Struct, frozen=True, cache_hash=True):
     """Why kubenear cannot allocate it. Empty if it can."""
 
     @property
+    def has_alternatives(self) -> bool:
+        return any(each.is_alternative for alternatives in self.requests for each in alternatives)
+
+    @property
     def has_admin_access(self) -> bool:
         return any(each.admin_access for alternatives in self.requests for each in alternatives)
 

@@ -58,7 +58,7 @@ def test_a_cause_says_what_is_needed_who_has_it_and_which_new_node_would_help(as
     [
         ([claim("c", r=wanting(1, f"{ATTRIBUTE}.index > 9"))], "with index > 9, and no node has any such device"),
         ([claim("c", r=wanting(5))], "it needs 5 devices of class gpu; a has 4 free of 4"),
-        ([claim("c", r=wanting(of="gpus"))], 'the DeviceClass "gpus", which does not exist; did you mean gpu?'),
+        ([claim("c", r=wanting(of="gpus"))], 'the DeviceClass "gpus", which is not in the input; did you mean gpu?'),
         ([claim("c", r=wanting(2), constraints=[{"matchAttribute": f"{GPU}/index"}])], f"with the same {GPU}/index"),
         ([allocated("c", "gone", "gpu-0")], "is allocated already, and its devices can be used on no node"),
     ],

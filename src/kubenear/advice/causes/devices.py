@@ -7,6 +7,7 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.words import where
 from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
 from kubenear.engine.plugins.dynamic_resources.filtering import DynamicResourcesFilter
+from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.devices import Devices
 from kubenear.model.diagnostic import did_you_mean, quoted, some
 from kubenear.model.identity import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE
@@ -29,7 +30,7 @@ def devices(context: CauseContext) -> Clause:
         fact = "a device driver publishes them; from files, add the output of kubectl get resourceslices -o yaml"
         return Clause(f"it needs {shortage.needs}, and there is no ResourceSlice", [fact])
     if not shortage.suitable:
-        return Clause(f"it needs {shortage.needs}, and {context.no_node} has any such device")
+        return Clause(f"it needs {shortage.needs}, and {context.no_node} has any such device", _stray_slices(cluster))
     facts = [] if len(context.failed) == 1 else [f"{context.no_node} comes closer"]
     holders = [] if context.failure.even_when_empty else device_filter.holders(row)
     if holders:
@@ -37,6 +38,12 @@ def devices(context: CauseContext) -> Clause:
         if cluster.pods.any_below(context.pod.priority):
             facts.append("preemption never frees a device")
     return Clause(f"it needs {shortage.needs}; {node} has {shortage.has}", facts)
+
+
+def _stray_slices(cluster: Cluster) -> list[str]:
+    named = {reach.node for each in cluster.devices.slices.values() for reach in each.reaches if reach.node}
+    unknown = sorted(named - cluster.nodes.rows.keys())
+    return [f"there are ResourceSlices for {some(unknown)}, but no such Node"] if unknown else []
 
 
 def _claims_in_words(state: Devices, keys: Iterable[str]) -> str:
@@ -67,8 +74,9 @@ def cause_of_rejection(context: AdviceContext, pod: Pod, rejection: PreFilterRej
     state, name = context.cluster.devices, rejection.subject
     if rejection.code is RejectionCode.DEVICE_CLAIM_UNUSABLE:
         return Cause("device-claim", rejection.message)
+    is_absent = "does not exist" if context.sources.has_cluster else "is not in the input"
     if rejection.code is RejectionCode.DEVICE_CLASS_MISSING:
-        summary = f"its claim asks for the DeviceClass {quoted(name)}, which does not exist"
+        summary = f"its claim asks for the DeviceClass {quoted(name)}, which {is_absent}"
         return Cause(
             "device-claim",
             summary + did_you_mean(name, sorted(state.classes)),
@@ -78,7 +86,7 @@ def cause_of_rejection(context: AdviceContext, pod: Pod, rejection: PreFilterRej
     is_template = any(each.template == name and each.name not in made for each in pod.spec.device_claims)
     kind, known = (RESOURCE_CLAIM_TEMPLATE, state.templates) if is_template else (RESOURCE_CLAIM, state.claims)
     hint = did_you_mean(name, sorted(each for namespace, each in known if namespace == pod.namespace))
-    summary = f"its {kind} {quoted(name)} does not exist in namespace {pod.namespace}{hint}"
+    summary = f"its {kind} {quoted(name)} of namespace {pod.namespace} {is_absent}{hint}"
     facts = []
     if elsewhere := [namespace for namespace, each in known if each == name]:
         facts.append(f"namespace {min(elsewhere)} has one of that name, but a pod can use only its own namespace's")

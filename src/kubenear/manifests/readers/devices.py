@@ -20,6 +20,7 @@ from kubenear.model.devices import (
     ResourceSlice,
 )
 from kubenear.model.diagnostic import quoted
+from kubenear.model.labels import is_subdomain
 from kubenear.model.semver import parse_semver
 
 LARGEST_INT = (1 << 63) - 1
@@ -131,7 +132,10 @@ def _reach(field: Field, other: str = "") -> Reach | None:
     terms = read_node_terms(field, "nodeSelector")
     if terms and len(terms) > 1:
         field.error("must have exactly one term", "nodeSelector", "nodeSelectorTerms")
-    return Reach(shared(field.text("nodeName")), terms)
+    node = shared(field.text("nodeName"))
+    if node and not is_subdomain(node):
+        field.error(f"{quoted(node)} cannot be the name of a node", "nodeName")
+    return Reach(node, terms)
 
 
 def _unsupported_in(device: Field) -> str:

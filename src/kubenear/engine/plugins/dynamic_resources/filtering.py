@@ -201,8 +201,7 @@ class DynamicResourcesScore(Scorer):
         claims = claims_or_rejection(pod, cluster.devices)
         if isinstance(claims, PreFilterRejection):
             return None
-        lists = (alternatives[0].is_alternative for each in claims for alternatives in each.claim.spec.requests)
-        return _key(pod, cluster) if any(lists) else None
+        return _key(pod, cluster) if any(each.claim.spec.has_alternatives for each in claims) else None
 
     def __init__(self, cluster: Cluster, pod: Pod, version: int) -> None:
         super().__init__(cluster)
