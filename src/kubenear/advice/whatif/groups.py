@@ -1,24 +1,18 @@
 """What a drain or an outage does to the groups whose members it hits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import numpy as np
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.engine.groups.attempt import distance_spec_of
 from kubenear.engine.groups.membership import Group, common_spec
 from kubenear.engine.groups.solver.step_limit import TooMuchWorkError, WorkLimit
 from kubenear.engine.queries.group_forecast import FORECAST_STEPS
-from kubenear.engine.queries.group_health import half_placed, place_name, restart_forecast
-from kubenear.engine.state.cluster import Cluster
+from kubenear.engine.queries.group_health import half_placed, place_name, placed_diameter, restart_forecast
 from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.manifests.sources import recreated
-from kubenear.model.network import plain_number
 from kubenear.model.pod import Pod
 from kubenear.results.whatif import GroupImpact, Move, PodOutcome
-from kubenear.topology.faults import fault_in
-from kubenear.topology.graph import UNKNOWN
 
 _UNDISTURBED = PodOutcome.BLOCKED, PodOutcome.STAYS
 _UNPLACED = PodOutcome.PENDING, PodOutcome.STRANDED
@@ -56,8 +50,8 @@ def _impact(
         interrupted=tuple(pod.key for pod in lost),
         placed_before=len(before),
         placed_after=len(after),
-        diameter_before=_diameter(cluster, before),
-        diameter_after=_diameter(cluster, after),
+        diameter_before=placed_diameter(cluster, before),
+        diameter_after=placed_diameter(cluster, after),
         restarts_itself=spec.lifetime.disrupts_together,
     )
     pending = [recreated(pod, pod.name) for pod in lost if moves[pod.key].outcome in _UNPLACED]
@@ -67,15 +61,3 @@ def _impact(
     except TooMuchWorkError:
         room = None
     return replace(impact, restart_in=place_name(cluster, before, room.nodes.values())) if room else impact
-
-
-def _diameter(cluster: Cluster, members: Sequence[Pod]) -> float | None:
-    """None if it is unknown, or if these placed members do not ask to be near each other."""
-    stated = {cluster.groups.annotations_for(pod) for pod in members}
-    if any(fault_in(each, cluster.network, has_peers=True) for each in stated):
-        return None
-    distance_spec = distance_spec_of(cluster, common_spec(members, cluster).nearness, members)
-    if distance_spec is None or not distance_spec.held:
-        return None
-    diameter = distance_spec.diameter(np.array(distance_spec.held))
-    return None if diameter == UNKNOWN else plain_number(diameter)

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.engine.groups.attempt import distance_spec_of
 from kubenear.engine.groups.membership import Group, common_spec, has_started, is_replacing
 from kubenear.engine.groups.solver.step_limit import WorkLimit
 from kubenear.engine.queries.group_forecast import Forecast, forecast
@@ -14,10 +16,13 @@ from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.peers import PeerSetKey, group_key_of
 from kubenear.model.diagnostic import some
 from kubenear.model.inventory import DisruptionBudget
+from kubenear.model.network import plain_number
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import CPU, show
 from kubenear.model.resources import demand_of
 from kubenear.topology.domains import NOWHERE
+from kubenear.topology.faults import fault_in
+from kubenear.topology.graph import UNKNOWN
 from kubenear.topology.reach import widest_first
 
 
@@ -109,6 +114,18 @@ def place_name(cluster: Cluster, members: Sequence[Pod], nodes: Iterable[str]) -
     elif spec.shape.within:
         found = {cluster.nodes.labels_of(name).get(spec.shape.within, "") for name in names} - {""}
     return some(sorted(found) or names)
+
+
+def placed_diameter(cluster: Cluster, members: Sequence[Pod]) -> float | None:
+    """None if it is unknown, or if these placed members do not ask to be near each other."""
+    stated = {cluster.groups.annotations_for(pod) for pod in members}
+    if any(fault_in(each, cluster.network, has_peers=True) for each in stated):
+        return None
+    distance_spec = distance_spec_of(cluster, common_spec(members, cluster).nearness, members)
+    if distance_spec is None or not distance_spec.held:
+        return None
+    diameter = distance_spec.diameter(np.array(distance_spec.held))
+    return None if diameter == UNKNOWN else plain_number(diameter)
 
 
 def covers(budget: DisruptionBudget, pod: Pod) -> bool:
