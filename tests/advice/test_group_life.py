@@ -89,3 +89,11 @@ def test_a_group_that_is_left_short_is_told_where_it_would_fit(ask, command):
     (group,) = answer["scenarios"][0]["groups"]
     assert (answer["status"], group["placed_after"], group["restart_in"]) == (1, 2, "b")
     assert "is left with 2 of the 3 that it needs; restarted, all of it would fit in b" in answer["text"]
+
+
+def test_explain_does_not_hide_that_run_may_hold_the_room_of_a_pod_that_fits(ask):
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "Kept off."}
+    small = ours("small", cpu="1") | {"status": {"conditions": [condition]}}
+    waiting = [member(f"t{number}") for number in range(3)]
+    assert "It last said: Kept off." in ask("explain small", *racks(a=2), small, *waiting)["text"]
+    assert "--reserve-after" not in ask("explain small", *racks(a=2), small)["text"]
