@@ -253,7 +253,7 @@ class _GroupCycle:
             return [None] * len(assignments)
         rows = np.array([assignment.row for assignment in inside], dtype=np.intp)
         used = domains_of(distance_spec, rows)
-        reaches = distance_spec.table(used).reaches(np.arange(len(used)))
+        reaches = distance_spec.reaches(used)
         found = reaches.take(np.searchsorted(used, distance_spec.of_node.take(rows)))
         assert found.max() <= distance_spec.limit
         pairs = zip(inside, found.tolist(), strict=True)

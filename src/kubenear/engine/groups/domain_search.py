@@ -202,7 +202,7 @@ class DomainSearch:
 
 def domains_of(distance_spec: DistanceSpec, rows: Rows) -> Rows:
     """Those of the placed members and of these nodes."""
-    return np.unique(np.concatenate([distance_spec.of_node.take(rows), np.array(distance_spec.held, dtype=np.intp)]))
+    return np.array(sorted({*distance_spec.of_node.take(rows).tolist(), *distance_spec.held}), dtype=np.intp)
 
 
 def extent_of(choice: Choice, level: DistanceSpec) -> tuple[float, int]:

@@ -72,7 +72,8 @@ class Problem:
         """int64, (capacities, nodes): what each node has for itself."""
         self.amounts = np.array([each for _, each in self._by_node], dtype=np.int64).reshape(-1, len(roles)).T
         """int64, (roles, capacities)."""
-        self.classes.sort(key=self._urgency)
+        if len(self.classes) > 1:
+            self.classes.sort(key=self._urgency)
         self.counts: Ints = np.array([len(member_class.members) for member_class in self.classes], dtype=np.int64)
         self.roles: Rows = np.array([member_class.role for member_class in self.classes], dtype=np.intp)
         self.allowed: Mask = np.array([member_class.allowed for member_class in self.classes])
