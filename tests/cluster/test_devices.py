@@ -118,6 +118,17 @@ def test_an_allocation_left_by_an_earlier_leader_is_kept_unless_its_node_no_long
     assert devices_of(claims()["c"]) == ["b/gpu-1" if expected == "b" else "a/gpu-0"]
 
 
+def test_a_cluster_and_its_snapshot_give_the_same_devices(plane, claims, kubenear, tmp_path):
+    plane.create(node("n"), device_class(), device_slice("n", gpus(3)), template("t", r=wanting()))
+    plane.create(allocated("held", "n", "gpu-0"), ours("p", templates=["t"]))
+    until(lambda: plane.get(pod("p"))["status"].get("resourceClaimStatuses"), "the pod's claim")
+    live, file = f"--kubeconfig={plane.kubeconfig}", tmp_path / "snapshot.json"
+    assert kubenear("snapshot", file, live).exit_code == 0
+    expected = [{"claim": "t", "request": "r", "driver": GPU, "pool": "n", "device": "gpu-1"}]
+    for source in ([live], ["-f", file]):
+        assert json.loads(kubenear("explain", "p", *source, "-o", "json").stdout)["devices"] == expected
+
+
 class History:
     """Follows every state that the claims have been in."""
 
