@@ -10,6 +10,8 @@ from kubenear.model.labels import Labels
 from kubenear.model.pod import Pod
 
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
+_JOB_GLOBAL_INDEX = "jobset.sigs.k8s.io/job-global-index"
 _WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 _INDEX_LABELS = (
     ("kueue.x-k8s.io/pod-group-pod-index",),
@@ -19,8 +21,8 @@ _INDEX_LABELS = (
     ("volcano.sh/task-index",),
     ("ray.io/worker-group-replica-index", "ray.io/replica-host-index"),
     ("ray.io/worker-group-replica-index",),
-    ("jobset.sigs.k8s.io/job-index", _COMPLETION_INDEX),
-    ("jobset.sigs.k8s.io/job-global-index", _COMPLETION_INDEX),
+    (_JOB_INDEX, _COMPLETION_INDEX),
+    (_JOB_GLOBAL_INDEX, _COMPLETION_INDEX),
     (_COMPLETION_INDEX,),
     ("apps.kubernetes.io/pod-index",),
 )
@@ -144,8 +146,14 @@ def _stated_position(labels: Labels, owner: str, rank_by: tuple[str, ...]) -> _P
             if keys in _UNIQUE_IN_GROUP:
                 return _Position((2, ""), indexes, keys)
             role = next((labels[key] for key in _ROLE_LABELS if key in labels), owner if len(keys) == 1 else "")
-            return _Position((0 if _leads(labels, owner) else 2, role), indexes, keys)
+            return _Position((0 if _leads(labels, owner) else 2, f"{_jobs_before(labels)} {role}"), indexes, keys)
     return None
+
+
+def _jobs_before(labels: Labels) -> int:
+    """How many Jobs of its JobSet come before those of the pod's own replicated job. For other pods it is 0."""
+    overall, own = labels.get(_JOB_GLOBAL_INDEX, ""), labels.get(_JOB_INDEX, "")
+    return int(overall) - int(own) if _DIGITS.fullmatch(overall) and _DIGITS.fullmatch(own) else 0
 
 
 def _split_name(pod: Pod) -> tuple[str, tuple[str, ...]]:

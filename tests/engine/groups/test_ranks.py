@@ -172,3 +172,12 @@ def test_without_labels_the_number_that_ends_the_name_counts_and_then_the_name(n
 def test_a_generated_suffix_is_no_number():
     pods = inventory_of([owned(pod(f"web-{suffix}"), "Job", "web") for suffix in ("x7k29", "b2zq4")]).pods
     assert not Ranks(pods, ()).are_numbered
+
+
+def test_a_jobsets_replicated_jobs_follow_each_other_as_it_lists_them():
+    def member(role, overall, job, index):
+        labels = {"replicatedjob-name": role, "job-global-index": str(overall), "job-index": str(job)}
+        return pod(f"{role}-{job}-{index}", {COMPLETION: str(index)} | {JOBSET + key: labels[key] for key in labels})
+
+    pods = [member("zeta", 0, 0, 0), *(member("alpha", 1 + job, job, index) for job in (0, 1) for index in (0, 1))]
+    assert ranks_of(pods, size=5) == {"zeta-0-0": 0, "alpha-0-0": 1, "alpha-0-1": 2, "alpha-1-0": 3, "alpha-1-1": 4}
