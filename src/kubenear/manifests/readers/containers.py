@@ -8,7 +8,11 @@ from msgspec.structs import replace
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.gated_fields import POD_LEVEL_RESOURCES, note_gated
-from kubenear.manifests.readers.node_features import features_of_container, features_on_host_network
+from kubenear.manifests.readers.node_features import (
+    features_of_container,
+    features_on_host_network,
+    has_bind_mount_options,
+)
 from kubenear.model.diagnostic import quoted, suggestion
 from kubenear.model.labels import is_label_key
 from kubenear.model.pod import ANY_ADDRESS, HostPort
@@ -111,7 +115,7 @@ def read_containers(spec: Field, host_network: bool) -> Containers:
                     sidecar_ports += _host_ports(field, host_network)
                 elif not container.init:
                     ports += _host_ports(field, host_network)
-            if "restartPolicyRules" in field.value or field.value.get("volumeMounts"):
+            if "restartPolicyRules" in field.value or has_bind_mount_options(field.value.get("volumeMounts")):
                 features += features_of_container(field)
     resources = Resources(tuple(containers))
     if spec.has("overhead"):

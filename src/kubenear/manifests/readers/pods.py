@@ -103,9 +103,11 @@ def common_to_replicas(written: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_plain_mounts(container: Any) -> Any:
-    if not isinstance(container, dict) or has_bind_mount_options(container.get("volumeMounts")):
-        return container
-    return container | {"volumeMounts": None}
+    """Of a served pod's mounts only the options are decoded, so most are empty already."""
+    mounts = container.get("volumeMounts") if type(container) is dict else None
+    if type(mounts) is list and any(mounts) and not has_bind_mount_options(mounts):
+        return container | {"volumeMounts": None}
+    return container
 
 
 def _shared_spec(parent: Field, key: str) -> PodSpec:
