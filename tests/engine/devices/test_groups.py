@@ -1,5 +1,10 @@
 """Groups whose members take devices, or share one claim."""
 
+import random
+from collections import Counter
+
+import pytest
+
 from tests.support.devices import (
     LINK,
     allocated,
@@ -14,7 +19,7 @@ from tests.support.devices import (
     template,
     wanting,
 )
-from tests.support.objects import RACK, node
+from tests.support.objects import RACK, node, pod
 from tests.support.offline import whole_plan
 
 
@@ -81,3 +86,31 @@ def test_members_that_share_a_claim_go_where_all_can_reach_it():
 def test_members_that_share_a_nodes_device_share_that_node():
     objects = [*racks(a=(1, 1)), node("big", rack="a", cpu="16"), device_slice("big", gpus(1)), claim("c", r=wanting())]
     assert {each.node for each in whole_plan([*objects, *members(3, "c", cpu="2")]).pods} == {"big"}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_group_takes_the_fewest_racks_that_plain_counting_allows(seed):
+    dice = random.Random(seed)
+    cards = {rack: [dice.choice((1, 2, 3, 4, 6)) for _ in range(dice.randint(1, 3))] for rack in "abcd"}
+    objects, slots = racks(**cards), Counter()
+    evicts, shares = dice.random() < 0.4, dice.random() < 0.3
+    for rack, counts in cards.items():
+        for number, count in enumerate(counts):
+            name, held = f"{rack}{number}", dice.random() < 0.4
+            slots[rack] += min(4, (count - held) // 2)
+            if held:
+                objects.append(allocated(f"held-{name}", name, "gpu-0", users=[f"old-{name}"]))
+                objects.append(claiming(f"old-{name}", f"held-{name}", on=name))
+            if evicts:
+                objects.append(pod(f"filler-{name}", on=name, cpu="4"))
+    size = dice.randint(2, 7)
+    objects += *links(a=1, b=1, c=1, d=1), claim("domain", r=wanting(of="link"))
+    result = whole_plan(
+        objects + members(size, *(["domain"] if shares else []), templates=["two"], cpu="1", priority=5)
+    )
+    largest = sorted(slots.values(), reverse=True)[: 1 if shares else None]
+    fewest = next((count for count in range(1, 5) if sum(largest[:count]) >= size), 0)
+    nodes = [each.preemption.node if each.preemption else each.node for each in result.pods]
+    assert (len({name[0] for name in nodes if name}), sum(map(bool, nodes))) == (fewest, size if fewest else 0)
+    given = [(each.pool, each.device) for placement in result.pods for each in placement.devices if each.claim == "two"]
+    assert len(set(given)) == (2 * size if fewest and not evicts else 0)

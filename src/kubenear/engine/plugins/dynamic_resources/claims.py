@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
 from kubenear.engine.plugins.dynamic_resources.offers import Demand
 from kubenear.engine.plugins.dynamic_resources.selectors import INSTALL_ADVICE, can_evaluate
@@ -83,7 +85,8 @@ def demand_or_rejection(claims: Iterable[ResourceClaim], devices: Devices) -> De
     for claim in claims:
         if claim.spec.fault:
             return PreFilterRejection(RejectionCode.UNSUPPORTED, f"claim {claim.key}: {claim.spec.fault}")
-        specs.append(claim.spec)
+        # Drivers' parameters make no difference to the search, and often differ from one workload to the next.
+        specs.append(replace(claim.spec, config=()) if claim.spec.config else claim.spec)
         for request in (each for alternatives in claim.spec.requests for each in alternatives):
             device_class = devices.classes.get(request.device_class)
             if device_class is None:

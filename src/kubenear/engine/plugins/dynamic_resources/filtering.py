@@ -163,9 +163,8 @@ class DynamicResourcesFilter(Filter):
 
     @staticmethod
     def _own_demand(claims: list[UsedClaim], demand: Demand, shared: Shared) -> Demand:
-        return replace(
-            demand, specs=tuple(each.claim.spec for each in claims if _shared_name(each.claim) not in shared)
-        )
+        pairs = zip(claims, demand.specs, strict=True)
+        return replace(demand, specs=tuple(spec for used, spec in pairs if _shared_name(used.claim) not in shared))
 
     def _replicas(self, demands: list[tuple[Mask, Demand]]) -> tuple[None, Ints]:
         counts = np.full(len(self.nodes), LARGEST, dtype=np.int64)
