@@ -19,12 +19,25 @@ def _nodes(fabric):
     return [objects.node(host, {BLOCK: block}, rack=rack, cpu="1") for host, (block, rack) in fabric.hosts.items()]
 
 
+class _PatienceBySize(Patience):
+    """Here all pods are alike and the nodes never change, so groups of one size wait for the same diameter."""
+
+    def __init__(self, engine):
+        super().__init__(engine)
+        self._by_size = {}
+
+    def best_diameter(self, group):
+        if len(group.members) not in self._by_size:
+            self._by_size[len(group.members)] = super().best_diameter(group)
+        return self._by_size[len(group.members)]
+
+
 class Kubenear:
     def __init__(self, fabric, confined, patience_minutes=0):
         self.name = f"kubenear, patience {patience_minutes}m" if patience_minutes else "kubenear"
         matrix = [objects.config_map(fabric.matrix)] if fabric.matrix else []
         self._engine, _ = engine_for([*_nodes(fabric), *matrix], levels=(BLOCK, RACK))
-        self._patience, self._waiting, self._host_count = Patience(self._engine), {}, len(fabric.hosts)
+        self._patience, self._waiting, self._host_count = _PatienceBySize(self._engine), {}, len(fabric.hosts)
         self._rules = {"affinity": RACK}
         if confined:
             self._rules["max-distance"] = "1"
@@ -45,21 +58,31 @@ class Kubenear:
         started = {}
         for group, (pods, arrival) in list(self._waiting.items()):
             free_hosts = self._host_count - len(self._engine.cluster.pods.by_key)
-            if len(pods) > free_hosts or self._would_rather_wait(pods, minute - arrival):
+            if len(pods) > free_hosts:
                 continue
-            if (plan := make_plan(self._engine, pods)).ok:
-                started[group] = [each.node for each in plan.pods]
-                self.proven.append(plan.groups[0].optimal)
+            hosts = self._place_patiently(pods, minute - arrival) if "patience" in self._rules else self._place(pods)
+            if hosts:
+                started[group] = hosts
                 del self._waiting[group]
         return started
 
-    def _would_rather_wait(self, pods, minutes_waited):
+    def _place(self, pods):
+        plan = make_plan(self._engine, pods)
+        if not plan.ok:
+            return None
+        self.proven.append(plan.groups[0].optimal)
+        return [each.node for each in plan.pods]
+
+    def _place_patiently(self, pods, minutes_waited):
         """By the rule that `run` uses."""
-        if "patience" not in self._rules:
-            return False
         group = groups_among(self._engine.cluster, pods)[pods[0].key]
         decided = decide_group(self._engine, group, diagnose=False)
-        return self._patience.objection(group, decided, round(60 * minutes_waited, 6)) is not None
+        hosts = [decision.node for _, decision in decided.decisions]
+        if not all(hosts) or self._patience.objection(group, decided, round(60 * minutes_waited, 6)):
+            return None
+        for pod, decision in decided.decisions:
+            self._engine.simulate(pod, decision)
+        return hosts
 
 
 def take(rooms, count):

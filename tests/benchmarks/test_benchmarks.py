@@ -97,3 +97,10 @@ def test_the_fault_suites_check_knows_where_volumes_are(node, volumes, found):
     disks = {"near": Disk("near", 0), "far": Disk("far", 1)}
     wishes = fault_check.with_zones({"p": Wish("p", 1, "any-volume", "p")}, disks, volumes, {"p": node})
     assert fault_check.wrong_at_the_end({"p": node}, wishes, {"a": Host("a", 0, 1)}) == found
+
+
+@pytest.mark.parametrize(("first_ends", "expected"), [(3, (0, 1, 2)), (9, (1, 2, 5))])
+def test_a_patient_group_waits_for_one_rack_until_its_patience_ends(first_ends, expected):
+    fabric = groups.Fabric({f"h{number}": ("b", f"r{number // 3}") for number in range(6)})
+    stream = [(0, 2, first_ends), (0, 2, 60), (1, 2, 1)]
+    assert groups.replay(fabric, rivals.Kubenear(fabric, False, 5), stream, patience_minutes=5)[2] == expected

@@ -202,7 +202,7 @@ class _Search:
         with self._cluster.trial():
             for room in plan.values():
                 for victim in room.victims:
-                    self._cluster.set_pod(victim.key, None)
+                    self._cluster.set_pod(victim.key, None, keeps_claims=True)
             attempt = self._again()
             choice = attempt.choose(attempt.problem.asking(len(self.best)).within(self._nodes_for(plan)))
             solution = attempt.assign(choice) if choice else None
