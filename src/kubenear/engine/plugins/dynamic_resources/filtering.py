@@ -26,8 +26,8 @@ from kubenear.model.profile import Profile
 from kubenear.model.quantity import LARGEST
 
 _FIELD = ("spec", "resourceClaims")
-DEVICES = Stage("devices", "devices", StageRole.OCCUPIED, rank=7, field=_FIELD)
-ALLOCATED_CLAIMS = Stage("allocated-devices", "allocated devices", StageRole.PINS, rank=2, field=_FIELD)
+DEVICES = Stage("devices", "devices", StageRole.OCCUPIED, field=_FIELD)
+ALLOCATED_CLAIMS = Stage("allocated-devices", "allocated devices", StageRole.PINS, field=_FIELD)
 
 _MESSAGES = {
     Verdict.NO_FIT: "cannot allocate all claims",
