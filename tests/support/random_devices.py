@@ -40,6 +40,7 @@ _SAFE_SELECTORS = (
     f"{ATTRIBUTE}.exists(name, name.startsWith('link'))",
     f"cel.bind(own, {ATTRIBUTE}, own.index < 3 && own.model != 'mid')",
     f"device.attributes['{NIC}'].size() == 0 && !('{NIC}' in device.attributes)",
+    f"cidr('10.0.0.0/22').containsIP('10.0.' + string({ATTRIBUTE}.index) + '.1') && !isIP({ATTRIBUTE}.model)",
     f"sets.intersects([{ATTRIBUTE}.model], ['small', 'large']) && [int({ATTRIBUTE}.index), 2].max() == 2",
 )
 _FAILING_SELECTORS = (

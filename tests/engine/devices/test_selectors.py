@@ -39,6 +39,9 @@ def answer(expression, attributes=ATTRIBUTES):
         "device.attributes['other.io'].root == 'p0' && !has(device.attributes['absent.io'].root)",
         f"{A}.?absent.orValue(1) == 1 && ({A}.absent || true)",
         f"{A}.model != 'a.b == 1' && {A}.model.lowerAscii() == 'x100'",
+        "cidr('10.1.2.3/16').containsIP('10.1.9.9') && !cidr('10.0.0.0/16').containsCIDR(cidr('10.0.0.0/8'))",
+        "cidr('10.1.2.3/16').masked().ip() == ip('10.1.0.0') && !cidr('::/0').containsIP('10.0.0.1')",
+        "ip('2001:DB8::1').family() == 6 && ip('10.0.0.1').isGlobalUnicast() && !isIP('10.0.0.01') && !isCIDR('::1')",
         f"sets.contains([1, 3], [{A}.index]) && [2, 5].sum() == 7 && [1, 2, 1].lastIndexOf(1) == 2",
     ],
 )
@@ -48,6 +51,7 @@ def test_these_hold(expression):
 
 def test_an_absent_domain_reads_as_empty_but_is_not_there():
     assert answer("device.attributes['a.io'].size() == 0 && !('a.io' in device.attributes)", {"index": 1}) is True
+    assert answer("device.attributes.local.size() == 0 && device.attributes.size() == 1", {"index": 1}) is True
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
+from kubenear.engine.plugins.dynamic_resources import cel_addresses as addresses
 from kubenear.model.quantity import parse_millis
 from kubenear.model.semver import Semver, parse_semver
 
@@ -119,6 +120,10 @@ def _functions(opaque: cel.Type) -> dict[str, list[_Signature]]:
             ([kind.STRING], kind.BOOL, _accepts(_semver)),
             ([kind.STRING, kind.BOOL], kind.BOOL, _accepts(_semver)),
         ],
+        "ip": [([kind.STRING], opaque, addresses.ip)],
+        "isIP": [([kind.STRING], kind.BOOL, _accepts(addresses.ip))],
+        "cidr": [([kind.STRING], opaque, addresses.cidr)],
+        "isCIDR": [([kind.STRING], kind.BOOL, _accepts(addresses.cidr))],
         "sets.contains": [([kind.LIST, kind.LIST], kind.BOOL, _holds_all)],
         "sets.equivalent": [([kind.LIST, kind.LIST], kind.BOOL, lambda a, b: _holds_all(a, b) and _holds_all(b, a))],
         "sets.intersects": [([kind.LIST, kind.LIST], kind.BOOL, lambda a, b: any(each in a for each in b))],
@@ -147,6 +152,16 @@ def _methods(opaque: cel.Type) -> dict[str, list[_Signature]]:
         "major": [([opaque], kind.INT, lambda a: _version(a).major)],
         "minor": [([opaque], kind.INT, lambda a: _version(a).minor)],
         "patch": [([opaque], kind.INT, lambda a: _version(a).patch)],
+        "family": [([opaque], kind.INT, lambda a: addresses.address_of(a).version)],
+        "isUnspecified": [([opaque], kind.BOOL, lambda a: addresses.address_of(a).is_unspecified)],
+        "isLoopback": [([opaque], kind.BOOL, lambda a: addresses.address_of(a).is_loopback)],
+        "isLinkLocalUnicast": [([opaque], kind.BOOL, lambda a: addresses.address_of(a).is_link_local)],
+        "isGlobalUnicast": [([opaque], kind.BOOL, addresses.is_global_unicast)],
+        "containsIP": [([opaque, each], kind.BOOL, addresses.contains_address) for each in (opaque, kind.STRING)],
+        "containsCIDR": [([opaque, each], kind.BOOL, addresses.contains_cidr) for each in (opaque, kind.STRING)],
+        "prefixLength": [([opaque], kind.INT, lambda a: addresses.cidr_of(a).network.prefixlen)],
+        "masked": [([opaque], opaque, lambda a: addresses.cidr(str(addresses.cidr_of(a).network)))],
+        "ip": [([opaque], opaque, lambda a: addresses.ip(str(addresses.cidr_of(a).ip)))],
         "isSorted": [([kind.LIST], kind.BOOL, lambda items: items == sorted(items))],
         "sum": [([kind.LIST], kind.DYN, sum)],
         "min": [([kind.LIST], kind.DYN, min)],

@@ -19,8 +19,11 @@ _PLAIN_READ = re.compile(
     r"""\bdevice\.(?:driver|allowMultipleAllocations|(attributes|capacity)\[['"]([\w.-]+)['"]\]\.\??(\w+))\b(?!\s*\()"""
 )
 _DEVICE = re.compile(r"\bdevice\b")
-_DOMAIN_LOOKUP = re.compile(rf"{_STRING}|//[^\n]*|(\bdevice\s*\.\s*(?:attributes|capacity))(?=\s*\[)", re.DOTALL)
-_POSSIBLE_DOMAIN = re.compile(r"""['"]([\w.-]+)['"]""")
+_INDEX_OR_FIELD = r"\s*(?:\[|\.\??\w+\b(?!\s*\())"
+_DOMAIN_LOOKUP = re.compile(
+    rf"{_STRING}|//[^\n]*|(\bdevice\s*\.\s*(?:attributes|capacity))(?={_INDEX_OR_FIELD})", re.DOTALL
+)
+_POSSIBLE_DOMAIN = re.compile(r"""(?<=['"])[\w.-]+(?=['"])|(?<=[.?])\w+""")
 _PADDED = "WithAbsentDomains"
 _MISSING_KEY = re.compile(r'Key not found in map : "?(.*?)"?$', re.DOTALL)
 _TYPE_NAMES = {int: "int", str: "string", float: "double"}
