@@ -98,14 +98,47 @@ def show(planned: bool, output: str, everything: bool, **options: Any) -> None:
     """
     from kubenear.api import topology
     from kubenear.cli.console import answer
-    from kubenear.report.overview_html import overview_html
     from kubenear.report.topology_text import overview_text
 
-    page = overview_html if output == "html" else None
-    answer(
-        lambda progress: topology.show(planned, bool(page), progress=progress, **options),
-        overview_text,
-        output,
-        everything,
-        page,
-    )
+    if output == "html":
+        _print_page(planned, everything, options)
+    else:
+        answer(
+            lambda progress: topology.show(planned, False, progress=progress, **options),
+            overview_text,
+            output,
+            everything,
+        )
+
+
+@topology.command()
+@click.option("--planned", is_flag=True, help="As it would be with the pending pods placed.")
+@input_options
+@config_option
+@output_options("html")
+def traffic(planned: bool, output: str, everything: bool, **options: Any) -> None:
+    """Say how far the calls that pods declare with `near` travel, and how much of them crosses each level.
+
+    \b
+      kubenear topology traffic
+      kubenear topology traffic --planned -f nodes.yaml -f app.yaml
+      kubenear topology traffic -o html > topology.html
+    """
+    from kubenear.api import traffic
+    from kubenear.cli.console import answer
+    from kubenear.report.traffic_text import traffic_text
+
+    if output == "html":
+        _print_page(planned, everything, options)
+    else:
+        answer(
+            lambda progress: traffic.traffic(planned, progress=progress, **options), traffic_text, output, everything
+        )
+
+
+def _print_page(planned: bool, everything: bool, options: dict[str, Any]) -> None:
+    from kubenear.api import traffic
+    from kubenear.cli.console import answer
+    from kubenear.report.overview_html import page_html
+
+    answer(lambda progress: traffic.page(planned, progress=progress, **options), None, "html", everything, page_html)

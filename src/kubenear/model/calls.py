@@ -60,12 +60,18 @@ class Scope(Enum):
 
 
 class Routing(Enum):
-    """Which of a target's pods a call can reach. The values are those of a Service's fields."""
+    """Which of a target's pods a call can reach. The values are what `topology traffic` prints."""
 
     ANYWHERE = "Cluster"
     PREFER_SAME_ZONE = "PreferSameZone"
     PREFER_SAME_NODE = "PreferSameNode"
     LOCAL = "Local"
+    HEADLESS = "Headless"
+    """Its callers get every pod's address, and kube-proxy plays no part."""
+
+    @property
+    def depends_on_caller(self) -> bool:
+        return self.scopes != (Scope.CLUSTER,)
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -81,4 +87,5 @@ _SCOPES = {
     Routing.PREFER_SAME_ZONE: (Scope.ZONE, Scope.CLUSTER),
     Routing.PREFER_SAME_NODE: (Scope.NODE, Scope.ZONE, Scope.CLUSTER),
     Routing.LOCAL: (Scope.NODE,),
+    Routing.HEADLESS: (Scope.CLUSTER,),
 }

@@ -4,7 +4,9 @@ import msgspec
 
 from kubenear.report.page import render
 from kubenear.report.topology_text import amount, branch_name, main_resources, placed_group_sentence
+from kubenear.report.traffic_picture import picture_of
 from kubenear.results.topology import Branch, Overview
+from kubenear.results.traffic import TopologyPage, Traffic
 
 _MOST_OPEN_ROWS = 60
 
@@ -39,7 +41,11 @@ def _open_depth(tree: Branch) -> int:
         depth += 1
 
 
-def overview_html(overview: Overview) -> bytes:
+def page_html(page: TopologyPage) -> bytes:
+    return overview_html(page.overview, page.traffic)
+
+
+def overview_html(overview: Overview, traffic: Traffic | None = None) -> bytes:
     return render(
         "overview",
         scripted=True,
@@ -51,6 +57,7 @@ def overview_html(overview: Overview) -> bytes:
             "group_sentence": placed_group_sentence,
         },
         overview=overview,
+        traffic=picture_of(traffic) if traffic and traffic.calls else None,
         resources=main_resources(overview, 5),
         numbers={placed.group: number for number, placed in enumerate(overview.groups)},
         open_depth=_open_depth(overview.tree),

@@ -101,6 +101,15 @@ class Sites:
         return np.ones(len(self), dtype=np.bool_)
 
 
+class Crossings(Sites):
+    """Sites between which the distance is 1 if they are in different domains, whatever the matrix says."""
+
+    def _figures_from_domain(self, domain: int) -> Floats:
+        unknown = (self.domains == NOWHERE) | (domain == NOWHERE)
+        crosses = (self.domains != domain) & ~unknown
+        return read_only(np.array([crosses, unknown, crosses, unknown], dtype=np.float64))
+
+
 def known_or_not(figures: Floats, which: int = DISTANCE) -> Floats:
     """One of the two distances, rounded, and UNKNOWN wherever any share of it is."""
     return np.where(figures[which + 1] > 0, UNKNOWN, rounded(figures[which]))
@@ -201,7 +210,7 @@ class IncomingCalls:
     def with_one_more_pod(self, counts: Floats) -> Floats:
         """The weighted sum of the calls' figures if the target got a pod at each site, besides `counts` by site."""
         sites, total = self._sites, np.zeros((4, len(self._sites)))
-        all_have_zones = self._routing is Routing.ANYWHERE or not counts[~sites.has_zone].any()
+        all_have_zones = not self._routing.depends_on_caller or not counts[~sites.has_zone].any()
         for key, callers in self._alike.items():
             to_each = self._weighted_sum(key)
             cost = _UNROUTED * sum(weight for _, weight in callers)

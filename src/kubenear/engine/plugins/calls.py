@@ -17,7 +17,7 @@ from kubenear.engine.framework.view import View
 from kubenear.engine.state.calls import PlacedCallers, Target, names_of, usable_near, workload_of
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
-from kubenear.model.calls import NearCalls, ObjectName, Routing, Scope
+from kubenear.model.calls import NearCalls, ObjectName, Scope
 from kubenear.model.identity import SERVICE, GroupKind
 from kubenear.model.network import PREFIX, plain_number
 from kubenear.model.pod import Pod
@@ -62,7 +62,7 @@ class CallFilter(DistanceFilter):
         self._limit = None if near.max_distance is None else round(near.max_distance, 9)
         self._limited = [] if self._limit is None else list(self._called)
         # A pod that arrives nearby takes the calls that went to far ones.
-        self.helped_by_arrivals = any(target.routing is not Routing.ANYWHERE for target in self._limited)
+        self.helped_by_arrivals = any(target.routing.depends_on_caller for target in self._limited)
         per_node = any(Scope.NODE in target.routing.scopes for target in (*self._called, *own))
         self._sites = cluster.lasting(PlacedCallers).all_sites(near, per_node)
         self._ranking: tuple[Floats, Floats] | None = None
@@ -185,7 +185,7 @@ class CallFilter(DistanceFilter):
         return self._tests_for(self._limited, view)
 
     def monotone_tests(self, view: View) -> list[Values]:
-        return self._tests_for([target for target in self._limited if target.routing is Routing.ANYWHERE], view)
+        return self._tests_for([target for target in self._limited if not target.routing.depends_on_caller], view)
 
     def _tests_for(self, targets: list[Target], view: View) -> list[Values]:
         if not targets or self._limit is None:

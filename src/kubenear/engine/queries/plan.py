@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubenear.engine.calls.order import in_call_order
 from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.plugins.dynamic_resources.reservations import device_uses
 from kubenear.engine.scheduling.decision import Decision, Eviction
@@ -25,14 +26,23 @@ class Scheduled(NamedTuple):
 
 
 def schedule_all(engine: Engine, pods: Iterable[Pod], progress: Progress | None = None) -> Scheduled:
-    """Decide for the pending ones among `pods`, by priority and then in their order. The cluster keeps the result."""
+    """Decide for the pending ones among `pods`, by priority and then in their order. The cluster keeps the result.
+
+    Pods that are called go before their callers, or are placed together with them.
+    """
     cluster = engine.cluster
     pending = sorted((pod for pod in pods if pod.pending), key=lambda pod: -pod.priority)
     groups, scheduled = groups_among(cluster, pending), Scheduled([], [])
+    pending, batches = in_call_order(cluster, pending)
     for done, pod in enumerate(pending):
         if progress and done % _PROGRESS_EVERY == 0:
             progress("Placing pods", done, len(pending))
         group = groups.get(pod.key) if groups else None
+        batch = batches.get(pod.key) if batches else None
+        if batch and pod is batch[0]:
+            scheduled.decisions.extend(_place_together(engine, batch))
+        if batch and pod.key in cluster.pods.by_key:
+            continue
         if group is None:
             current = _as_now_nominated(cluster, pod)
             decision = engine.decide(current)
@@ -51,6 +61,15 @@ def schedule_all(engine: Engine, pods: Iterable[Pod], progress: Progress | None 
                 if decision.eviction:
                     _release_devices(cluster, decision.eviction)
     return scheduled
+
+
+def _place_together(engine: Engine, batch: tuple[Pod, ...]) -> list[tuple[Pod, Decision]]:
+    from kubenear.engine.calls.batch import place_batch  # Most plans start sooner without it.
+
+    placed = place_batch(engine, batch)
+    for pod, decision in placed:
+        engine.simulate(pod, decision)
+    return placed
 
 
 def _release_devices(cluster: Cluster, eviction: Eviction) -> None:

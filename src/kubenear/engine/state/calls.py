@@ -182,6 +182,9 @@ class PlacedCallers(LastingIndex):
         """All that are called, in order."""
         return sorted(self._by_target)
 
+    def is_called(self, target: ObjectName) -> bool:
+        return target in self._by_target
+
     def replica_count(self, workload: ObjectName) -> int:
         """How many of the workload's placed pods have `near`. They share its calls."""
         count = len(self._by_workload.get(workload, ()))

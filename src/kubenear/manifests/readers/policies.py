@@ -82,7 +82,7 @@ def read_service(header: Header) -> SpreadSelector:
 def _routing(spec: Field) -> Routing:
     """kube-proxy does not serve a headless Service, and ignores a trafficDistribution that it does not know."""
     if spec.text("clusterIP") == "None":
-        return Routing.ANYWHERE
+        return Routing.HEADLESS
     if spec.text("internalTrafficPolicy") == Routing.LOCAL.value:
         return Routing.LOCAL
     distribution = spec.text("trafficDistribution")

@@ -3,7 +3,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const [canvas, chooser] = ["heat", "map"].map((id) => document.getElementById(id));
 const NEAR = [247, 251, 255], FAR = [8, 48, 107], UNKNOWN = [236, 178, 214], MARK = "#c2410c";
-const SIZE = 1200, FONT = 28;
+const SIZE = 1200, FONT = 28, SHORT = 16, LONG = 24;
 let chosen = null, frame = null;
 
 const css = (colour) => `rgb(${colour.join(" ")})`;
@@ -42,8 +42,23 @@ function drawCells(pen, map, colours) {
   }
 }
 
+// Cloud names differ only in their middle, so the words that all begin or end with are left out. No two become alike.
+function shortNames(names) {
+  if (names.every((name) => name.length <= SHORT)) return names;
+  const words = names.map((name) => name.split(/(?=[-._/])/));
+  const fewest = words.reduce((least, each) => Math.min(least, each.length), Infinity);
+  const shared = (at) => words.every((each) => each.at(at) === words[0].at(at));
+  let [head, tail] = [0, 0];
+  while (tail + 1 < fewest && shared(-1 - tail)) tail++;
+  const stillLong = words.some((each) => each.slice(0, each.length - tail).join("").length >= SHORT);
+  while (stillLong && head + tail + 1 < fewest && shared(head)) head++;
+  const middles = words.map((each) => `${head ? "…" : ""}${each.slice(head, each.length - tail).join("")}${tail ? "…" : ""}`);
+  const cut = middles.map((name) => (name.length > LONG ? `${name.slice(0, LONG / 2 - 1)}…${name.slice(-LONG / 2)}` : name));
+  return new Set(cut).size === names.length ? cut : middles;
+}
+
 function drawNames(pen, map, marked) {
-  const every = Math.ceil((1.3 * FONT) / frame.cell), short = (name) => (name.length > 16 ? `…${name.slice(-15)}` : name);
+  const every = Math.ceil((1.3 * FONT) / frame.cell);
   map.domains.forEach((name, index) => {
     const middle = frame.margin + (index + 0.5) * frame.cell, thick = Math.max(frame.cell, 4);
     pen.fillStyle = marked.has(name) ? MARK : "#5b6673";
@@ -53,11 +68,11 @@ function drawNames(pen, map, marked) {
     }
     if (index % every) return;
     pen.textAlign = "right";
-    pen.fillText(short(name), frame.margin - 18, middle, frame.margin - 20);
+    pen.fillText(frame.names[index], frame.margin - 18, middle, frame.margin - 20);
     pen.save();
     pen.rotate(-Math.PI / 2);
     pen.textAlign = "left";
-    pen.fillText(short(name), 18 - frame.margin, middle, frame.margin - 20);
+    pen.fillText(frame.names[index], 18 - frame.margin, middle, frame.margin - 20);
     pen.restore();
   });
 }
@@ -79,8 +94,9 @@ function draw() {
   const pen = canvas.getContext("2d");
   pen.font = `${FONT}px system-ui, sans-serif`;
   pen.textBaseline = "middle";
-  const margin = 24 + Math.ceil(0.6 * FONT * Math.min(16, map.domains.reduce((most, name) => Math.max(most, name.length), 0)));
-  frame = { map, margin, cell: (SIZE - margin - FONT / 2) / map.domains.length };
+  const names = shortNames(map.domains);
+  const margin = 24 + Math.ceil(0.6 * FONT * Math.min(LONG, names.reduce((most, name) => Math.max(most, name.length), 0)));
+  frame = { map, names, margin, cell: (SIZE - margin - FONT / 2) / map.domains.length };
   drawCells(pen, map, colours);
   drawNames(pen, map, new Set(chosen?.level === map.level ? chosen.domains : []));
   drawLegend(values, colours);

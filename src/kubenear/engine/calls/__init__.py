@@ -1,0 +1,1 @@
+"""What declared calls cost, and how pending pods that are joined by calls are placed together."""
