@@ -14,9 +14,12 @@ from kubenear.manifests.readers.field import Reading
 from kubenear.manifests.snapshot import Recorder, read_snapshot
 from kubenear.manifests.syntax.document import Document
 from tests.conftest import ROOT
+from tests.support import devices
+from tests.support.marks import pod_groups_of_each_kind
 from tests.support.newer_features import with_newer_features
 from tests.support.objects import config_map, make, matrix, node, taint, workload
 from tests.support.offline import read
+from tests.support.random_devices import DeviceScenario
 from tests.support.scenarios import Scenario
 from tests.support.training import one_of_each
 
@@ -69,6 +72,16 @@ def random_objects(seed):
     yield make("RuntimeClass", "sandbox", handler="s", overhead={"podFixed": {"cpu": "1"}}, scheduling=scheduling)
     yield make("TopologyMatrix", "default", spec=matrix(("r1", "r2", seed)))
     yield config_map(matrix(("r1", "r2", seed)))
+    yield from pod_groups_of_each_kind()
+    if seed % 4 == 0:
+        yield from device_objects(seed)
+
+
+def device_objects(seed):
+    yield from (each for each in DeviceScenario(seed).objects if each["kind"] != "Node")
+    yield devices.template("gpu", r=devices.wanting(2))
+    rule = {"deviceSelector": {"driver": "gpu.example.com"}, "taint": taint("unhealthy", "yes")}
+    yield make("DeviceTaintRule", "unhealthy", spec=rule)
 
 
 def saved_and_read_again(kind, obj):

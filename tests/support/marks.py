@@ -6,7 +6,7 @@ from collections import Counter
 from kubenear.manifests.kinds import find_kind
 from tests.support.control_plane import until
 from tests.support.live import ours
-from tests.support.objects import node
+from tests.support.objects import HOST, RACK, node
 
 UPSTREAM, COSCHEDULING = "scheduling.k8s.io/v1beta1", "scheduling.x-k8s.io/v1alpha1"
 VOLCANO, KAI = "scheduling.volcano.sh/v1beta1", "scheduling.run.ai/v2alpha2"
@@ -51,6 +51,22 @@ def gang(project, count, size, name="g", **options):
     else:
         labels, annotations = {f"{KUEUE}pod-group-name": name}, {f"{KUEUE}pod-group-total-count": str(size)}
     return [marked(f"{name}-{number}", labels, annotations, **options) for number in range(count)], objects
+
+
+def pod_groups_of_each_kind():
+    """With every field that is read, and a member of each."""
+    for project in ("upstream", "upstream 1.35", "coscheduling", "volcano", "kai", "kueue"):
+        pods, objects = gang(project, 1, 2)
+        yield from (*pods, *objects)
+    level = {"requiredTopologyLevel": RACK, "preferredTopologyLevel": HOST}
+    subgroups = [{"name": "a", "minMember": 2, "topologyConstraint": level}]
+    yield pod_group(KAI, minMember=1, topologyConstraint=level, subGroups=subgroups, minSubGroup=1)
+    hard = {"networkTopology": {"mode": "hard"}, "subGroupPolicy": [{"minSubGroups": 1}]}
+    yield pod_group(VOLCANO, minMember=3, minTaskMember={"ps": 1}, minResources={"cpu": "2"}, **hard)
+    refused = {"resourceClaims": [{"name": "c"}], "parentCompositePodGroupName": "p"}
+    yield pod_group(
+        UPSTREAM, schedulingConstraints={"topology": [{"key": RACK}]}, disruptionMode={"all": {}}, **refused
+    )
 
 
 def replica_of_leader_worker_set(index, size, near, annotations=None):
