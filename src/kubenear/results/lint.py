@@ -37,6 +37,8 @@ RULES = {
     "shared-group-name": LintRule(
         "warning", "Workloads that each fill a group share its name, so the second joins the first"
     ),
+    "unknown-target": LintRule("warning", "A near annotation names a Service or a workload that does not exist"),
+    "idle-annotation": LintRule("warning", "A topology annotation has nothing to act on"),
     "unknown-domain": LintRule("warning", "A topology annotation names what no node and no matrix entry has", True),
     "no-node-fits": LintRule("error", "No node meets all of a pod's constraints together, even when empty", True),
     "missing-topology-key": LintRule("warning", "Nodes that a pod may use lack a topology key of its rules", True),

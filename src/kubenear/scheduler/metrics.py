@@ -13,6 +13,7 @@ from kubenear.control.queue import ACTIVE, BACKOFF, UNSCHEDULABLE
 from kubenear.control.scheduler import SchedulerCore
 from kubenear.engine.groups.membership import has_started
 from kubenear.engine.queries.group_health import half_placed_groups
+from kubenear.scheduler.topology_metrics import TopologyMetrics
 
 
 def _doubling(first: float, count: int) -> list[float]:
@@ -45,6 +46,7 @@ class Metrics(Collector):
         self.group_restarts = Counter("kubenear_group_restarts", about, ("cause",), registry=registry)
         for cause in RestartCause:
             self.group_restarts.labels(cause)
+        self._topology = TopologyMetrics(registry, lambda: self.core.cluster if self.core else None)
         registry.register(self)
 
     def _histogram(self, name: str, about: str, first: float, count: int, *labels: str) -> Histogram:
@@ -61,6 +63,7 @@ class Metrics(Collector):
 
     def bound(self, binding: Bind, decided_at: float, now: float) -> None:
         self.attempted("scheduled", now - decided_at)
+        self._topology.bound(binding)
         self._tries.observe(binding.attempts)
         self._waits(str(binding.attempts) if binding.attempts < 15 else "15+").observe(now - binding.since)
 

@@ -29,7 +29,8 @@ def from_check(context: CauseContext) -> Clause:
 def max_distance(context: CauseContext) -> Clause:
     """Say where a max-distance keeps the pod or, if no node is within it, which node is the nearest."""
     cluster = context.advice.cluster
-    own = cluster.groups.spec_for(context.pod).nearness.max_distance
+    near = context.pod.network.near
+    own = near.max_distance if near else cluster.groups.spec_for(context.pod).nearness.max_distance
     limit = "its peers' max-distance" if own is None else f"max-distance {plain_number(own)}"
     if context.left:
         return Clause(f"{limit} keeps it to {where(cluster, context.left, context.failed)}")

@@ -8,6 +8,7 @@ from kubenear.advice.fixes.edits import Cost, Edit, moving, removing, setting
 from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.words import domain_noun
 from kubenear.engine.groups.failures import MembersMissing, Shortfall
+from kubenear.engine.plugins.calls import CallFilter
 from kubenear.engine.scheduling.failures import Failure
 from kubenear.manifests.readers.annotations import NAMES, rule_names
 from kubenear.manifests.syntax.document import FieldPath
@@ -53,7 +54,11 @@ def _raised(target: PatchTarget, distance: str) -> EditOptions:
 
 def distance(context: FixContext) -> EditOptions:
     """Propose to raise max-distance to the node's distance, or to drop it."""
-    needed = context.failures.distance(context.node)
+    failures = context.failures
+    needed = failures.distance(context.node)
+    if _value(context.target, "near") is not None:
+        # Its distance is a mean, and the limit is on the farthest pod.
+        needed = failures.filter(CallFilter).farthest(failures.row(context.node))
     if needed is not None:
         yield from _raised(context.target, str(needed))
     yield from _dropped(context.target, "max-distance")
@@ -137,7 +142,7 @@ def invalid_annotations(target: PatchTarget) -> EditOptions:
             yield from _distance_without_unit(target)
         elif name == "metric":
             yield from _respelt_value(target, name, network.metrics)
-        elif name == "affinity":
+        elif name in ("affinity", "near-level"):
             yield from _respelt_value(target, name, network.domains.keys)
         yield from _dropped(target, name)
     if len(names) > 1:

@@ -9,6 +9,7 @@ from kubenear.advice.lint import (
     annotations,
     api_validation,
     budgets,
+    calls,
     devices,
     groups,
     placement,
@@ -103,6 +104,7 @@ class Linter:
         yield from terms.cordon(subject)
         yield from annotations.unusable(context, subject, self._knows_levels)
         yield from annotations.unserved(subject, self._has_extender)
+        yield from calls.of_pod(context, subject)
         yield from groups.unusable(context, subject)
         yield from groups.shared_name(subject, self._all_subjects)
         yield from unreachable_size

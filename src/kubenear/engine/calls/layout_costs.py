@@ -5,7 +5,7 @@ come the other nodes that hold a pod at either end of a call, then any node that
 These costs only guide the search. Its result is judged by `total_cost`, and placed through the filters.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,12 +61,12 @@ class LayoutCosts:
 
     def _routes_of(self, call: DeclaredCall) -> list[_Route]:
         reaches_batch = any(pod.key in self._columns for pod in call.endpoints)
-        weights: Counter[tuple[int, float | None]] = Counter()
+        weights: defaultdict[tuple[int, float | None], float] = defaultdict(float)
         for pod, weight in call.callers:
             if pod.key in self._columns and pod.network.near:
-                weights[self._column(pod), pod.network.near.max_distance] += weight  # type: ignore[assignment]
+                weights[self._column(pod), pod.network.near.max_distance] += weight
             elif reaches_batch:
-                weights[self._column(pod), None] += weight  # type: ignore[assignment]
+                weights[self._column(pod), None] += weight
         if not (weights and call.endpoints):
             return []
         endpoints = Counter(map(self._column, call.endpoints))
@@ -89,9 +89,8 @@ class LayoutCosts:
         longest = max(each[:, DISTANCE].max() for each in figures.values()) or 1.0
         made = [_arrays(each, sites[each.measure], figures[each.measure], longest) for each in tables]
         self._shares, self._costs = (np.array(arrays).ravel() for arrays in zip(*made, strict=True))
-        self.distances: Floats = sum(
-            each[:, DISTANCE] / longest + each[:, UNKNOWN_SHARE] * _UNKNOWN_COST for each in figures.values()
-        )[: len(candidates), : len(candidates)]
+        scaled = [each[:, DISTANCE] / longest + each[:, UNKNOWN_SHARE] * _UNKNOWN_COST for each in figures.values()]
+        self.distances: Floats = np.sum(scaled, axis=0)[: len(candidates), : len(candidates)]
         """float64, (candidates, candidates), for telling which are near each other."""
         self._list_pairs({table: number * (self.no_node + 1) ** 2 for number, table in enumerate(tables)})
 

@@ -64,7 +64,7 @@ class LayoutRules:
             cells, stock = capacity.stock()
             if cells is None and amounts.any():
                 room = np.minimum(room, stock / amounts.mean())
-        return np.maximum(room, 0)
+        return np.asarray(np.maximum(room, 0))
 
     def prepare(self, candidates: Rows, no_node: int) -> None:
         """Layouts will have only the places of these rows, and `no_node`."""
@@ -97,7 +97,7 @@ class LayoutRules:
 
     def allowed_among(self, layouts: Rows) -> Rows:
         """The numbers of those that break no rule."""
-        left = self._allowed[np.arange(len(self._pods)), layouts].all(axis=1).nonzero()[0]
+        left = np.flatnonzero(self._allowed[np.arange(len(self._pods)), layouts].all(axis=1))
         for test in self._tests:
             left = left[test(layouts.take(left, axis=0))]
         return left

@@ -203,6 +203,12 @@ class CallFilter(DistanceFilter):
             Check(MAX_DISTANCE, TOO_FAR, partial(self._limit_detail, unknown=False)),
         ]
 
+    def farthest(self, row: int) -> float | None:
+        """The least max-distance that the node would pass. None if it is unknown."""
+        site = self._sites.of_row(row)
+        found = max((float(each.farthest(site)) for each in self._endpoints.values()), default=0.0)
+        return None if found == UNKNOWN else plain_number(found)
+
     def concerns(self, pod: Pod) -> bool:
         return any(target.has(pod) for target in self._limited)
 

@@ -20,6 +20,7 @@ from kubenear.results.topology import DistanceChange, Finding, TopologyCheck
 from kubenear.topology.audit import audit
 from kubenear.topology.faults import fault_in
 from kubenear.topology.reach import level_of, metric_of
+from kubenear.topology.routing import near_level, near_metric
 
 
 class Compliance(Struct, frozen=True, gc=False):
@@ -72,6 +73,7 @@ def check(cluster: Cluster, pods: list[Pod], old: Matrix | None, engine: Engine 
     measured = {
         (level_of(term, network), metric_of(each.nearness, network)) for each in valid for term in each.nearness.terms
     }
+    measured |= {(near_level(each.near, network), near_metric(each.near, network)) for each in valid if each.near}
     findings = [Finding("broken-matrix", "error", matrix.fault, ())] if matrix and matrix.fault else []
     findings += [*audit(network, cluster.nodes.names, measured), *_breaches(cluster, now)]
     findings += group_findings(engine or Engine(cluster), pods)

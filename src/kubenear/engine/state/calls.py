@@ -1,5 +1,6 @@
 """Who calls whom: the pods that a `near` item names, and the placed pods that have such items."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -76,9 +77,9 @@ def _owning_workload(pod: Pod) -> ObjectName:
 def workload_of(pod: Pod, cluster: Cluster) -> ObjectName:
     """The workload of which the pod is a replica: by its owner, else by a selector, else the pod itself."""
     if _may_be_adopted(pod, DEPLOYMENT.kind):
-        for name in cluster.lasting(PlacedCallers).workloads_in(pod.namespace):
-            if Target.named(name, cluster).has(pod):
-                return name
+        for target in cluster.lasting(PlacedCallers).workloads_in(pod.namespace):
+            if target.has(pod):
+                return target.name
     return _owning_workload(pod)
 
 
@@ -147,7 +148,9 @@ class PlacedCallers(LastingIndex):
         self._by_workload: CountIndex[ObjectName, str] = CountIndex()
         self._unowned: set[str] = set()
         """Those whose workload depends on selectors, and which are therefore not in `_by_workload`."""
-        self._workloads: tuple[int, dict[str, list[ObjectName]]] = -1, {}
+        self._unowned_counts: tuple[int, Counter[ObjectName]] | None = None
+        self._workloads: tuple[int, dict[str, list[Target]]] = -1, {}
+        """These two are as of a version of the selectors."""
         self._sites: tuple[int, dict[Hashable, Sites]] = -1, {}
 
     def rebuild(self) -> None:
@@ -172,7 +175,9 @@ class PlacedCallers(LastingIndex):
             self._by_target.add(call.target, key, sign)
         if not _may_be_adopted(pod, DEPLOYMENT.kind):
             self._by_workload.add(_owning_workload(pod), key, sign)
-        elif sign > 0:
+            return
+        self._unowned_counts = None
+        if sign > 0:
             self._unowned.add(key)
         else:
             self._unowned.remove(key)
@@ -187,10 +192,13 @@ class PlacedCallers(LastingIndex):
 
     def replica_count(self, workload: ObjectName) -> int:
         """How many of the workload's placed pods have `near`. They share its calls."""
-        count = len(self._by_workload.get(workload, ()))
+        cluster = self._cluster
         if workload.kind == POD.kind:
             return int(f"{workload.namespace}/{workload.name}" in self._unowned)
-        return count + sum(workload_of(self._pods[key], self._cluster) == workload for key in self._unowned)
+        if self._unowned_counts is None or self._unowned_counts[0] != cluster.spread_selectors_version:
+            counts = Counter(workload_of(self._pods[key], cluster) for key in self._unowned)
+            self._unowned_counts = cluster.spread_selectors_version, counts
+        return len(self._by_workload.get(workload, ())) + self._unowned_counts[1][workload]
 
     def calls_to(self, target: ObjectName) -> Iterator[PlacedCall]:
         weights: dict[Hashable, float | None] = {}
@@ -211,7 +219,7 @@ class PlacedCallers(LastingIndex):
             replicas[workload] = self.replica_count(workload) + (workload == joined)
         return [call._replace(weight=call.weight / replicas[call.workload]) for call in calls]
 
-    def workloads_in(self, namespace: str) -> list[ObjectName]:
+    def workloads_in(self, namespace: str) -> list[Target]:
         """The Deployments and StatefulSets whose selectors are known."""
         cluster = self._cluster
         if self._workloads[0] != cluster.spread_selectors_version:
@@ -219,7 +227,7 @@ class PlacedCallers(LastingIndex):
             for key in sorted(cluster.spread_selectors):
                 name = ObjectName(*key)
                 if name.kind in (DEPLOYMENT.kind, STATEFUL_SET.kind):
-                    self._workloads[1].setdefault(name.namespace, []).append(name)
+                    self._workloads[1].setdefault(name.namespace, []).append(Target.named(name, cluster))
         return self._workloads[1].get(namespace, [])
 
     def all_sites(self, near: NearCalls, per_node: bool) -> Sites:
