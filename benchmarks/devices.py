@@ -3,13 +3,14 @@
 python -m benchmarks.devices [REPLICAS]
 """
 
+import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from benchmarks import measure
-from benchmarks.speed import _algorithm_totals
+from benchmarks.speed import algorithm_totals
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from tests.support.control_plane import ControlPlane, free_port
@@ -50,25 +51,31 @@ def ours(count):
 
 
 def theirs(count):
-    """The mean of kube-scheduler's own measure of its algorithm, in milliseconds, at its default sampling."""
+    """Milliseconds a pod at its default sampling: its own measure of its algorithm, and its whole process's CPU.
+
+    The first is wall time, which a busy machine stretches.
+    """
     with ControlPlane() as plane:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(plane.create, fleet() + replicas(count)))
         port = free_port()
         flags = f"--secure-port={port}", "--authentication-skip-lookup", "--authorization-always-allow-paths=/metrics"
-        plane.start_scheduler(None, *flags)
+        scheduler = plane.start_scheduler(None, *flags)
         for _ in range(600):
             time.sleep(2)
-            totals = _algorithm_totals(port)
+            totals = algorithm_totals(port)
             if totals.get("count", 0) >= count:
-                return 1000 * totals["sum"] / totals["count"]
+                before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+                plane.stop(scheduler)
+                cpu_seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+                return 1000 * totals["sum"] / totals["count"], 1000 * cpu_seconds / totals["count"]
         sys.exit("kube-scheduler did not finish")
 
 
 def main(count=1000):
-    peer, own = theirs(int(count)), median(ours(int(count)) for _ in range(RUNS))
-    measure.header("Replicas", "kube-scheduler, ms a pod", "kubenear, ms a pod", "Ratio")
-    measure.row(f"{int(count):,}", f"{peer:.2f}", f"{own:.3f}", f"{peer / own:.0f}x")
+    (peer, peer_cpu), own = theirs(int(count)), median(ours(int(count)) for _ in range(RUNS))
+    measure.header("Replicas", "kube-scheduler, ms a pod", "its CPU", "kubenear, ms a pod", "Ratio to the less")
+    measure.row(f"{int(count):,}", f"{peer:.2f}", f"{peer_cpu:.2f}", f"{own:.3f}", f"{min(peer, peer_cpu) / own:.0f}x")
 
 
 if __name__ == "__main__":

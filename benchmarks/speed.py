@@ -38,7 +38,7 @@ def theirs(plane, workload):
     try:
         for _ in range(300):
             time.sleep(2)
-            totals = _algorithm_totals(port)
+            totals = algorithm_totals(port)
             if totals.get("count", 0) >= THEIR_PODS:
                 return 1000 * totals["sum"] / totals["count"]
         sys.exit(f"{workload}: kube-scheduler did not finish")
@@ -48,7 +48,7 @@ def theirs(plane, workload):
         time.sleep(3)  # Lets the API server fall quiet before kubenear is timed.
 
 
-def _algorithm_totals(port):
+def algorithm_totals(port):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE  # It makes its certificate in memory.
     link = http.client.HTTPSConnection("127.0.0.1", port, context=tls)

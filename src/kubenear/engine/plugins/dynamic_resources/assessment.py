@@ -10,7 +10,7 @@ from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
 from kubenear.engine.plugins.dynamic_resources import extended
 from kubenear.engine.plugins.dynamic_resources.claims import UsedClaim, claims_or_rejection, demand_or_rejection
 from kubenear.engine.plugins.dynamic_resources.fits import fits_of, preference_score
-from kubenear.engine.plugins.dynamic_resources.offers import Demand, Requests
+from kubenear.engine.plugins.dynamic_resources.offers import Demand
 from kubenear.engine.plugins.dynamic_resources.reservations import ClaimReservation
 from kubenear.engine.plugins.dynamic_resources.search import Search, Verdict
 from kubenear.engine.state.cluster import Cluster
@@ -120,13 +120,12 @@ class Assessment:
         node, claims = self._nodes.names[row], {each.claim.name: each for each in self.claims}
         allocations = {name: each.claim.allocation for name, each in claims.items()}
         if variant := self.variant_at(row):
-            fits = fits_of(self._cluster, variant.demand)
-            search = fits.search(node)
+            search = fits_of(self._cluster, variant.demand).search(node)
             if search.run() is not Verdict.FITS:
                 raise AssertionError(f"the devices of {node} have changed since it was filtered")
             for number, used in enumerate(variant.claims):
                 claims[used.claim.name] = used
-                allocations[used.claim.name] = _allocation(search, fits.requests, variant.demand, number, node)
+                allocations[used.claim.name] = allocation_from(search, variant.demand, number, node)
         reservations = []
         for name, used in claims.items():
             allocation = allocations[name]
@@ -145,10 +144,11 @@ def _too_new(resources: tuple[str, ...], release: Release) -> PreFilterRejection
     return None
 
 
-def _allocation(search: Search, requests: Requests, demand: Demand, claim: int, node: str) -> Allocation:
+def allocation_from(search: Search, demand: Demand, claim: int, node: str) -> Allocation:
+    """What a search that has succeeded gives one of the demand's claims."""
     results, devices = [], []
     for number, position in search.picks:
-        alternative, device = requests.alternatives[number], search.devices[position]
+        alternative, device = search.requests.alternatives[number], search.devices[position]
         if alternative.claim != claim:
             continue
         consumed = None

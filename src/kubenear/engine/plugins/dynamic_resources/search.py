@@ -51,7 +51,7 @@ class Search:
     """A *position* is a device's place in the order in which the node's devices are tried."""
 
     def __init__(self, requests: Requests, offers: Sequence[Offer], release: Release, steps: int = STEPS) -> None:
-        self._requests, self._offers, self._release = requests, offers, release
+        self.requests, self._offers, self._release = requests, offers, release
         self._budget = self._steps = steps
         self.candidates: list[Candidate] = []
         self.devices: list[Device] = []
@@ -73,14 +73,15 @@ class Search:
         self._picked = [0] * len(self.candidates)
         """How often each has been picked, for these claims or by `replicas`."""
         self.error: SearchError | None = None
-        self._start()
+        self.next_pod()
 
-    def _start(self) -> None:
+    def next_pod(self) -> None:
+        """Start on the same claims again. What has been picked stays taken."""
         self._steps = self._budget
         self.picks: list[Pick] = []
         self._claims_at: dict[int, list[int]] = {}
-        self._sizes = [0] * self._requests.claim_count
-        self._values: list[list[Attribute | None]] = [[] for _ in self._requests.constraints]
+        self._sizes = [0] * self.requests.claim_count
+        self._values: list[list[Attribute | None]] = [[] for _ in self.requests.constraints]
 
     def device_id(self, position: int) -> DeviceId:
         return DeviceId(*self._offers[self._offer_at[position]].pool.id, self.devices[position].name)
@@ -104,13 +105,13 @@ class Search:
         for count in range(most):
             if self.run() is not Verdict.FITS:
                 return count
-            self._start()
+            self.next_pod()
         return most
 
     def _all_devices(self) -> dict[int, list[int]]:
         """For each alternative that asks for all devices, the positions of those that it means."""
         found = {}
-        for number, (claim, _, request, _, _) in enumerate(self._requests.alternatives):
+        for number, (claim, _, request, _, _) in enumerate(self.requests.alternatives):
             if request.count is not None:
                 continue
             for pool in (offer.pool for offer in self._offers):
@@ -123,12 +124,12 @@ class Search:
         return found
 
     def _count(self, alternative: int) -> int:
-        return self._requests.alternatives[alternative].request.count or len(self._all[alternative])
+        return self.requests.alternatives[alternative].request.count or len(self._all[alternative])
 
     def _check_sizes(self) -> None:
-        least = [0] * self._requests.claim_count
-        for choices in self._requests.choices:
-            least[self._requests.alternatives[choices[0]].claim] += min(map(self._count, choices))
+        least = [0] * self.requests.claim_count
+        for choices in self.requests.choices:
+            least[self.requests.alternatives[choices[0]].claim] += min(map(self._count, choices))
         for claim, size in enumerate(least):
             if size > MOST_DEVICES_IN_A_CLAIM:
                 problem = f"number of requested devices {size} exceeds the claim limit of {MOST_DEVICES_IN_A_CLAIM}"
@@ -136,7 +137,7 @@ class Search:
 
     def free_for(self, alternative: int) -> list[int]:
         """The positions of the devices that could be picked for an alternative if nothing else were."""
-        admin_access = self._requests.alternatives[alternative].request.admin_access
+        admin_access = self.requests.alternatives[alternative].request.admin_access
         return [
             position
             for position, candidate in enumerate(self.candidates)
@@ -151,28 +152,28 @@ class Search:
             return False
         needed = 0
         usable: set[int] = set()
-        for choices in self._requests.choices:
+        for choices in self.requests.choices:
             free = [self.free_for(each) for each in choices]
             if all(len(positions) < self._count(each) for each, positions in zip(choices, free, strict=True)):
                 return True
-            if not self._requests.alternatives[choices[0]].request.admin_access:
+            if not self.requests.alternatives[choices[0]].request.admin_access:
                 needed += min(map(self._count, choices))
                 usable.update(*free)
         return needed > len(usable) and not any(self.candidates[each].is_shareable for each in usable)
 
     def _from_request(self, index: int) -> bool:
-        if index == len(self._requests.choices):
+        if index == len(self.requests.choices):
             return True
-        for number in self._requests.choices[index]:
+        for number in self.requests.choices[index]:
             count = self._count(number)
-            if count == 0 or self._sizes[self._requests.alternatives[number].claim] + count > MOST_DEVICES_IN_A_CLAIM:
+            if count == 0 or self._sizes[self.requests.alternatives[number].claim] + count > MOST_DEVICES_IN_A_CLAIM:
                 continue
             if self._take_all(index, number) if number in self._all else self._take_some(index, number, count, 0):
                 return True
         return False
 
     def _take_all(self, index: int, number: int) -> bool:
-        before, alternative = len(self.picks), self._requests.alternatives[number]
+        before, alternative = len(self.picks), self.requests.alternatives[number]
         for position in self._all[number]:
             if self._is_taken(number, position) or not self._is_usable(number, position):
                 break
@@ -217,7 +218,7 @@ class Search:
         return False
 
     def _is_taken(self, number: int, position: int) -> bool:
-        candidate, alternative = self.candidates[position], self._requests.alternatives[number]
+        candidate, alternative = self.candidates[position], self.requests.alternatives[number]
         if alternative.request.admin_access:
             return not candidate.is_shareable and alternative.claim in self._claims_at.get(position, ())
         return candidate.in_use or (self._picked[position] > 0 and not candidate.is_shareable)
@@ -229,7 +230,7 @@ class Search:
         return answer
 
     def _error_for(self, answer: Unanswered, number: int, position: int) -> SearchError:
-        alternative, error = self._requests.alternatives[number], answer.error
+        alternative, error = self.requests.alternatives[number], answer.error
         if answer.selector is None:
             return SearchError(f": device {self.device_id(position)}: {error.text}", alternative.claim)
         advises = self._release.advises_on_missing_cel_key
@@ -266,16 +267,16 @@ class Search:
         return fits and min(left.values(), default=0) >= 0
 
     def _meets_constraints(self, number: int, position: int) -> bool:
-        for constraint in self._requests.alternatives[number].constraints:
+        for constraint in self.requests.alternatives[number].constraints:
             value, earlier = self.candidates[position].values[constraint], self._values[constraint]
             if value is None:
                 return False
-            if earlier and (value in earlier) == self._requests.constraints[constraint].distinct:
+            if earlier and (value in earlier) == self.requests.constraints[constraint].distinct:
                 return False
         return True
 
     def _pick(self, number: int, position: int) -> None:
-        alternative, candidate = self._requests.alternatives[number], self.candidates[position]
+        alternative, candidate = self.requests.alternatives[number], self.candidates[position]
         self._consume(number, position, 1)
         self._picked[position] += 1
         self._sizes[alternative.claim] += 1
@@ -286,7 +287,7 @@ class Search:
 
     def _unpick(self) -> None:
         number, position = self.picks.pop()
-        alternative = self._requests.alternatives[number]
+        alternative = self.requests.alternatives[number]
         for constraint in alternative.constraints:
             self._values[constraint].pop()
         self._claims_at[position].pop()
