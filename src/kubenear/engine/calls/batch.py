@@ -5,7 +5,7 @@ once each pod has passed the filters with the earlier ones in place. Nobody is e
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ from kubenear.topology.routing import LABEL_DISTANCE, Sites, known_or_not
 
 MOST_PODS = 256
 """A larger batch is placed one by one."""
-_MOST_CANDIDATES, _MOST_OTHER_NODES, _MOST_PAIRS, _ROOMY_NODES = 96, 400, 20_000, 4
+_MOST_CANDIDATES, _MOST_OTHER_NODES, _MOST_PAIRS = 96, 400, 20_000
+_ROOMY_CENTRES, _OTHER_CENTRES = 4, 16
 
 Placed = list[tuple[Pod, Decision]]
 
@@ -82,8 +83,11 @@ class _Batch:
         return self._with_final_distances(best.placed)
 
     def _place_one_by_one(self, pods: Sequence[Pod]) -> Placed:
+        """A pod that gets no node is tried once more after the rest, whose arrival may admit it."""
         placed = []
-        for pod in pods:
+        for pod in (*pods, *pods):
+            if pod.key in self._cluster.pods.by_key:
+                continue
             decision = self._engine.decide(pod, preempt=False)
             if decision.node is not None:
                 self._engine.simulate(pod, decision)
@@ -143,7 +147,7 @@ class _Batch:
             return None
         rules = LayoutRules(self._engine, pods)
         rows = np.array([self._cluster.nodes.rows[decision.node or ""] for _, decision in placed], dtype=np.intp)
-        candidates = self._candidates(rules, rows, self._sites_of(calls))
+        candidates = self._candidates(rules, rows, costs.other_nodes, self._sites_of(calls))
         costs.prepare(candidates)
         rules.prepare(candidates, costs.no_node)
         known = candidates.searchsorted(rows)
@@ -172,14 +176,16 @@ class _Batch:
     def _alike(sites: list[Sites], row: int) -> Mask:
         return np.asarray(np.logical_and.reduce([each.of_node == each.of_node[row] for each in sites]))
 
-    def _candidates(self, rules: LayoutRules, used: Rows, sites: list[Sites]) -> Rows:
-        """In a large cluster, the nodes in use and the roomiest, each with its nearest usable neighbours."""
+    def _candidates(self, rules: LayoutRules, used: Rows, others: Iterable[str], sites: list[Sites]) -> Rows:
+        """In a large cluster, the usable nodes nearest to those in use, the roomiest, and some that hold `others`."""
         usable = rules.usable.nonzero()[0]
         if len(usable) <= _MOST_CANDIDATES:
             return np.union1d(usable, used)
         usable = usable.take((-rules.room.take(usable)).argsort(kind="stable"))
-        centres = np.union1d(used, usable[:_ROOMY_NODES])
-        chosen, finest = [centres], max(sites, key=len)
+        rows = self._cluster.nodes.rows
+        of_others = np.array([rows[name] for name in others if name in rows][:_OTHER_CENTRES], dtype=np.intp)
+        centres = np.unique(np.concatenate([used, usable[:_ROOMY_CENTRES], of_others]))
+        chosen, finest = [used], max(sites, key=len)
         at = finest.of_node.take(usable)
         for row in centres.tolist():
             figures = finest.figures(finest.of_row(row))

@@ -90,9 +90,12 @@ class LayoutCosts:
         made = [_arrays(each, sites[each.measure], figures[each.measure], longest) for each in tables]
         self._shares, self._costs = (np.array(arrays).ravel() for arrays in zip(*made, strict=True))
         scaled = [each[:, DISTANCE] / longest + each[:, UNKNOWN_SHARE] * _UNKNOWN_COST for each in figures.values()]
-        self.distances: Floats = np.sum(scaled, axis=0)[: len(candidates), : len(candidates)]
+        distances = np.sum(scaled, axis=0)[: len(candidates)]
+        self.distances: Floats = distances[:, : len(candidates)]
         """float64, (candidates, candidates), for telling which are near each other."""
         self._list_pairs({table: number * (self.no_node + 1) ** 2 for number, table in enumerate(tables)})
+        self.remoteness: Floats = (distances.take(self._fixed, axis=1) * self._weights_of_others).sum(axis=1)
+        """float64, (candidates,): how far each is from the pods outside the batch, by the weight of their calls."""
 
     def _list_pairs(self, offsets: dict[_Table, int]) -> None:
         pairs = [
@@ -110,6 +113,7 @@ class LayoutCosts:
         np.add.at(between, (self._callers, self._endpoints), (self._weights / sizes).repeat(sizes))
         self.traffic: Floats = (between + between.T)[: self._pod_count, : self._pod_count]
         """float64, (pods, pods): the weight between each two pods of the batch, if calls went anywhere."""
+        self._weights_of_others = (between + between.T)[self._pod_count :].sum(axis=1)
 
     def of(self, layouts: Rows) -> Floats:
         """float64, (layouts,). A pod with no node makes and gets no calls."""

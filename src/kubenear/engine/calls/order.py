@@ -33,8 +33,8 @@ class PendingCalls:
         self.weights: defaultdict[ObjectName, dict[ObjectName, float]] = defaultdict(dict)
         """Between each two workloads that are joined by calls, in whichever direction."""
         self.follows: defaultdict[ObjectName, list[ObjectName]] = defaultdict(list)
-        self.limited_by: defaultdict[ObjectName, set[ObjectName]] = defaultdict(set)
-        """The other workloads to which each has a max-distance."""
+        self.needs: defaultdict[ObjectName, set[ObjectName]] = defaultdict(set)
+        """The other workloads that a hard rule of each refers to: its max-distance, or a required affinity."""
         named: defaultdict[ObjectName, dict[ObjectName, None]] = defaultdict(dict)
         known: dict[Hashable, ObjectName] = {}
         for pod in pods:
@@ -51,6 +51,21 @@ class PendingCalls:
                 for called in named[target]:
                     if called != caller:
                         self._add_call(caller, called, weight)
+        self._add_affinities()
+
+    def _add_affinities(self) -> None:
+        """A workload that may be moved forwards must not pass one that its required affinity waits for."""
+        workloads, movable = list(self.pods), set(self.weights)
+        for position in reversed(range(len(workloads))):
+            workload = workloads[position]
+            if workload not in movable:
+                continue
+            for term in self.pods[workload][-1].spec.pod_terms:
+                for other in workloads[:position] if term.is_required_affinity else ():
+                    if term.selector and term.selector.matches(self.pods[other][-1].labels):
+                        self.follows[workload].append(other)
+                        self.needs[workload].add(other)
+                        movable.add(other)
 
     def _add_call(self, caller: ObjectName, called: ObjectName, weight: float) -> None:
         for one, other in ((caller, called), (called, caller)):
@@ -60,18 +75,18 @@ class PendingCalls:
         if of_called and of_called.follows_callers:
             self.follows[called].append(caller)
         if of_caller and of_caller.max_distance is not None:
-            self.limited_by[caller].add(called)
+            self.needs[caller].add(called)
 
     def heaviest_first(self, workloads: Sequence[ObjectName]) -> list[ObjectName]:
         """Each next one has the heaviest calls with those before it.
 
-        A max-distance binds only to pods that are placed, so as far as can be a workload comes after its limits.
+        Hard rules see only the pods that are placed, so as far as can be a workload comes after those that it needs.
         """
         attached = dict.fromkeys(workloads, 0.0)
         heaviest = {each: max(self.weights[each].values(), default=0.0) for each in workloads}
         order = []
         while attached:
-            free = [each for each in attached if self.limited_by[each].isdisjoint(attached)]
+            free = [each for each in attached if self.needs[each].isdisjoint(attached)]
             chosen = max(free or attached, key=lambda each: (attached[each], heaviest[each]))
             order.append(chosen)
             del attached[chosen]

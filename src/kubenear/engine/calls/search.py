@@ -61,7 +61,7 @@ class LayoutSearch:
         candidates = len(self._room)
         layouts = np.full((count, len(self._order)), self._costs.no_node, dtype=np.intp)
         ties = -self._room / (self._room.max() + 1) * self._random.uniform(0.5, 1, (count, candidates)) * _TIE
-        ties[np.arange(count), (-self._room).argsort(kind="stable")[:count]] = -2 * _TIE
+        ties[np.arange(count), self._first_places()[:count]] = -2 * _TIE
         for pod in self._order.tolist():
             if not len(layouts):
                 break
@@ -72,6 +72,12 @@ class LayoutSearch:
             fits = costs.min(axis=1) < np.inf
             layouts, ties = layouts[fits], ties[fits]
         return layouts
+
+    def _first_places(self) -> Rows:
+        """By turns, the roomiest candidate that is left and the nearest to the pods outside the batch."""
+        remoteness = self._costs.remoteness.round(9)
+        roomiest, nearest = np.lexsort((remoteness, -self._room)), np.lexsort((-self._room, remoteness))
+        return np.array(list(dict.fromkeys(np.column_stack([roomiest, nearest]).ravel().tolist())), dtype=np.intp)
 
     def _improved(self, layouts: Rows, tolerance: float) -> tuple[Rows, Floats]:
         """Each layout after the best of some random changes, or as it was; and what they now cost."""
