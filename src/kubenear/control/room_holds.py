@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubenear.control.held_devices import HeldDevices
 from kubenear.control.statuses import Remark
 from kubenear.engine.groups.membership import Group
 from kubenear.engine.queries.group_forecast import unlike_members
@@ -36,6 +37,7 @@ class Hold:
     """Those that have to end first. Their lost members may use the room, or each would wait for the other."""
     stand_ins: list[Pod] = field(default_factory=list)
     """Those that are in the cluster at the moment."""
+    devices: HeldDevices = field(default_factory=HeldDevices)
 
     @property
     def priority(self) -> int:
@@ -76,6 +78,8 @@ class RoomHolds:
         for peer_set, hold in self.by_group.items():
             if peer_set != ignoring and self._binds(hold, pods, epoch_seconds):
                 self._apply(hold)
+                if any(self._cluster.devices.cycle_key(pod) for pod in pods):
+                    hold.devices.apply(self._cluster, hold.group.members, hold.nodes)
             else:
                 self._lift(hold)
 
@@ -85,10 +89,10 @@ class RoomHolds:
         if not applied:
             return None
         for pod in unlike_members(pods):
-            cycle = self._engine.cycle(pod)
-            if cycle.rejection:
-                continue
-            feasible = cycle.feasible(_AboveAll())
+            with self._cluster.trial():
+                for claim in [each for hold in applied for each in hold.devices.claims]:
+                    self._cluster.change(claim, present=False)
+                feasible = self._engine.cycle(pod).feasible(_AboveAll())
             for hold in applied:
                 if count := int((feasible & self._cluster.nodes.named(hold.nodes.values())).sum()):
                     return Remark(("kept off", hold.group.peer_set), _kept_off_text(hold, count))
@@ -114,6 +118,7 @@ class RoomHolds:
                 hold.stand_ins.append(stand_in)
 
     def _lift(self, hold: Hold) -> None:
+        hold.devices.lift(self._cluster)
         while hold.stand_ins:
             self._cluster.set_pod(hold.stand_ins.pop().key, None)
 

@@ -7,6 +7,7 @@ from kubenear.control.group_search import GroupSearch, Refused
 from kubenear.control.live_target import LiveTarget
 from kubenear.control.statuses import Remark, Status
 from kubenear.control.waiting_pods import WaitingPods
+from kubenear.engine.calls.batch import place_batch
 from kubenear.engine.framework.checks import RejectionCode
 from kubenear.engine.groups.decision import GroupDecision
 from kubenear.engine.groups.membership import Group, groups_of, has_started, is_replacing, placed_members
@@ -48,6 +49,8 @@ class SchedulerCore(WaitingPods):
         target = LiveTarget(self.cache, self.queue)
         try:
             until = now + _HELD_BACK_SECONDS if self.searches.holds_back(pod) else self._gathers_until(pod, now)
+            if until is None and pod.network.near:
+                until = self._call_batches.waits_until(pod, now)
             if until is not None:
                 self.queue.postpone(pod.key, until)
                 return []
@@ -57,6 +60,9 @@ class SchedulerCore(WaitingPods):
                     return []
                 members = group.members
                 return self._decide_group(group, target, now)
+            if pod.network.near and (batch := self._call_batches.take_batch(pod)):
+                members = batch
+                return self._decide_batch(batch, target, now)
             self.queue.waiting[pod.key].attempts += 1
             self.life.prepare(members, now)
             decision = self.engine.decide(pod, self._preempts)
@@ -91,6 +97,17 @@ class SchedulerCore(WaitingPods):
             if search.is_woken:
                 self._wake_group(members[0])
         return actions
+
+    def _decide_batch(self, pods: Sequence[Pod], target: LiveTarget, now: float) -> list[Action]:
+        """Pods that call each other are bound together. One that gets no node here is then tried alone."""
+        self.life.prepare(pods, now)
+        placed = place_batch(self.engine, pods)
+        for pod in pods:
+            self.queue.postpone(pod.key, now)
+        for pod, _ in placed:
+            self.queue.take(pod.key).attempts += 1
+        self._apply(placed, target, now, None)
+        return list(target.bindings)
 
     def _decide_group(self, group: Group, target: LiveTarget, now: float) -> list[Action]:
         for member in group.members:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from kubenear.control.actions import SCHEDULER_ERROR, Bind, Evict, EvictGroup, Reject
 from kubenear.control.cache import SchedulerCache
+from kubenear.control.call_batches import CallBatches
 from kubenear.control.changes import Changes
 from kubenear.control.group_life import GroupLife, GroupTiming
 from kubenear.control.group_search import GroupSearches
@@ -47,6 +48,7 @@ class WaitingPods:
         """The resourceVersion of each pod in the queue."""
         self.engine, self._pending_groups = Engine(self.cluster, profiles), PendingGroups(self.cluster.groups)
         self._waker, self._statuses = Waker(self.engine, self.queue), Statuses()
+        self._call_batches = CallBatches(self.cluster, self.queue)
         self._released: set[str] = set()
         self.life = GroupLife(
             name, self.engine, self.cache, self.queue, preempts, timing, self.waiting_groups, self._released.update
@@ -84,6 +86,7 @@ class WaitingPods:
         self.versions[pod.key] = version
         if pod.key not in self.queue.waiting:
             self._statuses.found(pod)
+            self._call_batches.add(pod, now)
         self.cache.nominations.setdefault(pod.key, pod.nominated_node)
         if self.life.times.saw(pod, now):
             self.life.note_change()
@@ -111,6 +114,7 @@ class WaitingPods:
         self.queue.discard(key)
         self._waker.forget(key)
         self._statuses.forget(key)
+        self._call_batches.forget(key)
         del self.versions[key]
 
     def set_unreadable(self, kinds: frozenset[GroupKind]) -> None:
