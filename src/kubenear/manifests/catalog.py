@@ -7,24 +7,31 @@ from msgspec.structs import replace
 
 from kubenear.manifests import omissions
 from kubenear.manifests.admission import Admission, RejectedError
+from kubenear.manifests.admission_plugins import PluginChoice, running_plugins
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import controller_of
+from kubenear.manifests.creation import Batch, Creation
 from kubenear.manifests.device_admission import device_objects
 from kubenear.manifests.entries import Entry, may_make_pods
 from kubenear.manifests.from_files import FileReader
+from kubenear.manifests.leniency import LENIENT_KINDS, as_warning
+from kubenear.manifests.plugin_notes import plugin_notes
+from kubenear.manifests.quotas import refused
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.compute_domains import compute_domain_template
 from kubenear.manifests.readers.field import Keep, Reading
 from kubenear.manifests.readers.gated_fields import settle_release
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
 from kubenear.manifests.runtimes import join_runtimes
+from kubenear.manifests.scaling import settle_replicas
 from kubenear.manifests.snapshot import is_snapshot, read_snapshot
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.syntax.parsing import parse
+from kubenear.manifests.template_sources import join_template_sources
 from kubenear.manifests.typed_objects import TypedObjects, surroundings
 from kubenear.model.devices import ResourceClaimTemplate
 from kubenear.model.diagnostic import Diagnostic, some
@@ -45,6 +52,10 @@ def _written_kind(document: Document) -> GroupKind:
     return GroupKind(api_group(str(dig(document.value, ("apiVersion",)))), str(dig(document.value, ("kind",))))
 
 
+def _is_workload(entry: Entry) -> bool:
+    return isinstance(entry.value, Workload)
+
+
 def _frees_its_name(pod: Pod) -> bool:
     """A controller with stable names deletes a finished pod, and makes it again under the same name."""
     controller = controller_of(pod.owner) if pod.finished else None
@@ -59,6 +70,8 @@ class Catalog:
         self._reading = Reading(keep=keep)
         self.versions = self._reading.versions
         """What is known of the cluster's Kubernetes version. Set it before `inventory`."""
+        self.plugin_choice = PluginChoice()
+        """Set it before `inventory` too."""
         self._reader = FileReader(self._reading, namespace)
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
@@ -69,6 +82,8 @@ class Catalog:
         """The objects that may make pods, of which none is planned. It is complete after `inventory`."""
         self._written: dict[Identity, Entry] = {}
         self._served: dict[Identity, Entry] = {}
+        self._templates_before: dict[Identity, Entry] = {}
+        """The cluster's workloads, with the templates that they have before the files are applied."""
         self._has_snapshot = False
         self.kueue = KueueTopologies()
         self.documents = 0
@@ -105,6 +120,12 @@ class Catalog:
         if template := compute_domain_template(document, self.namespace):
             self._compute_domains.append(template)
             return
+        before, is_lenient = len(self.findings), dig(document.value, ("kind",)) in LENIENT_KINDS
+        self._add_object(document)
+        if is_lenient:
+            self.findings[before:] = map(as_warning, self.findings[before:])
+
+    def _add_object(self, document: Document) -> None:
         entry = self._reader.read(document)
         if entry is None:
             if may_make_pods(document.value):
@@ -145,17 +166,23 @@ class Catalog:
     def inventory(self, daemon_nodes: DaemonNodes) -> Inventory:
         """The files laid over the cluster, with workloads expanded and new pods admitted."""
         self._join_runtimes()
+        self._join_template_sources()
         entries = [entry for key, entry in self._served.items() if key not in self._written]
         entries += [entry for entry in self._written.values() if not entry.faulty]
+        self.findings.extend(settle_replicas(entries, self._served))
         objects = self._by_type(entries)
         release, lacking = settle_release(self._reading, objects.nodes)
-        admission = Admission(objects.others, objects.pods, release, lacking)
-        pods, expansion = self._expand(entries, objects, admission, daemon_nodes)
+        plugins = running_plugins(self.plugin_choice, objects.nodes, objects.pods)
+        admission = Admission(objects.others, objects.pods, release, lacking, plugins)
+        batches, expansion = self._expand(entries, objects, admission, daemon_nodes)
+        creation = self.sources.creation if self.sources else Creation(admission)
+        pods = creation.create_all(entries, self._served, batches, expansion.claims, self.report)
+        self.findings.extend(plugin_notes(admission, objects.nodes, objects.pods, self._written))
         sketches = [node.name for node in objects.nodes if node.allocatable is None]
         if sketches:
             message = f"no status, so unlimited resources and the name as hostname label: node {some(sketches)}"
             self.report(Diagnostic("note", message))
-        cluster_objects = surroundings(objects, expansion, admission)
+        cluster_objects = surroundings(objects, expansion, admission, creation.refused_claims)
         cluster_objects += device_objects(
             self._served, self._written, self._compute_domains, pods, release, self.report
         )
@@ -169,6 +196,12 @@ class Catalog:
         join_runtimes([self._served[key] for key in self._written if key in self._served], every)
         for finding in join_runtimes(every.values(), every):
             self.report(finding)
+
+    def _join_template_sources(self) -> None:
+        """A served Rollout gets the template of the files, so applying a Deployment can change it too."""
+        self._templates_before = {key: replace(entry) for key, entry in self._served.items() if _is_workload(entry)}
+        list(join_template_sources(self._templates_before))
+        self.left_out += join_template_sources(self._served | self._written)
 
     def _by_type(self, entries: list[Entry]) -> TypedObjects:
         objects = TypedObjects()
@@ -215,7 +248,7 @@ class Catalog:
 
     def _expand(
         self, entries: list[Entry], objects: TypedObjects, admission: Admission, daemon_nodes: DaemonNodes
-    ) -> tuple[list[Pod], Expansion]:
+    ) -> tuple[list[Batch], Expansion]:
         """The pods that there will be, in the order of the objects that make them."""
         # Without workloads, nothing asks which pods exist, and indexing them would be wasted.
         existing = objects.pods if objects.workloads else []
@@ -234,26 +267,36 @@ class Catalog:
         for workload in objects.workloads:
             if not (workload.suspended or families.is_managed(workload)):
                 expansion.reserve_names(workload)
-        pods = []
+        batches = []
         for entry in entries:
             value = entry.value
             if isinstance(value, Pod) and id(value) not in removed:
-                pods.append(self._admitted(value, entry.document, admission))
+                batches.append(self._batch_of_pod(entry, admission))
             elif isinstance(value, Workload) and not (superseded and families.is_below(value, superseded)):
-                pods += self._missing_pods(entry, expansion, admission, entry.identity in superseded)
+                pods = self._missing_pods(entry, expansion, admission, entry.identity in superseded)
+                batches.append(Batch(pods, True, value))
                 if omission := omissions.of_workload(value, families):
                     self.left_out.append(omission)
-        return pods, expansion
+        return batches, expansion
+
+    def _batch_of_pod(self, entry: Entry, admission: Admission) -> Batch:
+        """Nothing refuses a pod that exists."""
+        pod = self._admitted(entry.value, entry.document, admission)
+        if entry.value.pending and not (pod.uid or entry.identity in self._served):
+            return Batch([pod], True)
+        return Batch([replace(refused(pod, None), node=entry.value.node) if pod.spec.refusal else pod], False)
 
     def _missing_pods(self, entry: Entry, expansion: Expansion, admission: Admission, is_changed: bool) -> list[Pod]:
         workload: Workload = entry.value
+        if entry.faulty and workload.template_source:
+            return []
         if entry.faulty and workload.controller.has_roles:
             self.left_out.append(omissions.of_unreadable(workload))
             return []
         try:
             pods = list(expansion.missing_pods(workload, admission.pod, is_changed))
         except RejectedError as error:
-            holder = workload.template_holder or entry.identity
+            holder = workload.template_holder or workload.template_source or entry.identity
             self._rejected((self._written.get(holder) or self._served[holder]).document, expansion.spec_path, error)
             return []
         if pods:
@@ -264,11 +307,12 @@ class Catalog:
     def _superseded(self, families: Families) -> dict[Identity, list[Pod]]:
         """For each of the cluster's workloads whose template a file changes, the pods that it has now."""
         superseded = {}
-        for identity, entry in self._written.items():
-            if isinstance(entry.value, Workload):
-                served = self._served.get(identity)
-                if served and not entry.value.has_same_template(served.value):
-                    superseded[identity] = families.pods(entry.value)
+        for identity, before in self._templates_before.items():
+            entry = self._written.get(identity) or self._served[identity]
+            may_differ = identity in self._written or entry.value.template_source
+            is_skipped = entry.faulty and entry.value.kind in LENIENT_KINDS
+            if may_differ and not is_skipped and not entry.value.has_same_template(before.value):
+                superseded[identity] = families.pods(entry.value)
         return superseded
 
     def _too_many(self, entries: list[Entry], families: Families, node_count: int) -> bool:

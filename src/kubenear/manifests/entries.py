@@ -37,6 +37,8 @@ class Entry(Struct, gc=False):
     uid: str = ""
     generation: int = 0
     """These three are for objects from a server. `version` is the resourceVersion."""
+    was_served: bool = False
+    """It is from a file, but has a uid, as an object in a dump has."""
 
 
 def read_object(
@@ -68,13 +70,15 @@ def read_object(
     if len(reading.findings) > findings + 1:
         # A field that is read for two purposes has one mistake, and not two.
         reading.findings[findings:] = dict.fromkeys(reading.findings[findings:])
+    was_served = metadata.has("uid")
     _release_unless_kept(document, reading, kind, value)
-    return Entry(identity, value, document, reading.errors > errors) if name else None
+    return Entry(identity, value, document, reading.errors > errors, was_served=was_served) if name else None
 
 
 def _release_unless_kept(document: Document, reading: Reading, kind: Kind, value: Any) -> None:
     """Free the object as it was written, unless advice needs it."""
-    if not (reading.keep and reading.keep(kind.group_kind, value)):
+    has_no_template = isinstance(value, Workload) and value.template_source is not None
+    if has_no_template or not (reading.keep and reading.keep(kind.group_kind, value)):
         document.release(paths_for_admission(value))
     elif kind.group_kind == ids.NODE:
         # This is most of a Node, and no advice reads it.

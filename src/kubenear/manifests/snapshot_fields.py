@@ -16,7 +16,10 @@ LINT_IGNORE = "lint.kubenear/ignore"
 _ANNOTATIONS = {
     LINT_IGNORE,
     EXTENDED_CLAIM_ANNOTATION,
+    "autoscaling.keda.sh/paused",
+    "autoscaling.keda.sh/paused-replicas",
     "pv.kubernetes.io/bind-completed",
+    "scheduler.alpha.kubernetes.io/node-selector",
     "storageclass.beta.kubernetes.io/is-default-class",
     "storageclass.kubernetes.io/is-default-class",
     "volume.beta.kubernetes.io/storage-class",
@@ -116,15 +119,15 @@ _POD_SPEC = whole(
 )
 _CONTAINER_STATUS = whole("name resources allocatedResources")
 _CONDITIONS = whole("type status reason")
-_WORKLOAD_SPEC = whole(
+WORKLOAD_SPEC = whole(
     "replicas selector parallelism completions completionMode suspend ordinals strategy updateStrategy "
     "podManagementPolicy podReplacementPolicy podFailurePolicy minReadySeconds scheduling activeDeadlineSeconds",
     template={"metadata": _METADATA, "spec": _POD_SPEC},
     volumeClaimTemplates=CLAIM,
 )
-WORKLOAD: Fields = {"spec": _WORKLOAD_SPEC, "status": whole("succeeded", conditions=_CONDITIONS)}
+WORKLOAD: Fields = {"spec": WORKLOAD_SPEC, "status": whole("succeeded", conditions=_CONDITIONS)}
 WORKLOAD_SELECTOR: Fields = {"spec": whole("selector", template={"metadata": whole("labels")})}
-CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": _WORKLOAD_SPEC})}
+CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": WORKLOAD_SPEC})}
 NODE: Fields = {
     "spec": whole("taints unschedulable"),
     "status": whole(

@@ -12,7 +12,9 @@ from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families, MemberLabels, lineage
 from kubenear.manifests.controllers.registry import owner_identity, possible_parents
+from kubenear.manifests.creation import Creation
 from kubenear.manifests.entries import Entry, read_object
+from kubenear.manifests.quotas import QuotaLedger
 from kubenear.manifests.readers.field import Origin, Reading
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.identity import Identity
@@ -39,6 +41,12 @@ class Sources:
         """That of objects that give none."""
         self.other_workloads: list[Document] = []
         """The objects of unknown kinds that may make pods."""
+        self.creation = Creation(admission)
+
+    @property
+    def quotas(self) -> QuotaLedger:
+        """It counts each pod of the inventory that is not refused, and so none of the `superseded`."""
+        return self.creation.quotas
 
     @cached_property
     def workloads(self) -> dict[Identity, Workload]:
@@ -81,6 +89,7 @@ class Sources:
         return own
 
     def admitted(self, pod: Pod) -> Pod | None:
+        """As `admission.pod`, but None where that raises."""
         try:
             return self.admission.pod(pod)
         except RejectedError:

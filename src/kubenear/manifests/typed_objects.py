@@ -1,5 +1,7 @@
 """The model values of an input by type, and those of them that plugins consult."""
 
+from collections.abc import Container
+
 from msgspec import Struct
 
 from kubenear.manifests.admission import Admission
@@ -45,14 +47,16 @@ def _is_size_of(found: ClusterObject, workload: Workload) -> bool:
     return isinstance(found, WorkloadSize) and found.kind == workload.controller.kind
 
 
-def surroundings(objects: TypedObjects, expansion: Expansion, admission: Admission) -> list[ClusterObject]:
+def surroundings(
+    objects: TypedObjects, expansion: Expansion, admission: Admission, refused_claims: Container[tuple[str, str]]
+) -> list[ClusterObject]:
     """All that plugins consult besides nodes and pods. A claim that exists outranks one that would be made."""
     claims = {(each.namespace, each.name): each for each in (*expansion.claims, *objects.claims)}
     found: list[ClusterObject] = [
         each for each in objects.others if isinstance(each, ClusterObject) and not isinstance(each, DeviceObject)
     ]
     found += _not_in_input(expansion.objects, found, objects.workloads)
-    found += map(admission.claim, claims.values())
+    found += [admission.claim(claim) for key, claim in claims.items() if key not in refused_claims]
     found += expansion.spread_selectors
     found += [each.spread_selector for each in objects.workloads if each.spread_selector]
     # `near: deploy/NAME` finds a Deployment by this selector. The default topology spread passes over it.

@@ -13,6 +13,7 @@ from kubenear.model.identity import DAEMON_SET, NODE
 from kubenear.model.labels import NO_LABELS, Labels
 from kubenear.model.network import NO_ANNOTATIONS, TopologyAnnotations
 from kubenear.model.node import Toleration
+from kubenear.model.refusal import Refusal
 from kubenear.model.release import Release
 from kubenear.model.resources import Resources
 from kubenear.model.storage import Volumes
@@ -56,6 +57,8 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     image_volumes: tuple[str, ...] = ()
     needed_features: tuple[str, ...] = ()
     """Those that its node has to declare."""
+    refusal: Refusal | None = None
+    """Why the API server would not create the pod. Such a pod exists only in a plan, where it gets no node."""
 
     def under(self, release: Release) -> "PodSpec":
         """The spec as that release's scheduler counts it. Nothing is lost, so the result can be put under another."""
@@ -76,6 +79,8 @@ class Owner(Struct, frozen=True, cache_hash=True):
     """For a ReplicaSet named after its pods' template hash, the name without the hash."""
     group: str = ""
     """The API group of a custom resource. Empty for Kubernetes' own kinds, whichever group they are in."""
+    is_of_rollout: bool = False
+    """`deployment` is the name of an Argo Rollout, whose ReplicaSets are named in the same way."""
 
     def is_other_revision(self, other: "Owner | None") -> bool:
         """Whether the two are different revisions of one Deployment."""

@@ -75,6 +75,7 @@ class Resources(Struct, frozen=True, cache_hash=True):
     defaulted_pod_requests: tuple[str, ...] = ()
     """The pod-level requests that were not written, but copy the pod's limit or the containers' total."""
     resize: Resize | None = None
+    pod_limits: Amounts = ()
 
     def under(self, release: Release) -> "Resources":
         """The same, with a resize counted as that release counts it."""
@@ -107,6 +108,11 @@ def container_totals(containers: Iterable[Container], assumed: Mapping[str, int]
             if container.sidecar or not container.init:
                 running[name] = total
     return peak
+
+
+def limit_totals(containers: Iterable[Container]) -> dict[str, int]:
+    """As `container_totals`, for the limits that are stated."""
+    return container_totals((replace(each, requests=each.limits) for each in containers), {})
 
 
 def peak_containers(containers: Sequence[Container], resource: str) -> list[int]:

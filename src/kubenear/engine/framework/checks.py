@@ -64,6 +64,8 @@ class Check(Struct, frozen=True):
 class RejectionCode(Enum):
     INVALID = auto()
     """The pod asks for something that cannot be met, and no other code applies."""
+    NOT_CREATED = auto()
+    """The API server would refuse the pod, so no scheduler would see it."""
     GATED = auto()
     UNSUPPORTED = auto()
     """It has a hard constraint that the engine cannot evaluate."""

@@ -116,6 +116,9 @@ class Cycle:
 def _pre_enqueue_rejection(pod: Pod, profile: Profile) -> PreFilterRejection | None:
     """Why the pod is not put to any plugin."""
     spec = pod.spec
+    if spec.refusal:
+        message = f"would not be created: {spec.refusal.message}"
+        return PreFilterRejection(RejectionCode.NOT_CREATED, message, spec.refusal.summary, plugin="Admission")
     if spec.gates and profile.honor_gates:
         message = f"waiting for scheduling gates: [{' '.join(spec.gates)}]"
         return PreFilterRejection(RejectionCode.GATED, message, plugin="SchedulingGates")

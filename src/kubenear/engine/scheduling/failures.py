@@ -47,7 +47,7 @@ class Rejected(Failure, frozen=True):
         return self.rejection.message
 
     def message(self, node_count: int) -> str:
-        if self.rejection.code is RejectionCode.FILTER_ERROR:
+        if self.rejection.code in (RejectionCode.FILTER_ERROR, RejectionCode.NOT_CREATED):
             return self.reason
         return super().message(node_count)
 

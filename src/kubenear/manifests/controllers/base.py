@@ -29,9 +29,10 @@ from kubenear.manifests.syntax.document import FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_PODS
 from kubenear.model.identity import GroupKind, Identity
 from kubenear.model.inventory import ClusterObject, SpreadSelector
-from kubenear.model.labels import NO_LABELS, TEMPLATE_HASH, Labels, Selector
+from kubenear.model.labels import NO_LABELS, ROLLOUT_HASH, TEMPLATE_HASH, Labels, Selector
 from kubenear.model.network import WorkloadSize
 from kubenear.model.pod import Owner, Pod, PodSpec
+from kubenear.model.scaling import Autoscaler
 from kubenear.model.storage import Claim
 
 REVISION_HASH = "controller-revision-hash"
@@ -77,6 +78,40 @@ class Workload(Struct, frozen=True, kw_only=True):
     """The object that has its templates, if that is another. `spec_path` is then a path in that one."""
     written: Any = None
     """What has to be kept as plain JSON, since it can be understood only together with another object."""
+    leaves_replicas_out: bool = False
+    """Its spec has no `replicas`, so applying it keeps the number that the cluster has."""
+    is_being_deleted: bool = False
+    autoscaler: Autoscaler | None = None
+    """`replicas` is already within its bounds."""
+    has_fixed_rolling: bool = False
+    """`rolling` follows from the type of its strategy, and no field changes it."""
+    template_source: Identity | None = None
+    """The workload whose template it uses, as a Rollout with a `workloadRef` does. That is the one to edit."""
+    scales_source_down: bool = False
+
+    @property
+    def unavailable_path(self) -> tuple[str, ...] | None:
+        """Where its maxUnavailable is written, or would be. None if its strategy has none."""
+        strategy = self.controller.update_strategy
+        if strategy is None or self.rolling is None or self.has_fixed_rolling:
+            return None
+        return "spec", strategy.field, strategy.parameters, "maxUnavailable"
+
+    @property
+    def least_replicas(self) -> int:
+        """The fewest replicas at which it may stay. It is 0 for one that its autoscaler may scale to zero."""
+        scaler = self.autoscaler
+        if scaler is None or scaler.leaves_alone(self.replicas):
+            return self.replicas
+        return scaler.least if scaler.idle is None else scaler.idle
+
+    @property
+    def most_replicas(self) -> int:
+        """The most replicas that its autoscaler may give it."""
+        scaler = self.autoscaler
+        if scaler is None or scaler.leaves_alone(self.replicas):
+            return self.replicas
+        return scaler.most
 
     @property
     def kind(self) -> str:
@@ -182,6 +217,9 @@ class Controller:
     """None if kubenear does not simulate its rollouts."""
     spreads_by_default = False
     """kube-scheduler's default topology spread uses its selector."""
+    revision_label = TEMPLATE_HASH
+    """The label that tells the pods of one revision of its template from those of another."""
+    spec_shape = known_fields.WORKLOAD_SPEC
     snapshot_fields: Fields = WORKLOAD
     """What a snapshot keeps of it. This must cover all that `read` looks at."""
     sized_by: Fields | None = None
@@ -191,7 +229,7 @@ class Controller:
         reading = header.root.reading
         errors = reading.errors
         root, idle = self._spec_holder(header)
-        spec = root.section("spec", known_fields.WORKLOAD_SPEC)
+        spec = root.section("spec", self.spec_shape)
         template = with_workload_marks(read_template(spec, header.namespace), header)
         fingerprint = template_fingerprint(spec) if reading.errors == errors else 0
         warn_of_misplaced_annotations(header)
@@ -212,6 +250,8 @@ class Controller:
             rolling=read_rolling(spec, self.update_strategy) if self.update_strategy else None,
             one_at_a_time=self._is_ordered(spec),
             awaits_termination=spec.value.get("podReplacementPolicy") == "Failed" or spec.has("podFailurePolicy"),
+            leaves_replicas_out=not spec.has("replicas"),
+            is_being_deleted=header.deleting,
         )
 
     def read_size(self, header: Header) -> WorkloadSize:
@@ -262,7 +302,7 @@ class Controller:
 
     def adds_label(self, key: str) -> bool:
         """Whether Kubernetes, and not the author, puts this label in a template."""
-        return key == TEMPLATE_HASH
+        return key in (TEMPLATE_HASH, ROLLOUT_HASH)
 
     def planned_child(self, workload: Workload) -> Workload | None:
         """The workload that the pods of `missing_pods` name as their owner, if it has this workload's own name."""

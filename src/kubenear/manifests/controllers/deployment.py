@@ -8,7 +8,7 @@ from kubenear.manifests.readers.metadata import owner_of
 from kubenear.manifests.readers.workloads import DEFAULT_ROLLING, UpdateStrategy
 from kubenear.model.identity import DEPLOYMENT, REPLICA_SET
 from kubenear.model.inventory import SpreadSelector
-from kubenear.model.labels import TEMPLATE_HASH, Labels, Selector
+from kubenear.model.labels import Labels, Selector
 from kubenear.model.pod import Owner, Pod
 
 
@@ -21,7 +21,7 @@ class DeploymentController(Controller):
     update_strategy = UpdateStrategy("strategy", DEFAULT_ROLLING, "Recreate")
 
     def parent_name(self, child: Owner) -> str:
-        return child.deployment
+        return "" if child.is_of_rollout else child.deployment
 
     def _new_pod(self, workload: Workload, state: Reconciliation) -> Pod:
         """A pod of the current ReplicaSet: the one in the input, the one that its pods name, or else a new one."""
@@ -30,10 +30,11 @@ class DeploymentController(Controller):
             if replica_set.has_same_template(workload):
                 labels = replica_set.template.labels
                 return replace(template, labels=labels, owner=owner_of(REPLICA_SET, replica_set.name, labels))
-        hashes = [pod.labels[TEMPLATE_HASH] for pod in state.living if pod.owner and pod.owner.deployment]
+        key = self.revision_label
+        hashes = [pod.labels[key] for pod in state.living if pod.owner and pod.owner.deployment and key in pod.labels]
         template_hash = hashes[-1] if hashes and not state.children else workload.made_up_hash
         name = f"{workload.name}-{template_hash}"
-        selector = (workload.selector or Selector()) & Selector.of({TEMPLATE_HASH: template_hash})
+        selector = (workload.selector or Selector()) & Selector.of({key: template_hash})
         state.spread_selectors.append(SpreadSelector(REPLICA_SET.kind, workload.namespace, name, selector))
-        labels = Labels({**template.labels, TEMPLATE_HASH: template_hash})
-        return replace(template, labels=labels, owner=Owner(REPLICA_SET.kind, name, workload.name))
+        labels = Labels({**template.labels, key: template_hash})
+        return replace(template, labels=labels, owner=owner_of(REPLICA_SET, name, labels))

@@ -19,7 +19,7 @@ from kubenear.manifests.controllers.pod_webhooks import (
     with_leader_worker_labels,
 )
 from kubenear.manifests.controllers.roles import Role, RoleSpec, labelled
-from kubenear.manifests.controllers.stateful_set import of_stateful_set
+from kubenear.manifests.controllers.stateful_set import of_stateful_set, without_replaced_volumes
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.known_fields import Shape
 from kubenear.manifests.readers.marks import annotated
@@ -100,6 +100,7 @@ class LeaderWorkerSetController(CompositeController):
         labels = {LWS_NAME: header.name, _REVISION: made_up_hash(self.kind.kind, header.name)}
         pod = annotated(labelled(role.pod, labels), _pod_annotations(header, spec.holder))
         claim_templates = tuple(map(read_claim_template, spec.holder.sections("volumeClaimTemplates")))
+        pod = without_replaced_volumes(pod, spec.holder.section(spec.key), claim_templates)
         return replace(role, pod=pod, claim_templates=claim_templates)
 
     def _member_labels(self, header: Header) -> tuple[dict[str, str], ...]:

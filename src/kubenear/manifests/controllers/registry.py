@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubenear.manifests.controllers.argo_rollout import RolloutController
 from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.controllers.daemon_set import DaemonSetController
 from kubenear.manifests.controllers.deployment import DeploymentController
@@ -26,6 +27,7 @@ CONTROLLERS: tuple[Controller, ...] = (
     REPLICA_SET_CONTROLLER,
     StatefulSetController(),
     DeploymentController(),
+    RolloutController(),
     DaemonSetController(),
     JOB_CONTROLLER,
     CronJobController(),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kubenear.manifests.controllers.base import REVISION_HASH, Controller, Reconciliation, Workload
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header, owner_of
+from kubenear.manifests.readers.volumes import read_volumes
 from kubenear.manifests.readers.workload_labels import LWS_NAME
 from kubenear.manifests.snapshot_fields import whole
 from kubenear.model.groups import LEADER_WORKER_SET
@@ -31,7 +32,10 @@ class StatefulSetController(Controller):
         if owner and owner.kind == POD.kind and set_name:
             # A LeaderWorkerSet's workers belong to it by way of their leader.
             owner = owner_of(LEADER_WORKER_SET, set_name, NO_LABELS)
-        return replace(workload, owner=owner, objects=(self.read_size(header),))
+        template = without_replaced_volumes(
+            workload.template, header.root.section("spec").section("template"), workload.claim_templates
+        )
+        return replace(workload, template=template, owner=owner, objects=(self.read_size(header),))
 
     def read_size(self, header: Header) -> WorkloadSize:
         spec = header.root.section("spec")
@@ -52,6 +56,15 @@ class StatefulSetController(Controller):
 
     def _is_ordered(self, spec: Field) -> bool:
         return spec.value.get("podManagementPolicy") != "Parallel"
+
+
+def without_replaced_volumes(template: Pod, written: Field, claim_templates: tuple[Claim, ...]) -> Pod:
+    """The template, read from `written`, without each volume that a claim template of the same name replaces."""
+    if not (claim_templates and template.spec.volumes):
+        return template
+    names = [each.name for each in claim_templates]
+    kept = [each for each in written.section("spec").sections("volumes") if each.value.get("name") not in names]
+    return replace(template, spec=replace(template.spec, volumes=read_volumes(kept)))
 
 
 def of_stateful_set(

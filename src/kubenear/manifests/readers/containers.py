@@ -147,4 +147,4 @@ def _with_pod_level(field: Field, resources: Resources) -> Resources:
             resources, defaulted_pod_requests=tuple(name for name in (CPU, MEMORY) if name not in requests)
         )
         requests = limits | {name: totals[name] for name in (CPU, MEMORY) if name in totals} | requests
-    return replace(resources, pod_requests=tuple(sorted(requests.items())))
+    return replace(resources, pod_requests=tuple(sorted(requests.items())), pod_limits=tuple(sorted(limits.items())))

@@ -5,7 +5,7 @@ from msgspec import Struct
 from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.selectors import read_labels
 from kubenear.model.identity import REPLICA_SET, STATEFUL_SET, GroupKind, api_group, is_custom_group
-from kubenear.model.labels import TEMPLATE_HASH, Labels
+from kubenear.model.labels import ROLLOUT_HASH, TEMPLATE_HASH, Labels
 from kubenear.model.pod import Owner
 
 
@@ -53,7 +53,10 @@ def owner_of(kind: GroupKind, name: str, labels: Labels) -> Owner:
 
 
 def _with_deployment(owner: Owner, labels: Labels) -> Owner:
-    template_hash = labels.get(TEMPLATE_HASH)
-    if template_hash and owner.kind == REPLICA_SET.kind and owner.name.endswith(f"-{template_hash}"):
-        return Owner(owner.kind, owner.name, owner.name.removesuffix(f"-{template_hash}"))
+    if owner.kind != REPLICA_SET.kind:
+        return owner
+    for key in (TEMPLATE_HASH, ROLLOUT_HASH):
+        if labels.get(key) and owner.name.endswith(f"-{labels[key]}"):
+            name = owner.name.removesuffix(f"-{labels[key]}")
+            return Owner(owner.kind, owner.name, name, is_of_rollout=key == ROLLOUT_HASH)
     return owner

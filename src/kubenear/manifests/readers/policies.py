@@ -8,12 +8,17 @@ from kubenear.manifests.readers.field import Field
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.pods import PREEMPTION_POLICIES
 from kubenear.manifests.readers.selectors import read_labels, read_selector
+from kubenear.manifests.syntax.document import dig
 from kubenear.model.calls import Routing
+from kubenear.model.diagnostic import quoted
 from kubenear.model.identity import SERVICE
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget, Namespace, SpreadSelector
-from kubenear.model.labels import NAMESPACE_NAME, Labels, Selector
+from kubenear.model.labels import NAMESPACE_NAME, NO_LABELS, Labels, Selector, is_label_key, is_label_value
 from kubenear.model.node import Toleration
 from kubenear.model.quantity import Amounts, Share
+from kubenear.model.quotas import Bounds, LimitRange
+
+_NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 
 
 class PriorityClass(Struct, frozen=True):
@@ -30,13 +35,10 @@ class RuntimeClass(Struct, frozen=True):
     tolerations: tuple[Toleration, ...]
 
 
-class LimitRange(Struct, frozen=True):
-    """The defaults for a container, in thousandths."""
+class SelectingNamespace(Namespace, frozen=True):
+    """A namespace with the annotation that PodNodeSelector reads."""
 
-    namespace: str
-    requests: dict[str, int]
-    limits: dict[str, int]
-    least: dict[str, int]
+    node_selector: Labels
 
 
 def read_priority_class(header: Header) -> PriorityClass:
@@ -55,22 +57,39 @@ def read_runtime_class(header: Header) -> RuntimeClass:
 
 
 def read_limit_range(header: Header) -> LimitRange:
+    """As on the server, a container's default limit falls back on `max`, and its default request on that or `min`."""
     requests: dict[str, int] = {}
     limits: dict[str, int] = {}
-    floors: dict[str, int] = {}
+    bounds = []
     for item in header.root.section("spec").sections("limits"):
+        least, most, ratio = (read_amounts(item.section(key)) for key in ("min", "max", "maxLimitRequestRatio"))
+        bounds.append(Bounds(item.text("type"), least, most, ratio))
         if item.text("type") == "Container":
-            least, most, limit, request = (
-                read_amounts(item.section(key)) for key in ("min", "max", "default", "defaultRequest")
-            )
+            limit, request = read_amounts(item.section("default")), read_amounts(item.section("defaultRequest"))
             limits |= most | limit
             requests |= least | most | limit | request
-            floors |= least
-    return LimitRange(header.namespace, requests, limits, floors)
+    return LimitRange(header.namespace, header.name, requests, limits, tuple(bounds))
 
 
 def read_namespace(header: Header) -> Namespace:
-    return Namespace(header.name, Labels({**header.labels, NAMESPACE_NAME: header.name}))
+    labels = Labels({**header.labels, NAMESPACE_NAME: header.name})
+    selector = _namespace_selector(header)
+    return SelectingNamespace(header.name, labels, selector) if selector else Namespace(header.name, labels)
+
+
+def _namespace_selector(header: Header) -> Labels:
+    text = dig(header.metadata.value, ("annotations", _NODE_SELECTOR))
+    if not (text and isinstance(text, str)):
+        return NO_LABELS
+    selector = {}
+    for pair in text.split(","):
+        key, equals, value = (each.strip() for each in pair.partition("="))
+        if not (equals and is_label_key(key) and is_label_value(value)):
+            message = f"{quoted(pair)} is not KEY=VALUE, so PodNodeSelector would refuse every pod of the namespace"
+            header.metadata.warn(message, "annotations", _NODE_SELECTOR, code="invalid-field")
+            return NO_LABELS
+        selector[key] = value
+    return Labels(selector)
 
 
 def read_service(header: Header) -> SpreadSelector:

@@ -33,6 +33,8 @@ class UpdateStrategy(Struct, frozen=True):
     default: Rolling
     other_type: str
     """The one value that its `type` may have besides RollingUpdate."""
+    parameters: str = "rollingUpdate"
+    """The key under which it has maxSurge and maxUnavailable."""
 
 
 DEFAULT_ROLLING = Rolling(Share(25, percent=True), Share(25, percent=True))

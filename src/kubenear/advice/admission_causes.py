@@ -1,0 +1,19 @@
+"""The causes that lie before any scheduler: the API server would not create the pod, or one of its claims."""
+
+from kubenear.advice.context import AdviceContext
+from kubenear.model.pod import Pod
+from kubenear.results.placement import Cause
+
+
+def cause_before_scheduling(context: AdviceContext, pod: Pod) -> Cause | None:
+    """Why the pod gets no node whatever the nodes are like. None if it is the scheduler that decides."""
+    if refusal := pod.spec.refusal:
+        facts = [f"to have it created, {refusal.fix}"]
+        if pod.owner:
+            facts.append("no pod would show as Pending; its controller would report FailedCreate")
+        return Cause(refusal.kind, refusal.summary, tuple(facts))
+    for name in pod.claims:
+        if refusal := context.sources.creation.refused_claims.get((pod.namespace, name)):
+            summary = f"its PersistentVolumeClaim {name} would not be created: {refusal.summary}"
+            return Cause(refusal.kind, summary, (f"to have it created, {refusal.fix}",))
+    return None
