@@ -39,9 +39,9 @@ def test_the_pods_of_each_workload_kind_lead_back_to_its_controller(controller):
 
 
 def test_an_owner_of_an_unlisted_custom_kind_keeps_its_group():
-    owner = Owner("Rollout", "web", group="argoproj.io")
+    owner = Owner("CloneSet", "web", group="apps.kruise.io")
     assert controller_of(owner) is None
-    assert owner_identity(owner, "shop") == Identity(GroupKind("argoproj.io", "Rollout"), "shop", "web")
+    assert owner_identity(owner, "shop") == Identity(GroupKind("apps.kruise.io", "CloneSet"), "shop", "web")
 
 
 def test_an_unlisted_namesake_of_a_built_in_owner_acts_as_that_one():

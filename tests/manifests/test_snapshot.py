@@ -34,6 +34,7 @@ JOB_FIELDS = {
     "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
 }
 SPEC_FIELDS = {
+    "Rollout": {"replicas": 3, "strategy": {"canary": {"maxSurge": 2, "trafficRouting": {"nginx": {}}}}},
     "ReplicationController": {"replicas": 3, "selector": {"app": "w"}},
     "ReplicaSet": {"replicas": 3},
     "Deployment": {"replicas": 3, "strategy": ROLLING},
@@ -71,10 +72,24 @@ def random_objects(seed):
     scheduling = {"nodeSelector": {"disk": "ssd"}, "tolerations": [taint("sandbox", "yes")]}
     yield make("RuntimeClass", "sandbox", handler="s", overhead={"podFixed": {"cpu": "1"}}, scheduling=scheduling)
     yield make("TopologyMatrix", "default", spec=matrix(("r1", "r2", seed)))
+    yield from (each for each in quotas_and_autoscalers() if find_kind(each["kind"], each["apiVersion"]))
     yield config_map(matrix(("r1", "r2", seed)))
     yield from pod_groups_of_each_kind()
     if seed % 4 == 0:
         yield from device_objects(seed)
+
+
+def quotas_and_autoscalers():
+    yield make("Namespace", "team", annotations={"scheduler.alpha.kubernetes.io/node-selector": "pool=team"})
+    quota = {"spec": {"hard": {"pods": "3"}, "scopes": ["BestEffort"]}, "status": {"used": {"pods": "2"}}}
+    yield {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, **quota}
+    target = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "w"}}
+    spec = target | {"minReplicas": 2, "maxReplicas": 5}
+    yield {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec}
+    spec = target | {"minReplicaCount": 2, "maxReplicaCount": 5, "idleReplicaCount": 0}
+    for annotations in ({"autoscaling.keda.sh/paused": "true"}, {"autoscaling.keda.sh/paused-replicas": "1"}):
+        metadata = {"name": "s", "annotations": annotations}
+        yield {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": metadata, "spec": spec}
 
 
 def device_objects(seed):

@@ -36,6 +36,8 @@ class Keywords(TypedDict, total=False):
     levels: str | Iterable[str] | None
     config: StrPath | None
     kube_version: str | None
+    enable_admission_plugins: str | Iterable[str] | None
+    disable_admission_plugins: str | Iterable[str] | None
     progress: Progress | None
 
 
@@ -66,11 +68,18 @@ def prepare(
         levels=None if levels is None else tuple(levels),
         config=path(keywords.get("config")),
         kube_version=keywords.get("kube_version"),
+        enable_admission_plugins=_names(keywords.get("enable_admission_plugins")),
+        disable_admission_plugins=_names(keywords.get("disable_admission_plugins")),
         purpose=purpose,
         keep=keep,
     )
     gathered = gather(options, keywords.get("progress"))
     return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
+
+
+def _names(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    names = given.split(",") if isinstance(given, str) else given or ()
+    return tuple(name.strip() for name in names if name.strip())
 
 
 def load_context(

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubenear.engine.queries.binder import with_claims_bound
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.engine.scheduling.registry import default_profile, plugin_schemas
 from kubenear.inputs.files import FileReader, display_name, manifest_paths, read_bytes, remembering_reader
+from kubenear.manifests.admission_plugins import choose_plugins
 from kubenear.manifests.catalog import Catalog
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.readers.field import Keep
@@ -55,6 +57,8 @@ class InputOptions(Struct, frozen=True, kw_only=True):
     levels: tuple[str, ...] | None = None
     config: str | None = None
     kube_version: str | None = None
+    enable_admission_plugins: tuple[str, ...] = ()
+    disable_admission_plugins: tuple[str, ...] = ()
     purpose: Purpose = Purpose.PLACEMENT
     keep: Keep | None = None
     """Which objects advice needs as they were written."""
@@ -120,10 +124,13 @@ def gather(options: InputOptions, progress: Progress | None = None) -> Gathered:
 def _gather(options: InputOptions, read: FileReader, progress: Progress | None) -> Gathered:
     rules = _rules(options, read)
     findings = list(rules.warnings)
+    plugin_choice = choose_plugins(options.enable_admission_plugins, options.disable_admission_plugins)
     catalog = _catalog_of_cluster(options, findings, progress)
+    catalog.plugin_choice = plugin_choice
     catalog.versions.given = rules.kube_version
     _add_files(catalog, options, read, progress)
     inventory = catalog.inventory(daemon_nodes)
+    inventory.objects = with_claims_bound(inventory.objects)
     inventory.matrix = rules.matrix or inventory.matrix
     findings += catalog.findings
     if not (rules.levels or (inventory.matrix and inventory.matrix.levels)):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from kubenear.model.diagnostic import Diagnostic, InputError, quoted, suggestion
 from kubenear.model.node import Effect, Node, Toleration
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.quantity import is_extended
@@ -30,6 +31,19 @@ class Plugins(Struct, frozen=True):
     """PodNodeSelector does nothing without a namespace's annotation, which is the sign of it."""
     guessed_from: str = ""
     """The node that is the only sign of ExtendedResourceToleration, if there is no better one."""
+
+
+def choose_plugins(enabled: Sequence[str], disabled: Sequence[str]) -> PluginChoice:
+    """Raises InputError for a plugin that is not modelled, or that is in both lists."""
+    for option, names in (("--enable-admission-plugins", enabled), ("--disable-admission-plugins", disabled)):
+        for name in names:
+            if name not in PLUGINS:
+                fix = suggestion(name, PLUGINS) or f"those that can be turned on and off are {', '.join(PLUGINS)}"
+                error = Diagnostic("error", f"kubenear has no switch for {quoted(name)}", field=option)
+                raise InputError([error.with_fix(fix)])
+            if name in enabled and name in disabled:
+                raise InputError([Diagnostic("error", f"{name} is both enabled and disabled", field=option)])
+    return PluginChoice(frozenset(enabled), frozenset(disabled))
 
 
 def extended_tolerations(spec: PodSpec) -> list[Toleration]:
