@@ -4,7 +4,6 @@ They are first placed one by one. A search then looks for a better layout, which
 once each pod has passed the filters with the earlier ones in place. Nobody is evicted for a batch.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -151,20 +150,16 @@ class _Batch:
         costs.prepare(candidates)
         rules.prepare(candidates, costs.no_node)
         known = candidates.searchsorted(rows)
-        found = LayoutSearch(costs, rules, rules.room.take(candidates), self._in_turns(pods)).best_from(known)
+        found = LayoutSearch(costs, rules, rules.room.take(candidates), self._by_workload(pods)).best_from(known)
         if (found == known).all():
             return None
         return {pod.key: row for pod, row in zip(pods, candidates.take(found).tolist(), strict=True)}
 
-    def _in_turns(self, pods: list[Pod]) -> Rows:
-        """The first replica of each workload, then the second of each, and so on."""
-        seen: Counter[ObjectName] = Counter()
-        turns = []
-        for pod in pods:
-            workload = workload_of(pod, self._cluster)
-            turns.append(seen[workload])
-            seen[workload] += 1
-        return np.array(turns).argsort(kind="stable")
+    def _by_workload(self, pods: list[Pod]) -> list[list[int]]:
+        found: dict[ObjectName, list[int]] = {}
+        for column, pod in enumerate(pods):
+            found.setdefault(workload_of(pod, self._cluster), []).append(column)
+        return list(found.values())
 
     def _sites_of(self, calls: list[DeclaredCall]) -> list[Sites]:
         """Each way in which the calls tell nodes apart."""

@@ -5,13 +5,15 @@ exchanging pods between two nodes, and the worse half is dropped now and then. T
 the random numbers have a fixed seed, so the same input gives the same layout.
 """
 
+from itertools import chain, zip_longest
+
 import numpy as np
 
 from kubenear.engine.arrays import Floats, Rows
 from kubenear.engine.calls.layout_costs import LayoutCosts
 from kubenear.engine.calls.layout_rules import LayoutRules
 
-_WORK = 40_000_000
+_WORK = 100_000_000
 """How many pairs of pods may be costed in all."""
 _MOST_STARTS, _CHANGES_AT_ONCE, _ROUNDS_PER_POD, _HALVINGS = 16, 512, 4, 4
 _TIE = 1e-9
@@ -22,9 +24,14 @@ _CHANGES = np.array([(0, 0), (0, 0.4), (0, 0.4), (0.5, 0.5), (1, 0), (1, 1)])
 
 
 class LayoutSearch:
-    def __init__(self, costs: LayoutCosts, rules: LayoutRules, room: Floats, order: Rows) -> None:
-        """`room` is that of each candidate, and `order` that in which the pods are added to a new layout."""
-        self._costs, self._rules, self._room, self._order = costs, rules, room, order
+    def __init__(self, costs: LayoutCosts, rules: LayoutRules, room: Floats, workloads: list[list[int]]) -> None:
+        """`room` is that of each candidate. `workloads` lists each one's pods, the heaviest calls first."""
+        self._costs, self._rules, self._room = costs, rules, room
+        # The first two go by turns, since the replicas of one alone have no call that keeps them together.
+        first = [pod for turn in zip_longest(*workloads[:2]) for pod in turn if pod is not None]
+        order = self._order = [*first, *chain.from_iterable(workloads[2:])]
+        self._replicas = np.array(list(zip_longest(*workloads, fillvalue=-1)), dtype=np.intp).T
+        """intp, (workloads, most replicas): each one's pods, and then -1."""
         self._random = np.random.default_rng(0)
         self._layouts_left = _WORK // (costs.pair_count + len(order) * (4 + rules.test_count))
         noise = self._random.random(costs.distances.shape) * _TIE
@@ -62,7 +69,7 @@ class LayoutSearch:
         layouts = np.full((count, len(self._order)), self._costs.no_node, dtype=np.intp)
         ties = -self._room / (self._room.max() + 1) * self._random.uniform(0.5, 1, (count, candidates)) * _TIE
         ties[np.arange(count), self._first_places()[:count]] = -2 * _TIE
-        for pod in self._order.tolist():
+        for pod in self._order:
             if not len(layouts):
                 break
             tried = layouts.repeat(candidates, axis=0)
@@ -83,6 +90,8 @@ class LayoutSearch:
         """Each layout after the best of some random changes, or as it was; and what they now cost."""
         each = _CHANGES_AT_ONCE // len(layouts)
         tried = self._changed(layouts.repeat(each, axis=0))
+        if self._replicas.shape[1] > 1:
+            tried[1::4] = self._with_workloads_exchanged(layouts.repeat(each, axis=0)[1::4])
         tried[::each] = layouts
         costs = self._costs_if_allowed(tried)
         costs[::each] = self._costs.of(layouts)
@@ -106,6 +115,15 @@ class LayoutSearch:
         goes[numbers, moved] = True
         makes_way = (layouts == destination[:, None]) & (draws < chances[:, 1:])
         return np.where(goes, destination[:, None], np.where(makes_way, refuge[:, None], layouts))
+
+    def _with_workloads_exchanged(self, layouts: Rows) -> Rows:
+        """In each, two workloads trade places, replica for replica. No one replica would gain by going first."""
+        one, other = self._replicas.take(self._random.integers(len(self._replicas), size=(2, len(layouts))), axis=0)
+        numbers, replicas = ((one >= 0) & (other >= 0)).nonzero()
+        changed = layouts.copy()
+        changed[numbers, one[numbers, replicas]] = layouts[numbers, other[numbers, replicas]]
+        changed[numbers, other[numbers, replicas]] = layouts[numbers, one[numbers, replicas]]
+        return changed
 
     def _near(self, places: Rows) -> Rows:
         """For each place another, or the same. The nearer a place is, the likelier."""

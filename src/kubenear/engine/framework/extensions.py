@@ -13,6 +13,7 @@ import numpy as np
 
 from kubenear.engine.arrays import Floats, Ints, Mask, Rows, Values
 from kubenear.engine.framework.checks import Check, PreFilterRejection
+from kubenear.engine.framework.cluster_events import ClusterEvent
 from kubenear.engine.framework.group_constraints import Capacity, GroupConstraint, Shared
 from kubenear.engine.framework.view import EVERY_NODE, View, one_node
 from kubenear.engine.state.cluster import Cluster
@@ -59,6 +60,8 @@ class Filter(Extension):
     """True if a pod's arrival or departure bears on its own node alone."""
     helped_by_arrivals = False
     """True if a pod's arrival can make a node pass. Such a filter has to define `monotone_tests` too."""
+    also_requeue_on: ClassVar[ClusterEvent] = ClusterEvent.NONE
+    """The events, beyond its plugin's, that can help a pod that this filter rejected."""
     has_errors = False
     """True if `error_among` can find one."""
     passed: Mask | None = None

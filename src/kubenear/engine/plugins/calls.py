@@ -18,7 +18,7 @@ from kubenear.engine.state.calls import PlacedCallers, Target, names_of, usable_
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.journal import PodChange
 from kubenear.model.calls import NearCalls, ObjectName, Scope
-from kubenear.model.identity import SERVICE, GroupKind
+from kubenear.model.identity import POD, SERVICE, GroupKind
 from kubenear.model.network import PREFIX, plain_number
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
@@ -32,6 +32,7 @@ _IN_GROUP = f"{PREFIX}near: the pod is in a group that is placed whole; drop nea
 class CallFilter(DistanceFilter):
     measures = True
     rebuild_after = 512
+    also_requeue_on = ClusterEvent.SELECTOR
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
@@ -44,7 +45,11 @@ class CallFilter(DistanceFilter):
         if not near.follows_callers:
             return near, called, in_group, (), None, 0
         own = tuple(Target.named(name, cluster) for name in names_of(pod, cluster))
-        return near, called, in_group, own, workload_of(pod, cluster), cluster.spread_selectors_version
+        workload = workload_of(pod, cluster)
+        if workload.kind == POD.kind:
+            # A bare pod has no other replicas, and its name is not in its signature.
+            workload = workload._replace(name="")
+        return near, called, in_group, own, workload, cluster.spread_selectors_version
 
     def __init__(
         self,
@@ -254,6 +259,6 @@ def with_calls(network: Plugin) -> Plugin:
     return replace(
         network,
         later_filter=CallFilter,
-        requeue_on=network.requeue_on | ClusterEvent.POD_ARRIVAL | ClusterEvent.SELECTOR,
+        requeue_on=network.requeue_on | ClusterEvent.POD_ARRIVAL,
         reads=_reads,
     )

@@ -80,4 +80,6 @@ def broken_rules(cluster: Cluster) -> dict[str, str]:
 
     A pod whose annotations cannot be used is among them, though no move would mend that.
     """
-    return {key: each.breach for key, each in compliance(cluster).items() if each.breach is not None}
+    return {
+        key: each.breach for key, each in compliance(cluster, with_distances=False).items() if each.breach is not None
+    }

@@ -39,8 +39,8 @@ class _Without(NodeSubset):
         return -measure(self._pod, *arguments)
 
 
-def compliance(cluster: Cluster) -> dict[str, Compliance]:
-    """For each running pod with topology annotations, by its key."""
+def compliance(cluster: Cluster, with_distances: bool = True) -> dict[str, Compliance]:
+    """For each running pod with topology annotations, by its key. Without distances, the cluster is only read."""
     engine, found = Engine(cluster, [TOPOLOGY_ONLY]), {}
     alike: dict[Hashable, list[Pod]] = {}
     for pod in cluster.pods.by_key.values():
@@ -50,20 +50,35 @@ def compliance(cluster: Cluster) -> dict[str, Compliance]:
         cycle = engine.cycle(replace(pods[0], spec=PodSpec()))
         cycle.sync()
         for pod in pods:
-            found[pod.key] = _compliance_of(pod, cycle)
+            found[pod.key] = Compliance(None, _breach_of(pod, cycle))
+        if with_distances and not cycle.rejection:
+            for pod in pods:
+                found[pod.key] = replace(found[pod.key], distance=_distance_of(pod, cycle, engine))
     return dict(sorted(found.items()))
 
 
-def _compliance_of(pod: Pod, cycle: Cycle) -> Compliance:
+def _distance_of(pod: Pod, cycle: Cycle, engine: Engine) -> float | None:
+    cluster = engine.cluster
+    row = cluster.nodes.rows[pod.node]
+    if pod.network.near is None:
+        return cycle.near.distance(row) if cycle.near else None
+    # A mean, unlike a farthest peer, would be changed by counting the pod itself.
+    with cluster.trial():
+        cluster.set_pod(pod.key, None, keeps_claims=True)
+        own = engine.cycle(replace(pod, spec=PodSpec()))
+        own.sync()
+        return own.near.distance(row) if own.near else None
+
+
+def _breach_of(pod: Pod, cycle: Cycle) -> str | None:
     if cycle.rejection:
-        return Compliance(None, cycle.rejection.message)
+        return cycle.rejection.message
     row = cycle.cluster.nodes.rows[pod.node]
-    distance = cycle.near.distance(row) if cycle.near else None
     for each in cycle.filters:
         for check, passed in zip(each.checks(), each.tests(_Without(row, pod)), strict=True):
             if not passed[0]:
-                return Compliance(distance, check.detail(row))
-    return Compliance(distance, None)
+                return check.detail(row)
+    return None
 
 
 def check(cluster: Cluster, pods: list[Pod], old: Matrix | None, engine: Engine | None = None) -> TopologyCheck:

@@ -41,7 +41,7 @@ def requeue_hint(engine: Engine, pod: Pod, decision: Decision, in_group: bool) -
     rejecting = cycle.filters if in_group else _rejecting(engine, pod, evicts)
     events = ClusterEvent.NONE
     for each in rejecting:
-        events |= plugins[each.name].requeue_on
+        events |= plugins[each.name].requeue_on | each.also_requeue_on
     across_nodes = tuple(each for each in rejecting if not (each.static or each.local))
     if across_nodes or cycle.scoring_fault:
         events |= ClusterEvent.NODE
