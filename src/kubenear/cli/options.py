@@ -77,6 +77,16 @@ input_options = all_of(
     click.option("-R", "--recursive", is_flag=True, help="Read the subdirectories of a directory too."),
     click.option("--live", is_flag=True, help="Read the cluster, and lay the files over it."),
     click.option("-n", "--namespace", metavar="NAME", help="The namespace of objects and pods that name none."),
+    click.option(
+        "--enable-admission-plugins",
+        metavar="A,B",
+        help="Those that the API server runs, such as ExtendedResourceToleration; else guessed.",
+    ),
+    click.option(
+        "--disable-admission-plugins",
+        metavar="A,B",
+        help="Those that it does not run: also PodNodeSelector, LimitRanger or ResourceQuota.",
+    ),
     cluster_options,
 )
 

@@ -11,7 +11,16 @@ from kubenear.manifests import device_fields
 from kubenear.manifests import snapshot_fields as fields
 from kubenear.manifests.controllers.base import Controller
 from kubenear.manifests.controllers.registry import CONTROLLERS
-from kubenear.manifests.readers import device_claims, devices, matrix, pod_groups, policies, volumes
+from kubenear.manifests.readers import (
+    autoscalers,
+    device_claims,
+    devices,
+    matrix,
+    pod_groups,
+    policies,
+    quotas,
+    volumes,
+)
 from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.nodes import read_node
 from kubenear.manifests.readers.pods import read_pod
@@ -19,6 +28,8 @@ from kubenear.manifests.snapshot_fields import Fields, whole
 from kubenear.model import groups
 from kubenear.model import identity as ids
 from kubenear.model.identity import GroupKind, Identity, api_group, is_custom_group
+from kubenear.model.quotas import RESOURCE_QUOTA
+from kubenear.model.scaling import HORIZONTAL_POD_AUTOSCALER, SCALED_OBJECT
 
 
 class Watched(Enum):
@@ -161,6 +172,23 @@ _ALL = (
         has_spec=False,
     ),
     Kind(ids.LIMIT_RANGE, "limitranges", policies.read_limit_range, whole("spec"), namespaced=True),
+    Kind(RESOURCE_QUOTA, "resourcequotas", quotas.read_quota, quotas.QUOTA_FIELDS, namespaced=True),
+    Kind(
+        HORIZONTAL_POD_AUTOSCALER,
+        "horizontalpodautoscalers",
+        autoscalers.read_autoscaler,
+        autoscalers.AUTOSCALER_FIELDS,
+        "v2",
+        namespaced=True,
+    ),
+    Kind(
+        SCALED_OBJECT,
+        "scaledobjects",
+        autoscalers.read_scaled_object,
+        autoscalers.SCALED_OBJECT_FIELDS,
+        "v1alpha1",
+        namespaced=True,
+    ),
     Kind(
         ids.PERSISTENT_VOLUME_CLAIM,
         "persistentvolumeclaims",
