@@ -7,10 +7,12 @@ from kubenear.control.cache import pod_identity
 from kubenear.control.extender import ExtenderCore
 from kubenear.manifests.from_server import ServedReader
 from kubenear.manifests.kinds import find_kind
+from kubenear.model.identity import POD, Identity
 from tests.engine.calls.test_batches import random_graph
 from tests.support.fake_clock import FakeClockCluster
 from tests.support.live import ours
 from tests.support.objects import ZONE, make, node, owned, pod
+from tests.support.plain_calls import RandomCalls
 from tests.support.scenarios import Dice
 
 
@@ -123,3 +125,32 @@ def test_the_extender_spares_the_victim_that_keeps_a_preemptor_within_its_limit(
     tell(core, mine("db-0", "db", on="a1"), mine("db-1", "db", on="b1"))
     web = tell(core, pod("web", namespace="default", near={"near": "svc/db", "max-distance": "0"}))
     assert core.preempt(web, {"a1": ["db-0"], "b1": ["filler"]}) == ["b1"]
+
+
+def test_after_random_changes_no_pod_sleeps_that_its_limit_would_now_admit():
+    woken = 0
+    for seed in range(250):
+        dice = Dice(seed)
+        case = RandomCalls(dice)
+        case.matrix, case.subject.app.limit = None, 0
+        for app in case.apps:
+            app.metric = None
+        objects = case.objects()
+        objects[-1]["spec"]["schedulerName"] = "kubenear"
+        live = FakeClockCluster(*objects[:-1])
+        live.create(objects[-1])
+        for step in range(6):
+            while (actions := live.core.decide(20 * step + 2)) is not None:
+                assert not any(getattr(each, "error", None) for each in actions), seed
+            is_bound = case.subject.key in live.core.cache.assumed
+            assert is_bound == any(map(case.allows, case.labels)), seed
+            if is_bound:
+                woken += step > 0
+                break
+            if case.placed and dice.chance(0.5):
+                gone = case.placed.pop(dice.randrange(len(case.placed)))
+                live.core.observe(Identity(POD, gone.app.namespace, gone.name), None, 20 * step + 3)
+            else:
+                case.placed.append(case.replica(dice, f"later{step}"))
+                live.create(case.placed[-1].manifest())
+    assert woken >= 15

@@ -139,3 +139,10 @@ def test_the_benchmark_meets_its_targets_on_a_graph_of_its_own():
     for case in benchmark.CASES:
         default, model, ours, _ = benchmark.compare(graph, case, [0])
         assert ours < model and ours <= default * (1 - case.least_gain), case.title
+
+
+def test_a_batch_that_is_too_large_to_search_still_stays_together():
+    nodes = [node(f"n{n:02}", zone=f"z{n % 3}", cpu="40") for n in range(30)]
+    by_zone = {"near-level": ZONE}
+    placed = plan([*nodes, *app("web", "svc/db", 200, more=by_zone), *app("db", "callers", 100, more=by_zone)])
+    assert len({int(each.node[1:]) % 3 for each in placed.values()}) == 1

@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from kubenear.engine.plugins.calls import CallFilter
 from kubenear.engine.queries.call_costs import cost_change_by_node, total_cost
 from kubenear.engine.queries.explain import explain_pod
-from tests.support.offline import engine_for
+from kubenear.engine.scheduling.registry import PLUGINS, default_profile
+from tests.engine.plugins.test_conformance import check_filter
+from tests.support.offline import engine_for, inventory_of
 from tests.support.plain_calls import RandomCalls
 from tests.support.plain_topology import UNKNOWN
 from tests.support.scenarios import Dice
@@ -59,3 +62,13 @@ def test_the_total_and_what_a_move_changes():
                 after = case.total([replace(each, node=name) if each is mover else each for each in case.placed])
                 expected = after[0] - before[0], after[1] - before[1]
                 assert (change.known[row], change.unknown_weight[row]) == pytest.approx(expected, abs=1e-7)
+
+
+def test_the_filter_has_the_traits_that_it_declares():
+    (plugin,) = (each for each in PLUGINS if each.later_filter is CallFilter)
+    limited = 0
+    for seed in range(80):
+        case = RandomCalls(Dice(seed))
+        inventory = inventory_of(case.objects())
+        limited += len(check_filter(plugin, CallFilter, inventory, inventory.pods[-1], default_profile()))
+    assert limited > 20

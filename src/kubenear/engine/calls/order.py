@@ -77,7 +77,15 @@ class PendingCalls:
         if of_caller and of_caller.max_distance is not None:
             self.needs[caller].add(called)
 
-    def heaviest_first(self, workloads: Sequence[ObjectName]) -> list[ObjectName]:
+    def pods_in_order(self, workloads: Sequence[ObjectName]) -> list[Pod]:
+        """Workload by workload. One pod of the second goes early, so that the first's replicas have one to be near."""
+        order = self._heaviest_first(workloads)
+        pods = [pod for workload in order for pod in self.pods[workload]]
+        if len(order) > 1 and not self.needs[order[1]]:
+            pods.insert(1, pods.pop(len(self.pods[order[0]])))
+        return pods
+
+    def _heaviest_first(self, workloads: Sequence[ObjectName]) -> list[ObjectName]:
         """Each next one has the heaviest calls with those before it.
 
         Hard rules see only the pods that are placed, so as far as can be a workload comes after those that it needs.
@@ -121,8 +129,7 @@ def _add_one_priority(cluster: Cluster, pods: list[Pod], order: CallOrder) -> No
                 continue
             for called in (each for name in workloads for each in calls.follows[name] if each not in workloads):
                 _add_rest(calls.pods[called], added, order)
-            waiting = [each for name in calls.heaviest_first(workloads) for each in calls.pods[name]]
-            waiting = [each for each in waiting if each.key not in added]
+            waiting = [each for each in calls.pods_in_order(workloads) if each.key not in added]
             added.update(each.key for each in waiting)
             batch = tuple(each for each in waiting if len(workloads) > 1 and _may_be_in_batch(cluster, each))
             order.batches.update({each.key: batch for each in batch})
