@@ -68,12 +68,7 @@ CASES = {
     "scheduler": [NODE, pod("p", schedulerName="volcano")],
     "annotation": [NODE, pod("p", near={"max-distance": "far"})],
     "invalid": [NODE, node("m"), pod("p", affinity={"nodeAffinity": {PREFERRED: UNSCORABLE}})],
-    "unsupported": [
-        NODE,
-        devices.device_class(),
-        devices.claim("c", r=devices.wanting(derivedAttributes=[{"name": "x"}])),
-        devices.claiming("p", "c"),
-    ],
+    "unsupported": [NODE, pod("p", tolerations=[{"key": "a", "operator": "Gt", "value": "1"}])],
     "device-claim": [NODE, devices.claiming("p", "c")],
     "devices": [NODE, devices.device_class(), devices.claim("c", r=devices.wanting()), devices.claiming("p", "c")],
     "allocated-devices": [NODE, devices.allocated("c", "elsewhere", "gpu-0"), devices.claiming("p", "c")],

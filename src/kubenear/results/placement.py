@@ -80,6 +80,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The pods that were pending, in the order in which they were placed."""
     groups: tuple[GroupPlacement, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    not_created: tuple[str, ...] = ()
+    """Those of `pods` that the API server would refuse."""
+    unknown: tuple[str, ...] = ()
+    """Those of `pods` that have no node because the input lacks something. They may well fit."""
     node_count: int
     alike_failures: tuple[tuple[str, ...], ...] = ()
     """The pods that fit nowhere, in sets that fail the same checks, on however many nodes. It is not in the JSON."""

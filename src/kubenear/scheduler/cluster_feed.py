@@ -6,6 +6,7 @@ import logging
 import time
 
 from kubenear.control.scheduler import SchedulerCore
+from kubenear.control.shadow.history import Value
 from kubenear.engine.state.declarations import Declaration
 from kubenear.inputs import SchedulerConfig
 from kubenear.kube.client import Client
@@ -15,6 +16,7 @@ from kubenear.model.identity import JOB, GroupKind, Identity
 from kubenear.model.pod import Pod
 from kubenear.scheduler.group_feed import GroupFeed
 from kubenear.scheduler.settings import Settings
+from kubenear.scheduler.shadow import ShadowRun
 from kubenear.serving.matrix_feed import MatrixFeed
 from kubenear.serving.watch_handler import WatchHandler
 
@@ -31,6 +33,7 @@ class ClusterFeed:
         self.core = SchedulerCore(
             settings.name, rules.profiles, rules.levels, settings.preemption, settings.group_timing
         )
+        self.shadow = ShadowRun(settings.name, rules, self.core.cluster) if settings.dry_run else None
         self.matrix = matrix
         self.has_news = asyncio.Event()
         """Set whenever the core has been told something."""
@@ -68,12 +71,18 @@ class ClusterFeed:
 
     def _observe(self, identity: Identity, value: object, version: str) -> None:
         self.core.observe(identity, value, time.monotonic(), version)
+        if self.shadow and (value is None or isinstance(value, Value)):
+            self.shadow.history.record(identity, value, time.monotonic())
         if isinstance(value, Pod) and value.network.may_have_size:
             self.groups.note(value)
         self.has_news.set()
 
     def _change_group(self, item: Declaration, present: bool) -> None:
         self.core.cache.change(item, present)
+        if self.shadow:
+            # A StatefulSet is watched for its selector too, under its plain identity.
+            key = "group", item.kind, item.namespace, item.name
+            self.shadow.history.record(key, item if present else None, time.monotonic())
         self.has_news.set()
 
     def _set_group_kind_forbidden(self, kind: GroupKind, forbidden: bool) -> None:

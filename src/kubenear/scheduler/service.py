@@ -18,6 +18,7 @@ from kubenear.scheduler.group_feed import GroupFeed
 from kubenear.scheduler.leader_loop import LeaderLoop
 from kubenear.scheduler.metrics import Metrics
 from kubenear.scheduler.settings import Settings
+from kubenear.scheduler.shadow import ShadowRun
 from kubenear.serving.listener import Listener, until_signalled
 from kubenear.serving.matrix_feed import MatrixFeed
 
@@ -86,6 +87,10 @@ class _Service:
             self._follow(self._cluster.watches, stack)
             self._follow(self._cluster.groups, stack)
             self._follow(self._releases, stack)
+            if shadow := self._cluster.shadow:
+                self.metrics.registry.register(shadow)
+                stack.callback(shadow.finish)
+                self._follow(shadow, stack)
             if election is None:
                 await self._lead(catch_up=False)
                 return
@@ -101,7 +106,7 @@ class _Service:
         self._cluster.core.cache.set_release(release)
         self._cluster.has_news.set()
 
-    def _follow(self, watches: Watches | GroupFeed | ReleaseFollower, stack: AsyncExitStack) -> None:
+    def _follow(self, watches: Watches | GroupFeed | ReleaseFollower | ShadowRun, stack: AsyncExitStack) -> None:
         following = asyncio.create_task(watches.follow())
         stack.callback(following.cancel)
         self._background.append(following)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from kubenear.report.layout import safe
 
-FIELDS = ("event", "pod", "node", "group", "distance", "matrix", "victim", "broken_group")
+FIELDS = ("event", "pod", "node", "group", "distance", "matrix", "victim", "broken_group", "verdict")
 """The names that a record's `extra` may have."""
 
 

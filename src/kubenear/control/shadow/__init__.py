@@ -1,0 +1,1 @@
+"""Holding another scheduler's bindings against the engine."""
