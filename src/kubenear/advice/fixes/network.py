@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from kubenear.advice.call_targets import written_in
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, moving, removing, setting
 from kubenear.advice.fixes.patch_target import PatchTarget
@@ -12,7 +13,10 @@ from kubenear.engine.plugins.calls import CallFilter
 from kubenear.engine.scheduling.failures import Failure
 from kubenear.manifests.readers.annotations import NAMES, rule_names
 from kubenear.manifests.syntax.document import FieldPath
+from kubenear.model.calls import SHORT_KINDS, ObjectName
 from kubenear.model.diagnostic import closest
+from kubenear.model.identity import SERVICE
+from kubenear.model.labels import Selector
 from kubenear.model.network import PREFIX, plain_number
 from kubenear.topology.graph import UNKNOWN
 
@@ -144,9 +148,25 @@ def invalid_annotations(target: PatchTarget) -> EditOptions:
             yield from _respelt_value(target, name, network.metrics)
         elif name in ("affinity", "near-level"):
             yield from _respelt_value(target, name, network.domains.keys)
+        if name == "affinity":
+            yield from _near_instead(target)
         yield from _dropped(target, name)
     if len(names) > 1:
         yield [edit for name in names for edits in _dropped(target, name) for edit in edits]
+
+
+def _near_instead(target: PatchTarget) -> EditOptions:
+    """For an affinity to a pod label, propose `near` with each Service or workload whose selector has that label."""
+    anchors, cluster = target.pod.network.nearness.to_anchors, target.advice.cluster
+    if anchors is None or not set(anchors.keys).isdisjoint(cluster.network.domains.keys):
+        return
+    wanted = set(Selector.of(dict(anchors.labels)).requirements)
+    for key, found in sorted(cluster.spread_selectors.items()):
+        if found.kind in SHORT_KINDS and wanted <= set(found.selector.requirements):
+            item = written_in(ObjectName(*key), target.pod.namespace)
+            changes = (*removing(_path("affinity")), *setting(_path("near"), item))
+            cost = Cost.CORRECT + (found.namespace != target.pod.namespace) + (found.kind != SERVICE.kind) / 2
+            yield [Edit(f"replace affinity with {PREFIX}near: {item}", "", cost, changes)]
 
 
 def _respelt_name(name: str) -> EditOptions:
