@@ -1,5 +1,5 @@
 image:
-  # There is no published image. Build the Dockerfile, push it, and name it here.
+  # When you install from a clone, build the Dockerfile, push the image, and name it here.
   repository: kubenear
   # Default: the chart's appVersion.
   tag: ""
