@@ -1,4 +1,4 @@
-"""What a pod has that its author did not write, each with the object or the plugin that added it."""
+"""What a pod has that its author did not write, each with the object or the plugin that it comes from."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.quantity import Amounts
 from kubenear.model.quotas import quantity_text
+from kubenear.results.placement import Explanation
 
 
 def added_limits_on_nodes(context: AdviceContext, pod: Pod, with_requests: bool) -> list[str]:
@@ -20,7 +21,23 @@ def added_limits_on_nodes(context: AdviceContext, pod: Pod, with_requests: bool)
     return found
 
 
-def all_additions(context: AdviceContext, pod: Pod) -> list[str]:
+def notes_on_origin(context: AdviceContext, pod: Pod, explanation: Explanation) -> list[str]:
+    """The notes on what the pod's cause does not already tell of admission, and on an operator that owns it."""
+    told = explanation.cause.facts if explanation.cause else ()
+    notes = []
+    if additions := [each for each in _all_additions(context, pod) if each not in told]:
+        notes.append(f"At admission, {'; '.join(additions)}.")
+    operator = context.sources.operator_of(pod)
+    if operator and (explanation.cause or explanation.fixes):
+        workload = context.sources.workload_of(pod)
+        below = f"{workload.kind} {workload.name}" if workload else "the pod"
+        notes.append(f"{operator} owns {below}, and its operator undoes changes to that. Make any fix in {operator}.")
+    if explanation.node and POD in context.sources.gaps.confined:
+        notes.append("The pods of other namespaces could not be read, so there may be less room than this assumes.")
+    return notes
+
+
+def _all_additions(context: AdviceContext, pod: Pod) -> list[str]:
     """Every addition that bears on where the pod goes, apart from the tolerations that all pods get."""
     admission, written = context.sources.admission, _as_written(context, pod)
     found = [*added_limits_on_nodes(context, pod, with_requests=True), *_tolerations(admission, pod, written)]

@@ -1,12 +1,15 @@
 """The causes that lie before any scheduler: the API server would not create the pod, or one of its claims."""
 
+from kubenear.advice.causes.pre_filter import cause_of_rejection
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.unknown import unknown_cause
+from kubenear.model.identity import NODE
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Cause
 
 
 def cause_before_scheduling(context: AdviceContext, pod: Pod) -> Cause | None:
-    """Why the pod gets no node whatever the nodes are like. None if it is the scheduler that decides."""
+    """Why the pod gets no node whatever the nodes are like, or why that is not known. None if it is the scheduler that decides."""
     if refusal := pod.spec.refusal:
         facts = [f"to have it created, {refusal.fix}"]
         if pod.owner:
@@ -15,5 +18,10 @@ def cause_before_scheduling(context: AdviceContext, pod: Pod) -> Cause | None:
     for name in pod.claims:
         if refusal := context.sources.creation.refused_claims.get((pod.namespace, name)):
             summary = f"its PersistentVolumeClaim {name} would not be created: {refusal.summary}"
-            return Cause(refusal.kind, summary, (f"to have it created, {refusal.fix}",))
+            return Cause("claim", summary, (f"to have it created, {refusal.fix}",))
+    if cause := unknown_cause(context, pod):
+        return cause
+    if context.sources.gaps.hides(NODE) and (rejection := context.engine.cycle(pod).rejection):
+        # It takes no nodes to know this, and it is not true that there are none.
+        return cause_of_rejection(context, pod, rejection)
     return None

@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.api.loading import Files, Keywords, finished, load_context, prepare
-from kubenear.api.lookup import find_subject
+from kubenear.api.lookup import find_subject, namespaces_in
 from kubenear.api.resuming import RESUMED, resumed
 from kubenear.engine.queries.plan import make_plan
+from kubenear.engine.state.cluster import Cluster
+from kubenear.inputs import Gathered
 from kubenear.manifests.controllers.base import Workload
 from kubenear.model.diagnostic import InputError, counted
 from kubenear.model.identity import NODE, GroupKind
@@ -24,7 +26,28 @@ def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
     """
     gathered, engine = prepare(files, keywords)
     result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
+    if not result.ok:
+        result = _with_other_outcomes(result, gathered, engine.cluster)
     return finished(replace(result, left_out=gathered.left_out), gathered, engine)
+
+
+def _with_other_outcomes(result: Plan, gathered: Gathered, cluster: Cluster) -> Plan:
+    """Tell the pods that would not be created, and those of which nothing is known, from those that do not fit."""
+    from kubenear.advice.unknown import hidden_kind, why_unknown  # A plan in which all fit starts sooner without it.
+
+    pods, gaps = {pod.key: pod for pod in gathered.inventory.pods if pod.pending}, gathered.gaps
+    placements, unknown = [], []
+    for each in result.pods:
+        kind = None if each.node or each.preemption else hidden_kind(gaps, cluster, pods[each.pod])
+        if kind:
+            unknown.append(each.pod)
+            each = replace(each, message=f"cannot tell: {why_unknown(gaps, kind)}")
+        placements.append(each)
+    not_created = tuple(each.pod for each in result.pods if pods[each.pod].spec.refusal)
+    alike = () if unknown else result.alike_failures
+    return replace(
+        result, pods=tuple(placements), not_created=not_created, unknown=tuple(unknown), alike_failures=alike
+    )
 
 
 def explain(pod: str, files: Files = (), *, node: str | None = None, **keywords: Unpack[Keywords]) -> Explanation:
@@ -42,7 +65,10 @@ def illustrated(pod: str, files: Files = (), *, node: str | None = None, **keywo
 
 
 def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) -> tuple[AdviceContext, Explanation]:
-    from kubenear.advice.explaining import advise, crowded_out, first_in_trouble  # A plan starts sooner without it.
+    # A plan starts sooner without these.
+    from kubenear.advice.absent_daemons import explain_absence, pods_meant_for, skipped_nodes_note
+    from kubenear.advice.additions import notes_on_origin
+    from kubenear.advice.explaining import advise, crowded_out, find_node, first_in_trouble
 
     name = wanted.rpartition("/")[2]
 
@@ -52,12 +78,20 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
         # The fix for a group's worker may be a patch to its launcher.
         return value.name.startswith(name) or (value.pending and value.network.may_have_size and is_leader(value))
 
-    gathered, context = load_context(files, keywords, may_be_patched)
+    gathered, context = load_context(files, keywords, may_be_patched, other_namespaces=namespaces_in(wanted))
     subject, notes = find_subject(wanted, gathered, anywhere=keywords.get("namespace") is None), []
+    skipped: list[str] = []
     if isinstance(subject, Workload):
         if subject.suspended:
             context, notes = resumed(subject, gathered, context), [RESUMED]
-        keys = {each.key for each in context.family(subject)}
+        family = context.family(subject)
+        if subject.controller.one_per_node and subject.replicas:
+            asked = None if node is None else find_node(context, node)
+            family = pods_meant_for(asked, family) if asked else family
+            if not family:
+                return context, finished(explain_absence(context, subject, asked), gathered, context.engine)
+            skipped = [] if asked else skipped_nodes_note(context, subject)
+        keys = {each.key for each in family}
         if not keys:
             raise InputError(f"{subject.kind} {subject.name} has no pods, and would make none")
         subject, before = first_in_trouble(context, [each for each in context.pods if each.key in keys])
@@ -68,4 +102,5 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
         notes = [
             f"It does not fit after {counted(count, 'earlier replica')}; for why, explain its workload, as KIND/NAME."
         ]
+    notes += [*skipped, *notes_on_origin(context, subject, found)]
     return context, finished(replace(found, notes=(*notes, *found.notes)), gathered, context.engine)

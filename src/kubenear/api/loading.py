@@ -42,7 +42,11 @@ class Keywords(TypedDict, total=False):
 
 
 def prepare(
-    files: Files, keywords: Keywords, purpose: Purpose = Purpose.PLACEMENT, keep: Keep | None = None
+    files: Files,
+    keywords: Keywords,
+    purpose: Purpose = Purpose.PLACEMENT,
+    keep: Keep | None = None,
+    other_namespaces: tuple[str, ...] = (),
 ) -> tuple[Gathered, Engine]:
     """Read the input, and build an engine on it. Raises InputError or ClusterError."""
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
@@ -70,6 +74,7 @@ def prepare(
         kube_version=keywords.get("kube_version"),
         enable_admission_plugins=_names(keywords.get("enable_admission_plugins")),
         disable_admission_plugins=_names(keywords.get("disable_admission_plugins")),
+        other_namespaces=other_namespaces,
         purpose=purpose,
         keep=keep,
     )
@@ -83,9 +88,13 @@ def _names(given: str | Iterable[str] | None) -> tuple[str, ...]:
 
 
 def load_context(
-    files: Files, keywords: Keywords, keep: Keep, purpose: Purpose = Purpose.PLACEMENT
+    files: Files,
+    keywords: Keywords,
+    keep: Keep,
+    purpose: Purpose = Purpose.PLACEMENT,
+    other_namespaces: tuple[str, ...] = (),
 ) -> tuple[Gathered, AdviceContext]:
-    gathered, engine = prepare(files, keywords, purpose, keep)
+    gathered, engine = prepare(files, keywords, purpose, keep, other_namespaces)
     assert gathered.sources is not None
     return gathered, AdviceContext(engine, gathered.inventory.pods, gathered.sources)
 

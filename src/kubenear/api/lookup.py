@@ -4,7 +4,7 @@ from kubenear.api.loading import find_pod
 from kubenear.inputs import Gathered
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import CONTROLLERS, owner_identity
-from kubenear.model.diagnostic import Diagnostic, InputError, quoted, some, suggestion
+from kubenear.model.diagnostic import Diagnostic, InputError, plural, quoted, some, suggestion
 from kubenear.model.identity import GroupKind
 from kubenear.model.pod import Pod
 
@@ -49,12 +49,38 @@ def find_subject(wanted: str, gathered: Gathered, anywhere: bool, workloads_firs
         try:
             return find_pod(wanted.removeprefix("Pod/") if wanted.count("/") == 2 else wanted, gathered, anywhere)
         except InputError:
+            if not found and (operated := _of_operator(wanted, gathered, anywhere)):
+                return operated
             if not (kind or workloads_first):
                 raise
     if len(found) == 1:
         return found[0]
     cause = f"{quoted(wanted)} is ambiguous" if found else f"there is no {kind or 'workload'} {quoted(name)}"
     raise InputError([*gathered.warnings, Diagnostic("error", cause).with_fix(_workload_hint(of_kind, name))])
+
+
+def _of_operator(wanted: str, gathered: Gathered, anywhere: bool) -> Workload | Pod | None:
+    """For `KIND/NAME` of an operator's custom resource, the workload or the pod below it. A pending one comes first."""
+    assert gathered.sources is not None
+    *before, name = wanted.split("/")
+    words = {word.lower().partition(".")[0] for word in before}
+    below = []
+    for pod in gathered.inventory.pods:
+        top = gathered.sources.operator_of(pod) if pod.owner and not pod.finished else None
+        if top is None or top.name != name or words.isdisjoint((top.kind.kind.lower(), plural(top.kind.kind.lower()))):
+            continue
+        if pod.namespace in before if len(before) > 1 else (anywhere or pod.namespace == gathered.namespace):
+            below.append(pod)
+    if not below:
+        return None
+    first = min(below, key=lambda pod: (pod.namespace != gathered.namespace, not pod.pending))
+    return gathered.sources.workload_of(first) or first
+
+
+def namespaces_in(wanted: str) -> tuple[str, ...]:
+    """The namespace that a name on the command line gives, if it gives one."""
+    _, namespace, _ = _parts(wanted)
+    return tuple(word for word in namespace.split("/") if word and word.lower() not in ("pod", "pods", "po"))
 
 
 def _workloads_named(workloads: list[Workload], namespace: str, name: str, or_elsewhere: bool) -> list[Workload]:

@@ -19,7 +19,8 @@ from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.encoding import to_utf8
 from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import Diagnostic, InputError, quoted
-from kubenear.model.identity import GroupKind
+from kubenear.model.gaps import Gaps
+from kubenear.model.identity import NODE
 from kubenear.model.inventory import Inventory
 from kubenear.model.labels import is_label_key
 from kubenear.model.network import Matrix
@@ -28,7 +29,7 @@ from kubenear.model.release import RELEASES, Version, parse_version
 from kubenear.results.placement import LeftOut, Progress
 
 if TYPE_CHECKING:
-    from kubenear.kube.listing import Listing
+    from kubenear.kube.whole_cluster import ClusterListing
 
 
 class Purpose(Enum):
@@ -59,6 +60,8 @@ class InputOptions(Struct, frozen=True, kw_only=True):
     kube_version: str | None = None
     enable_admission_plugins: tuple[str, ...] = ()
     disable_admission_plugins: tuple[str, ...] = ()
+    other_namespaces: tuple[str, ...] = ()
+    """Those to read besides `namespace`, if the user may not read them all."""
     purpose: Purpose = Purpose.PLACEMENT
     keep: Keep | None = None
     """Which objects advice needs as they were written."""
@@ -101,6 +104,7 @@ class Gathered(Struct, frozen=True):
     """The keys of the pending pods that came from the cluster."""
     sources: Sources | None = None
     left_out: tuple[LeftOut, ...] = ()
+    gaps: Gaps = Gaps()
 
 
 def read_scheduler_config(options: InputOptions) -> SchedulerConfig:
@@ -140,7 +144,14 @@ def _gather(options: InputOptions, read: FileReader, progress: Progress | None) 
     _raise_on_errors(rules.warnings)
     _check_that_there_is_enough(options, catalog, inventory, findings)
     return Gathered(
-        inventory, rules, catalog.namespace, findings, catalog.served_pending, catalog.sources, tuple(catalog.left_out)
+        inventory,
+        rules,
+        catalog.namespace,
+        findings,
+        catalog.served_pending,
+        catalog.sources,
+        tuple(catalog.left_out),
+        catalog.gaps,
     )
 
 
@@ -151,9 +162,10 @@ def _catalog_of_cluster(options: InputOptions, findings: list[Diagnostic], progr
             message = "the cluster is not read, since there are files; add --live to read both"
             findings.append(Diagnostic("note", message))
         return Catalog(options.namespace or "default", options.keep)
-    listing, namespace, _ = _list_cluster(options, progress)
+    listing = _list_cluster(options, progress)
     findings += listing.warnings
-    catalog = Catalog(options.namespace or namespace, options.keep)
+    catalog = Catalog(options.namespace or listing.namespace, options.keep)
+    catalog.gaps = listing.gaps
     catalog.versions.server = listing.kube_version
     for entry in listing.entries:
         catalog.add_served(entry)
@@ -192,7 +204,11 @@ def _check_that_there_is_enough(
         raise InputError([*findings, Diagnostic("error", "there is no object in the input", names)])
     if options.files and files_stand_alone and not catalog.has_subject:
         raise InputError([*findings, Diagnostic("error", "there is no node, pod or workload in the input", names)])
-    if files_stand_alone and not inventory.nodes:
+    if NODE in catalog.gaps.forbidden and not inventory.nodes:
+        if options.purpose is Purpose.NODES:
+            error = Diagnostic("error", "this question is about nodes, and you may not list them")
+            raise InputError([*findings, error.with_fix("give some with -f; plan, explain and lint need none")])
+    elif files_stand_alone and not inventory.nodes:
         message = "the input has no Node; add some with -f, or read the cluster's with --live"
         findings.append(Diagnostic("note", message))
 
@@ -231,14 +247,15 @@ def _given_version(text: str | None, findings: list[Diagnostic]) -> Version | No
     return version
 
 
-def _list_cluster(options: InputOptions, progress: Progress | None) -> "tuple[Listing, str, list[GroupKind]]":
+def _list_cluster(options: InputOptions, progress: Progress | None) -> "ClusterListing":
     # These take most of a second to load, which a question about files should not pay.
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
-    from kubenear.kube.listing import list_cluster
+    from kubenear.kube.whole_cluster import list_cluster
 
-    work = list_cluster(options.access, progress, ServedReader(options.keep))
+    namespaces = [options.namespace, *options.other_namespaces]
+    work = list_cluster(options.access, progress, ServedReader(options.keep), namespaces)
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -1,19 +1,14 @@
-"""The objects of one kind, or of the whole cluster, at one moment."""
+"""The objects of one kind, or of several, at one moment."""
 
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from kubenear.kube.client import Client, StatusError, connect, root_of
-from kubenear.kube.discovery import installed
-from kubenear.kube.version import server_version
+from kubenear.kube.client import Client, StatusError, root_of
 from kubenear.manifests.entries import Entry
-from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
-from kubenear.manifests.kinds import KINDS, Kind
-from kubenear.model.access import ClusterAccess
+from kubenear.manifests.from_server import ServedReader, stand_ins
+from kubenear.manifests.kinds import Kind
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.identity import GroupKind
-from kubenear.model.release import Version
 from kubenear.results.placement import Progress
 
 _PAGE = "500"
@@ -26,23 +21,22 @@ class Listing:
     version: str | None = None
     """The resourceVersion to watch from. None if there is nothing to watch."""
     forbidden: bool = False
-    kube_version: Version | None = None
-    """The server's, in a listing of the whole cluster."""
 
 
-def collection(kind: Kind) -> tuple[str, dict[str, str]]:
-    """The path and the query that select what kubenear needs of a kind."""
+def collection(kind: Kind, namespace: str = "") -> tuple[str, dict[str, str]]:
+    """The path and the query that select what kubenear needs of a kind, in one namespace or in all."""
     root = root_of(kind.api_version)
     if kind.only:
         scope = f"/namespaces/{kind.only.namespace}" if kind.namespaced else ""
         return f"{root}{scope}/{kind.plural}", {"fieldSelector": f"metadata.name={kind.only.name}"}
-    return f"{root}/{kind.plural}", {"fieldSelector": kind.field_selector} if kind.field_selector else {}
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{kind.plural}", {"fieldSelector": kind.field_selector} if kind.field_selector else {}
 
 
 async def list_kind(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None = None) -> Listing:
     """Raises ClusterError, but not for an optional kind that is missing or forbidden."""
     try:
-        return await _pages(client, kind, reader, progress)
+        return await list_pages(client, kind, reader, progress)
     except StatusError as error:
         return await listing_after_refusal(client, kind, error)
 
@@ -81,8 +75,11 @@ async def _is_served(client: Client, kind: Kind) -> bool:
     return any(resource["name"] == kind.plural for resource in discovery.get("resources") or ())
 
 
-async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Progress | None) -> Listing:
-    path, query = collection(kind)
+async def list_pages(
+    client: Client, kind: Kind, reader: ServedReader, progress: Progress | None, namespace: str = ""
+) -> Listing:
+    """Raises ClusterError for any refusal."""
+    path, query = collection(kind, namespace)
     listing, paging = Listing(), {"limit": _PAGE}
     while True:
         try:
@@ -105,20 +102,3 @@ async def _pages(client: Client, kind: Kind, reader: ServedReader, progress: Pro
         paging["continue"] = metadata["continue"]
         if progress:
             progress(f"Listing {kind.plural}", len(listing.entries), 0)
-
-
-async def list_cluster(
-    access: ClusterAccess, progress: Progress | None, reader: ServedReader | None = None
-) -> tuple[Listing, str, list[GroupKind]]:
-    """Everything that bears on placement, the context's namespace, and the optional kinds that may not be listed."""
-    async with connect(access) as client:
-        kinds = await installed(client, KINDS.values())
-        listings = await list_kinds(client, kinds, reader or ServedReader(), progress)
-        kube_version = await server_version(client)
-    whole = Listing(kube_version=kube_version)
-    for _, listing in listings:
-        whole.entries += listing.entries
-        whole.warnings += listing.warnings
-    forbidden = [kind.group_kind for kind, listing in listings if listing.forbidden]
-    whole.warnings += unreadable_kinds(forbidden)
-    return whole, client.credentials.namespace, forbidden

@@ -16,6 +16,8 @@ from kubenear.manifests.readers.gated_fields import (
 from kubenear.manifests.readers.policies import PriorityClass, RuntimeClass, SelectingNamespace
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import quoted, suggestion
+from kubenear.model.gaps import Gaps
+from kubenear.model.identity import PRIORITY_CLASS, RUNTIME_CLASS
 from kubenear.model.labels import NO_LABELS, Labels, Operator
 from kubenear.model.node import Effect, Toleration
 from kubenear.model.pod import Pod, PodSpec
@@ -30,6 +32,7 @@ NODE_LOST = tuple(
 )
 _DEFAULT_TOLERATIONS = tuple(replace(each, seconds=300) for each in NODE_LOST)
 _USUAL_PLUGINS = Plugins()
+_NO_GAPS = Gaps()
 _SYSTEM_CLASSES = (
     PriorityClass("system-cluster-critical", 2_000_000_000),
     PriorityClass("system-node-critical", 2_000_001_000),
@@ -59,12 +62,13 @@ class Admission:
         release: Release = DEFAULT_RELEASE,
         lacking: frozenset[GatedField] = frozenset(),
         plugins: Plugins = _USUAL_PLUGINS,
+        gaps: Gaps = _NO_GAPS,
     ) -> None:
         """`policies` may hold values of any kind. Pods show the priority of classes that the input leaves out.
 
         `lacking` holds the fields that the files use and that the release does not accept.
         """
-        self._release, self._lacking = release, lacking
+        self._release, self._lacking, self._gaps = release, lacking, gaps
         self._priorities = {each.name: each for each in _SYSTEM_CLASSES}
         self.plugins = plugins
         self.runtimes: dict[str, RuntimeClass] = {}
@@ -152,6 +156,8 @@ class Admission:
         priority_class = self._default_priority
         if name:
             priority_class = self._priorities.get(name) or self._seen_priorities.get(name)
+            if priority_class is None and self._gaps.hides(PRIORITY_CLASS):
+                return spec
             if priority_class is None:
                 raise _no_class("priorityClassName", "PriorityClass", name, self._priorities)
             _check_agreement(spec, priority_class)
@@ -195,7 +201,11 @@ class Admission:
     def _with_runtime(self, spec: PodSpec) -> PodSpec:
         if not spec.runtime_class:
             return spec
-        if (runtime := self.runtimes.get(spec.runtime_class)) is None:
+        runtime = self.runtimes.get(spec.runtime_class)
+        if runtime is None and self._gaps.hides(RUNTIME_CLASS):
+            cause = f"kubenear may not list RuntimeClass objects, and {spec.runtime_class} may limit the nodes"
+            return replace(spec, unsupported=(*spec.unsupported, cause))
+        if runtime is None:
             raise _no_class("runtimeClassName", "RuntimeClass", spec.runtime_class, self.runtimes)
         for key, value in runtime.node_selector.items():
             if spec.node_selector.get(key, value) != value:

@@ -16,17 +16,18 @@ from kubenear.manifests.creation import Batch, Creation
 from kubenear.manifests.device_admission import device_objects
 from kubenear.manifests.entries import Entry, may_make_pods
 from kubenear.manifests.from_files import FileReader
+from kubenear.manifests.gaps import absent_kinds
 from kubenear.manifests.leniency import LENIENT_KINDS, as_warning
 from kubenear.manifests.plugin_notes import plugin_notes
 from kubenear.manifests.quotas import refused
 from kubenear.manifests.readers import matrix
 from kubenear.manifests.readers.compute_domains import compute_domain_template
-from kubenear.manifests.readers.field import Keep, Reading
+from kubenear.manifests.readers.field import Field, Keep, Reading
 from kubenear.manifests.readers.gated_fields import settle_release
 from kubenear.manifests.readers.kueue import KueueTopologies, is_kueue_topology
 from kubenear.manifests.runtimes import join_runtimes
 from kubenear.manifests.scaling import settle_replicas
-from kubenear.manifests.snapshot import is_snapshot, read_snapshot
+from kubenear.manifests.snapshot import is_snapshot, read_gaps, read_snapshot
 from kubenear.manifests.sources import Sources
 from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_DEPTH, MOST_PODS
@@ -35,6 +36,7 @@ from kubenear.manifests.template_sources import join_template_sources
 from kubenear.manifests.typed_objects import TypedObjects, surroundings
 from kubenear.model.devices import ResourceClaimTemplate
 from kubenear.model.diagnostic import Diagnostic, some
+from kubenear.model.gaps import Gaps
 from kubenear.model.identity import POD, GroupKind, Identity, api_group
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import Matrix
@@ -72,6 +74,8 @@ class Catalog:
         """What is known of the cluster's Kubernetes version. Set it before `inventory`."""
         self.plugin_choice = PluginChoice()
         """Set it before `inventory` too."""
+        self.gaps = Gaps()
+        """What may not be listed and, after `inventory`, what the files plainly lack."""
         self._reader = FileReader(self._reading, namespace)
         self.sources: Sources | None = None
         """Set by `inventory`, if there is a `keep`."""
@@ -146,6 +150,8 @@ class Catalog:
         if self._served:
             self.report(document.finding("error", "there can be only one cluster: one snapshot, or --live"))
             return
+        # Mistakes in the header are reported by `read_snapshot`.
+        self.gaps = read_gaps(Field(document.value, document, Reading()))
         for entry in read_snapshot(document, self._reading):
             self.add_served(entry)
         self._has_snapshot = True
@@ -172,8 +178,10 @@ class Catalog:
         self.findings.extend(settle_replicas(entries, self._served))
         objects = self._by_type(entries)
         release, lacking = settle_release(self._reading, objects.nodes)
+        if not self._served:
+            self.gaps = replace(self.gaps, absent=absent_kinds(objects))
         plugins = running_plugins(self.plugin_choice, objects.nodes, objects.pods)
-        admission = Admission(objects.others, objects.pods, release, lacking, plugins)
+        admission = Admission(objects.others, objects.pods, release, lacking, plugins, self.gaps)
         batches, expansion = self._expand(entries, objects, admission, daemon_nodes)
         creation = self.sources.creation if self.sources else Creation(admission)
         pods = creation.create_all(entries, self._served, batches, expansion.claims, self.report)
@@ -258,6 +266,7 @@ class Catalog:
         if self._reading.for_advice:
             every = self._served | self._written
             self.sources = Sources(every, admission, superseded, self._other_objects, has_cluster=bool(self._served))
+            self.sources.gaps = self.gaps
             self.sources.namespace, self.sources.other_workloads = self.namespace, self._other_workloads
         remaining = [pod for pod in existing if id(pod) not in removed and not _frees_its_name(pod)]
         allowed = cache(partial(daemon_nodes, objects.nodes))

@@ -4,16 +4,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kubenear.manifests.controllers.registry import CONTROLLERS
 from kubenear.manifests.entries import Entry, read_object
-from kubenear.manifests.kinds import KINDS, Kind, Watched
+from kubenear.manifests.kinds import Kind, Watched
 from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole
 from kubenear.manifests.readers.field import Keep, Origin, Reading
 from kubenear.manifests.readers.marks import may_be_in_group
 from kubenear.manifests.replicas import read_replica, replica_key
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.identity import POD, GroupKind, Identity
+from kubenear.model.identity import POD, Identity
 from kubenear.model.network import DeclaredGroup, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -75,17 +74,6 @@ def stand_ins(forbidden: Kind) -> list[Entry]:
         return []
     fault = f"kubenear may not list {forbidden.only}, so it cannot tell whether there is a distance matrix"
     return [Entry(forbidden.only, Matrix(fault=fault), Document(None), faulty=True)]
-
-
-def unreadable_kinds(kinds: list[GroupKind]) -> list[Diagnostic]:
-    """A warning that names the forbidden kinds, apart from those whose stand-in reports the fault itself.
-
-    Training jobs' kinds are left out too. Their pods are read all the same, and one that needs its job says so.
-    """
-    training = {controller.kind for controller in CONTROLLERS if controller.has_roles}
-    plurals = [KINDS[kind].plural for kind in kinds if kind not in training and not stand_ins(KINDS[kind])]
-    message = f"you may not list {', '.join(plurals)}; the answer takes it that there are none"
-    return [Diagnostic("warning", message)] if plurals else []
 
 
 def _is_spent(pod: dict[str, Any]) -> bool:

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.entries import Entry
-from kubenear.manifests.from_server import ServedReader, stand_ins, unreadable_kinds
+from kubenear.manifests.from_server import ServedReader, stand_ins
+from kubenear.manifests.gaps import warnings_of_gaps
 from kubenear.manifests.kinds import KINDS, Kind, find_kind
 from kubenear.manifests.readers.field import Field, Reading
 from kubenear.manifests.snapshot_fields import essentials
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic, quoted
+from kubenear.model.gaps import Gaps
 from kubenear.model.identity import GroupKind, Identity
 from kubenear.model.release import Version, parse_version
 
@@ -21,6 +23,8 @@ FORMAT_VERSION = 1
 _HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot"}
 _VERSION = "kubeVersion"
 """The API server's. It is optional, so it needs no new format."""
+_CONFINED = "confined"
+"""The kinds that could be listed only in some namespaces, and those. It is optional too."""
 _CHECKSUM, _CHECKSUM_MASK = "templateChecksum", 0xFFFF
 """Enough to notice that a template's commands or environment have changed, and too little to recover them."""
 
@@ -42,13 +46,20 @@ class Recorder(ServedReader):
         return entry, warnings
 
     def snapshot(
-        self, entries: list[Entry], forbidden: list[GroupKind], taken: str, version: Version | None = None
+        self,
+        entries: list[Entry],
+        forbidden: list[GroupKind],
+        taken: str,
+        version: Version | None = None,
+        gaps: Gaps | None = None,
     ) -> bytes:
         """One object to a line, so that two snapshots can be compared with diff."""
         names = [_forbidden_name(kind) for kind in forbidden]
         header: dict[str, Any] = _HEADER | {"formatVersion": FORMAT_VERSION, "taken": taken, "forbidden": names}
         if version:
             header[_VERSION] = str(version)
+        if gaps and gaps.confined:
+            header[_CONFINED] = {"kinds": list(map(_forbidden_name, gaps.confined)), "namespaces": gaps.namespaces}
         lines = b",\n".join(self._objects[each.identity] for each in entries if each.identity in self._objects)
         return msgspec.json.encode(header)[:-1] + b',"objects":[\n' + lines + b"\n]}\n"
 
@@ -70,11 +81,10 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
     if not _has_valid_header(root):
         return
     reading.versions.snapshot = parse_version(root.text(_VERSION))
-    known = {_forbidden_name(kind): kind for kind in KINDS}
-    forbidden = [known[name] for name in root.texts("forbidden") if name in known]
-    for warning in unreadable_kinds(forbidden):
+    gaps = read_gaps(root)
+    for warning in warnings_of_gaps(gaps):
         reading.report(replace(warning, file=document.file))
-    for group_kind in forbidden:
+    for group_kind in gaps.forbidden:
         yield from stand_ins(KINDS[group_kind])
     reader = ServedReader(reading.keep)
     for item in root.sections("objects"):
@@ -82,6 +92,16 @@ def read_snapshot(document: Document, reading: Reading) -> Iterator[Entry]:
         if entry and entry.value is not None:
             yield entry
     document.release()
+
+
+def read_gaps(root: Field) -> Gaps:
+    """What could not be listed when the snapshot was taken."""
+    known, confined = {_forbidden_name(kind): kind for kind in KINDS}, root.section(_CONFINED)
+    return Gaps(
+        forbidden=tuple(known[name] for name in root.texts("forbidden") if name in known),
+        confined=tuple(known[name] for name in confined.texts("kinds") if name in known),
+        namespaces=confined.texts("namespaces"),
+    )
 
 
 def _has_valid_header(root: Field) -> bool:

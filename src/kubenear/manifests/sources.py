@@ -11,12 +11,13 @@ from kubenear.manifests.admission import Admission, RejectedError
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
 from kubenear.manifests.controllers.families import Families, MemberLabels, lineage
-from kubenear.manifests.controllers.registry import owner_identity, possible_parents
+from kubenear.manifests.controllers.registry import controller_of, owner_identity, possible_parents
 from kubenear.manifests.creation import Creation
 from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.quotas import QuotaLedger
 from kubenear.manifests.readers.field import Origin, Reading
 from kubenear.manifests.syntax.document import Document
+from kubenear.model.gaps import Gaps
 from kubenear.model.identity import Identity
 from kubenear.model.inventory import ClusterObject
 from kubenear.model.pod import Pod, PodSpec
@@ -41,6 +42,7 @@ class Sources:
         """That of objects that give none."""
         self.other_workloads: list[Document] = []
         """The objects of unknown kinds that may make pods."""
+        self.gaps = Gaps()
         self.creation = Creation(admission)
 
     @property
@@ -72,6 +74,17 @@ class Sources:
             if role.name == role_name:
                 return next(each for each in self.per_template(top) if each.spec_path == role.spec_path)
         return None if top.controller.has_roles else top
+
+    def operator_of(self, pod: Pod) -> Identity | None:
+        """The custom resource at the top of the pod's owners, if it is of a kind that kubenear does not read.
+
+        Its operator keeps what is below it as it says, so that is the object for a user to edit.
+        """
+        workload = self._owning(pod)
+        top = lineage(workload, self.workloads)[-1].owner if workload else pod.owner
+        if top is None or not top.group or controller_of(top):
+            return None
+        return owner_identity(top, pod.namespace)
 
     def per_template(self, workload: Workload) -> list[Workload]:
         """`workload.per_template()`, with the very same values on each call."""

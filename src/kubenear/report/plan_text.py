@@ -24,7 +24,9 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
     placed = [each for each in plan.pods if each.node]
     preempting = [each for each in plan.pods if each.preemption]
     unschedulable = [each for each in plan.pods if not (each.node or each.preemption)]
-    verdict = wrapped(_verdict(plan, placed, len(preempting), len(unschedulable)), width)
+    verdict = wrapped(
+        _verdict(plan, placed, len(preempting), len(unschedulable) - len(plan.not_created) - len(plan.unknown)), width
+    )
     causes = _by_cause(unschedulable, () if everything else plan.alike_failures)
     replicas = _by_name_pattern(placed)
 
@@ -57,6 +59,10 @@ def _verdict(plan: Plan, placed: list[Placement], preempting: int, unschedulable
         verdict += f"; {preempting:,} {'fits' if preempting == 1 else 'fit'} only by preemption"
     if unschedulable:
         verdict += f"; {unschedulable:,} {'does' if unschedulable == 1 else 'do'} not fit"
+    if plan.not_created:
+        verdict += f"; {len(plan.not_created):,} would not be created"
+    if plan.unknown:
+        verdict += f"; for {len(plan.unknown):,} the input is not enough to tell"
     return f"{verdict}. Matrix {plan.matrix_version}." if plan.matrix_version else f"{verdict}."
 
 

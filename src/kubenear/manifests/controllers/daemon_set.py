@@ -27,7 +27,7 @@ class DaemonSetController(Controller):
         if not workload.replicas:
             return
         template = workload.template
-        spec = _with_daemon_tolerations(template.spec)
+        spec = with_daemon_tolerations(template.spec)
         covered = {pod.node or pinned_node(pod) for pod in state.living}
         nodes = [node for node in state.daemon_nodes(spec) if node not in covered and template.node in ("", node)]
         if not nodes:
@@ -38,7 +38,8 @@ class DaemonSetController(Controller):
             yield pinned_to(node, replace(pod, name=name))
 
 
-def _with_daemon_tolerations(spec: PodSpec) -> PodSpec:
+def with_daemon_tolerations(spec: PodSpec) -> PodSpec:
+    """The spec with the tolerations that the controller gives each of its pods."""
     conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
     if spec.host_network:
         conditions.append("network-unavailable")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from kubenear.manifests.syntax.cluster_dump import has_logs, note_on_dump, without_logs
 from kubenear.manifests.syntax.document import Document, Part
 from kubenear.manifests.syntax.encoding import is_binary, to_utf8
 from kubenear.manifests.syntax.json_text import JsonText, NotJsonError, item_header
@@ -22,6 +23,13 @@ def parse(data: bytes, file: str) -> tuple[Parsed, int]:
     if is_binary(data):
         return [Diagnostic("error", "this is not a text file", file).with_fix("give YAML or JSON, uncompressed")], 0
     data = to_utf8(data)
+    if has_logs(data):
+        parsed, count = _parse_text(without_logs(data), file)
+        return chain(parsed, [note_on_dump(file)]), count
+    return _parse_text(data, file)
+
+
+def _parse_text(data: bytes, file: str) -> tuple[Parsed, int]:
     if not _JSON_START.match(data):
         return _unpacked(_yaml(data, file)), 0
     try:
