@@ -9,7 +9,7 @@ from kubenear.results.placement import Cause
 
 
 def cause_before_scheduling(context: AdviceContext, pod: Pod) -> Cause | None:
-    """Why the pod gets no node whatever the nodes are like, or why that is not known. None if it is the scheduler that decides."""
+    """Why the pod gets no node whatever the nodes are like, or why that is not known. Otherwise None."""
     if refusal := pod.spec.refusal:
         facts = [f"to have it created, {refusal.fix}"]
         if pod.owner:

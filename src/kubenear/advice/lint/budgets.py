@@ -4,8 +4,6 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.whatif.budgets import must_stay, terms_of
 from kubenear.engine.queries.group_health import covers
-from kubenear.manifests.controllers.base import Workload
-from kubenear.manifests.syntax.document import Document, dig
 from kubenear.model.diagnostic import counted
 from kubenear.model.inventory import DisruptionBudget
 
@@ -24,7 +22,7 @@ def blocks_all(context: AdviceContext, budget: DisruptionBudget, subjects: list[
         yield Remark(_RULE, path, f"{terms_of(budget)} allows no eviction, so every drain hangs", fix)
         return
     covered = [each for each in subjects if covers(budget, each.pod)]
-    total = _total_pods(context, covered)
+    total = _total_pods(covered)
     if total and must_stay(budget, total) >= total:
         message = f"{terms_of(budget)} of {counted(total, 'pod')} allows no eviction, so every drain hangs"
         yield Remark(_RULE, path, message, f"{fix}, or add a replica")
@@ -39,35 +37,24 @@ def _overlaps(context: AdviceContext, budget: DisruptionBudget, covered: list[Su
             yield Remark(_RULE, ("spec", "selector"), message, "keep one of the two")
 
 
-def _total_pods(context: AdviceContext, subjects: list[Subject]) -> int | None:
+def _total_pods(subjects: list[Subject]) -> int | None:
     """How many pods the subjects stand for together, or None if that is not known of one of them."""
     total = 0
     for subject in subjects:
-        count = _pod_count(context, subject)
+        count = _pod_count(subject)
         if count is None:
             return None
         total += count
     return total
 
 
-def _pod_count(context: AdviceContext, subject: Subject) -> int | None:
+def _pod_count(subject: Subject) -> int | None:
     """An autoscaled workload counts at its minimum, where it may stay for ever."""
     if subject.faulty or subject.pod.owner:
         return None  # A pod whose controller is not in the input stands for any number.
     workload = subject.workload
     if workload is None:
         return 1
-    for document in context.sources.other_objects:
-        if _is_autoscaler_of(document, workload):
-            minimum = dig(document.value, ("spec", "minReplicas"))
-            return minimum if isinstance(minimum, int) and minimum else None
-    return workload.replicas if workload.controller.has_scale else None
-
-
-def _is_autoscaler_of(document: Document, workload: Workload) -> bool:
-    target = dig(document.value, ("spec", "scaleTargetRef"))
-    return (
-        dig(target, ("kind",)) == workload.kind
-        and dig(target, ("name",)) == workload.name
-        and dig(document.value, ("metadata", "namespace")) in (None, workload.namespace)
-    )
+    if not workload.controller.has_scale or (workload.autoscaler and not workload.least_replicas):
+        return None
+    return workload.least_replicas

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.quota_room import quota_room
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.whatif.replicas import NewReplicas, ScaleUp, limit_name
 from kubenear.engine.queries.filter_failures import FilterFailures
@@ -44,6 +45,14 @@ def capacity(
     most = _MOST_TRIED_WITHOUT_STATUS if lacks_status else _MOST_TRIED
     with context.cluster.trial():
         scale_up = replicas.place(max(most, wanted), progress)
+    room = quota_room(context, replicas, own, max(scale_up.count, wanted))
+    growth = None
+    if model and room and room.replicas < wanted:
+        growth = Growth(model.name, None, (), room.cause)
+    elif model:
+        growth = _growth(context, replicas, model, wanted, scale_up.count)
+    if room and room.replicas <= scale_up.count:
+        scale_up = ScaleUp(room.replicas, cause=room.cause)
     return CapacityForecast(
         workload=str(identity),
         placed=len(placed),
@@ -52,7 +61,7 @@ def capacity(
         runs_out=scale_up.runs_out,
         cause=scale_up.cause,
         target=target,
-        growth=_growth(context, replicas, model, wanted, scale_up.count) if model else None,
+        growth=growth,
     )
 
 

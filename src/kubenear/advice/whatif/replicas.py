@@ -11,6 +11,7 @@ from kubenear.advice.causes.pending import cause_of
 from kubenear.advice.context import AdviceContext
 from kubenear.engine.framework.checks import StageRole
 from kubenear.engine.plugins.resources import RESOURCES
+from kubenear.engine.queries.binder import add_claim
 from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import ephemeral_claims
@@ -57,7 +58,7 @@ class NewReplicas:
                 )
             new = replace(pod, name=name, network=network, node="")
             for claim in ephemeral_claims(new):
-                cluster.change(self._context.sources.admission.claim(claim))
+                add_claim(cluster, self._context.sources.admission.claim(claim))
             yield new
 
     def place(self, most: int, progress: Progress | None = None) -> ScaleUp:
@@ -92,9 +93,10 @@ class NewReplicas:
             pods, objects = self._context.sources.make_pods(scaled, lambda _: [], known)
             known += pods
             for each in objects:
-                is_existing_claim = isinstance(each, Claim) and (each.namespace, each.name) in cluster.storage.claims
-                if not is_existing_claim:
+                if not isinstance(each, Claim):
                     cluster.change(each)
+                elif (each.namespace, each.name) not in cluster.storage.claims:
+                    add_claim(cluster, each)
             yield from pods
 
     def _computed(self, pod: Pod, most: int) -> ScaleUp | None:

@@ -21,15 +21,13 @@ def read_autoscaler(header: Header) -> Autoscaler:
     spec = header.root.section("spec")
     target = spec.section("scaleTargetRef")
     least = spec.integer("minReplicas", 1, high=MOST_PODS)
-    if not spec.has("maxReplicas"):
-        spec.error("is required", "maxReplicas")
     return Autoscaler(
         Identity(HORIZONTAL_POD_AUTOSCALER, header.namespace, header.name),
         target.text("kind", required=True),
         target.text("apiVersion"),
         target.text("name", required=True),
         least,
-        spec.integer("maxReplicas", least, low=max(1, least)),
+        spec.integer("maxReplicas", MOST_PODS, low=max(1, least)),
     )
 
 
