@@ -25,7 +25,7 @@ def objects(plane):
 
 @contextmanager
 def scraping(objects, directory, processes):
-    """Configured as the Prometheus Operator would, but faster. `processes` lists those of each PodMonitor, by its name."""
+    """As the Prometheus Operator would configure it, but faster. `processes` are listed by their PodMonitor's name."""
     jobs = []
     for name, running in processes.items():
         monitor = objects["PodMonitor", name]

@@ -12,7 +12,7 @@ from kubenear.engine.queries.plan import Scheduled, schedule_all
 from kubenear.engine.queries.revisions import PodsByDeployment
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
-from kubenear.engine.state.groups import group_key_of
+from kubenear.engine.state.peers import group_key_of
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.sources import Sources

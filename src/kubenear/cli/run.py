@@ -1,7 +1,6 @@
 """`kubenear run`."""
 
 import gc
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +9,13 @@ import click
 from kubenear.cli.options import Command, cluster_options, config_option, server_options
 from kubenear.model.durations import parse_duration
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "": 1}
-
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
-    found = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?)(ms|s|m|)", text)
-    if not found or float(found[1]) == 0:
+    """A number alone is taken as seconds."""
+    seconds = parse_duration(text) or parse_duration(f"{text}s")
+    if not seconds:
         raise click.BadParameter("write a time above zero, such as 15s or 500ms")
-    return float(found[1]) * _UNITS[found[2]]
+    return seconds
 
 
 def _duration(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:

@@ -18,7 +18,7 @@ from kubenear.engine.scheduling.cycle import Cycle
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.calls import calls, is_drawn_by
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import peer_sets_of
+from kubenear.engine.state.peers import peer_sets_of
 from kubenear.model.identity import Identity
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import NO_ANNOTATIONS, PREFIX

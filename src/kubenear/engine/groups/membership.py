@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kubenear.engine.groups.failures import Disagreement
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import PeerSetKey, group_key_of, group_name
+from kubenear.engine.state.peers import PeerSetKey, group_key_of, group_name
 from kubenear.model.groups import Minimums
 from kubenear.model.network import GroupSpec, Lifetime, Nearness, NearPeers, Shape, plain_number
 from kubenear.model.pod import Owner, Pod

@@ -18,8 +18,9 @@ from kubenear.engine.framework.group_constraints import AntiAffinity, Shared
 from kubenear.engine.framework.plugin import Plugin
 from kubenear.engine.framework.view import View
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import JointPlacement, PeerSetKey, is_peer, own_peer_set
+from kubenear.engine.state.groups import JointPlacement
 from kubenear.engine.state.journal import PodChange
+from kubenear.engine.state.peers import PeerSetKey, is_peer, own_peer_set
 from kubenear.model.diagnostic import counted
 from kubenear.model.labels import Operator, Requirement
 from kubenear.model.network import (

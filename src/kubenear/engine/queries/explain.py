@@ -20,7 +20,7 @@ from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.nominees import nominees_before
 from kubenear.engine.scheduling.registry import default_profile, score_phases
 from kubenear.engine.scheduling.running_groups import groups_broken_by
-from kubenear.engine.state.groups import group_key_of
+from kubenear.engine.state.peers import group_key_of
 from kubenear.model.diagnostic import some
 from kubenear.model.pod import Pod
 from kubenear.results.placement import (

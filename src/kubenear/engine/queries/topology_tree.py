@@ -11,7 +11,7 @@ from kubenear.engine.arrays import Rows
 from kubenear.engine.groups.membership import Group
 from kubenear.engine.queries.device_totals import DeviceTotals
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import own_peer_set
+from kubenear.engine.state.peers import own_peer_set
 from kubenear.model.diagnostic import Diagnostic, level_noun, plural
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.network import RACK, plain_number

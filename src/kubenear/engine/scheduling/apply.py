@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.engine.scheduling.decision import Decision, Eviction
 from kubenear.engine.state.cluster import Cluster
-from kubenear.engine.state.groups import group_key_of
+from kubenear.engine.state.peers import group_key_of
 from kubenear.model.labels import REGION, ZONE, Labels
 from kubenear.model.pod import Pod
 

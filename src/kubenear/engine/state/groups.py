@@ -9,21 +9,9 @@ from msgspec.structs import replace
 
 from kubenear.engine.state.declarations import Declarations
 from kubenear.engine.state.indexes import Postings
-from kubenear.engine.state.peers import PeerSetKey, group_key_of, group_name, is_peer, own_peer_set, peer_sets_of
 from kubenear.model.identity import JOB
 from kubenear.model.network import GroupSpec, Nearness, TopologyAnnotations
 from kubenear.model.pod import Owner, Pod
-
-__all__ = [
-    "Groups",
-    "JointPlacement",
-    "PeerSetKey",
-    "group_key_of",
-    "group_name",
-    "is_peer",
-    "own_peer_set",
-    "peer_sets_of",
-]
 
 _JOB_UID = "batch.kubernetes.io/controller-uid"
 
