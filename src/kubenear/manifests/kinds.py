@@ -225,7 +225,7 @@ _ALL = (
         ids.CSI_DRIVER,
         "csidrivers",
         volumes.read_csi_driver,
-        {"spec": whole("storageCapacity preventPodSchedulingIfMissing")},
+        {"spec": whole("attachRequired storageCapacity preventPodSchedulingIfMissing")},
         has_subdomain_name=False,
         watched=Watched.ALWAYS,
     ),

@@ -109,7 +109,7 @@ _SERVED_CONTAINER = {**_CONTAINER, "volumeMounts": whole("bindMountOptions")}
 _POD_SPEC = whole(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints priority priorityClassName preemptionPolicy "
     "runtimeClassName schedulerName schedulingGates hostNetwork overhead resources resourceClaims schedulingGroup "
-    "workloadRef restartPolicy activeDeadlineSeconds hostUsers",
+    "workloadRef restartPolicy activeDeadlineSeconds hostUsers os",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     volumes={
@@ -158,6 +158,7 @@ VOLUME: Fields = {
         **whole("storageClassName capacity accessModes volumeMode volumeAttributesClassName nodeAffinity"),
         "claimRef": whole("namespace name uid"),
         "csi": whole("driver volumeHandle"),
+        "fc": whole("lun"),
     },
     "status": whole("phase"),
 }

@@ -59,6 +59,8 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     """Those that its node has to declare."""
     refusal: Refusal | None = None
     """Why the API server would not create the pod. Such a pod exists only in a plan, where it gets no node."""
+    os: str = ""
+    """`spec.os.name`. The kubelet reads it, and no scheduler does."""
 
     def under(self, release: Release) -> "PodSpec":
         """The spec as that release's scheduler counts it. Nothing is lost, so the result can be put under another."""

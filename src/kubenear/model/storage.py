@@ -87,6 +87,8 @@ class Volume(Struct, frozen=True):
     available: bool
     deleting: bool
     handle: VolumeHandle | None
+    is_in_tree_disk: bool = False
+    """It is attached to a node although it has no CSI driver, as an iSCSI target is."""
 
 
 class StorageClass(Struct, frozen=True):
@@ -116,6 +118,8 @@ class CsiDriver(Struct, frozen=True):
     """`preventPodSchedulingIfMissing`: its volumes' pods go only to nodes whose CSINode lists it."""
     is_served: bool = False
     """A server shows that field only if its scheduler honours it, whatever the release's default."""
+    attaches: bool = True
+    """`attachRequired`."""
 
 
 class StorageCapacity(Struct, frozen=True):

@@ -72,7 +72,14 @@ def _rules(parent: Field, key: str) -> PodSpec:
         gates=tuple([gate.text("name", required=True) for gate in spec.sections("schedulingGates")]),
         active_deadline_seconds=spec.integer("activeDeadlineSeconds", None, high=(1 << 63) - 1),
         device_claims=read_pod_claims(spec) if "resourceClaims" in given else (),
+        os=_os_name(given.get("os")),
     )
+
+
+def _os_name(written: object) -> str:
+    """It does not bear on placement, so a value that cannot be read is no error."""
+    name = written.get("name") if isinstance(written, dict) else None
+    return name if isinstance(name, str) else ""
 
 
 def read_spec(parent: Field) -> tuple[PodSpec, str]:

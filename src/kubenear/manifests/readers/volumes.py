@@ -147,6 +147,7 @@ def read_volume(header: Header) -> Volume:
         available=header.root.section("status").text("phase", "Available") == "Available",
         deleting=header.deleting,
         handle=VolumeHandle(csi.text("driver"), csi.text("volumeHandle")) if csi.value else _in_tree_handle(spec),
+        is_in_tree_disk=any(map(spec.has, ("iscsi", "fc", "rbd"))),
     )
 
 
@@ -187,7 +188,8 @@ def read_csi_driver(header: Header) -> CsiDriver:
     must_be_installed = spec.flag("preventPodSchedulingIfMissing")
     if must_be_installed:
         note_gated(spec, "preventPodSchedulingIfMissing", DRIVER_MUST_BE_INSTALLED)
-    return CsiDriver(header.name, spec.flag("storageCapacity"), must_be_installed, spec.reading.origin is Origin.SERVER)
+    is_served, attaches = spec.reading.origin is Origin.SERVER, spec.value.get("attachRequired") is not False
+    return CsiDriver(header.name, spec.flag("storageCapacity"), must_be_installed, is_served, attaches)
 
 
 def read_capacity(header: Header) -> StorageCapacity:
