@@ -1,22 +1,19 @@
-"""Disruption budgets as the eviction API applies them."""
+"""Disruption budgets as the Eviction API applies them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.whatif.budget_status import BudgetAccount, must_stay, needs_scale
 from kubenear.advice.words import either
 from kubenear.engine.queries.group_health import covers
 from kubenear.model.diagnostic import counted
 from kubenear.model.inventory import BudgetStatus, DisruptionBudget
 from kubenear.model.pod import Pod
 
-
-def must_stay(budget: DisruptionBudget, expected: int) -> int:
-    """Return how many pods have to stay healthy, out of the `expected` that their controllers want."""
-    if budget.max_unavailable:
-        return max(0, expected - budget.max_unavailable.rounded_up(expected))
-    return budget.min_available.rounded_up(expected) if budget.min_available else expected
+__all__ = ["BudgetLedger", "must_stay", "terms_of"]
 
 
 def terms_of(budget: DisruptionBudget) -> str:
@@ -27,30 +24,32 @@ def terms_of(budget: DisruptionBudget) -> str:
 
 
 class BudgetLedger:
-    """What each budget still allows. A budget that no controller has seen is worked out from the pods."""
+    """What each budget still allows. A budget's status is taken from the cluster when it is first needed."""
 
     def __init__(self, context: AdviceContext) -> None:
         self._context = context
-        self._statuses: dict[DisruptionBudget, BudgetStatus] = {}
+        self._accounts: dict[tuple[str, str], BudgetAccount] = {}
+        self._statuses: dict[tuple[str, str], BudgetStatus] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
         for budget in context.cluster.budgets.values():
             self._budgets.setdefault(budget.namespace, []).append(budget)
 
     def track(self, pods: Iterable[Pod]) -> None:
-        """Take the status of the budgets that cover these pods. Call it before any of them is evicted."""
-        for budget in {budget for pod in pods for budget in self._covering(pod)} - self._statuses.keys():
-            self._statuses[budget] = self._status(budget)
+        """Take the status of the budgets that cover these pods. Call it before any of them leaves the cluster."""
+        for pod in pods:
+            for budget in self._covering(pod):
+                self.status(budget)
 
     def evict(self, pod: Pod) -> str | None:
         """Charge the eviction to the pod's budget and return None, or return why the API refuses it."""
-        if pod.health == "starting":
-            return None  # The API evicts a pod that is not running yet, whatever its budgets say.
+        if pod.health == "starting" or pod.finished or pod.terminating:
+            return None  # The API evicts a pod that is not running, whatever its budgets say.
         budgets = self._covering(pod)
         if len(budgets) > 1:
             overlapping = either([each.name for each in budgets], "and")
             return f"budgets {overlapping} overlap, so the API refuses every eviction"
-        if budgets and not _allows(budgets[0], self._statuses[budgets[0]], pod):
-            return _refusal(budgets[0], self._statuses[budgets[0]])
+        if budgets and not _allows(budgets[0], self.status(budgets[0]), pod):
+            return _refusal(budgets[0], self.status(budgets[0]), pod)
         self._add_spare_pods(pod, -1)
         return None
 
@@ -58,43 +57,45 @@ class BudgetLedger:
         """Credit the budgets of an evicted pod whose replacement has a node, and is taken to be as ready as it was."""
         self._add_spare_pods(pod, 1)
 
+    def forget(self, pod: Pod) -> None:
+        """Note that a pod is deleted and that nothing replaces it. The next `sync` takes that into account."""
+        for budget in self._covering(pod):
+            self._account(budget).forget(pod)
+
+    def sync(self) -> None:
+        """Take every status from the cluster again, as the controller does. Replacements must have their pods' keys."""
+        self._statuses.clear()
+
+    def status(self, budget: DisruptionBudget) -> BudgetStatus:
+        """Return the status that the Eviction API would go by now."""
+        key = budget.namespace, budget.name
+        if key not in self._statuses:
+            self._statuses[key] = self._account(budget).status()
+        return self._statuses[key]
+
+    def _account(self, budget: DisruptionBudget) -> BudgetAccount:
+        key = budget.namespace, budget.name
+        if key not in self._accounts:
+            self._accounts[key] = BudgetAccount(self._context, budget, self._placed.get(budget.namespace, ()))
+        return self._accounts[key]
+
+    @cached_property
+    def _placed(self) -> dict[str, list[Pod]]:
+        by_namespace: dict[str, list[Pod]] = {}
+        for pod in self._context.cluster.pods.by_key.values():
+            by_namespace.setdefault(pod.namespace, []).append(pod)
+        return by_namespace
+
     def _add_spare_pods(self, pod: Pod, change: int) -> None:
         if pod.health != "ready":
             return
         for budget in self._covering(pod):
-            if status := self._statuses.get(budget):
-                self._statuses[budget] = replace(status, spare_pods=status.spare_pods + change)
+            key = budget.namespace, budget.name
+            if status := self._statuses.get(key):
+                self._statuses[key] = replace(status, spare_pods=status.spare_pods + change)
 
     def _covering(self, pod: Pod) -> list[DisruptionBudget]:
         return [budget for budget in self._budgets.get(pod.namespace, ()) if covers(budget, pod)]
-
-    def _status(self, budget: DisruptionBudget) -> BudgetStatus:
-        """Return the status that the controller wrote, unless it did so before any of the budget's pods existed."""
-        context, status = self._context, budget.status
-        if status and (status.sync_failure or not status.expects_no_pods):
-            return status
-        pods = [pod for pod in context.pods if covers(budget, pod) and not (pod.finished or pod.terminating)]
-        if status and any(pod.node for pod in pods):
-            return status
-        return _computed_status(context, budget, pods)
-
-
-def _computed_status(context: AdviceContext, budget: DisruptionBudget, pods: list[Pod]) -> BudgetStatus:
-    """Work out the status that the disruption controller would write for a budget that covers these pods."""
-    replicas: dict[Hashable, int] = {}
-    unscaled = 0
-    for pod in pods:
-        workload = context.workload_of(pod)
-        if workload and not workload.controller.one_per_node:
-            replicas[workload.identity, workload.spec_path] = workload.replicas
-        else:
-            unscaled += 1
-    expected = sum(replicas.values()) + unscaled
-    healthy = sum(pod.key in context.cluster.pods.by_key and pod.health == "ready" for pod in pods)
-    desired = must_stay(budget, expected)
-    return BudgetStatus(
-        spare_pods=healthy - desired, expects_no_pods=expected == 0, desires_no_pods=desired == 0, sync_failure=""
-    )
 
 
 def _allows(budget: DisruptionBudget, status: BudgetStatus, pod: Pod) -> bool:
@@ -105,10 +106,14 @@ def _allows(budget: DisruptionBudget, status: BudgetStatus, pod: Pod) -> bool:
     return budget.frees_unready or (status.spare_pods == 0 and not status.desires_no_pods)
 
 
-def _refusal(budget: DisruptionBudget, status: BudgetStatus) -> str:
+def _refusal(budget: DisruptionBudget, status: BudgetStatus, pod: Pod) -> str:
     refusal = f"budget {budget.name} ({terms_of(budget)}) allows no disruption"
     if status.sync_failure:
         return f"{refusal}, since its controller cannot work it out: {status.sync_failure}"
+    if status.expects_no_pods and needs_scale(budget) and pod.owner is None:
+        return f"{refusal}, since it counts the replicas of its pods' controllers, and they have none"
     if status.spare_pods:
-        return f"{refusal}, and is {counted(-status.spare_pods, 'healthy pod')} short"
+        refusal += f", and is {counted(-status.spare_pods, 'healthy pod')} short"
+    if pod.health == "unready":
+        refusal += "; unhealthyPodEvictionPolicy: AlwaysAllow would let a pod that is not ready go"
     return refusal

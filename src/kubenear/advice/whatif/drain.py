@@ -20,7 +20,9 @@ def drain(context: AdviceContext, nodes: Sequence[Node]) -> Disruption:
     pods = [pod for name in names for _, pod in sorted(cluster.pods.by_node.get(name, {}).items())]
     replacer = Replacer(context, set(names), dict(cluster.pods.by_key), _MOST_CAUSES)
     ledger = BudgetLedger(context)
-    ledger.track(pods)
+    for pod in context.pods:
+        if pod.finished and pod.node in names:
+            ledger.forget(pod)
     with cluster.trial():
         for node in nodes:
             taints = tuple(dict.fromkeys((*node.taints, CORDON)))
@@ -45,6 +47,7 @@ def drain(context: AdviceContext, nodes: Sequence[Node]) -> Disruption:
 def _eviction_round(context: AdviceContext, ledger: BudgetLedger, replacer: Replacer, pods: list[Pod]) -> list[Pod]:
     """Ask once to evict each pod, and replace those that go. Return those whose eviction is refused."""
     evicted, blocked = [], []
+    ledger.sync()
     for pod in pods:
         if refusal := ledger.evict(pod):
             replacer.record(pod, PodOutcome.BLOCKED, detail=refusal)
@@ -55,8 +58,6 @@ def _eviction_round(context: AdviceContext, ledger: BudgetLedger, replacer: Repl
         context.cluster.set_pod(pod.key, None)
     replacer.replace(evicted)
     for pod in evicted:
-        if replacer.moves[pod.key].new_node is not None:
-            ledger.record_replacement(pod)
         if not replacer.has_controller(pod):
             detail = "it has no controller: kubectl drain needs --force, and then nothing replaces it"
             replacer.record(pod, PodOutcome.LOST, detail=detail)

@@ -86,7 +86,7 @@ class Replacer:
             return None
         for released in self._cluster.devices.released_by(pod):
             self._cluster.change(released)
-        new = recreated(pod, pod.name)
+        new = replace(recreated(pod, pod.name), health=pod.health)
         for claim in ephemeral_claims(new):
             self._cluster.change(self._context.sources.admission.claim(claim))
         return new
