@@ -267,7 +267,7 @@ def test_outages_that_are_shared_among_processes_come_out_the_same(whatif, monke
         *(owned(each, "ReplicaSet", each["metadata"]["labels"]["app"]) for each in workloads.pods("spread", 300)),
     ]
     alone = whatif("outage --each rack", objects)
-    monkeypatch.setattr("kubenear.api.advice._PODS_WORTH_FORKING", 0)
+    monkeypatch.setattr("kubenear.api.whatif._PODS_WORTH_FORKING", 0)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
     assert whatif("outage --each rack", objects) == alone
 

@@ -23,13 +23,13 @@ def group_lines(groups: Sequence[GroupImpact], width: int, most: int | None) -> 
         return []
     lines = ["Groups interrupted:"]
     for group in groups[:most]:
-        lines += wrapped(f"{group.group}: {_fate(group)}", width, indent=2)
+        lines += wrapped(f"{group.group}: {group_fate(group)}", width, indent=2)
     if most and len(groups) > most:
         lines.append(f"  ... and {counted(len(groups) - most, 'other group')}; see --all.")
     return lines
 
 
-def _fate(group: GroupImpact) -> str:
+def group_fate(group: GroupImpact) -> str:
     loses = f"it loses {len(group.interrupted):,} of {counted(group.placed_before, 'member')}"
     if group.is_left_short:
         text = f"{loses}, and is left with {group.placed_after:,} of the {group.size:,} that it needs"

@@ -17,6 +17,7 @@ class PodOutcome(StrEnum):
     PENDING = "pending"
     STUCK = "stuck"
     LOST = "lost"
+    UNKNOWN = "unknown"
     RETURNS = "returns"
     MOVES = "moves"
     STAYS = "stays"
@@ -68,13 +69,13 @@ class GroupImpact(Struct, frozen=True, kw_only=True):
 
 
 class Disruption(Struct, frozen=True):
-    """One drain or one outage."""
+    """One drain, one outage, or one step of an upgrade."""
 
     domain: str | None
     nodes: tuple[str, ...]
     pods: tuple[Move, ...]
     down: tuple[str, ...] = ()
-    """The workloads that have all of their pods on those nodes."""
+    """The workloads that had a ready pod, and are left with none for a while or for good."""
     groups: tuple[GroupImpact, ...] = ()
 
     @property
@@ -88,7 +89,7 @@ class Disruption(Struct, frozen=True):
 
 class Forecast(Struct, frozen=True, kw_only=True):
     event: str
-    """`drain` or `outage`."""
+    """`drain`, `outage` or `upgrade`."""
     scenarios: tuple[Disruption, ...]
     kube_version: str = DEFAULT_RELEASE.name
     warnings: tuple[Diagnostic, ...] = ()

@@ -58,11 +58,12 @@ def _nodes_with(context: AdviceContext, key: str, value: str) -> list[Node]:
 
 
 def _known_key(context: AdviceContext, key: str) -> str:
-    """Return the full label key. `rack` will do for `node.topology/rack`, if it can mean nothing else."""
+    """Return the full label key. `rack` will do for `node.topology/rack`, and a level goes before other keys."""
     keys = sorted({each for node in context.cluster.nodes.nodes for each in node.labels})
     if key in keys:
         return key
     meant = [each for each in keys if key in (level_noun(each), each.rpartition("/")[2])]
+    meant = [each for each in meant if each in context.cluster.network.domains.keys] or meant
     if len(meant) != 1:
         hint = f"; did you mean {some(meant)}?" if meant else did_you_mean(key, keys)
         raise InputError(f"no node has the label {quoted(key)}{hint}")

@@ -6,17 +6,17 @@ from kubenear.advice.context import AdviceContext
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.controllers.daemon_set import pinned_to
 from kubenear.manifests.sources import recreated
-from kubenear.model.labels import HOSTNAME, Labels
+from kubenear.model.labels import HOSTNAME, REGION, ZONE, Labels
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
 
-def _copy(model: Node, number: int) -> Node:
-    """Make a healthy node like the model, which has pulled no image yet. The + keeps its name from any real one."""
-    name = f"{model.name}+{number}"
-    labels = {key: name if key == HOSTNAME or value == model.name else value for key, value in model.labels.items()}
+def _copy(model: Node, name: str) -> Node:
+    """Make a healthy node like the model, which has pulled no image yet."""
+    own = [key for key, value in model.labels.items() if key == HOSTNAME or value == model.name]
+    labels = model.labels | {key: name for key in own if key not in (ZONE, REGION)}
     taints = tuple(each for each in model.taints if not each.condition)
-    return Node(name, Labels(labels), taints, False, model.allocatable, {})
+    return Node(name, Labels(labels), taints, False, model.allocatable, {}, model.declared_features)
 
 
 def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
@@ -24,7 +24,7 @@ def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
 
     They are one from each DaemonSet that would run there, and the model's own daemons whose workload is not known.
     """
-    sources, allowed = context.sources, daemon_nodes([_copy(model, 0)])
+    sources, allowed = context.sources, daemon_nodes([_copy(model, f"{model.name}+0")])
     daemons: list[Pod] = []
     for workload in sources.workloads.values():
         if workload.controller.one_per_node:
@@ -38,9 +38,15 @@ def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
 
 def add_nodes(context: AdviceContext, model: Node, count: int, daemons: list[Pod]) -> list[Node]:
     """Add and return `count` copies of the model, each with the daemons that fit. The cluster must be in a trial."""
-    if count == 0:
+    # The + keeps their names from those of real nodes.
+    return add_named_nodes(context, model, [f"{model.name}+{number}" for number in range(count)], daemons)
+
+
+def add_named_nodes(context: AdviceContext, model: Node, names: list[str], daemons: list[Pod]) -> list[Node]:
+    """Do as `add_nodes`, with a copy for each of these names."""
+    if not names:
         return []
-    cluster, nodes = context.cluster, [_copy(model, number) for number in range(count)]
+    cluster, nodes = context.cluster, [_copy(model, name) for name in names]
     limits = cluster.storage.csi_nodes.get(model.name)
     for node in nodes:
         cluster.set_node(node.name, node)

@@ -1,14 +1,14 @@
 """Nodes that stop answering. They stay in the cluster, tainted, and their pods never finish terminating."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.domains import Domain
+from kubenear.advice.whatif.readiness import Readiness
 from kubenear.advice.whatif.replacing import Replacer
-from kubenear.manifests.controllers.registry import controller_of, scaling_owner
+from kubenear.manifests.controllers.registry import controller_of
 from kubenear.manifests.sources import recreated
 from kubenear.model.node import UNREACHABLE, Effect
 from kubenear.model.pod import Pod
@@ -26,10 +26,7 @@ class Outages:
 
     def __init__(self, context: AdviceContext, domains: Sequence[Domain]) -> None:
         self._context, self._domains, self._before = context, domains, dict(context.cluster.pods.by_key)
-        owned = [pod for pod in self._before.values() if pod.owner and not (pod.terminating or pod.belongs_to_node)]
-        examples = {(pod.namespace, pod.owner): pod for pod in owned}
-        self._workload_names = {key: _workload_name(context, pod) for key, pod in examples.items()}
-        self._workload_sizes = Counter(self._workload_names[pod.namespace, pod.owner] for pod in owned)
+        self._readiness = Readiness(context)
 
     def simulate(self, index: int) -> Disruption:
         """Say what becomes of each pod in the domain at `index` if all its nodes stop answering."""
@@ -38,24 +35,13 @@ class Outages:
         pods = [pod for name in names for pod in cluster.pods.by_node.get(name, {}).values() if not pod.terminating]
         pods.sort(key=lambda pod: pod.key)
         replacer = Replacer(self._context, set(names), self._before, max(1, _MOST_CAUSES // len(self._domains)))
-        with cluster.trial():
+        down = tuple(sorted(self._readiness.down_without(pods)))
+        with cluster.trial(), self._context.sources.quotas.trial():
             for node in domain.nodes:
                 cluster.set_node(node.name, replace(node, taints=tuple(dict.fromkeys((*node.taints, *_TAINTS)))))
             _evict(self._context, replacer, pods)
             groups = replacer.groups()
-        return Disruption(domain.name, tuple(names), replacer.ordered(), self._workloads_down(pods), groups)
-
-    def _workloads_down(self, pods: list[Pod]) -> tuple[str, ...]:
-        """Name the workloads that have no placed pod other than these."""
-        hit = Counter(self._workload_names.get((pod.namespace, pod.owner)) for pod in pods)
-        return tuple(sorted(name for name, count in hit.items() if name and count == self._workload_sizes[name]))
-
-
-def _workload_name(context: AdviceContext, pod: Pod) -> str:
-    assert pod.owner is not None
-    if workload := context.workload_of(pod):
-        return str(workload.identity)
-    return str(scaling_owner(pod.owner, pod.namespace))
+        return Disruption(domain.name, tuple(names), replacer.ordered(), down, groups)
 
 
 def _waits_for_termination(context: AdviceContext, pod: Pod) -> bool:
