@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubenear.advice.causes.calls import call_notes
 from kubenear.advice.causes.chosen_node import why_not, why_there
 from kubenear.advice.causes.closest_nodes import similar_nodes
 from kubenear.advice.causes.group_life import group_life_notes
@@ -12,6 +13,7 @@ from kubenear.advice.causes.pending import cause_of, unserved
 from kubenear.advice.causes.pitfalls import pitfalls
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.group_trials import GroupTrials
+from kubenear.advice.unknown import UNKNOWN
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
@@ -57,9 +59,12 @@ def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Ex
             explanation = replace(explanation, asked_node=asked_node.name)
         else:
             why, needs_fix = why_there(explanation), cause is not None
-        notes = (*explanation.notes, *pitfalls(context, pending, explanation))
+        calls = call_notes(context, pending, explanation.asked_node or explanation.node)
+        notes = (*explanation.notes, *calls, *pitfalls(context, pending, explanation))
         explanation = replace(explanation, cause=cause, why=why, notes=notes)
-        if explanation.node is None:
+        if cause and cause.kind == UNKNOWN:
+            return explanation
+        if explanation.node is None and not pod.spec.refusal:
             explanation = _with_closest_nodes(context, pending, explanation)
         if needs_fix and len(cluster.nodes):
             explanation = _with_fixes(context, pending, explanation, asked_node, decision)

@@ -49,10 +49,15 @@ _BACKLOG_LIMITS = ((9, 2), (9, 1), (9, 0), (7, 0), (5, 0), (3, 0))
 """How many causes, and facts of each cause, a draft shows."""
 _CAUSES_BESIDES_FIT = ("gates", "claim", "victims")
 """The kinds of cause that keep a pod Pending even if it would fit."""
+_REFUSALS = ("quota", "limit-range", "namespace-selector")
+"""The kinds of cause for which the API server would not create the pod."""
+_UNKNOWN = "unknown"
 
 
 def explain_text(explanation: Explanation, width: int, everything: bool) -> str:
     """Fits one screen, whatever the number of nodes, unless `everything` is asked for."""
+    if everything and _is_unjudged(explanation):
+        return _unjudged_text(explanation, width, None, None)
     if everything:
         return paragraphs(
             _summary(explanation, width, None),
@@ -65,7 +70,23 @@ def explain_text(explanation: Explanation, width: int, everything: bool) -> str:
     return first_that_fits((_draft(explanation, rejections, width, limits) for limits in _LONGEST_FIRST), width)
 
 
+def _kind(explanation: Explanation) -> str | None:
+    return explanation.cause.kind if explanation.cause else None
+
+
+def _is_unjudged(explanation: Explanation) -> bool:
+    """Whether the filters' verdicts on the nodes mean nothing for this pod."""
+    return _kind(explanation) in (*_REFUSALS, _UNKNOWN)
+
+
+def _unjudged_text(explanation: Explanation, width: int, most_facts: int | None, most_fixes: int | None) -> str:
+    refusal = _message(explanation) if _kind(explanation) in _REFUSALS else []
+    return paragraphs(_summary(explanation, width, most_facts), refusal, _fixes(explanation, width, most_fixes))
+
+
 def _draft(explanation: Explanation, rejections: list[Rejection], width: int, limits: _Limits) -> str:
+    if _is_unjudged(explanation):
+        return _unjudged_text(explanation, width, limits.facts, limits.fixes)
     filtering = _message(explanation)
     if explanation.cause:
         filtering += wrapped(", ".join(_funnel(explanation, digits=0)), width)
@@ -97,7 +118,11 @@ def _backlog_draft(backlog: Backlog, width: int, most_causes: int | None, most_f
     headline = f"{counted(unschedulable + fitting, 'pending pod')}: {fitting:,} would be placed now"
     if not unschedulable:
         return f"{headline}."
-    headline += f", and {unschedulable:,} not, for {counted(len(backlog.causes), 'cause')}."
+    unknown = [each for each in backlog.causes if each.cause.kind == _UNKNOWN]
+    untold = sum(len(each.pods) for each in unknown)
+    if unschedulable > untold:
+        headline += f", and {unschedulable - untold:,} not, for {counted(len(backlog.causes) - len(unknown), 'cause')}"
+    headline += f"; for {untold:,} it cannot be told." if untold else "."
     shown = backlog.causes[:most_causes]
     lines = []
     for each in shown:
@@ -134,6 +159,10 @@ def _placed_verdict(explanation: Explanation) -> str:
 
 def _unplaced_verdict(explanation: Explanation) -> str:
     pod, preemption = explanation.pod, explanation.preemption
+    if _kind(explanation) in _REFUSALS:
+        return f"{pod} would not be created."
+    if _kind(explanation) == _UNKNOWN:
+        return f"It cannot be told where {pod} would go."
     broken = broken_groups_text(preemption.broken_groups) if preemption else ""
     if preemption and explanation.group:
         own_victims = f", among them {some(preemption.victims)}" if preemption.victims else ""

@@ -74,6 +74,27 @@ class LeftOut(Struct, frozen=True):
     reason: str
 
 
+class StartProblem(Struct, frozen=True):
+    """A pod that has or gets a node, and would not start there."""
+
+    pod: str
+    node: str
+    kind: str
+    summary: str
+    fix: str
+    certain: bool
+    """False if it depends on something that the input does not show."""
+
+
+class AwaitedNode(Struct, frozen=True):
+    """A pod that fits no present node, but would fit one that an autoscaler can add."""
+
+    pod: str
+    source: str
+    summary: str
+    facts: tuple[str, ...] = ()
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     matrix_version: str | None
     pods: tuple[Placement, ...]
@@ -84,6 +105,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Those of `pods` that the API server would refuse."""
     unknown: tuple[str, ...] = ()
     """Those of `pods` that have no node because the input lacks something. They may well fit."""
+    will_not_start: tuple[StartProblem, ...] = ()
+    awaiting_nodes: tuple[AwaitedNode, ...] = ()
     node_count: int
     alike_failures: tuple[tuple[str, ...], ...] = ()
     """The pods that fit nowhere, in sets that fail the same checks, on however many nodes. It is not in the JSON."""
@@ -92,8 +115,9 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @property
     def ok(self) -> bool:
-        """Whether every pending pod has a node."""
-        return all(placement.node is not None for placement in self.pods)
+        """Whether every pending pod has a node, and none is known not to start there."""
+        placed = all(placement.node is not None for placement in self.pods)
+        return placed and not any(each.certain for each in self.will_not_start)
 
 
 class Reason(Struct, frozen=True, gc=False):

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+from kubenear.advice.additions import added_limits_on_nodes
+from kubenear.advice.admission_causes import cause_before_scheduling
 from kubenear.advice.causes.context import CauseContext, Clause
 from kubenear.advice.causes.pre_filter import cause_of_rejection
 from kubenear.advice.context import OWN_SCHEDULER, AdviceContext
@@ -25,6 +27,8 @@ _NAME_THEIR_OWN_CAUSE = AwaitsOldRevision, KeyMissing, MembersApart
 
 def cause_of(context: AdviceContext, pod: Pod, failure: Failure | None) -> Cause:
     """Why a pod has no node in the cluster as it is now. `failure` is that of the pod's decision."""
+    if cause := cause_before_scheduling(context, pod):
+        return cause
     if not len(context.cluster.nodes):
         return Cause("no-nodes", "there are no nodes")
     if leaving := awaited_pods(context.engine, pod):
@@ -81,7 +85,9 @@ def cause_of_failures(context: AdviceContext, failures: FilterFailures) -> Cause
             other_clauses.append(clause.text)
     final = clause_of(last)
     summary = f"{'; '.join(ties)}, but {final.text}" if ties else final.text
-    return Cause(last.failure.stage.kind, summary, tuple(dict.fromkeys([*facts, *final.facts, *other_clauses])))
+    added = added_limits_on_nodes(context, failures.pod, with_requests=last.failure.stage is RESOURCES)
+    facts += [*final.facts, *added, *other_clauses]
+    return Cause(last.failure.stage.kind, summary, tuple(dict.fromkeys(facts)))
 
 
 def _is_covered_by(earlier: FilterFailure, last: FilterFailure) -> bool:
