@@ -13,7 +13,9 @@ from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.inputs import Gathered, InputOptions, Purpose, gather
 from kubenear.manifests.readers.field import Keep
-from kubenear.model.diagnostic import Diagnostic, InputError, quoted, some, suggestion
+from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some, suggestion
+from kubenear.model.labels import as_int64
+from kubenear.model.node_pools import NodesLike
 from kubenear.model.pod import Pod
 from kubenear.results.placement import Progress
 
@@ -38,6 +40,7 @@ class Keywords(TypedDict, total=False):
     kube_version: str | None
     enable_admission_plugins: str | Iterable[str] | None
     disable_admission_plugins: str | Iterable[str] | None
+    add_nodes_like: str | Iterable[str] | None
     progress: Progress | None
 
 
@@ -79,12 +82,28 @@ def prepare(
         keep=keep,
     )
     gathered = gather(options, keywords.get("progress"))
+    gathered.inventory.node_sources += tuple(
+        _nodes_like(each, gathered) for each in dict.fromkeys(_names(keywords.get("add_nodes_like")))
+    )
     return gathered, Engine(Cluster(gathered.inventory, gathered.rules.levels), gathered.rules.profiles)
 
 
 def _names(given: str | Iterable[str] | None) -> tuple[str, ...]:
     names = given.split(",") if isinstance(given, str) else given or ()
     return tuple(name.strip() for name in names if name.strip())
+
+
+def _nodes_like(given: str, gathered: Gathered) -> NodesLike:
+    """Read `NODE` or `NODE=COUNT`. Raises InputError."""
+    name, has_count, count = given.removeprefix("node/").partition("=")
+    known, most = [node.name for node in gathered.inventory.nodes], as_int64(count)
+    if has_count and (most is None or most < 0):
+        problem = f"{quoted(count)} is not a number of nodes; write NODE or NODE=COUNT"
+    elif name not in known:
+        problem = f"there is no node {quoted(name)}{did_you_mean(name, known)}"
+    else:
+        return NodesLike(name, most)
+    raise InputError([*gathered.warnings, Diagnostic("error", problem, field="--add-nodes-like")])
 
 
 def load_context(

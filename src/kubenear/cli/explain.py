@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kubenear.cli.options import config_option, input_options, output_options
+from kubenear.cli.options import add_nodes_option, config_option, input_options, output_options
 
 
 @click.command()
@@ -13,6 +13,7 @@ from kubenear.cli.options import config_option, input_options, output_options
 @click.option("-A", "--all-pending", is_flag=True, help="Instead of one pod, group all the pending ones by cause.")
 @input_options
 @config_option
+@add_nodes_option
 @output_options("html")
 def explain(
     pod: str | None, node: str | None, all_pending: bool, output: str, everything: bool, **options: Any

@@ -49,6 +49,12 @@ connection_options = all_of(
 config_option = click.option(
     "--config", metavar="FILE", help="A KubeSchedulerConfiguration: plugins, weights, arguments."
 )
+add_nodes_option = click.option(
+    "--add-nodes-like",
+    metavar="NODE[=COUNT]",
+    multiple=True,
+    help="An autoscaler can add nodes like this one, at most COUNT; repeatable.",
+)
 cluster_options = all_of(
     connection_options,
     click.option("--matrix", metavar="FILE", help="A distance matrix, JSON or YAML. It outranks the cluster's."),

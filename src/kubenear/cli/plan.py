@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from kubenear.cli.options import question_options
+from kubenear.cli.options import add_nodes_option, question_options
 
 
 @click.command()
 @question_options
+@add_nodes_option
 def plan(output: str, everything: bool, **options: Any) -> None:
     """Say where every pending pod would go.
 

@@ -41,6 +41,7 @@ from kubenear.model.identity import POD, GroupKind, Identity, api_group
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import Matrix
 from kubenear.model.node import Node
+from kubenear.model.node_pools import NodePool
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.storage import Claim
 from kubenear.results.placement import LeftOut, Progress
@@ -62,6 +63,11 @@ def _frees_its_name(pod: Pod) -> bool:
     """A controller with stable names deletes a finished pod, and makes it again under the same name."""
     controller = controller_of(pod.owner) if pod.finished else None
     return controller is not None and controller.has_stable_names
+
+
+def _self_bound(batches: list[Batch], pods: list[Pod]) -> tuple[Pod, ...]:
+    keys = {pod.key for batch in batches if batch.workload for pod in batch.pods if pod.node}
+    return tuple(pod for pod in pods if pod.node and pod.key in keys) if keys else ()
 
 
 class Catalog:
@@ -195,7 +201,13 @@ class Catalog:
             self._served, self._written, self._compute_domains, pods, release, self.report
         )
         return Inventory(
-            nodes=objects.nodes, pods=pods, objects=cluster_objects, matrix=self._chosen_matrix(), release=release
+            nodes=objects.nodes,
+            pods=pods,
+            objects=cluster_objects,
+            matrix=self._chosen_matrix(),
+            release=release,
+            self_bound=_self_bound(batches, pods),
+            node_sources=tuple(each for each in objects.others if isinstance(each, NodePool)),
         )
 
     def _join_runtimes(self) -> None:

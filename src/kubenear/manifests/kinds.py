@@ -16,6 +16,7 @@ from kubenear.manifests.readers import (
     device_claims,
     devices,
     matrix,
+    node_pools,
     pod_groups,
     policies,
     quotas,
@@ -28,6 +29,7 @@ from kubenear.manifests.snapshot_fields import Fields, whole
 from kubenear.model import groups
 from kubenear.model import identity as ids
 from kubenear.model.identity import GroupKind, Identity, api_group, is_custom_group
+from kubenear.model.node_pools import NODE_POOL
 from kubenear.model.quotas import RESOURCE_QUOTA
 from kubenear.model.scaling import HORIZONTAL_POD_AUTOSCALER, SCALED_OBJECT
 
@@ -189,6 +191,7 @@ _ALL = (
         "v1alpha1",
         namespaced=True,
     ),
+    Kind(NODE_POOL, "nodepools", node_pools.read_node_pool, node_pools.NODE_POOL_FIELDS, other_versions=("v1beta1",)),
     Kind(
         ids.PERSISTENT_VOLUME_CLAIM,
         "persistentvolumeclaims",

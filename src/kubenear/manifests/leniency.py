@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from kubenear.model.diagnostic import Diagnostic
 
-LENIENT_KINDS = "ResourceQuota", "HorizontalPodAutoscaler", "ScaledObject", "Rollout"
+LENIENT_KINDS = "ResourceQuota", "HorizontalPodAutoscaler", "ScaledObject", "Rollout", "NodePool"
 
 
 def as_warning(finding: Diagnostic) -> Diagnostic:

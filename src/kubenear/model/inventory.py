@@ -7,6 +7,7 @@ from kubenear.model.devices import DeviceObject
 from kubenear.model.labels import Labels, Selector
 from kubenear.model.network import DeclaredGroup, Matrix, WorkloadSize
 from kubenear.model.node import Node
+from kubenear.model.node_pools import NodeSource
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
 from kubenear.model.release import DEFAULT_RELEASE, Release
@@ -70,3 +71,6 @@ class Inventory(Struct):
     objects: list[ClusterObject] = []
     matrix: Matrix | None = None
     release: Release = DEFAULT_RELEASE
+    self_bound: tuple[Pod, ...] = ()
+    """Those of `pods` that a workload has yet to make, from a template that sets nodeName."""
+    node_sources: tuple[NodeSource, ...] = ()

@@ -89,6 +89,8 @@ class Volume(Struct, frozen=True):
     handle: VolumeHandle | None
     is_in_tree_disk: bool = False
     """It is attached to a node although it has no CSI driver, as an iSCSI target is."""
+    released: bool = False
+    """Its phase is Released or Failed: its claim has been deleted."""
 
 
 class StorageClass(Struct, frozen=True):

@@ -11,6 +11,7 @@ from kubenear.report.broken_groups import broken_groups_text
 from kubenear.report.device_text import device_names
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, table, wrapped
+from kubenear.report.start_text import awaited_nodes_section, start_problems_clause, start_problems_section
 from kubenear.results.placement import GroupPlacement, LeftOut, Placement, Plan
 
 _LIMITS = ((6, 20), (6, 18), (6, 14), (6, 10), (6, 7), (5, 4), (4, 3), (3, 3), (2, 3), (1, 3))
@@ -23,7 +24,8 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
     """Fits one screen, whatever the size of the plan, unless `everything` is asked for."""
     placed = [each for each in plan.pods if each.node]
     preempting = [each for each in plan.pods if each.preemption]
-    unschedulable = [each for each in plan.pods if not (each.node or each.preemption)]
+    awaiting = {each.pod for each in plan.awaiting_nodes}
+    unschedulable = [each for each in plan.pods if not (each.node or each.preemption or each.pod in awaiting)]
     verdict = wrapped(
         _verdict(plan, placed, len(preempting), len(unschedulable) - len(plan.not_created) - len(plan.unknown)), width
     )
@@ -40,6 +42,8 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
             _left_out(plan.left_out, width, most),
             _groups(plan.groups, width, most),
             _failures(causes, width, most),
+            start_problems_section(plan.will_not_start, width, most),
+            awaited_nodes_section(plan.awaiting_nodes, width, most),
             _preemptions(preempting, width, most),
             placements,
         )
@@ -51,10 +55,13 @@ def plan_text(plan: Plan, width: int, everything: bool) -> str:
 
 def _verdict(plan: Plan, placed: list[Placement], preempting: int, unschedulable: int) -> str:
     if not plan.pods:
-        return f"No pod is pending ({counted(plan.node_count, 'node')})."
+        return f"No pod is pending ({counted(plan.node_count, 'node')}){start_problems_clause(plan.will_not_start)}."
     verdict = f"{len(placed):,} of {counted(len(plan.pods), 'pod')} placed"
     if placed:
         verdict += f", on {len({each.node for each in placed}):,} of {counted(plan.node_count, 'node')}"
+    verdict += start_problems_clause(plan.will_not_start)
+    if waiting := len(plan.awaiting_nodes):
+        verdict += f"; {waiting:,} {'waits for a new node' if waiting == 1 else 'wait for new nodes'}"
     if preempting:
         verdict += f"; {preempting:,} {'fits' if preempting == 1 else 'fit'} only by preemption"
     if unschedulable:

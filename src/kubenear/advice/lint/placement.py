@@ -7,6 +7,7 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint import devices
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.lint.topology_keys import missing_keys
+from kubenear.advice.new_nodes.awaited import outlook
 from kubenear.advice.words import domain_noun, either
 from kubenear.engine.plugins import spread as spread_plugin
 from kubenear.engine.queries.filter_failures import FilterFailures
@@ -15,6 +16,7 @@ from kubenear.model.affinity import Spread
 from kubenear.model.diagnostic import counted
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import NO_ANNOTATIONS, NearAnchors, Nearness, TopologyAnnotations, TopologyAntiAffinity
+from kubenear.model.node_pools import NodePool
 from kubenear.model.pod import Pod
 from kubenear.model.storage import Volumes
 from kubenear.topology.faults import fault_in
@@ -23,7 +25,7 @@ NO_NODE_FITS = "no-node-fits"
 
 
 def emptied(context: AdviceContext) -> AdviceContext:
-    """A context with the same nodes, claims and volumes, but no pods, no cordons and no taints for conditions."""
+    """A context with the same nodes, storage and NodePools, but no pods, no cordons and no taints for conditions."""
     cluster = context.cluster
     nodes = [
         replace(node, cordoned=False, taints=tuple(each for each in node.taints if not each.condition))
@@ -33,9 +35,13 @@ def emptied(context: AdviceContext) -> AdviceContext:
     inventory = Inventory(
         nodes,
         [],
-        [*storage.claims.values(), *storage.volumes.values(), *devices.with_nothing_allocated(cluster)],
+        [
+            *(*storage.claims.values(), *storage.volumes.values(), *storage.classes.values()),
+            *devices.with_nothing_allocated(cluster),
+        ],
         cluster.matrix,
         release=cluster.release,
+        node_sources=tuple(replace(it, used={}) if isinstance(it, NodePool) else it for it in cluster.node_sources),
     )
     empty = Cluster(inventory, cluster.network.domains.keys)
     return AdviceContext(context.engine.on(empty), [], context.sources)
@@ -46,12 +52,12 @@ def on_nodes(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
 
     `empty` comes from `emptied`, and `pod` is the subject's pod after admission.
     """
-    alone = devices.with_known_claims(empty, _alone(empty, pod))
+    alone = standing_alone(empty, pod)
     failures = FilterFailures(empty.engine, alone)
     if failures.rejection:
         return
     if _needs_a_node(subject) and not failures.feasible():
-        yield _no_node_fits(empty, subject, failures)
+        yield from _no_node_fits(empty, subject, alone)
     eligible = FilterFailures(empty.engine, _with_spread(alone, ())).feasible()
     if eligible:
         yield from missing_keys(subject, list(eligible), empty.cluster.network.domains.keys)
@@ -65,21 +71,27 @@ def _needs_a_node(subject: Subject) -> bool:
     return subject.workload is None or bool(subject.workload.replicas)
 
 
-def _no_node_fits(empty: AdviceContext, subject: Subject, failures: FilterFailures) -> Remark:
+def _no_node_fits(empty: AdviceContext, subject: Subject, pod: Pod) -> Remarks:
+    """It is no mistake to need a node that an autoscaler would add."""
+    new_nodes = outlook(empty.engine, [pod])
+    if new_nodes.awaited:
+        return
+    failures = FilterFailures(empty.engine, pod)
     *_, last = failures.steps()
     cause = cause_of_failures(empty, failures)
-    return Remark(
+    yield Remark(
         NO_NODE_FITS,
         (*subject.spec[:-1], *last.failure.stage.field),
-        "; ".join((cause.summary, *cause.facts[:2])),
+        "; ".join((cause.summary, *cause.facts[:2], *new_nodes.refusals.get(pod.key, ())[:1])),
         "mend the constraint or add such a node; `kubenear explain` tries fixes",
     )
 
 
-def _alone(context: AdviceContext, pod: Pod) -> Pod:
+def standing_alone(context: AdviceContext, pod: Pod) -> Pod:
     """The pod without the constraints that depend on other pods, or on objects that may yet be made."""
     spec = replace(pod.spec, volumes=_bound_volumes(context, pod), pod_terms=(), gates=(), unsupported=())
-    return replace(pod, spec=spec, network=_annotations_without_peers(context, pod), node="", nominated_node="")
+    alone = replace(pod, spec=spec, network=_annotations_without_peers(context, pod), node="", nominated_node="")
+    return devices.with_known_claims(context, alone)
 
 
 def _bound_volumes(context: AdviceContext, pod: Pod) -> Volumes | None:

@@ -17,7 +17,7 @@ def obstacles(cluster: Cluster, pod: Pod, node_name: str, as_written: Pod | None
     if node is None:
         return []
     found = [*on_platform(cluster, pod, node, as_written or pod), *attached_elsewhere(cluster, pod, node_name)]
-    return sorted(found, key=lambda each: not each.certain)
+    return sorted(found, key=lambda each: (not each.certain, each.is_guess))
 
 
 def why_not_start(cluster: Cluster, pod: Pod, node_name: str) -> Obstacle | None:

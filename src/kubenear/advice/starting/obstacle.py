@@ -15,3 +15,5 @@ class Obstacle(Struct, frozen=True):
     """What to do about it, in the same form."""
     certain: bool = True
     """False if it depends on something that the input does not show, such as what an image is built for."""
+    is_guess: bool = False
+    """Nothing in the input speaks for it, and it is often harmless. `plan` and `lint` leave it out."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from kubenear.advice.starting.obstacle import Obstacle
 from kubenear.advice.words import either
 from kubenear.engine.state.cluster import Cluster
-from kubenear.model.labels import Operator
+from kubenear.model.labels import Labels, Operator
 from kubenear.model.node import Node
 from kubenear.model.pod import NOT_STARTED, Pod
 
@@ -26,11 +26,16 @@ _WORDS_IN_IMAGES = {
 
 def on_platform(cluster: Cluster, pod: Pod, node: Node, as_written: Pod) -> Iterator[Obstacle]:
     """At most one obstacle for the node's operating system, and one for its architecture."""
-    for key in (OS, ARCH):
-        if value := node.labels.get(key) or node.labels.get(f"beta.{key}"):
+    for key, value in zip((OS, ARCH), platform_of(node.labels), strict=True):
+        if value:
             found = _declared(pod, node, value) if key == OS else None
             if found := found or _from_images(cluster, pod, node, as_written, key, value):
                 yield found
+
+
+def platform_of(labels: Labels) -> tuple[str | None, str | None]:
+    """A node's operating system and architecture."""
+    return labels.get(OS) or labels.get(f"beta.{OS}"), labels.get(ARCH) or labels.get(f"beta.{ARCH}")
 
 
 def _declared(pod: Pod, node: Node, node_os: str) -> Obstacle | None:
@@ -44,17 +49,17 @@ def _declared(pod: Pod, node: Node, node_os: str) -> Obstacle | None:
 def _from_images(cluster: Cluster, pod: Pod, node: Node, as_written: Pod, key: str, value: str) -> Obstacle | None:
     """No registry is asked, so what an image is built for is inferred: from its name, the pod, and where it runs."""
 
-    def obstacle(why: str, wanted: str, certain: bool = False) -> Obstacle:
+    def obstacle(why: str, wanted: str, is_guess: bool = False) -> Obstacle:
         summary = f"{node.name} {'runs' if key == OS else 'is'} {value}, and {why}"
-        fix = f"add the nodeSelector {key}={wanted}" + ("" if certain else f", unless its images are built for {value}")
-        return Obstacle("os" if key == OS else "architecture", summary, fix, certain)
+        fix = f"add the nodeSelector {key}={wanted}, unless its images are built for {value}"
+        return Obstacle("os" if key == OS else "architecture", summary, fix, certain=False, is_guess=is_guess)
 
     if key == OS and pod.spec.os:
         return None
     named = {image: _named_in(image, key) for image in pod.spec.images}
     for image, built_for in named.items():
         if built_for and built_for != value and not _runs_on(cluster, image, key, value):
-            return obstacle(f"by its name image {image} is built for {built_for}", built_for, certain=True)
+            return obstacle(f"by its name image {image} is built for {built_for}", built_for)
     if selected := _selected(as_written, key):
         return None if value in selected else obstacle(f"the pod is written for {either(selected)}", selected[0])
     usual = _USUAL[key]
@@ -62,7 +67,8 @@ def _from_images(cluster: Cluster, pod: Pod, node: Node, as_written: Pod, key: s
         return None
     if all(built_for or _runs_on(cluster, image, key, value) for image, built_for in named.items()):
         return None
-    return obstacle("nothing shows that the pod's images are built for that", usual)
+    # Many images are built for several architectures, and few for several operating systems.
+    return obstacle("nothing shows that the pod's images are built for that", usual, is_guess=key == ARCH)
 
 
 @lru_cache(maxsize=4096)

@@ -47,6 +47,8 @@ class Cluster:
         self.matrix = inventory.matrix
         self.release = inventory.release
         """Whose scheduler is copied."""
+        self.node_sources = inventory.node_sources
+        """Where more nodes can come from. Advice reads it, and no decision does."""
         self.unreadable: frozenset[GroupKind] = frozenset()
         """The kinds that may not be listed. Nothing is known of their objects, not even that there are none."""
         self.surroundings_version = 0

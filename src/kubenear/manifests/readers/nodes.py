@@ -19,7 +19,7 @@ from kubenear.model.release import Version, parse_version
 _MOST_BYTES = (1 << 63) - 1
 
 
-def _taints(spec: Field, key: str) -> tuple[Taint, ...]:
+def read_taints(spec: Field, key: str) -> tuple[Taint, ...]:
     taints = []
     for field in spec.sections(key, known_fields.TAINT):
         value = field.text("value")
@@ -83,7 +83,7 @@ def read_node(header: Header) -> Node:
         allocatable = status.once("allocatable", _offered) if status.has("allocatable") else capacity
     else:
         labels = Labels({HOSTNAME: header.name, **labels})
-    taints, images = spec.once("taints", _taints), _image_bytes(status)
+    taints, images = spec.once("taints", read_taints), _image_bytes(status)
     features = status.once("declaredFeatures", _features) if "declaredFeatures" in status.value else frozenset()
     kubelet = _kubelet(status.value["nodeInfo"]) if "nodeInfo" in status.value else None
     return Node(header.name, labels, taints, spec.flag("unschedulable"), allocatable, images, features, kubelet)

@@ -148,6 +148,7 @@ def read_volume(header: Header) -> Volume:
         deleting=header.deleting,
         handle=VolumeHandle(csi.text("driver"), csi.text("volumeHandle")) if csi.value else _in_tree_handle(spec),
         is_in_tree_disk=any(map(spec.has, ("iscsi", "fc", "rbd"))),
+        released=header.root.section("status").text("phase") in ("Released", "Failed"),
     )
 
 

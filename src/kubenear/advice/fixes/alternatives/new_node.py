@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
+from kubenear.advice.new_nodes.empty_pool import missing_nodes
+from kubenear.advice.starting.checks import why_not_start
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.words import either, names
 from kubenear.engine.plugins.resources import RESOURCES
@@ -17,7 +19,7 @@ _GIVES_UP = "one more node to pay for"
 
 
 def add_node(context: AlternativeContext) -> Finding:
-    """Try a copy of each sort of node in each domain and, if none helps, a node that is larger than its neighbours."""
+    """Try a copy of each sort of node in each domain and, if none helps, a larger node or one in an empty pool."""
     key = _deciding_key(context)
     models = _models(context, key)
     tried, tried_all = models[:_MOST_MODELS], len(models) <= _MOST_MODELS
@@ -27,7 +29,7 @@ def add_node(context: AlternativeContext) -> Finding:
         useless = None
         if tried and not context.companions:
             useless = f"more nodes like {'the present ones' if tried_all else names(tried)}"
-        return Finding(_larger_node(context), useless)
+        return Finding(_larger_node(context) or _first_of_its_kind(context), useless)
     best = helping[0]
     node = decided[best.name]
     assert node is not None
@@ -69,7 +71,18 @@ def _decided_with_copy(context: AlternativeContext, model: Node, sized_like: Nod
         daemons = daemons_of(context.advice, model)
         (added,) = add_nodes(context.advice, replace(model, allocatable=sized_like.allocatable), 1, daemons)
         decided = context.decided_node()
+        if decided and why_not_start(context.cluster, context.pod, decided):
+            return None
     return "the new node" if decided == added.name else decided
+
+
+def _first_of_its_kind(context: AlternativeContext) -> Alternative | None:
+    """Try a node in the zone, or with the labels, that the pod needs and that no node has."""
+    for similar in context.similar_nodes[:_MOST_MODELS]:
+        for missing in missing_nodes(context.cluster, context.pod, similar.nodes[0]):
+            if decided := _decided_with_copy(context, missing.node, sized_like=missing.node):
+                return Alternative(f"add a node {missing.words}", decided, _GIVES_UP)
+    return None
 
 
 def _is_too_small(failure: FilterFailure) -> bool:
