@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubenear.advice.after_scheduling import completed
 from kubenear.advice.causes.calls import call_notes
 from kubenear.advice.causes.chosen_node import why_not, why_there
 from kubenear.advice.causes.closest_nodes import similar_nodes
@@ -14,10 +15,11 @@ from kubenear.advice.causes.pitfalls import pitfalls
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.group_trials import GroupTrials
 from kubenear.advice.unknown import UNKNOWN
+from kubenear.advice.words import names
 from kubenear.engine.queries.explain import explain_pod
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
-from kubenear.model.diagnostic import InputError, did_you_mean, quoted
+from kubenear.model.diagnostic import InputError, counted, did_you_mean, quoted
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
@@ -68,7 +70,7 @@ def advise(context: AdviceContext, pod: Pod, node_name: str | None = None) -> Ex
             explanation = _with_closest_nodes(context, pending, explanation)
         if needs_fix and len(cluster.nodes):
             explanation = _with_fixes(context, pending, explanation, asked_node, decision)
-    return explanation
+    return completed(context, pod, explanation)
 
 
 def _cause(context: AdviceContext, pod: Pod, decision: Decision) -> Cause | None:
@@ -129,17 +131,31 @@ def first_in_trouble(context: AdviceContext, pods: list[Pod]) -> Replica:
     return Replica(ordered[position], position)
 
 
-def crowded_out(context: AdviceContext, pod: Pod) -> int:
-    """How many pending replicas come before a pod that fits alone, if it does not fit after them. Otherwise 0."""
-    if not (pod.pending and pod.owner) or context.group_of(pod):
-        return 0
-    earlier = takewhile(lambda each: each is not pod, context.pods)
-    replicas = [each for each in earlier if each.pending and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
-    if not replicas:
-        return 0
+def crowding_notes(context: AdviceContext, pod: Pod, node: str) -> list[str]:
+    """For a pod that alone gets `node`, a note if the pending pods that a plan places before it leave it none."""
+    if not pod.pending or context.group_of(pod):
+        return []
+    placed = context.cluster.pods.by_key
+    waiting = [each for each in context.pods if each.pending and each.key not in placed]
+    queue = sorted(waiting, key=lambda each: -each.priority)
+    earlier = list(takewhile(lambda each: each.key != pod.key, queue))
+    if not earlier:
+        return []
     with context.cluster.trial():
-        _, decision = context.settle([*replicas, pod]).decisions[-1]
-    return len(replicas) if decision.node is None else 0
+        decisions = {each.key: decision for each, decision in context.settle([*earlier, pod]).decisions}
+        if decisions[pod.key].node or decisions[pod.key].eviction:
+            return []
+        cause = cause_of(context, pod, decisions[pod.key].failure)
+        ahead = [placed[each.key] for each in earlier if each.key in placed]
+    replicas = [each for each in earlier if each.owner and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
+    if len(replicas) == len(earlier):
+        count = counted(len(replicas), "earlier replica")
+        return [f"It does not fit after {count}; for why, explain its workload, as KIND/NAME."]
+    rivals = [each for each in ahead if each.node == node] or ahead
+    return [
+        f"That is for this pod alone. In `plan` it gets no node, since other pending pods come first "
+        f"({names(rivals)}). Then {cause.summary}."
+    ]
 
 
 def illustrate(context: AdviceContext, explanation: Explanation) -> Illustrated:

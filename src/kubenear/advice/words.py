@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from kubenear.advice.node_life import transition_of
 from kubenear.engine.queries.node_list import NodeList
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model.affinity import PodTerm
@@ -82,6 +83,8 @@ def domains_are_nodes(key: str) -> bool:
 
 def state(taint: Taint) -> str:
     """What a node with this taint is, such as "cordoned" or "tainted gpu:NoSchedule"."""
+    if transition := transition_of(taint):
+        return f"{transition.state} (tainted {taint})"
     known = {"unschedulable": "cordoned", "unreachable": "unreachable", "not-ready": "not ready"}
     return known.get(taint.condition or "", f"tainted {taint}")
 

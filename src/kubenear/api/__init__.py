@@ -5,10 +5,10 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.planning import plan_to_start
 from kubenear.api.loading import Files, Keywords, finished, load_context, prepare
 from kubenear.api.lookup import find_subject, namespaces_in
 from kubenear.api.resuming import RESUMED, resumed
-from kubenear.engine.queries.plan import make_plan
 from kubenear.engine.state.cluster import Cluster
 from kubenear.inputs import Gathered
 from kubenear.manifests.controllers.base import Workload
@@ -25,7 +25,7 @@ def plan(files: Files = (), **keywords: Unpack[Keywords]) -> Plan:
     Raises InputError or ClusterError if it cannot run. A pod that does not fit is part of the result.
     """
     gathered, engine = prepare(files, keywords)
-    result = make_plan(engine, gathered.inventory.pods, keywords.get("progress"))
+    result = plan_to_start(engine, gathered.inventory, keywords.get("progress"))
     if not result.ok:
         result = _with_other_outcomes(result, gathered, engine.cluster)
     return finished(replace(result, left_out=gathered.left_out), gathered, engine)
@@ -68,7 +68,7 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
     # A plan starts sooner without these.
     from kubenear.advice.absent_daemons import explain_absence, pods_meant_for, skipped_nodes_note
     from kubenear.advice.additions import notes_on_origin
-    from kubenear.advice.explaining import advise, crowded_out, find_node, first_in_trouble
+    from kubenear.advice.explaining import advise, crowding_notes, find_node, first_in_trouble
 
     name = wanted.rpartition("/")[2]
 
@@ -98,9 +98,7 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
         if before:
             notes.append(f"It is judged with {counted(before, 'earlier replica')} placed first.")
     found = advise(context, subject, node)
-    if found.node and not notes and (count := crowded_out(context, subject)):
-        notes = [
-            f"It does not fit after {counted(count, 'earlier replica')}; for why, explain its workload, as KIND/NAME."
-        ]
+    if found.node and not notes:
+        notes = crowding_notes(context, subject, found.node)
     notes += [*skipped, *notes_on_origin(context, subject, found)]
     return context, finished(replace(found, notes=(*notes, *found.notes)), gathered, context.engine)

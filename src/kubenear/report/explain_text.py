@@ -21,6 +21,7 @@ from kubenear.report.explain_nodes_text import (
 )
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, wrapped
+from kubenear.report.start_text import start_verdict
 from kubenear.results.placement import GIVES_UP_NOTHING, Alternative, Backlog, Explanation, Fix
 
 
@@ -138,6 +139,8 @@ def _backlog_draft(backlog: Backlog, width: int, most_causes: int | None, most_f
 
 def verdict(explanation: Explanation) -> str:
     """Where the pod goes, or that it goes nowhere."""
+    if text := start_verdict(explanation):
+        return text
     text = _placed_verdict(explanation) if explanation.node else _unplaced_verdict(explanation)
     if explanation.current_node:
         text += f" It is on {explanation.current_node} now, and is judged as if it were new."

@@ -179,17 +179,38 @@ class Fix(Struct, frozen=True):
     patch: tuple[dict[str, Any], ...]
     """RFC 6902."""
     node: str
+    """Where the pod then goes. It is empty if the fix is to do without the pod."""
     gives_up: str
     last_resort: bool
     """It drops a rule or a need altogether."""
+    rank: int = 0
+    """Its place among the fixes and the alternatives together. The lowest is the one to try first."""
+    replicas: int | None = None
+    """How many pods the workload then wants. This and the next two are None if only the one pod was tried."""
+    running_before: int | None = None
+    """How many of them get a node without the fix."""
+    running: int | None = None
+    """How many have a node once `then` is done, and the rollout has gone as far as it can."""
+    breaks_budgets: tuple[str, ...] = ()
+    """The disruption budgets that it breaks, for a while or for good, each `NAMESPACE/NAME`."""
+    delete_pods: tuple[str, ...] = ()
+    """The pods that have to be deleted after the patch, since their controller would not replace them."""
+    then: tuple[str, ...] = ()
+    """What else has to be done, in words. It includes that."""
 
 
 class Alternative(Struct, frozen=True):
-    """Something else that was tried and works, but is no patch to one object."""
+    """Something else that was tried and works, but is no patch to one object. Its fields are as in `Fix`."""
 
     summary: str
     node: str
     gives_up: str
+    rank: int = 0
+    replicas: int | None = None
+    running_before: int | None = None
+    running: int | None = None
+    breaks_budgets: tuple[str, ...] = ()
+    then: tuple[str, ...] = ()
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
@@ -216,6 +237,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     fixes: tuple[Fix, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
     will_not_help: tuple[str, ...] = ()
+    not_offered: tuple[str, ...] = ()
+    """Changes that would get this one pod a node but are not safe, each with the reason."""
     funnel: tuple[FunnelStep, ...]
     notes: tuple[str, ...]
     nodes: tuple[NodeVerdict, ...]

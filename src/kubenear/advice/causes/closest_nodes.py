@@ -5,6 +5,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from kubenear.advice.node_life import reserves
 from kubenear.engine.framework.checks import Stage, StageRole
 from kubenear.engine.plugins.network import MAX_DISTANCE
 from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
@@ -27,7 +28,7 @@ class SimilarNodes(Struct):
     foreign: bool
     """The pod's selectors, its devices or the nodes' own taints say that they are another pool."""
     down: bool
-    """Kubernetes has tainted them for a condition other than a cordon, and the pod does not tolerate that."""
+    """They have an untolerated taint for a condition other than a cordon, or as they are starting or leaving."""
     control_plane: bool
     """They have a control-plane taint that the pod does not tolerate."""
     gap: float
@@ -65,14 +66,14 @@ def _described(
     return SimilarNodes(
         failures=failed,
         nodes=sorted(nodes, key=lambda node: gap_of[node.name]),
-        foreign=any(map(_marks_other_pool, failed)) or any(not each.condition for each in untolerated),
-        down=any(each.condition not in (None, CORDON.condition) for each in untolerated),
+        foreign=any(map(marks_other_pool, failed)) or any(map(reserves, untolerated)),
+        down=any(not reserves(each) and each.key != CORDON.key for each in untolerated),
         control_plane=any(each.guards_control_plane for each in untolerated),
         gap=min(gap_of.values()),
     )
 
 
-def _marks_other_pool(failure: FilterFailure) -> bool:
+def marks_other_pool(failure: FilterFailure) -> bool:
     """Whether the pod does not select the failing nodes, or needs more of a device than they have."""
     if failure.stage is RESOURCES:
         return failure.even_when_empty and is_extended(failure.subject)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.causes.chosen_node import compare_scores, total_score, verdict_on
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.node_life import reserves
 from kubenear.advice.terms import ored_exclusions
 from kubenear.advice.words import agree, all_asked, either, names, shown
 from kubenear.engine.plugins import node_affinity, spread
@@ -22,6 +23,10 @@ from kubenear.results.placement import Explanation
 
 def pitfalls(context: AdviceContext, pod: Pod, explanation: Explanation) -> Iterator[str]:
     """Notes on the node that the pod has or would get, each with what to do. The pod must not be in the cluster."""
+    if explanation.preemption and context.cluster.budgets:
+        from kubenear.advice.broken_budgets import eviction_notes  # Most explanations start sooner without it.
+
+        yield from eviction_notes(context, explanation.preemption.victims)
     if explanation.preemption and not explanation.group:
         yield from _preemption_ignores_scores(context, pod, explanation.preemption.node)
     node = context.cluster.nodes.get(explanation.current_node or explanation.node or "")
@@ -134,7 +139,7 @@ def _taint_of_unused_pool(failures: FilterFailures, node: Node) -> Taint | None:
     keyed = tuple(each for each in failures.pod.spec.tolerations if each.key)
     for feasible in failures.feasible():
         for taint in untolerated(feasible.taints, (), hard=True):
-            marks_pool = not (taint.condition or taint.guards_control_plane)
+            marks_pool = reserves(taint) and not taint.guards_control_plane
             if marks_pool and taint not in node.taints and not untolerated([taint], keyed, hard=True):
                 return taint
     return None

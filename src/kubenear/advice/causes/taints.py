@@ -3,6 +3,7 @@
 from collections import Counter
 
 from kubenear.advice.causes.context import CauseContext, Clause
+from kubenear.advice.node_life import reserves, transition_of
 from kubenear.advice.words import either, state
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.queries.node_list import NodeList
@@ -20,21 +21,21 @@ def taints(context: CauseContext) -> Clause:
     commonest = [taint for taint, _ in main_taints(context.failures, context.failed).most_common()]
     states = list(dict.fromkeys(map(state, commonest)))
     text = f"{context.these_with_verb('is', 'are')} {either(states)}"
-    if all(taint.condition for taint in commonest):
-        return Clause(text)
-    facts = []
+    facts = list(dict.fromkeys(each.meaning for each in map(transition_of, commonest[:2]) if each))
+    if not any(map(reserves, commonest)):
+        return Clause(text, facts)
     for taint in commonest[:2]:
-        if not taint.condition:
+        if reserves(taint):
             facts += [_mismatch(each, taint) for each in context.pod.spec.tolerations if each.key == taint.key]
     return Clause(f"{text}, which it does not tolerate", facts)
 
 
 def main_taints(failures: FilterFailures, nodes: NodeList) -> Counter[Taint]:
-    """Count nodes that have untolerated taints by the one to name for each. One for a condition comes first."""
+    """Count nodes that have untolerated taints by the one to name for each. One for its state comes first."""
     counts: Counter[Taint] = Counter()
     for node, count in nodes.by_taints():
         untolerated = failures.taints(node)
-        counts[next((each for each in untolerated if each.condition), untolerated[0])] += count
+        counts[next((each for each in untolerated if not reserves(each)), untolerated[0])] += count
     return counts
 
 

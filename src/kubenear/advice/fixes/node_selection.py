@@ -6,6 +6,7 @@ from typing import Any
 from kubenear.advice.causes.closest_nodes import miss
 from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, appending, moving, removing, setting
+from kubenear.advice.node_life import reserves
 from kubenear.advice.words import asked, shown
 from kubenear.manifests.controllers.registry import is_daemon
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
@@ -150,9 +151,9 @@ def _moved_bound(values_path: FieldPath, wanted: Requirement, value: str) -> Edi
 
 
 def taints(context: FixContext) -> EditOptions:
-    """Propose to tolerate the node's taints, unless one of them marks a cordon or a node condition."""
+    """Propose to tolerate the node's taints, unless one of them tells of its state, as a cordon does."""
     untolerated = context.failures.taints(context.node)
-    if not any(taint.condition for taint in untolerated):
+    if all(map(reserves, untolerated)):
         yield [_tolerating(context, taint) for taint in untolerated]
 
 
