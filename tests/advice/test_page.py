@@ -1,10 +1,10 @@
-"""The page of `kubenear explain -o html`, in Chromium."""
+"""The pages of `kubenear explain` and `whatif outage`, in Chromium."""
 
 import pytest
 
 from benchmarks import workloads
 from tests.support.fixing import REPORTS
-from tests.support.objects import RACK, config_map, matrix, node, pod, taint
+from tests.support.objects import RACK, config_map, matrix, node, pod, taint, workload
 
 HOSTILE = "</title><img src=x onerror=\"document.title='taken'\">&amp;{{7*7}}"
 
@@ -69,3 +69,36 @@ def test_5000_nodes_fit_in_two_screens(open_page):
         True,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "ip-10-0-128-{}.eu-central-1.compute.internal",
+        "gke-production-europe-west4-default-pool-8f3a2b1c-x7k{}",
+        "aks-userpoolwithalongname-31415926-vmss00000{}",
+        "averylongnamewithnoseparatorsinitatallthatdiffersin{}themiddleandgoeson",
+    ],
+)
+def test_long_node_names_can_be_told_apart_and_are_not_clipped(open_page, pattern):
+    page = open_page("explain", "p", objects=[*(node(pattern.format(n)) for n in range(3)), node("short"), pod("p")])
+    for part in (".node", ".bar .title"):
+        assert len(set(page.locator(part).all_inner_texts())) == 4
+        assert page.locator(part).evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
+
+
+def test_the_outage_page_has_the_worst_zone_first_and_its_names_stay_text(open_page):
+    hostile = "<img src=x onerror=alert(1)>"
+    near = {"group": hostile, "group-size": "1"}
+    objects = [
+        *(node(name, zone=name) for name in "abc"),
+        workload("Deployment", "pinned", pod("pinned", nodeSelector={"topology.kubernetes.io/zone": "b"}, near=near)),
+        workload("Deployment", "web", replicas=3),
+    ]
+    page = open_page("whatif", "outage", "--each", "zone", objects=objects)
+    assert page.inner_text("h1") == "Every pod recovers from 2 of 3 outages."
+    assert page.locator("summary .name").all_inner_texts() == ["b", "a", "c"]
+    assert page.locator("#down td").all_inner_texts() == ["Deployment/default/pinned", "b"]
+    assert page.locator("svg").first.get_attribute("aria-label") == "1 left Pending, 1 moved"
+    assert hostile in page.inner_text(".outage[open]") and page.locator("img").count() == 0
+    assert "No pod runs there" in open_page("whatif", "outage", "zone=a", objects=objects[:3]).inner_text("h1")

@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 
 from kubenear.topology.derivation import derive
-from tests.support.objects import HOST, RACK, SWITCH, ZONE, config_map, make, matrix, node, pod
+from tests.support.objects import HOST, RACK, SWITCH, ZONE, config_map, make, matrix, node, pod, taint, workload
 from tests.support.offline import engine_for
 from tests.support.random_network import random_labels, random_matrix
 from tests.support.scenarios import Dice
@@ -177,3 +177,31 @@ def test_kueues_levels_give_way_to_pods_that_use_the_default_ones_and_to_doubt(k
         result = kubenear("plan", objects=[*NODES, topology("example.com/a"), *more])
         assert (result.exit_code, "the default levels stay" in result.stderr) == (0, True)
     assert "Topology/default: spec.levels: must list" in kubenear("plan", objects=[*NODES, topology()]).stderr
+
+
+def test_show_sets_apart_the_room_that_ordinary_pods_cannot_use(kubenear):
+    objects = [
+        node("open", zone="z", taints=[taint("soft", effect="PreferNoSchedule")]),
+        node("reserved", zone="z", taints=[taint("team", "ml")]),
+        node("dead", zone="z", taints=[taint("node.kubernetes.io/unreachable"), taint("team", "ml")]),
+        node("cordoned", zone="z", unschedulable=True),
+        pod("p", cpu="1", on="reserved"),
+    ]
+    tree = json.loads(kubenear("topology", "show", "-o", "json", objects=objects).stdout)["tree"]
+    assert (tree["free"]["cpu"], tree["set_apart"]["cpu"], tree["allocatable"]["cpu"]) == (4000, 11000, 16000)
+    assert [tree[key] for key in ("cordoned", "unreachable", "tainted", "taints")] == [
+        1,
+        1,
+        1,
+        {"team=ml:NoSchedule": 1},
+    ]
+    text = kubenear("topology", "show", objects=objects).stdout
+    assert "4 (3 set apart)" in text and "4/16 (+11)" in text
+
+
+@pytest.mark.parametrize("replicas", [0, 2])
+@pytest.mark.parametrize(("kind", "name"), [("Deployment", "deploy/web"), ("StatefulSet", "default/sts/web")])
+def test_room_takes_a_workload(kubenear, kind, name, replicas):
+    objects = [node("n"), pod("other", cpu="4"), workload(kind, "web", pod("web", cpu="1"), replicas=replicas)]
+    assert json.loads(kubenear("topology", "room", name, "-o", "json", objects=objects).stdout)["pods"] == 4
+    assert "there are web" in kubenear("topology", "room", f"{name}site-two", objects=objects).stderr

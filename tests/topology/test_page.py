@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import workloads
-from tests.support.objects import RACK, config_map, matrix, node, pod
+from tests.support.objects import RACK, config_map, matrix, node, pod, taint
 
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\">&amp;{{7*7}}"
 
@@ -56,3 +56,15 @@ def test_5000_nodes_start_folded_and_a_group_or_a_search_unfolds_only_its_own(sh
 
 def test_nodes_without_labels_make_a_page_too(show):
     assert show([node("n")]).locator(".node:visible").count() == 1
+
+
+def test_nodes_that_ordinary_pods_cannot_use_are_set_apart_and_long_names_are_whole(show):
+    names = [f"gke-production-europe-west4-default-pool-8f3a2b1c-{end}" for end in ("x7k2", "x7k3", "m9q1")]
+    extra = {f"example.com/device{n}": "1" for n in range(3)}
+    reserved = node(names[0], zone="europe-west4-a", extra=extra, taints=[taint("team", "ml")])
+    page = show([reserved, *(node(name, zone="europe-west4-a") for name in names[1:])])
+    assert "1 tainted (team=ml:NoSchedule)" in page.inner_text("#apart")
+    assert page.locator(".total .meter").first.inner_text().split() == ["8", "of", "12", "+4", "set", "apart"]
+    assert page.locator(".node.tainted").all_inner_texts() == names[:1]
+    assert sorted(page.locator(".node").all_inner_texts()) == sorted(names)
+    assert page.locator("summary .name").bounding_box()["width"] > 150

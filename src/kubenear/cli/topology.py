@@ -17,17 +17,18 @@ topology.add_command(importing)
 
 
 @topology.command()
-@click.argument("pod", metavar="[[NAMESPACE/]POD]", required=False)
+@click.argument("pod", metavar="[[NAMESPACE/]POD|KIND/NAME]", required=False)
 @click.option("--level", metavar="KEY", help="The level to measure diameters at.  [default: the pod's, else racks]")
 @question_options
 def room(pod: str | None, level: str | None, output: str, everything: bool, **options: Any) -> None:
     """Say how many pods like one fit in each domain, and the largest group at each diameter.
 
-    The pod is the pending one, or the workload's, in the files. If they hold no node, the cluster is read too.
+    Name a pod, or a workload as in deploy/NAME; else it is the pending one in the files. If they hold no node, the
+    cluster is read too.
 
     \b
       kubenear topology room -f trainer.yaml
-      kubenear topology room train-0 -f nodes.yaml -f app.yaml
+      kubenear topology room sts/train -f nodes.yaml -f app.yaml
     """
     from kubenear.api import topology
     from kubenear.cli.console import answer

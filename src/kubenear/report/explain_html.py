@@ -10,7 +10,7 @@ from kubenear.report.device_text import device_sentences
 from kubenear.report.explain_nodes_text import scored_nodes, total_score
 from kubenear.report.explain_text import patch_line, verdict
 from kubenear.report.page import render
-from kubenear.report.shortening import without_key_prefix
+from kubenear.report.shortening import distinct_parts, without_key_prefix
 from kubenear.results.placement import GIVES_UP_NOTHING, Explanation, Illustrated, NodeVerdict
 
 _MOST_BARS = 10
@@ -164,6 +164,7 @@ def explain_html(picture: Illustrated) -> bytes:
         e=explanation,
         verdict=verdict(explanation),
         devices=device_sentences(explanation.devices),
+        short=distinct_parts([node.name for node in explanation.nodes]),
         bands=_bands(explanation),
         bars=bars,
         scores=scores,

@@ -3,7 +3,7 @@
 import msgspec
 
 from kubenear.report.page import render
-from kubenear.report.topology_text import amount, branch_name, main_resources, placed_group_sentence
+from kubenear.report.topology_text import amount, apart_words, branch_name, main_resources, placed_group_sentence
 from kubenear.report.traffic_picture import picture_of
 from kubenear.results.topology import Branch, Overview
 from kubenear.results.traffic import TopologyPage, Traffic
@@ -11,19 +11,36 @@ from kubenear.results.traffic import TopologyPage, Traffic
 _MOST_OPEN_ROWS = 60
 
 
-def _tenths_used(branch: Branch, resource: str) -> int:
-    """From 0 for idle to 10 for full. Only a full one is 10."""
-    allocatable, free = branch.allocatable[resource], branch.free[resource]
-    if allocatable is None or free is None:
+def _tenths_without(allocatable: int | None, *rooms: int | None) -> int:
+    """How much of it is not among these amounts, from 0 to 10. It is 10 only if they are nothing."""
+    if allocatable is None:
         return 0
     if allocatable == 0:
         return 10
-    return 10 * (allocatable - free) // allocatable
+    return 10 * (allocatable - sum(filter(None, rooms))) // allocatable
+
+
+def _tenths_used(branch: Branch, resource: str) -> int:
+    return _tenths_without(branch.allocatable[resource], branch.free[resource], branch.set_apart[resource])
+
+
+def _tenths_closed(branch: Branch, resource: str) -> int:
+    """Those that are used or set apart."""
+    return 10 if branch.free[resource] == 0 else _tenths_without(branch.allocatable[resource], branch.free[resource])
 
 
 def _tightest(branch: Branch) -> int:
     """The tenths used of the resource that is nearest to running out."""
     return max((_tenths_used(branch, name) for name, size in branch.allocatable.items() if size), default=0)
+
+
+def _state(node: Branch) -> str:
+    """What a node's tooltip says before its unused amounts."""
+    if node.tainted:
+        return f"Tainted {', '.join(node.taints)}; unused"
+    if node.nodes_apart:
+        return "Cordoned; unused" if node.cordoned else "Unreachable or not ready; unused"
+    return "Free"
 
 
 def _open_depth(tree: Branch) -> int:
@@ -46,19 +63,24 @@ def page_html(page: TopologyPage) -> bytes:
 
 
 def overview_html(overview: Overview, traffic: Traffic | None = None) -> bytes:
+    resources = main_resources(overview, 5)
     return render(
         "overview",
         scripted=True,
         helpers={
             "name": branch_name,
             "amount": amount,
+            "apart_words": apart_words,
+            "tenths_closed": _tenths_closed,
             "tenths_used": _tenths_used,
             "tightest": _tightest,
+            "state": _state,
             "group_sentence": placed_group_sentence,
         },
+        extra_style=f":root {{ --meters: {len(resources)}; }}\n",
         overview=overview,
         traffic=picture_of(traffic) if traffic and traffic.calls else None,
-        resources=main_resources(overview, 5),
+        resources=resources,
         numbers={placed.group: number for number, placed in enumerate(overview.groups)},
         open_depth=_open_depth(overview.tree),
         data=msgspec.to_builtins({"maps": overview.heat_maps, "groups": overview.groups}),

@@ -126,6 +126,17 @@ def placed_group_sentence(group: PlacedGroup, most: int) -> str:
     return f"{counted(group.pods, 'pod')} in {domains} ({names}), diameter {_distance(group.diameter)}"
 
 
+def _obstacles(branch: Branch) -> dict[str, int]:
+    counts = {"cordoned": branch.cordoned, "unreachable": branch.unreachable, "tainted": branch.tainted}
+    return {word: count for word, count in counts.items() if count}
+
+
+def apart_words(branch: Branch, most_taints: int = 3) -> str:
+    """The nodes that ordinary pods cannot use, as in `1 cordoned, 2 tainted (gpu:NoSchedule)`."""
+    words = ", ".join(f"{count:,} {word}" for word, count in _obstacles(branch).items())
+    return f"{words} ({some(branch.taints, most_taints)})" if branch.taints else words
+
+
 def main_resources(overview: Overview, most: int) -> tuple[str, ...]:
     """The first few resources. The last of the overview's, the number of pods, is never among them."""
     return overview.resources[:-1][:most]
@@ -137,6 +148,9 @@ def overview_text(overview: Overview, width: int, everything: bool) -> str:
     levels = " > ".join(map(level_noun, overview.levels)) or "no level"
     nodes = counted(overview.tree.nodes, "node")
     verdict = wrapped(f"{nodes}, by {levels}. Amounts are free of allocatable.{matrix}", width)
+    if overview.tree.nodes_apart:
+        which = apart_words(overview.tree, len(overview.tree.taints) if everything else 2)
+        verdict += wrapped(f"(+N) is unused, but on nodes that ordinary pods cannot use: {which}.", width)
     groups = _placed_groups(overview, width, everything)
     resources = overview.resources if everything else main_resources(overview, 4)
 
@@ -170,14 +184,25 @@ def _tree_table(overview: Overview, resources: Sequence[str], depth: int, most_r
     branches = list(_walk(overview.tree, depth))
     rows = []
     for indent, branch in branches[:most_rows]:
-        cordoned = f" ({branch.cordoned:,} cordoned)" if branch.cordoned else ""
-        amounts = [f"{amount(name, branch.free[name])}/{amount(name, branch.allocatable[name])}" for name in resources]
-        rows.append(("  " * indent + branch_name(branch), f"{branch.nodes:,}{cordoned}", *amounts))
+        amounts = [_amount_cell(branch, name) for name in resources]
+        rows.append(("  " * indent + branch_name(branch), _nodes_cell(branch), *amounts))
     header = ("DOMAIN", "NODES", *(name.rpartition("/")[2].upper() for name in resources))
     lines = table(header, rows, text_columns=1)
     if depth <= len(overview.levels) or len(rows) < len(branches):
         lines.append("--all goes down to every node, and -o html draws it.")
     return lines
+
+
+def _nodes_cell(branch: Branch) -> str:
+    obstacles = list(_obstacles(branch))
+    if not obstacles:
+        return f"{branch.nodes:,}"
+    return f"{branch.nodes:,} ({branch.nodes_apart:,} {obstacles[0] if len(obstacles) == 1 else 'set apart'})"
+
+
+def _amount_cell(branch: Branch, resource: str) -> str:
+    apart = "" if branch.set_apart[resource] == 0 else f" (+{amount(resource, branch.set_apart[resource])})"
+    return f"{amount(resource, branch.free[resource])}/{amount(resource, branch.allocatable[resource])}{apart}"
 
 
 def _walk(branch: Branch, depth: int, indent: int = 0) -> Iterator[tuple[int, Branch]]:

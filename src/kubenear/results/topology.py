@@ -76,10 +76,21 @@ class Branch(Struct, frozen=True):
     cordoned: int
     allocatable: dict[str, int | None]
     free: dict[str, int | None]
-    """CPU is in thousandths, and None is no limit. A cordoned node has nothing free. Devices go by their driver."""
+    """CPU is in thousandths, and None is no limit. Devices go by their driver."""
     groups: dict[str, int]
     """How many members each has here."""
     children: "tuple[Branch, ...]"
+    unreachable: int = 0
+    tainted: int = 0
+    """A node counts as the first of cordoned, unreachable (or not ready) and tainted that it is."""
+    set_apart: dict[str, int | None] = {}
+    """The unused room of those nodes, which a pod without tolerations cannot get. It is not in `free`."""
+    taints: dict[str, int] = {}
+    """On how many of the tainted nodes each NoSchedule or NoExecute taint is."""
+
+    @property
+    def nodes_apart(self) -> int:
+        return self.cordoned + self.unreachable + self.tainted
 
 
 class PlacedGroup(Struct, frozen=True):

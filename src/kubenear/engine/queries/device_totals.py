@@ -9,27 +9,36 @@ from kubenear.engine.state.cluster import Cluster
 from kubenear.model.devices import Device, DeviceId
 
 
+def _by_driver(devices: set[DeviceId]) -> Counter[str]:
+    return Counter(each.driver for each in devices)
+
+
 class DeviceTotals:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, closed_rows: set[int]) -> None:
+        """`closed_rows` are those of the nodes that ordinary pods cannot use."""
+        self._cluster, self._closed_rows = cluster, closed_rows
         self._pools = cluster.lasting(NodePools, cluster.release).by_node
         self._states: dict[Pool, list[tuple[DeviceId, bool]]] = {}
-        counts, _ = self.of(range(len(cluster.nodes)))
+        counts, _, _ = self.of(range(len(cluster.nodes)))
         self.drivers = tuple(sorted(counts, key=lambda driver: (-counts[driver], driver)))
 
-    def of(self, rows: Iterable[int]) -> tuple[Counter[str], Counter[str]]:
-        """By driver, all the devices of these nodes and the free ones. One that several of them reach counts once."""
+    def of(self, rows: Iterable[int]) -> tuple[Counter[str], Counter[str], Counter[str]]:
+        """By driver: all the devices of these nodes, the free ones, and the unused ones that only closed nodes reach.
+
+        One that several of the nodes reach counts once.
+        """
         nodes, seen = self._cluster.nodes, set()
         every: set[DeviceId] = set()
         free: set[DeviceId] = set()
+        apart: set[DeviceId] = set()
         for row in rows:
-            node = nodes.nodes[row]
-            for pool in self._pools[node.name]:
-                if (pool, node.cordoned) not in seen:
-                    seen.add((pool, node.cordoned))
+            is_closed = row in self._closed_rows
+            for pool in self._pools[nodes.nodes[row].name]:
+                if (pool, is_closed) not in seen:
+                    seen.add((pool, is_closed))
                     every.update(device for device, _ in self._state_of(pool))
-                    free.update(device for device, is_free in self._state_of(pool) if is_free and not node.cordoned)
-        return Counter(each.driver for each in every), Counter(each.driver for each in free)
+                    (apart if is_closed else free).update(device for device, unused in self._state_of(pool) if unused)
+        return _by_driver(every), _by_driver(free), _by_driver(apart - free)
 
     def _state_of(self, pool: Pool) -> list[tuple[DeviceId, bool]]:
         if pool not in self._states:

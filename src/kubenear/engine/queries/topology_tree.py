@@ -15,6 +15,7 @@ from kubenear.engine.state.peers import own_peer_set
 from kubenear.model.diagnostic import Diagnostic, level_noun, plural
 from kubenear.model.labels import HOSTNAME
 from kubenear.model.network import RACK, plain_number
+from kubenear.model.node import CORDON, Effect, Node
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import CPU, MEMORY, PODS, is_extended
 from kubenear.results.topology import Branch, HeatMap, Overview, PlacedGroup
@@ -43,7 +44,7 @@ def overview(cluster: Cluster, with_heat_maps: bool) -> Overview:
     warnings = [Diagnostic("warning", network.matrix.fault)] if network.matrix.fault else []
     tree = _joined(None, None, _branches(cluster, levels, np.arange(len(leaves)), leaves), resources)
     if cluster.devices.slices:
-        totals = DeviceTotals(cluster)
+        totals = DeviceTotals(cluster, {row for row, leaf in enumerate(leaves) if leaf.nodes_apart})
         tree, _ = _with_devices(cluster, tree, totals)
         resources = (CPU, MEMORY, *totals.drivers, *resources[2:])
     return Overview(
@@ -71,11 +72,21 @@ def _groups(cluster: Cluster) -> dict[str, list[Pod]]:
 def _leaf(cluster: Cluster, row: int, resources: tuple[str, ...], members: dict[str, Counter[str]]) -> Branch:
     node = cluster.nodes.nodes[row]
     sizes = {name: None if node.allocatable is None else node.allocatable.get(name, 0) for name in resources}
-    free = {
-        name: 0 if node.cordoned else size and max(0, size - cluster.pods.used(name).item(row))
-        for name, size in sizes.items()
-    }
-    return Branch(None, node.name, 1, int(node.cordoned), sizes, free, dict(members.get(node.name, {})), ())
+    unused = {name: size and max(0, size - cluster.pods.used(name).item(row)) for name, size in sizes.items()}
+    nothing: dict[str, int | None] = dict.fromkeys(resources, 0)
+    leaf = Branch(None, node.name, 1, 0, sizes, unused, dict(members.get(node.name, {})), (), set_apart=nothing)
+    leaf = _with_obstacle(leaf, node)
+    return replace(leaf, free=nothing, set_apart=unused) if leaf.nodes_apart else leaf
+
+
+def _with_obstacle(leaf: Branch, node: Node) -> Branch:
+    """The leaf, counted under what keeps a pod without tolerations off its node, if anything does."""
+    taints = [each for each in node.taints if each.effect is not Effect.PREFER_NO_SCHEDULE]
+    if node.cordoned or CORDON in taints:
+        return replace(leaf, cordoned=1)
+    if any(each.condition in ("unreachable", "not-ready") for each in taints):
+        return replace(leaf, unreachable=1)
+    return replace(leaf, tainted=1, taints=dict.fromkeys(map(str, taints), 1)) if taints else leaf
 
 
 def _branches(cluster: Cluster, levels: tuple[str, ...], rows: Rows, leaves: list[Branch]) -> list[Branch]:
@@ -96,8 +107,10 @@ def _joined(level: str | None, name: str | None, children: list[Branch], resourc
         return None if None in parts else sum(filter(None, parts))
 
     groups: Counter[str] = Counter()
+    taints: Counter[str] = Counter()
     for child in children:
         groups.update(child.groups)
+        taints.update(child.taints)
     return Branch(
         level,
         name,
@@ -107,6 +120,10 @@ def _joined(level: str | None, name: str | None, children: list[Branch], resourc
         {resource: total([child.free[resource] for child in children]) for resource in resources},
         dict(sorted(groups.items())),
         tuple(children),
+        unreachable=sum(child.unreachable for child in children),
+        tainted=sum(child.tainted for child in children),
+        set_apart={resource: total([child.set_apart[resource] for child in children]) for resource in resources},
+        taints=dict(taints.most_common()),
     )
 
 
@@ -119,11 +136,12 @@ def _with_devices(cluster: Cluster, branch: Branch, totals: DeviceTotals) -> tup
         rows += its_rows
     if branch.name and not branch.children:
         rows = [cluster.nodes.rows[branch.name]]
-    every, free = totals.of(rows)
+    every, free, apart = totals.of(rows)
     return replace(
         branch,
         allocatable=branch.allocatable | {driver: every[driver] for driver in totals.drivers},
         free=branch.free | {driver: free[driver] for driver in totals.drivers},
+        set_apart=branch.set_apart | {driver: apart[driver] for driver in totals.drivers},
         children=tuple(children),
     ), rows
 
