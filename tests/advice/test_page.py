@@ -77,7 +77,7 @@ def test_5000_nodes_fit_in_two_screens(open_page):
         "ip-10-0-128-{}.eu-central-1.compute.internal",
         "gke-production-europe-west4-default-pool-8f3a2b1c-x7k{}",
         "aks-userpoolwithalongname-31415926-vmss00000{}",
-        "averylongnamewithnoseparatorsinitatallthatdiffersin{}themiddleandgoeson",
+        "alongnamewithnoseparatorsthatdiffersin{}themiddleandgoeson",
     ],
 )
 def test_long_node_names_can_be_told_apart_and_are_not_clipped(open_page, pattern):

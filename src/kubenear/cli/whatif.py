@@ -1,5 +1,6 @@
 """`kubenear whatif`."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -115,9 +116,11 @@ def outage(labels: tuple[str, ...], each: str | None, output: str, everything: b
     from kubenear.cli.console import answer
     from kubenear.report.whatif_text import forecast_text
 
-    page = None
+    page: Callable[[Any], bytes] | None = None
     if output == "html":
-        from kubenear.report.whatif_html import outage_html as page
+        from kubenear.report.whatif_html import outage_html
+
+        page = outage_html
 
     answer(
         lambda progress: whatif_outage(labels, each, progress=progress, **options),
