@@ -42,7 +42,8 @@ def _verdict(steps: list[_Step], down: Sequence[str]) -> str:
     subject = f"Upgrading {nodes} in {counted(len(steps), 'step')}"
     if hanging := [(number, step) for number, step in steps if _hangs(step)]:
         number, first = hanging[0]
-        verdict = f"{subject} hangs at step {number:,}, on {some(first.nodes)}."
+        held = sorted({move.node for move in first.pods if move.outcome is PodOutcome.BLOCKED})
+        verdict = f"{subject} hangs at step {number:,}, on {some(held)}."
         if number < len(steps):
             verdict += " The steps after it are as they would be if the blocked pods were deleted."
         return verdict
