@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from kubenear.cli.options import config_option, input_options, output_options
+from kubenear.cli.options import add_nodes_option, config_option, input_options, output_options
 
 
 @click.command()
 @click.option("--extender", is_flag=True, help="kube-scheduler calls the extender, so pods need no schedulerName.")
 @input_options
+@add_nodes_option
 @config_option
 @output_options("sarif")
 @click.option(

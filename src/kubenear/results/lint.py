@@ -45,6 +45,10 @@ RULES = {
     "spread-counts-tainted-nodes": LintRule(
         "warning", "Hard spread counts a domain that taints close to the pod", True
     ),
+    "node-name-refused": LintRule("error", "A pod sets nodeName, and would not start on that node", True),
+    "wrong-platform": LintRule("warning", "A pod can get a node of another operating system or architecture", True),
+    "disk-on-two-nodes": LintRule("warning", "Pods that share a ReadWriteOnce disk can get different nodes", True),
+    "provisioner-absent": LintRule("warning", "A claim needs a CSI driver that the cluster does not have", True),
     "rollout-deadlock": LintRule("error", "A rolling update would stop for ever", True),
 }
 """By id. An id is never changed, or used again for something else."""

@@ -14,6 +14,7 @@ from kubenear.advice.lint import (
     groups,
     placement,
     rollouts,
+    starting,
     templates,
     terms,
     values,
@@ -116,6 +117,7 @@ class Linter:
         pod = self._admitted(subject.pod)
         if pod is None:
             return
+        yield from starting.of_pod(context, self._empty, subject, pod, self._all_subjects)
         # A mistake that has been reported is not reported again by what follows from it.
         for remark in self._on_nodes(subject, pod):
             if remark.rule == placement.NO_NODE_FITS and (impossible_terms or unknown_domains):
