@@ -15,6 +15,7 @@ from tests.support.objects import (
     node,
     owned,
     pod,
+    taint,
     workload,
     zonal_volume,
 )
@@ -211,3 +212,16 @@ def test_a_replacement_has_to_pass_a_quota_that_is_newer_than_its_pod(steps):
     defaults = make("LimitRange", "d", spec={"limits": [{"type": "Container", "defaultRequest": {"cpu": "1"}}]})
     assert outcomes(steps("drain a", [*POOL, quota, plain])) == [["stuck"]]
     assert outcomes(steps("drain a", [*POOL, quota, defaults, plain])) == [["moves"]]
+
+
+def test_a_replacement_whose_disk_is_still_attached_gives_its_budget_nothing_back(steps):
+    pods = [replica(f"web{n}", "a", volumes=mounting("data")) for n in range(2)]
+    objects = [POOL[0], node("a2", zone="a"), *zonal_volume("data", "a"), *pods]
+    assert outcomes(steps("drain a", objects)) == [["moves", "moves"]]
+    (step,) = steps("drain a", [*objects, budget("web", "web", maxUnavailable=1)])
+    assert (outcomes([step]), "Multi-Attach" in step["pods"][1]["detail"]) == ([["blocked", "stuck"]], True)
+
+
+def test_a_successor_lacks_the_taint_of_a_node_that_is_leaving(steps):
+    leaving = node("a", {"pool": "x"}, taints=[taint("ToBeDeletedByClusterAutoscaler")])
+    assert outcomes(steps("upgrade -l pool=x", [leaving, replica("web", "a")])) == [["moves"]]

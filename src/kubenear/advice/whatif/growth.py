@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.node_life import reserves
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.controllers.daemon_set import pinned_to
 from kubenear.manifests.sources import recreated
@@ -11,12 +12,12 @@ from kubenear.model.node import Node
 from kubenear.model.pod import Pod
 
 
-def _copy(model: Node, name: str) -> Node:
-    """Make a healthy node like the model, which has pulled no image yet."""
+def healthy_copy(model: Node, name: str) -> Node:
+    """Make a node like the model that is ready, neither cordoned nor leaving, and has pulled no image yet."""
     own = [key for key, value in model.labels.items() if key == HOSTNAME or value == model.name]
     labels = model.labels | {key: name for key in own if key not in (ZONE, REGION)}
-    taints = tuple(each for each in model.taints if not each.condition)
-    return Node(name, Labels(labels), taints, False, model.allocatable, {}, model.declared_features)
+    taints = tuple(each for each in model.taints if reserves(each) and not each.key.startswith("DeletionCandidateOf"))
+    return replace(model, name=name, labels=Labels(labels), taints=taints, cordoned=False, image_bytes={})
 
 
 def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
@@ -24,7 +25,7 @@ def daemons_of(context: AdviceContext, model: Node) -> list[Pod]:
 
     They are one from each DaemonSet that would run there, and the model's own daemons whose workload is not known.
     """
-    sources, allowed = context.sources, daemon_nodes([_copy(model, f"{model.name}+0")])
+    sources, allowed = context.sources, daemon_nodes([healthy_copy(model, f"{model.name}+0")])
     daemons: list[Pod] = []
     for workload in sources.workloads.values():
         if workload.controller.one_per_node:
@@ -46,7 +47,7 @@ def add_named_nodes(context: AdviceContext, model: Node, names: list[str], daemo
     """Do as `add_nodes`, with a copy for each of these names."""
     if not names:
         return []
-    cluster, nodes = context.cluster, [_copy(model, name) for name in names]
+    cluster, nodes = context.cluster, [healthy_copy(model, name) for name in names]
     limits = cluster.storage.csi_nodes.get(model.name)
     for node in nodes:
         cluster.set_node(node.name, node)

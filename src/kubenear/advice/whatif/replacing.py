@@ -10,6 +10,7 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.unknown import hidden_kind, why_unknown
 from kubenear.advice.whatif.groups import group_impacts
 from kubenear.advice.whatif.ordered_sets import awaited_pods
+from kubenear.advice.whatif.unstarted import UnstartedPods
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.manifests.controllers.expansion import ephemeral_claims
@@ -41,6 +42,7 @@ class Replacer:
         self._causes: dict[object, str] = {}
         self._unplaced: dict[str, Pod] = {}
         """The pods whose replacements have no node yet, or have not been made."""
+        self._unstarted = UnstartedPods(self._cluster)
         self.moves: dict[str, Move] = {}
 
     def begin(self, closed: set[str], before: dict[str, Pod]) -> None:
@@ -123,15 +125,22 @@ class Replacer:
                 victims += [each for each in decision.eviction.victims if not each.terminating]
         for key in originals.keys() & self._cluster.pods.by_key.keys():
             self._unplaced.pop(key, None)
+        for key, obstacle in self._unstarted.check(originals).items():
+            placed = self._cluster.pods.by_key[key]
+            if obstacle:
+                self.record(placed, PodOutcome.STUCK, detail=f"its replacement does not start: {obstacle}")
+            elif key in self.moves:
+                self.record(placed, PodOutcome.MOVES, placed.node)
         return victims
 
     def _gone(self, pods: Sequence[Pod]) -> list[Pod]:
         """Note that these pods have left the cluster, and return them."""
-        for pod in pods:
+        gone = [self._unstarted.as_if_started(pod) for pod in pods]
+        for pod in gone:
             self._context.sources.quotas.delete(pod)
             if self.has_controller(pod):
                 self._unplaced[pod.key] = pod
-        return list(pods)
+        return gone
 
     def _replacement(self, pod: Pod) -> Pod | None:
         """Make the pod that its controller would. If there is none to schedule, record why and return None."""
