@@ -26,7 +26,8 @@ def test_each_pod_has_the_cause_that_explain_gives_it_once_the_others_are_placed
         _, context = load_context([path], {}, lambda *_: False)
         found, pods = backlog_of(context, None), {each.key: each for each in context.pods}
         for each in found.causes:
-            if each.cause.kind == "preemption":
+            # These pods are placed, so later ones may have taken what they need.
+            if each.cause.kind in ("preemption", "multi-attach"):
                 continue
             for key in each.pods:
                 own = advise(context, replace(pods[key], nominated_node="")).cause
