@@ -60,7 +60,7 @@ def test_a_pod_waits_for_a_node_of_a_pool_that_suits_it(kubenear, others, spec):
     ("others", "spec", "words"),
     [
         ([pool()], {"nodeSelector": {POOL: "other"}}, f"it has {POOL}=batch, and the pod needs {POOL}=other"),
-        ([pool(labels={"team": "ml"})], {"nodeSelector": {"teem": "ml"}}, 'define that label; did you mean "team"'),
+        ([pool(labels={"team": "ml"})], {"nodeSelector": {"teem": "ml"}}, "define that label; did you mean team"),
         ([pool(expression(ARCH, "In", "amd64"))], {"nodeSelector": {ARCH: "arm64"}}, f"it has {ARCH}=amd64"),
         ([pool()], {"nodeSelector": {"karpenter.sh/capacity-type": "ondemand"}}, "on-demand, spot or reserved"),
         ([pool()], {"nodeSelector": {HOST: "gone"}}, "which no new node has"),
@@ -140,7 +140,7 @@ def test_copies_of_a_node_have_its_size_and_its_daemons(kubenear):
     assert "the node group of n adds no node for it" in told(found)
 
 
-@pytest.mark.parametrize(("value", "words"), [("tinny", 'did you mean "tiny"'), ("tiny=-1", "not a number of nodes")])
+@pytest.mark.parametrize(("value", "words"), [("tinny", "did you mean tiny"), ("tiny=-1", "not a number of nodes")])
 def test_a_wrong_flag_is_an_error(kubenear, value, words):
     result = kubenear("plan", "--add-nodes-like", value, objects=TINY)
     assert result.exit_code == 2

@@ -172,4 +172,4 @@ def test_a_driver_that_no_node_has_is_doubted_only_if_the_input_shows_the_nodes_
     objects.append(make("CSINode", "a", spec={"drivers": [{"name": DRIVER, "nodeID": "a"}]}))
     assert problems(kubenear, objects) == {"app": ("provisioner", False)}
     assert rules(kubenear, objects) == ["provisioner-absent"]
-    assert f'did you mean "{DRIVER}"' in told(answer(kubenear, "explain", "app", objects=objects))
+    assert f"one names {DRIVER}" in told(answer(kubenear, "explain", "app", objects=objects))

@@ -125,7 +125,7 @@ WORKLOAD_SPEC = whole(
     template={"metadata": _METADATA, "spec": _POD_SPEC},
     volumeClaimTemplates=CLAIM,
 )
-WORKLOAD: Fields = {"spec": WORKLOAD_SPEC, "status": whole("succeeded", conditions=_CONDITIONS)}
+WORKLOAD: Fields = {"spec": WORKLOAD_SPEC, "status": whole("succeeded updateRevision", conditions=_CONDITIONS)}
 WORKLOAD_SELECTOR: Fields = {"spec": whole("selector", template={"metadata": whole("labels")})}
 CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": WORKLOAD_SPEC})}
 NODE: Fields = {

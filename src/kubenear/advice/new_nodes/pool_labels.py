@@ -1,6 +1,7 @@
 """The labels that Karpenter could give a new node of a NodePool, to suit one pod."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice, product
 
 from kubenear.advice.starting.platform import ARCH, OS
@@ -57,7 +58,9 @@ class PoolLabels:
     """Karpenter sets a label only if the pool names it, or if it is one that it or its cloud provider knows."""
 
     def __init__(self, cluster: Cluster, pool: NodePool) -> None:
-        self._cluster, self._pool = cluster, pool
+        self._pool = pool
+        self._present = [node.labels for node in cluster.nodes.nodes]
+        self._on_nodes = cache(self._values_on_nodes)
         self._own = (*pool.requirements, *Selector.of(pool.labels).requirements)
 
     def choices(self, pod: Pod, needs: Needs) -> Iterator[dict[str, str]]:
@@ -97,13 +100,12 @@ class PoolLabels:
 
     def unconfirmed(self, needs: Needs) -> list[Requirement]:
         """The needs that only the cloud can confirm: the pool lists no values for them, and no node meets them."""
-        nodes = self._cluster.nodes
         return [
             each
             for each in needs
             if canonical(each.key) not in _ALL_VALUES and not each.accepts(None)
             if self._is_well_known(canonical(each.key)) and not _listed(_on(canonical(each.key), self._own))
-            if not nodes.selected(Selector((each,))).any()
+            if not any(map(each.accepts, self._on_nodes(canonical(each.key))))
         ]
 
     def _is_well_known(self, key: str) -> bool:
@@ -131,8 +133,9 @@ class PoolLabels:
         unnamed = (_ANY_VALUE,) if key in _WELL_KNOWN else (None, _ANY_VALUE)
         return [value for value in unnamed if all(each.accepts(value) for each in own + asked)]
 
-    def _on_nodes(self, key: str) -> list[str]:
-        return sorted(value for value in self._cluster.nodes.label(key).values if value != _ANY_VALUE)
+    def _values_on_nodes(self, key: str) -> list[str]:
+        """Of the nodes that there were before any was added."""
+        return sorted({labels[key] for labels in self._present if key in labels})
 
 
 def _on(key: str, requirements: Needs) -> list[Requirement]:

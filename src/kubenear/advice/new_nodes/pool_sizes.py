@@ -13,7 +13,10 @@ _SIZE_LABELS = {
     _NVIDIA_GPU: (("instance-gpu-count", "sku-gpu-count"), 1),
 }
 """For each resource, the providers' labels that give an instance's amount, and their unit in scheduler units."""
-_PROVIDERS_RESOURCES = _NVIDIA_GPU, "amd.com/gpu", "habana.ai/gaudi", "aws.amazon.com/neuron", "vpc.amazonaws.com/"
+_PROVIDERS_RESOURCES = {
+    *(_NVIDIA_GPU, "amd.com/gpu", "habana.ai/gaudi", "aws.amazon.com/neuron", "aws.amazon.com/neuroncore"),
+    *("vpc.amazonaws.com/efa", "vpc.amazonaws.com/pod-eni", "vpc.amazonaws.com/PrivateIPv4Address"),
+}
 _AWS_PROVIDERS = "karpenter.k8s.aws", "eks.amazonaws.com"
 _AWS_FAMILY_LABELS = "instance-category", "instance-family", "instance-type"
 
@@ -60,7 +63,7 @@ def _may_offer(cluster: Cluster, pool: NodePool, requirements: Needs, resource: 
     if resource == _NVIDIA_GPU and pool.provider in _AWS_PROVIDERS:
         families = [each for each in requirements if _name(each) in _AWS_FAMILY_LABELS and each.operator is Operator.IN]
         return all(any(value.startswith(("g", "p")) for value in each.values) for each in families)
-    if resource.startswith(_PROVIDERS_RESOURCES) or resource in pool.limits:
+    if resource in _PROVIDERS_RESOURCES or resource in pool.limits:
         return True
     own = (node for node in cluster.nodes.nodes if node.labels.get(NODE_POOL_LABEL) == pool.name)
     return any(resource in (node.allocatable or ()) for node in own)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from kubenear.advice.starting.obstacle import Obstacle
 from kubenear.engine.state.storage import Storage
-from kubenear.model.diagnostic import did_you_mean
+from kubenear.model.diagnostic import closest
 from kubenear.model.pod import NOT_STARTED, Pod
 from kubenear.model.storage import NO_PROVISIONER, Claim, StorageClass
 
@@ -61,7 +61,8 @@ def why_absent(storage: Storage, storage_class: StorageClass) -> str | None:
     known = {*storage.drivers, *(name for each in storage.csi_nodes.values() for name in each.installed)}
     if driver in known or any(each.storage_class == storage_class.name for each in storage.volumes.values()):
         return None
-    return f"no CSIDriver or CSINode names that driver{did_you_mean(driver, sorted(known))}"
+    similar = closest(driver, sorted(known))
+    return "no CSIDriver or CSINode names that driver" + (f", though one names {similar}" if similar else "")
 
 
 def _install(storage_class: StorageClass) -> str:
