@@ -33,8 +33,12 @@ def test_multi_attach_is_foreseen_where_the_controller_reports_it(kubenear, serv
         return {each["involvedObject"]["name"] for each in events if "Multi-Attach" in each["message"]}
 
     server.create(*bound("many", mode="ReadWriteMany"), *bound("once"))
+    until(lambda: server.get(claim("once"))["status"]["phase"] == "Bound", "the binder")
     server.create(pod("first", nodeSelector={HOST: "a"}, volumes=mounts("many", "once")))
     until(lambda: len(server.call("GET", path_of("VolumeAttachment"))["items"]) == 2, "both attachments")
+    for each in server.call("GET", path_of("VolumeAttachment"))["items"]:
+        name, attached = each["metadata"]["name"], json.dumps({"status": {"attached": True}})
+        server.kubectl("patch", "volumeattachment", name, "--subresource=status", "--type=merge", "-p", attached)
     later = [pod(name, nodeSelector={HOST: "b"}, volumes=mounts(name)) for name in ("many", "once")]
     later.append(pod("beside", nodeSelector={HOST: "a"}, volumes=mounts("once")))
     plan = answer(kubenear, "plan", "--live", "--kubeconfig", server.kubeconfig, objects=later)
@@ -69,6 +73,9 @@ def test_the_fix_for_a_released_volume_gets_the_pod_its_node(server, ask):
     server.create(claim("kept", of_class="local"), db := pod("db", volumes=mounts("kept")))
     fix = ask("explain", "db")["fixes"][0]
     server.kubectl("patch", fix["object"], "--type=json", "-p", json.dumps(fix["patch"]))
+    until(lambda: server.get(kept)["status"]["phase"] != "Released", "the binder")
+    # kube-scheduler can miss that change, and would then try again only after five minutes.
+    server.create(node("c"))
     assert until(lambda: server.get(db)["spec"].get("nodeName"), "the binding") == fix["node"] == "b"
 
 

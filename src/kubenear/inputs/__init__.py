@@ -43,6 +43,8 @@ class Purpose(Enum):
     """A matrix is input enough. With `matrix` alone, the cluster is read only if an option names it."""
     LINT = auto()
     """Any object is input enough. A mistake inside an object is a finding, and no reason to stop."""
+    CHANGE = auto()
+    """The cluster is read too unless the files hold a snapshot, and is also gathered without the files."""
 
 
 class InputOptions(Struct, frozen=True, kw_only=True):
@@ -105,6 +107,8 @@ class Gathered(Struct, frozen=True):
     sources: Sources | None = None
     left_out: tuple[LeftOut, ...] = ()
     gaps: Gaps = Gaps()
+    before: tuple[Inventory, Sources] | None = None
+    """For `Purpose.CHANGE`, the cluster without the files."""
 
 
 def read_scheduler_config(options: InputOptions) -> SchedulerConfig:
@@ -118,6 +122,8 @@ def gather(options: InputOptions, progress: Progress | None = None) -> Gathered:
     """Raises InputError, with all that is wrong in any of the files, or ClusterError."""
     if [*options.files, options.matrix, options.config].count("-") > 1:
         raise InputError("standard input (-) can be read only once")
+    if options.purpose is Purpose.CHANGE:
+        return _gather(options, remembering_reader(), progress)
     if options.purpose is not Purpose.NODES or options.reads_cluster:
         return _gather(options, read_bytes, progress)
     read = remembering_reader()
@@ -133,8 +139,13 @@ def _gather(options: InputOptions, read: FileReader, progress: Progress | None) 
     catalog.plugin_choice = plugin_choice
     catalog.versions.given = rules.kube_version
     _add_files(catalog, options, read, progress)
-    inventory = catalog.inventory(daemon_nodes)
-    inventory.objects = with_claims_bound(inventory.objects)
+    before = None
+    if options.purpose is Purpose.CHANGE:
+        if not (options.reads_cluster or catalog.has_cluster):
+            _raise_on_errors([*findings, *catalog.findings])
+            return _gather(replace(options, live=True), read, progress)
+        before = _cluster_alone(catalog)
+    inventory = _inventory_of(catalog)
     inventory.matrix = rules.matrix or inventory.matrix
     findings += catalog.findings
     if not (rules.levels or (inventory.matrix and inventory.matrix.levels)):
@@ -152,7 +163,21 @@ def _gather(options: InputOptions, read: FileReader, progress: Progress | None) 
         catalog.sources,
         tuple(catalog.left_out),
         catalog.gaps,
+        before,
     )
+
+
+def _inventory_of(catalog: Catalog) -> Inventory:
+    inventory = catalog.inventory(daemon_nodes)
+    inventory.objects = with_claims_bound(inventory.objects)
+    return inventory
+
+
+def _cluster_alone(catalog: Catalog) -> tuple[Inventory, Sources]:
+    alone = catalog.of_cluster_alone()
+    inventory = _inventory_of(alone)
+    assert alone.sources is not None
+    return inventory, alone.sources
 
 
 def _catalog_of_cluster(options: InputOptions, findings: list[Diagnostic], progress: Progress | None) -> Catalog:
@@ -196,7 +221,7 @@ def _check_that_there_is_enough(
     """Raise InputError if the files hold nothing to ask about, and add a note if they hold no node but should."""
     files_stand_alone = not (
         options.reads_cluster
-        or options.purpose in (Purpose.NODES, Purpose.LINT)
+        or options.purpose in (Purpose.NODES, Purpose.LINT, Purpose.CHANGE)
         or (options.purpose is Purpose.DISTANCES and inventory.matrix)
     )
     names = ", ".join(map(display_name, options.files))

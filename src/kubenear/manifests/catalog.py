@@ -175,6 +175,18 @@ class Catalog:
             isinstance(each.value, Node | Pod | Workload) for each in self._written.values()
         )
 
+    @property
+    def has_cluster(self) -> bool:
+        return self._has_snapshot or bool(self._served)
+
+    def of_cluster_alone(self) -> "Catalog":
+        """A catalog of the cluster's objects, without the files. Call it before `inventory`."""
+        alone = Catalog(self.namespace, self._reading.keep)
+        alone.versions = alone._reading.versions = self.versions
+        alone.plugin_choice, alone.gaps = self.plugin_choice, self.gaps
+        alone._served = {identity: replace(entry) for identity, entry in self._served.items()}
+        return alone
+
     def inventory(self, daemon_nodes: DaemonNodes) -> Inventory:
         """The files laid over the cluster, with workloads expanded and new pods admitted."""
         self._join_runtimes()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from kubenear.manifests.readers.disruption_marks import DISRUPTION_MARKS
 from kubenear.manifests.readers.marks import PLACEMENT_PREFIXES
 from kubenear.model.devices import EXTENDED_CLAIM_ANNOTATION
 
@@ -14,6 +15,7 @@ None keeps the whole value. A function is given the value, and returns what to k
 
 LINT_IGNORE = "lint.kubenear/ignore"
 _ANNOTATIONS = {
+    *DISRUPTION_MARKS,
     LINT_IGNORE,
     EXTENDED_CLAIM_ANNOTATION,
     "autoscaling.keda.sh/paused",
@@ -114,6 +116,7 @@ _POD_SPEC = whole(
     initContainers=_CONTAINER,
     volumes={
         **whole("name persistentVolumeClaim", image=whole("reference"), ephemeral={"volumeClaimTemplate": CLAIM}),
+        **whole("", emptyDir=whole(""), hostPath=whole("")),
         **_DISKS,
     },
 )
@@ -121,11 +124,12 @@ _CONTAINER_STATUS = whole("name resources allocatedResources")
 _CONDITIONS = whole("type status reason")
 WORKLOAD_SPEC = whole(
     "replicas selector parallelism completions completionMode suspend ordinals strategy updateStrategy "
-    "podManagementPolicy podReplacementPolicy podFailurePolicy minReadySeconds scheduling activeDeadlineSeconds",
+    "podManagementPolicy podReplacementPolicy podFailurePolicy minReadySeconds scheduling activeDeadlineSeconds "
+    "backoffLimit paused",
     template={"metadata": _METADATA, "spec": _POD_SPEC},
     volumeClaimTemplates=CLAIM,
 )
-WORKLOAD: Fields = {"spec": WORKLOAD_SPEC, "status": whole("succeeded updateRevision", conditions=_CONDITIONS)}
+WORKLOAD: Fields = {"spec": WORKLOAD_SPEC, "status": whole("succeeded failed updateRevision", conditions=_CONDITIONS)}
 WORKLOAD_SELECTOR: Fields = {"spec": whole("selector", template={"metadata": whole("labels")})}
 CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": WORKLOAD_SPEC})}
 NODE: Fields = {

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from kubenear.model.labels import Labels, as_int64
+from kubenear.model.quantity import Amounts
 from kubenear.model.release import Version
 
 
@@ -77,3 +78,5 @@ class Node(Struct, frozen=True):
     image_bytes: dict[str, int]
     declared_features: frozenset[str] = frozenset()
     kubelet: Version | None = None
+    unhealthy_devices: Amounts = ()
+    """Of each extended resource, how far its capacity is above its allocatable amount."""

@@ -113,6 +113,8 @@ class Pod(Struct, frozen=True, gc=False):
     created: float = NOT_STARTED
     """Seconds since 1970. It is read only for a pod that has no node."""
     claim_statuses: ClaimStatuses = ()
+    stays_because: str = ""
+    """The mark or the local data that keeps `rebalance` from moving it, as a phrase. It is read only for advice."""
 
     @property
     def key(self) -> str:
@@ -169,7 +171,7 @@ _UNSIGNED_FIELDS = (
     # What tells it from its replicas. The names of its ephemeral claims follow from its name, and are signed.
     *("name", "uid"),
     # Where it is in its life. No plugin reads these of the pod being placed.
-    *("node", "nominated_node", "unscheduled", "created", "started", "health"),
+    *("node", "nominated_node", "unscheduled", "created", "started", "health", "stays_because"),
     *("terminating", "preempted", "finished", "succeeded"),
 )
 _signed_fields = attrgetter(*(field for field in Pod.__struct_fields__ if field not in _UNSIGNED_FIELDS))

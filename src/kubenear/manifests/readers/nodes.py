@@ -13,7 +13,7 @@ from kubenear.manifests.readers.metadata import Header
 from kubenear.manifests.readers.selectors import check_value, label_key, read_labels
 from kubenear.model.labels import HOSTNAME, Labels
 from kubenear.model.node import Effect, Node, Taint
-from kubenear.model.quantity import LARGEST, scheduler_units
+from kubenear.model.quantity import LARGEST, Amounts, is_extended, scheduler_units
 from kubenear.model.release import Version, parse_version
 
 _MOST_BYTES = (1 << 63) - 1
@@ -71,6 +71,11 @@ def _kubelet(node_info: object) -> Version | None:
     return parse_version(text) if isinstance(text, str) else None
 
 
+def _unhealthy_devices(capacity: dict[str, int], allocatable: dict[str, int]) -> Amounts:
+    lacking = ((name, count - allocatable.get(name, 0)) for name, count in capacity.items() if is_extended(name))
+    return tuple((name, count) for name, count in lacking if count > 0)
+
+
 def read_node(header: Header) -> Node:
     spec, status = (
         header.root.section("spec", known_fields.NODE_SPEC),
@@ -78,12 +83,16 @@ def read_node(header: Header) -> Node:
     )
     labels = read_labels(header.metadata, "labels")
     allocatable = None
+    unhealthy: Amounts = ()
     if status.value or header.root.reading.origin is Origin.SERVER:
         capacity = status.once("capacity", _offered)
         allocatable = status.once("allocatable", _offered) if status.has("allocatable") else capacity
+        unhealthy = _unhealthy_devices(capacity, allocatable)
     else:
         labels = Labels({HOSTNAME: header.name, **labels})
     taints, images = spec.once("taints", read_taints), _image_bytes(status)
     features = status.once("declaredFeatures", _features) if "declaredFeatures" in status.value else frozenset()
     kubelet = _kubelet(status.value["nodeInfo"]) if "nodeInfo" in status.value else None
-    return Node(header.name, labels, taints, spec.flag("unschedulable"), allocatable, images, features, kubelet)
+    return Node(
+        header.name, labels, taints, spec.flag("unschedulable"), allocatable, images, features, kubelet, unhealthy
+    )

@@ -10,6 +10,7 @@ from kubenear.manifests.readers.annotations import read_topology_annotations
 from kubenear.manifests.readers.constraints import read_affinity, read_spread, read_tolerations
 from kubenear.manifests.readers.containers import read_containers, tagged
 from kubenear.manifests.readers.device_claims import read_claim_statuses, read_pod_claims
+from kubenear.manifests.readers.disruption_marks import why_it_stays
 from kubenear.manifests.readers.field import NEWER_FIELD, Field, shared
 from kubenear.manifests.readers.gated_fields import RESOURCE_CLAIMS, note_gated
 from kubenear.manifests.readers.marks import with_group, with_spec_marks
@@ -150,6 +151,8 @@ def read_pod(header: Header) -> Pod:
     )
     if not node and "creationTimestamp" in metadata.value:
         pod = replace(pod, created=metadata.seconds("creationTimestamp", NOT_STARTED))
+    if node and root.reading.for_advice and (reason := why_it_stays(root)):
+        pod = replace(pod, stays_because=reason)
     pod = with_group(with_spec_marks(pod, root))
     return _with_status(pod, root) if root.value.get("status") and root.reading.errors == errors else pod
 
