@@ -107,6 +107,7 @@ def test_replicas_use_up_the_heavier_pools_limit_and_then_the_others(kubenear):
     }
     assert "3 wait for new nodes; 1 does not fit" in kubenear("plan", objects=objects).stdout
     assert "1 of the 4 pending replicas would stay" in told(answer(kubenear, "explain", "deploy/web", objects=objects))
+    assert "its limit of 15 cpu, of which 14 is taken" in told(answer(kubenear, "explain", "web-3", objects=objects))
     kinds = [each["cause"]["kind"] for each in answer(kubenear, "explain", "-A", objects=objects)["causes"]]
     assert sorted(kinds) == ["awaits-node", "awaits-node", "resources"]
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.control_plane import ControlPlane, path_of, until
-from tests.support.objects import HOST, make, node, pod
+from tests.support.objects import HOST, as_list, make, node, pod
 from tests.support.starting import DRIVER, answer, bound, claim, mounts, node_pool, storage_class, told, volume
 
 
@@ -77,6 +77,20 @@ def test_the_fix_for_a_released_volume_gets_the_pod_its_node(server, ask):
     # kube-scheduler can miss that change, and would then try again only after five minutes.
     server.create(node("c"))
     assert until(lambda: server.get(db)["spec"].get("nodeName"), "the binding") == fix["node"] == "b"
+
+
+def test_a_file_can_add_a_volume_for_a_waiting_claim_but_not_free_one_that_is_released(kubenear, server):
+    def node_with(*objects):
+        flags = "--live", "--kubeconfig", server.kubeconfig
+        return answer(kubenear, "explain", "reader", *flags, objects=objects)["node"]
+
+    old, new = volume("old", of_class=""), volume("new", of_class="", at=(HOST, "a"))
+    server.create(volume("old", of_class="", claimRef={"namespace": "default", "name": "gone", "uid": "gone"}))
+    server.create(claim("share", of_class=""), reader := pod("reader", volumes=mounts("share")))
+    assert (node_with(old), node_with(new)) == (None, "a")
+    server.kubectl("apply", "-f", "-", stdin=json.dumps(as_list([old, new])))
+    until(lambda: server.get(reader)["spec"].get("nodeName"), "the binding")
+    assert server.get(claim("share"))["spec"]["volumeName"] == "new"
 
 
 def test_node_pools_are_listed_and_kept_in_a_snapshot(kubenear, server, ask, tmp_path):

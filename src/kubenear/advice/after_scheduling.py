@@ -12,7 +12,7 @@ from kubenear.advice.starting.disks import single_node_disks
 from kubenear.advice.starting.node_name import admit_in_turn
 from kubenear.advice.starting.obstacle import Obstacle
 from kubenear.advice.starting.platform import platform_of
-from kubenear.advice.starting.provisioners import absent_driver_facts, not_installed, unanswered
+from kubenear.advice.starting.provisioners import absent_driver_facts, has_waited, not_installed, unanswered
 from kubenear.advice.starting.released_volumes import freeing_fixes
 from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import NOT_STARTED, Pod
@@ -118,10 +118,10 @@ def _of_later_replicas(context: AdviceContext, pod: Pod) -> list[str]:
 
 
 def _pending_replicas(context: AdviceContext, pod: Pod) -> list[Pod]:
-    """The pod, and then the other pods of its workload or its group that have no node."""
+    """The pods of its workload or its group that have no node, itself included, in their order."""
     workload = context.sources.workload_of(pod)
-    others = [*context.companions(pod), *(context.family(workload) if workload else ())]
-    return list({each.key: each for each in (pod, *others) if not each.node}.values())
+    pods = [*(context.family(workload) if workload else ()), *context.companions(pod), pod]
+    return list({each.key: each for each in pods if not each.node}.values())
 
 
 def _with_new_nodes(context: AdviceContext, pod: Pod, cause: Cause) -> Cause:
@@ -132,6 +132,8 @@ def _with_new_nodes(context: AdviceContext, pod: Pod, cause: Cause) -> Cause:
     if pod.key not in awaited:
         return replace(cause, facts=(*refusals.get(pod.key, ())[:_MOST_REFUSALS], *cause.facts))
     facts = [f"until then, {cause.summary}", *awaited[pod.key].facts]
+    if pod.created != NOT_STARTED:
+        facts.insert(1, f"it {has_waited(pod)}; if that is more than a few minutes, see its events")
     if refusals:
         first = next(iter(refusals.values()))[0]
         facts.insert(0, f"but {len(refusals):,} of the {len(replicas):,} pending replicas would stay Pending; {first}")

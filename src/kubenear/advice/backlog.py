@@ -2,10 +2,12 @@
 
 from collections.abc import Hashable
 
+from msgspec.structs import replace
+
 from kubenear.advice.after_scheduling import AWAITS_NODE, cause_from, with_claim_facts
 from kubenear.advice.causes.pending import cause_key, cause_of, unserved
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.new_nodes.awaited import awaited_nodes
+from kubenear.advice.new_nodes.awaited import outlook
 from kubenear.advice.starting.checks import why_not_start
 from kubenear.advice.starting.provisioners import unanswered
 from kubenear.results.placement import Backlog, Cause, PodsWithCause, Progress
@@ -28,7 +30,7 @@ def backlog_of(context: AdviceContext, progress: Progress | None) -> Backlog:
         else:
             served.append(pod)
     decisions = context.settle(served, progress).decisions
-    awaited = awaited_nodes(context.engine, [pod for pod, each in decisions if not (each.node or each.eviction)])
+    awaited, refusals = outlook(context.engine, [pod for pod, each in decisions if not (each.node or each.eviction)])
     known: dict[Hashable, Cause] = {}
     for done, (pod, decision) in enumerate(decisions):
         if decision.eviction:
@@ -44,7 +46,7 @@ def backlog_of(context: AdviceContext, progress: Progress | None) -> Backlog:
                 if progress:
                     progress("Finding causes", done, len(decisions))
                 known[key] = with_claim_facts(context, pod, cause_of(context, pod, decision.failure))
-            causes[pod.key] = known[key]
+            causes[pod.key] = replace(known[key], facts=(*refusals.get(pod.key, ())[:1], *known[key].facts))
     return Backlog(causes=_by_cause(causes), fitting=tuple(pod.key for pod, _ in decisions if pod.key not in causes))
 
 

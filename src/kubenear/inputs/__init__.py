@@ -169,7 +169,7 @@ def _gather(options: InputOptions, read: FileReader, progress: Progress | None) 
 
 def _inventory_of(catalog: Catalog) -> Inventory:
     inventory = catalog.inventory(daemon_nodes)
-    inventory.objects = with_claims_bound(inventory.objects)
+    inventory.objects = with_claims_bound(inventory.objects, catalog.added_volumes)
     return inventory
 
 

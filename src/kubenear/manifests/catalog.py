@@ -37,13 +37,13 @@ from kubenear.manifests.typed_objects import TypedObjects, surroundings
 from kubenear.model.devices import ResourceClaimTemplate
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.model.gaps import Gaps
-from kubenear.model.identity import POD, GroupKind, Identity, api_group
+from kubenear.model.identity import NODE, PERSISTENT_VOLUME, POD, GroupKind, Identity, api_group
 from kubenear.model.inventory import Inventory
 from kubenear.model.network import Matrix
 from kubenear.model.node import Node
 from kubenear.model.node_pools import NodePool
 from kubenear.model.pod import Pod, PodSpec
-from kubenear.model.storage import Claim
+from kubenear.model.storage import Claim, Volume
 from kubenear.results.placement import LeftOut, Progress
 
 DaemonNodes = Callable[[Sequence[Node]], Callable[[PodSpec], list[str]]]
@@ -176,6 +176,12 @@ class Catalog:
         )
 
     @property
+    def added_volumes(self) -> frozenset[str]:
+        """The names of the volumes that the files add to a cluster."""
+        added = (key for key in self._written if key.kind == PERSISTENT_VOLUME and key not in self._served)
+        return frozenset(key.name for key in added) if self.has_cluster else frozenset()
+
+    @property
     def has_cluster(self) -> bool:
         return self._has_snapshot or bool(self._served)
 
@@ -212,6 +218,7 @@ class Catalog:
         cluster_objects += device_objects(
             self._served, self._written, self._compute_domains, pods, release, self.report
         )
+        pools = tuple(each for each in objects.others if isinstance(each, NodePool))
         return Inventory(
             nodes=objects.nodes,
             pods=pods,
@@ -219,7 +226,7 @@ class Catalog:
             matrix=self._chosen_matrix(),
             release=release,
             self_bound=_self_bound(batches, pods),
-            node_sources=tuple(each for each in objects.others if isinstance(each, NodePool)),
+            node_sources=() if self.gaps.hides(NODE) and not objects.nodes else pools,
         )
 
     def _join_runtimes(self) -> None:
@@ -247,6 +254,8 @@ class Catalog:
                 objects.workloads.append(value)
             elif isinstance(value, Claim):
                 objects.claims.append(self._over_served_claim(entry))
+            elif isinstance(value, Volume):
+                objects.others.append(self._over_served_volume(entry))
             else:
                 objects.others.append(value)
         return objects
@@ -277,6 +286,14 @@ class Catalog:
         served = self._served.get(entry.identity)
         claim: Claim = served.value if served and served.value.volume else entry.value
         return claim
+
+    def _over_served_volume(self, entry: Entry) -> Volume:
+        """Nor does applying a volume's manifest again take its claimRef away."""
+        volume: Volume = entry.value
+        served = self._served.get(entry.identity)
+        if served is None or served is entry or served.value.claim is None:
+            return volume
+        return replace(volume, claim=served.value.claim, available=False, released=served.value.released)
 
     def _expand(
         self, entries: list[Entry], objects: TypedObjects, admission: Admission, daemon_nodes: DaemonNodes

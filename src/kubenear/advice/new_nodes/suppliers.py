@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.new_nodes.pool_labels import Needs, PoolLabels, needs_of
 from kubenear.advice.new_nodes.pool_sizes import most_per_node
+from kubenear.advice.whatif.growth import healthy_copy
 from kubenear.advice.words import all_asked, amount, either
 from kubenear.engine.state.cluster import Cluster
 from kubenear.engine.state.nodes import untolerated
@@ -21,14 +22,6 @@ from kubenear.model.resources import demand_of
 from kubenear.model.storage import CsiNode
 
 _NODES = "nodes"
-_PASSING_TAINTS = "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted"
-
-
-def healthy_copy(model: Node, name: str) -> Node:
-    """A node like the model as it was when new: not cordoned, in no bad condition, and with no image pulled."""
-    labels = {key: name if key == HOSTNAME or value == model.name else value for key, value in model.labels.items()}
-    taints = tuple(each for each in model.taints if not (each.condition or each.key in _PASSING_TAINTS))
-    return replace(model, name=name, labels=Labels(labels), taints=taints, cordoned=False, image_bytes={})
 
 
 class Supplier:

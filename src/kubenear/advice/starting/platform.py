@@ -84,9 +84,13 @@ def _selected(pod: Pod, key: str) -> list[str]:
     keys = key, f"beta.{key}"
     if values := [pod.spec.node_selector[each] for each in keys if each in pod.spec.node_selector]:
         return values
-    requirements = [each for term in pod.spec.node_affinity.required or () for each in term.labels]
-    listed = [each.values for each in requirements if each.key in keys and each.operator is Operator.IN]
-    return sorted({value for values in listed for value in values})
+    found: set[str] = set()
+    for term in pod.spec.node_affinity.required or ():
+        listed = [each.values for each in term.labels if each.key in keys and each.operator is Operator.IN]
+        if not listed:
+            return []  # This term allows any value.
+        found.update(*listed)
+    return sorted(found)
 
 
 def _tolerates_by_name(pod: Pod, node: Node, value: str) -> bool:

@@ -1,5 +1,7 @@
 """What the PersistentVolume controller does with a new claim by itself, before any pod of it is scheduled."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from kubenear.engine.plugins.volume_binding.matching import suits
@@ -9,12 +11,14 @@ from kubenear.model.inventory import ClusterObject
 from kubenear.model.storage import Claim, ClaimRef, StorageClass, Volume
 
 
-def with_claims_bound(objects: list[ClusterObject]) -> list[ClusterObject]:
+def with_claims_bound(objects: list[ClusterObject], added_volumes: Collection[str] = ()) -> list[ClusterObject]:
     """The objects once each new claim, in their order, has taken the volume that the controller would give it.
 
-    A claim with a uid is not new: the controller has had its turn. One that must be provisioned stays as it is.
+    A claim with a uid is not new: the controller has had its turn, and only one of `added_volumes` can change that.
+    A claim that must be provisioned stays as it is.
     """
-    claims = [each for each in objects if isinstance(each, Claim) and not (each.uid or each.bound)]
+    claims = [each for each in objects if isinstance(each, Claim) and not each.bound]
+    claims = [each for each in claims if added_volumes or not each.uid]
     volumes = [each for each in objects if isinstance(each, Volume)]
     if not (claims and volumes):
         return objects
@@ -27,7 +31,8 @@ def with_claims_bound(objects: list[ClusterObject]) -> list[ClusterObject]:
             storage.change(_bound(each, volume)[1], present=True)
     changed: dict[int, ClusterObject] = {}
     for claim in sorted(claims, key=lambda each: not each.volume):
-        if volume := _volume_for(claim, storage):
+        volume = _volume_for(claim, storage)
+        if volume and (not claim.uid or volume.name in added_volumes):
             changed[id(claim)], changed[id(volume)] = _bound(claim, volume)
             storage.change(_bound(claim, volume)[1], present=True)
     return [changed.get(id(each), each) for each in objects]
