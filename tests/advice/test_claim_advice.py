@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.objects import HOST, ZONE, make, node, pod
+from tests.support.objects import HOST, ZONE, make, node, pod, workload
 from tests.support.starting import DRIVER, answer, bound, claim, mounts, storage_class, told, volume
 
 NODES = [node("a", zone="east"), node("b", zone="west")]
@@ -84,3 +84,9 @@ def test_of_two_volumes_the_one_that_no_node_reaches_is_blamed(kubenear):
     objects = [*NODES, *storage, pod("app", volumes=mounts("data", "log"))]
     summary = answer(kubenear, "explain", "app", objects=objects)["cause"]["summary"]
     assert summary == "volume pv-log (claim log) can be reached from no node"
+
+
+def test_a_claim_template_replaces_the_volume_of_its_name(kubenear):
+    template = {"metadata": {"name": "data"}, "spec": claim()["spec"]}
+    objects = [*NODES, storage_class(), workload("StatefulSet", "db", APP, volumeClaimTemplates=[template])]
+    assert kubenear("plan", objects=objects).exit_code == 0

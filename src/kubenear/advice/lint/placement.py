@@ -36,7 +36,9 @@ def emptied(context: AdviceContext) -> AdviceContext:
         nodes,
         [],
         [
-            *(*storage.claims.values(), *storage.volumes.values(), *storage.classes.values()),
+            *storage.claims.values(),
+            *storage.volumes.values(),
+            *storage.classes.values(),
             *devices.with_nothing_allocated(cluster),
         ],
         cluster.matrix,

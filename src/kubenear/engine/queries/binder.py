@@ -23,8 +23,9 @@ def with_claims_bound(objects: list[ClusterObject], added_volumes: Collection[st
     if not (claims and volumes):
         return objects
     storage = Storage()
-    for each in (*volumes, *(each for each in objects if isinstance(each, StorageClass))):
-        storage.change(each, present=True)
+    for each in objects:
+        if isinstance(each, Volume | StorageClass):
+            storage.change(each, present=True)
     # A dump may say which volume a claim has without saying so on the volume.
     for each in objects:
         if isinstance(each, Claim) and each.bound and (volume := storage.volumes.get(each.volume)):
