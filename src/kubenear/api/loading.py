@@ -12,6 +12,7 @@ from kubenear.engine.queries.missing_levels import missing_level_warnings
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.cluster import Cluster
 from kubenear.inputs import Gathered, InputOptions, Purpose, gather
+from kubenear.inputs.files import FileReader
 from kubenear.manifests.readers.field import Keep
 from kubenear.model.diagnostic import Diagnostic, InputError, did_you_mean, quoted, some, suggestion
 from kubenear.model.labels import as_int64
@@ -50,6 +51,7 @@ def prepare(
     purpose: Purpose = Purpose.PLACEMENT,
     keep: Keep | None = None,
     other_namespaces: tuple[str, ...] = (),
+    read: FileReader | None = None,
 ) -> tuple[Gathered, Engine]:
     """Read the input, and build an engine on it. Raises InputError or ClusterError."""
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
@@ -80,6 +82,7 @@ def prepare(
         other_namespaces=other_namespaces,
         purpose=purpose,
         keep=keep,
+        read=read,
     )
     gathered = gather(options, keywords.get("progress"))
     gathered.inventory.node_sources += tuple(
@@ -112,8 +115,9 @@ def load_context(
     keep: Keep,
     purpose: Purpose = Purpose.PLACEMENT,
     other_namespaces: tuple[str, ...] = (),
+    read: FileReader | None = None,
 ) -> tuple[Gathered, AdviceContext]:
-    gathered, engine = prepare(files, keywords, purpose, keep, other_namespaces)
+    gathered, engine = prepare(files, keywords, purpose, keep, other_namespaces, read)
     assert gathered.sources is not None
     return gathered, AdviceContext(engine, gathered.inventory.pods, gathered.sources)
 

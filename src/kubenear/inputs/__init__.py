@@ -67,6 +67,8 @@ class InputOptions(Struct, frozen=True, kw_only=True):
     purpose: Purpose = Purpose.PLACEMENT
     keep: Keep | None = None
     """Which objects advice needs as they were written."""
+    read: FileReader | None = None
+    """For a caller that gathers several times, and so must remember what standard input held."""
 
     @property
     def access(self) -> ClusterAccess:
@@ -125,7 +127,7 @@ def gather(options: InputOptions, progress: Progress | None = None) -> Gathered:
     if options.purpose is Purpose.CHANGE:
         return _gather(options, remembering_reader(), progress)
     if options.purpose is not Purpose.NODES or options.reads_cluster:
-        return _gather(options, read_bytes, progress)
+        return _gather(options, options.read or read_bytes, progress)
     read = remembering_reader()
     gathered = _gather(options, read, progress)
     return gathered if gathered.inventory.nodes else _gather(replace(options, live=True), read, progress)
