@@ -166,6 +166,12 @@ def test_a_broken_pool_is_skipped_with_a_warning(kubenear):
             {"labels": {"app": "app"}, "topologySpreadConstraints": spread_over(ZONE, "app", minDomains=2)},
             "in a zone that has none yet",
         ),
+        ([], {"containers": GPU}, "with 2 cpu and 1 nvidia.com/gpu"),
+        (
+            [node("db", {"pool": "db"}, zone="west"), *bound(at=(ZONE, "east"))],
+            {"nodeSelector": {"pool": "db"}, "volumes": mounts("data")},
+            "in east with pool=db",
+        ),
         ([], {"nodeSelector": {"pool": "generl"}}, None),
         ([], {"nodeSelector": {HOST: "gone"}}, None),
     ],

@@ -60,6 +60,14 @@ def test_replicas_may_share_a_volume_that_stays_on_one_node_or_is_not_attached(k
     assert "disk-on-two-nodes" not in rules(kubenear, objects)
 
 
+def test_an_autoscaler_can_bring_the_second_replica(kubenear):
+    target = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web"}
+    objects = [*NODES, *bound(), workload("StatefulSet", "web", pod("web", volumes=mounts("data")))]
+    assert rules(kubenear, objects) == []
+    objects.append(make("HorizontalPodAutoscaler", "web", spec={"scaleTargetRef": target, "maxReplicas": 2}))
+    assert rules(kubenear, objects) == ["disk-on-two-nodes"]
+
+
 def test_a_backup_job_is_told_of_the_workload_that_has_its_disk(kubenear):
     backup = workload("CronJob", "backup", pod("backup", volumes=mounts("data")))
     objects = [*NODES, *bound(), backup, workload("StatefulSet", "web", pod("web", volumes=mounts("data")))]
@@ -124,6 +132,12 @@ def test_explain_doubts_an_architecture_until_the_image_is_seen_to_run_on_it(kub
     assert "large is arm64" in told(answer(kubenear, "explain", "app", objects=objects))
     objects.append(pod("other", on="large") | RUNNING)
     assert "arm64" not in told(answer(kubenear, "explain", "app", objects=objects))
+
+
+def test_explain_tells_of_the_daemon_that_lands_on_windows(kubenear):
+    nodes = [node("lin", LINUX), node("win", {OS: "windows"})]
+    objects = [*nodes, workload("DaemonSet", "agent", pod("agent", os={"name": "linux"}))]
+    assert "would not start: win runs windows" in told(answer(kubenear, "explain", "ds/agent", objects=objects))
 
 
 def test_explain_warns_of_a_windows_node_that_only_scores_lower(kubenear):

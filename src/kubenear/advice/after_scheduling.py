@@ -1,6 +1,7 @@
 """What an explanation says beyond the scheduler: whether the pod starts, and whether a node or a volume would come."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -88,7 +89,7 @@ def _with_obstacles(context: AdviceContext, pod: Pod, explanation: Explanation, 
     if found and found[0].certain:
         return replace(explanation, cause=explanation.cause or cause_from(found[0]))
     notes = [f"It may not start there: {each.summary}. To be safe, {each.fix}." for each in found]
-    notes += [*_on_other_nodes(context, pod, explanation), *_of_later_replicas(context, pod)][:1] if not notes else []
+    notes = notes or _of_later_replicas(context, pod) or list(islice(_on_other_nodes(context, pod, explanation), 1))
     return replace(explanation, notes=(*explanation.notes, *notes))
 
 
@@ -105,15 +106,17 @@ def _on_other_nodes(context: AdviceContext, pod: Pod, explanation: Explanation) 
 
 
 def _of_later_replicas(context: AdviceContext, pod: Pod) -> list[str]:
-    """A disk that the replicas share is no obstacle to the first of them."""
-    replicas = _pending_replicas(context, pod)
-    if len(replicas) < 2 or not single_node_disks(context.cluster, pod):
+    """A disk that the replicas share is no obstacle to the first of them, nor is another daemon's node."""
+    cluster, replicas = context.cluster, _pending_replicas(context, pod)
+    is_mixed = len({platform_of(node.labels) for node in cluster.nodes.nodes}) > 1
+    if len(replicas) < 2 or not (single_node_disks(cluster, pod) or (is_mixed and pod.belongs_to_node)):
         return []
-    with context.cluster.trial():
+    with cluster.trial():
         for replica, decision in context.settle(replicas).decisions:
-            for each in obstacles(context.cluster, replica, decision.node) if decision.node else ():
-                verb = "would" if each.certain else "may"
-                return [f"Replica {replica.name} {verb} not start: {each.summary}. To mend that, {each.fix}."]
+            found = obstacles(cluster, replica, decision.node) if decision.node else []
+            if found and not found[0].is_guess:
+                verb = "would" if found[0].certain else "may"
+                return [f"Replica {replica.name} {verb} not start: {found[0].summary}. To mend that, {found[0].fix}."]
     return []
 
 

@@ -80,6 +80,8 @@ def _shared_disks(
             continue  # The scheduler itself lets only one pod have it.
         if _has_replicas(subject) and _may_be_apart(empty, pod, pod):
             who = "its pods"
+            if subject.workload and subject.workload.replicas <= 1 and not subject.is_daemon:
+                who = "once its autoscaler adds replicas, its pods"
             fix = "run one replica, give each its own claim with a StatefulSet, or use a ReadWriteMany volume"
         elif other := _other_user(empty, subject, pod, claim.name, subjects):
             who = f"it and {other.document.object}"
@@ -93,7 +95,7 @@ def _shared_disks(
 
 
 def _has_replicas(subject: Subject) -> bool:
-    return subject.is_daemon or (subject.workload is not None and subject.workload.replicas > 1)
+    return subject.is_daemon or (subject.workload is not None and subject.workload.most_replicas > 1)
 
 
 def _runs_to_completion(subject: Subject) -> bool:

@@ -1,7 +1,7 @@
 """The node that a pod needs, where its pool or its zone has none to copy."""
 
 import string
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from kubenear.model.diagnostic import closest
 from kubenear.model.labels import HOSTNAME, REGION, ZONE, Labels, Operator, Requirement, Selector
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
+from kubenear.model.quantity import is_extended
 from kubenear.model.resources import demand_of
 
 _NEW_DOMAIN = "new"
@@ -35,13 +36,29 @@ def missing_nodes(cluster: Cluster, pod: Pod, model: Node) -> Iterator[MissingNo
     for needs in needs_of(cluster, pod):
         if cluster.nodes.selected(Selector(needs)).any():
             yield from _in_further_domain(cluster, pod, model)
+            if Selector(needs).matches(model.labels) and _needs_absent_device(cluster, pod):
+                yield _changed(model, pod, _distinctive(cluster, model, needs))
             continue
         unmet = [each for each in needs if not each.accepts(model.labels.get(each.key))]
         labels = {each.key: _value_for(each.key, needs) for each in unmet}
         if not unmet or HOSTNAME in labels or None in labels.values():
             continue
         if not any(_is_mistyped(cluster, each) for each in unmet):
-            yield _changed(model, pod, {key: value or "" for key, value in labels.items()})
+            changed = {key: value or "" for key, value in labels.items()}
+            yield _changed(model, pod, changed | _distinctive(cluster, model, needs, besides=changed))
+
+
+def _distinctive(cluster: Cluster, model: Node, needs: Needs, besides: Container[str] = ()) -> dict[str, str]:
+    """The model's labels that the pod needs, and that not every node has."""
+    keys = [each.key for each in needs if not cluster.nodes.meeting(each).all()]
+    return {key: model.labels[key] for key in keys if key in model.labels and key not in besides}
+
+
+def _needs_absent_device(cluster: Cluster, pod: Pod) -> bool:
+    """Whether it asks for an extended resource that no node lists, not even with none to give or under a like name."""
+    listed = {resource for node in cluster.nodes.nodes for resource in node.allocatable or ()}
+    wanted = [resource for resource, _ in demand_of(pod.spec.resources).requests if is_extended(resource)]
+    return any(closest(resource, listed, _LIKE_A_TYPING_MISTAKE) is None for resource in wanted)
 
 
 def _value_for(key: str, needs: Needs) -> str | None:

@@ -54,6 +54,18 @@ def near_misses(cluster: Cluster, claim: Claim) -> list[str]:
     return [*facts[:_MOST_SHOWN], *_short_capacity(cluster, claim)]
 
 
+def why_unbindable(cluster: Cluster, claim: Claim) -> str | None:
+    """For a claim that only a volume made by hand can serve, where none suits: the one that comes closest, if any."""
+    storage = cluster.storage
+    storage_class = storage.classes.get(claim.storage_class or "")
+    is_by_hand = claim.volume or claim.storage_class == "" or (storage_class and not _can_be_made(cluster, claim))
+    if claim.bound or not is_by_hand:
+        return None
+    if any(not _faults(each, claim) for each in storage.volumes.values() if claim.volume in ("", each.name)):
+        return None
+    return next(iter(near_misses(cluster, claim)), None)
+
+
 def _is_in_use(cluster: Cluster, volume: Volume, claim: Claim) -> bool:
     if volume.claim is None or volume.released or volume.claim.names(claim):
         return False
