@@ -9,9 +9,7 @@ _MOST_MOVES, _MOST_REASONS = 40, 6
 
 def rebalancing_text(result: Rebalancing, width: int, everything: bool) -> str:
     headline = [line for sentence in _headline(result) for line in wrapped(sentence, width)]
-    return paragraphs(
-        headline, _moves(result, everything), _staying(result, width, everything), _advice(result, width)
-    )
+    return paragraphs(headline, _moves(result, everything), _staying(result, width, everything), _advice(result, width))
 
 
 def _headline(result: Rebalancing) -> list[str]:

@@ -14,6 +14,7 @@ class PodMove(Struct, frozen=True):
     reason: str
     gain: float = 0
     """By how much it lowers the cost. A move that mends a rule or makes room may raise it."""
+    mends_rule: bool = False
     only_ready_pod: bool = False
     """Its workload has no other ready pod, and so is down until the replacement is ready."""
     replacement: str | None = None

@@ -10,6 +10,8 @@ from kubenear.model.node import Effect, Taint
 from kubenear.model.pod import Pod
 
 HOLD_KEY = "rebalance.kubenear/held-for"
+STEERING = Taint(HOLD_KEY, "other-pods", Effect.PREFER_NO_SCHEDULE)
+"""For the nodes that a scheduler which ignores the annotations should not give a replacement."""
 
 
 def hold_for(workload: str) -> Taint:

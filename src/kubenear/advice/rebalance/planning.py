@@ -16,12 +16,13 @@ from kubenear.advice.words import agree
 from kubenear.engine.queries.group_health import place_name
 from kubenear.engine.queries.placement_cost import placement_cost, placement_cost_change
 from kubenear.engine.queries.relocation import Relocator
-from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.diagnostic import Diagnostic, counted, some
 from kubenear.model.network import plain_number
 from kubenear.model.pod import DEFAULT_SCHEDULER, Pod
 from kubenear.results.placement import Progress
 from kubenear.results.rebalance import PodMove, Rebalancing, Room
+
+_MOST_NODES_TO_STEER_FROM = 100
 
 
 class Target(NamedTuple):
@@ -52,8 +53,7 @@ class Planner:
         for key in own:
             self._cluster.set_pod(key, None)
         pending = [pod for pod in self._context.pods if pod.pending and pod.key not in own]
-        polite = [replace(pod, spec=replace(pod.spec, preemption_policy="Never")) for pod in pending]
-        decisions = self._context.settle(polite, progress).decisions
+        decisions = self._context.settle(map(_never_preempting, pending), progress).decisions
         self._rivals = [pod for pod, decision in decisions if decision.node is None and not pod.spec.gates]
         if holds_are_kept:
             self.held_nodes = lift_holds(self._cluster)
@@ -69,7 +69,9 @@ class Planner:
         with self._cluster.trial():
             for step in outcome.steps:
                 search.take(step)
-            moves = tuple(self._move(each.pod, each.to, _reason(each), each.gain) for each in outcome.steps)
+            moves = tuple(
+                self._move(each.pod, each.to, _reason(each), each.gain, bool(each.mends)) for each in outcome.steps
+            )
             return Rebalancing(
                 moves=moves,
                 cost_before=before,
@@ -79,7 +81,7 @@ class Planner:
             )
 
     def cost(self) -> float:
-        return plain_number(round(placement_cost(self._cluster).known, 6))
+        return _rounded(placement_cost(self._cluster).known)
 
     def _movable(self, moves: Sequence[PodMove]) -> list[Pod]:
         """The pods of these moves, or none if any is no longer where it was or may no longer be moved."""
@@ -101,9 +103,25 @@ class Planner:
         search.forget()
         return steps
 
-    def _move(self, pod: Pod, node: str, reason: str, gain: float) -> PodMove:
-        gain = plain_number(round(gain, 6) + 0.0)
-        return PodMove(pod.key, pod.node, node, reason, gain, self._movability.is_only_ready_pod(pod))
+    def gain_of(self, pod: Pod, node: str) -> float:
+        """By how much the cost falls if the pod is on that node instead. It is 0 for a node that is not known."""
+        row = self._cluster.nodes.rows.get(node)
+        return 0 if row is None else _rounded(-placement_cost_change(self._cluster, pod).known.item(row))
+
+    def nodes_to_steer_from(self, pod: Pod) -> list[str]:
+        """Where kube-scheduler, unless it calls the extender, might put the replacement to no purpose.
+
+        It is empty for another scheduler's pod, and if there are too many such nodes to taint.
+        """
+        if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
+            return []
+        nodes = Relocator(self._context.engine).farther_nodes(pod)
+        return nodes if len(nodes) <= _MOST_NODES_TO_STEER_FROM else []
+
+    def _move(self, pod: Pod, node: str, reason: str, gain: float, mends_rule: bool = False) -> PodMove:
+        return PodMove(
+            pod.key, pod.node, node, reason, _rounded(gain), mends_rule, self._movability.is_only_ready_pod(pod)
+        )
 
     def _room(self, target: Target, earlier: Sequence[PodMove]) -> Rebalancing:
         cost = self.cost()
@@ -111,29 +129,34 @@ class Planner:
         self.way = self._way(maker, earlier)
         if self.way is None:
             message, staying = why_no_room(self._context, self._movability, target.pods, self._limits, maker)
-            cause = cause_of(self._context, target.pods[0], self._failure(target)).summary
-            room = Room(target.name, fits=False, message=f"{cause} {message}")
+            room = Room(target.name, fits=False, message=f"{self._cause(target)}{message}")
             return Rebalancing(moves=(), cost_before=cost, cost_after=cost, room=room, staying=tuple(staying))
         nodes = tuple(sorted(set(self.way.nodes.values())))
         room = Room(target.name, True, nodes, place_name(self._cluster, target.pods, nodes))
         if self.way.moves and (rival := self._rival_that_takes_room(maker, self.way)):
-            self.way, message = None, f"{rival.key} is Pending too and tolerates every taint, so it would take the room."
-            return Rebalancing(moves=(), cost_before=cost, cost_after=cost, room=Room(target.name, False, message=message))
+            self.way, message = (
+                None,
+                f"{rival.key} is Pending too and tolerates every taint, so it would take the room.",
+            )
+            return Rebalancing(
+                moves=(), cost_before=cost, cost_after=cost, room=Room(target.name, False, message=message)
+            )
         moves, relocator = [], Relocator(self._context.engine)
         with self._cluster.trial():
             for index, (pod, node) in enumerate(self.way.moves):
                 later = [other for other, to in self.way.moves[index + 1 :] if to == pod.node]
                 whom = later[0].key if later and pod.node not in nodes else target.name
-                gain = -placement_cost_change(self._cluster, pod).known.item(self._cluster.nodes.rows[node])
-                moves.append(self._move(pod, node, f"makes room for {whom}", gain))
+                moves.append(self._move(pod, node, f"makes room for {whom}", self.gain_of(pod, node)))
                 relocator.move_unchecked(pod, node)
             return Rebalancing(moves=tuple(moves), cost_before=cost, cost_after=self.cost(), room=room)
 
-    def _failure(self, target: Target) -> Failure | None:
-        pod = target.pods[0]
-        with self._context.group_trials.trying("the diagnosis"):
-            return self._context.decide(pod, self._context.companions(pod), diagnose=True).failure
-        return None
+    def _cause(self, target: Target) -> str:
+        """Why the first of its pods that gets no node gets none now, as a sentence and a space."""
+        with self._cluster.trial():
+            for pod, decision in self._context.settle(map(_never_preempting, target.pods)).decisions:
+                if decision.node is None:
+                    return f"{pod.name} is Pending: {cause_of(self._context, pod, decision.failure).summary}. "
+        return ""
 
     def _way(self, maker: RoomMaker, earlier: Sequence[PodMove]) -> Way | None:
         with self._cluster.trial():
@@ -157,6 +180,14 @@ class Planner:
             return placed[0] if placed and maker.nodes_now() is None else None
 
 
+def _never_preempting(pod: Pod) -> Pod:
+    return replace(pod, spec=replace(pod.spec, preemption_policy="Never"))
+
+
+def _rounded(cost: float) -> float:
+    return plain_number(round(cost, 9) + 0.0)
+
+
 def _reason(step: Step) -> str:
     if step.mends:
         return f"mends a broken rule: {step.mends}"
@@ -175,8 +206,8 @@ def _notes(outcome: Outcome) -> list[Diagnostic]:
     notes = []
     if count := sum(each.pod.spec.scheduler_name == DEFAULT_SCHEDULER for each in outcome.steps):
         message = (
-            f"{counted(count, 'moved pod')} {agree(count, 'is', 'are')} served by {DEFAULT_SCHEDULER}, which places "
-            "a replacement as shown only if it calls kubenear's extender"
+            f"{counted(count, 'moved pod')} {agree(count, 'is', 'are')} served by {DEFAULT_SCHEDULER}, which heeds "
+            "topology annotations only through the extender; without it, a replacement may land elsewhere"
         )
         notes.append(Diagnostic("note", message))
     if outcome.unsettled:

@@ -38,7 +38,13 @@ class Way(NamedTuple):
 class RoomMaker:
     """The cluster is left as it is, and holds none of the `pending` pods."""
 
-    def __init__(self, context: AdviceContext, may_move: Callable[[Pod], bool], pending: Sequence[Pod], next_limit: Callable[[], WorkLimit | None] = lambda: None) -> None:
+    def __init__(
+        self,
+        context: AdviceContext,
+        may_move: Callable[[Pod], bool],
+        pending: Sequence[Pod],
+        next_limit: Callable[[], WorkLimit | None] = lambda: None,
+    ) -> None:
         """`next_limit` gives the limit for each placement of a group, which then may raise TooMuchWorkError."""
         self._engine, self._cluster = context.engine, context.cluster
         self._may_move, self._next_limit = may_move, next_limit

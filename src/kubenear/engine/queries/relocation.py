@@ -5,13 +5,14 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import replace
 
+from kubenear.engine.groups.decision import decide_group
 from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.queries.dependents import Dependents, failed_checks
 from kubenear.engine.queries.group_forecast import chosen_nodes
-from kubenear.engine.groups.decision import decide_group
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.model.identity import STATEFUL_SET
+from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.pod import Pod
 
 
@@ -54,6 +55,17 @@ class Relocator:
             feasible[[nodes.rows[name] for name in closed]] = False
         row = None if cycle.scoring_fault else cycle.ranking.best(feasible)
         return None if row is None else nodes.names[row]
+
+    def farther_nodes(self, pod: Pod) -> list[str]:
+        """The nodes that could take the replacement if it had no annotations, but for those that they rank first."""
+        cluster, new = self._cluster, replacement_of(pod)
+        with cluster.trial():
+            cluster.set_pod(pod.key, None)
+            plain = replace(new, network=NO_ANNOTATIONS, owner=None)
+            farther = self._engine.cycle(plain).feasible(plain).copy()
+            cycle = self._engine.cycle(new)
+            farther[cycle.ranking.contenders(cycle.feasible(new))] = False
+        return [cluster.nodes.names[row] for row in farther.nonzero()[0].tolist()]
 
     def prefers(self, pod: Pod, node: str) -> bool:
         """Whether the pod's own annotations rank that node as nearer than the one that it is on."""

@@ -55,7 +55,12 @@ class _Slots(NamedTuple):
 
 class RoomSearch:
     def __init__(
-        self, engine: Engine, runs: Sequence[Sequence[Pod]], may_move: Callable[[Pod], bool], most_moves: int, steps: int
+        self,
+        engine: Engine,
+        runs: Sequence[Sequence[Pod]],
+        may_move: Callable[[Pod], bool],
+        most_moves: int,
+        steps: int,
     ) -> None:
         """`runs` are the pending pods. Those of one run can swap places."""
         self._engine, self._cluster, self._runs = engine, engine.cluster, runs
@@ -93,7 +98,9 @@ class RoomSearch:
     def _has_room_in_all(self) -> bool:
         """No move changes how much is free in the whole cluster."""
         asked = sum(charge(pod, self._resource) for run in self._runs for pod in run)
-        is_from_devices = not self._cluster.nodes.offered(self._resource)[self._clearing.suitable(self._runs[0][0])].all()
+        is_from_devices = not self._cluster.nodes.offered(self._resource)[
+            self._clearing.suitable(self._runs[0][0])
+        ].all()
         return is_from_devices or asked <= sum(self._clearing.free(self._resource).clip(0).tolist())
 
     def _likely_areas(self) -> Iterator[tuple[float, Mask]]:

@@ -23,7 +23,9 @@ def move_other_pods(context: AlternativeContext) -> Finding:
             cluster.set_pod(each.key, None)
         movability = Movability(context.advice, Limits())
         maker = RoomMaker(context.advice, movability.allows, pending, context.advice.group_trials.next_limit)
-        way = maker.fewest_moves(_MOST_MOVES + _MOST_MOVES_A_MEMBER * len(context.companions), _STEPS + 12 * len(pending))
+        way = maker.fewest_moves(
+            _MOST_MOVES + _MOST_MOVES_A_MEMBER * len(context.companions), _STEPS + 12 * len(pending)
+        )
     if way is None or not way.moves:
         return Finding()
     count = len(way.moves)

@@ -1,0 +1,288 @@
+"""Making the moves one at a time. The cluster is read again before each, and planned again if it has changed."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, TypeVar, Unpack
+
+from msgspec.structs import replace
+
+from kubenear.advice.rebalance.holds import STEERING, hold_for
+from kubenear.advice.rebalance.landings import Landings
+from kubenear.advice.rebalance.movable import Limits
+from kubenear.advice.rebalance.planning import Planner
+from kubenear.api.loading import Keywords
+from kubenear.api.moving.one_move import OneMove, wait_until
+from kubenear.api.moving.session import Say, Session, StoppedError, open_session
+from kubenear.api.rebalance import State, read_state, with_warnings
+from kubenear.engine.queries.group_health import covers, place_name
+from kubenear.kube.client import NotLeadingError, StatusError
+from kubenear.kube.node_holds import add_toleration
+from kubenear.kube.replacements import request_eviction
+from kubenear.kube.writes import node_of
+from kubenear.model.access import ClusterAccess
+from kubenear.model.diagnostic import ClusterError, InputError, counted, some
+from kubenear.model.identity import NODE, POD, POD_DISRUPTION_BUDGET
+from kubenear.model.pod import Pod
+from kubenear.results.rebalance import PodMove, Rebalancing, Room
+
+T = TypeVar("T")
+
+_TAINT_SECONDS = 1.0
+"""The time that schedulers are given to see a taint. They watch nodes and pods apart."""
+_SCHEDULER_LOOKS = 5
+
+
+class _Planned(NamedTuple):
+    state: State
+    planner: Planner
+    result: Rebalancing
+
+
+def apply_moves(
+    wanted: str | None, limits: Limits, timeout: float, say: Say, **keywords: Unpack[Keywords]
+) -> Rebalancing:
+    """Raises InputError or ClusterError if it could not start. Once a pod has been evicted, it says why it stopped."""
+    kubeconfig = keywords.get("kubeconfig")
+    access = ClusterAccess(
+        None if kubeconfig is None else str(kubeconfig),
+        keywords.get("context"),
+        keywords.get("as_user"),
+        tuple(keywords.get("as_groups", ())),
+    )
+    if "-" in (keywords.get("matrix"), keywords.get("config")):
+        raise InputError("--apply reads --matrix and --config again before each move, so they have to be files")
+
+    async def run() -> Rebalancing:
+        async with open_session(access, say) as session:
+            return await _Run(session, wanted, limits, timeout, keywords).to_the_end()
+
+    return asyncio.run(run())
+
+
+class _Run:
+    def __init__(self, session: Session, wanted: str | None, limits: Limits, timeout: float, keywords: Keywords):
+        self._session, self._client, self._say = session, session.client, session.say
+        self._wanted, self._limits, self._timeout, self._keywords = wanted, limits, timeout, keywords
+        self._made: list[PodMove] = []
+        self._landings = Landings()
+        self._leaving: list[OneMove] = []
+        """The moves whose old pods may still be terminating."""
+        self._first: _Planned | None = None
+        self._last: _Planned | None = None
+
+    async def to_the_end(self) -> Rebalancing:
+        room, stopped = None, None
+        try:
+            await self._session.acquire()
+            room = await self._make_moves()
+        except StoppedError as error:
+            stopped = str(error)
+        except NotLeadingError:
+            stopped = "it could not renew its Lease, so another run may have begun."
+        except (ClusterError, InputError) as error:
+            if not self._made:
+                raise
+            stopped = f"{error}."
+        result = Rebalancing(moves=tuple(self._made), cost_before=0, cost_after=0, applied=True, stopped=stopped)
+        if self._first is None or self._last is None:
+            return result
+        last = self._last.result
+        result = replace(result, cost_before=self._first.result.cost_before, cost_after=last.cost_before, room=room)
+        return with_warnings(replace(result, staying=last.staying), self._last.state)
+
+    async def _make_moves(self) -> Room | None:
+        planned = self._first = await self._plan((), await self._first_state())
+        while True:
+            moves = planned.result.moves
+            if moves:
+                moves = moves if await self._prepare(planned) else await self._move(planned)
+            elif self._leaving and self._wanted is None:
+                # The room of the pods that were moved may allow further moves.
+                while self._leaving:
+                    await self._leaving.pop().wait_until_gone()
+            else:
+                return await self._hand_over(planned)
+            planned = await self._plan(moves, await self._read())
+
+    async def _first_state(self) -> State:
+        """Holds that were left for the same workload are kept, so that the room already freed stays its own."""
+        if self._wanted is None:
+            await self._session.lift_earlier_holds(but=None)
+            return await self._read()
+        try:
+            state = await self._read()
+        except InputError:
+            await self._session.lift_earlier_holds(but=None)
+            raise
+        assert state.target is not None
+        if await self._session.lift_earlier_holds(but=hold_for(state.target.name)):
+            state = await self._read()
+        for _ in range(_SCHEDULER_LOOKS):
+            pods = state.target.pods if state.target else ()
+            if not (unserved := {pod.spec.scheduler_name for pod in pods} - state.context.schedulers):
+                return state
+            await self._session.pause(1)
+            state = await self._read()
+        raise StoppedError(f"no scheduler named {some(sorted(unserved))} has tried any pod, so none may be running.")
+
+    async def _read(self) -> State:
+        state = await self._in_background(lambda: read_state(self._wanted, (), self._keywords))
+        gaps = state.gathered.gaps
+        if hidden := [
+            kind.kind for kind in (NODE, POD, POD_DISRUPTION_BUDGET) if kind in (*gaps.forbidden, *gaps.confined)
+        ]:
+            raise ClusterError(f"--apply has to list every {some(hidden)}, and you may not")
+        if state.target and (absent := [pod.key for pod in state.target.pods if not pod.uid]):
+            raise InputError(f"no room can be held for {some(absent)}, which its controller has not made yet")
+        return state
+
+    async def _plan(self, earlier: tuple[PodMove, ...], state: State) -> _Planned:
+        def plan() -> _Planned:
+            most = self._limits.max_moves
+            limits = replace(
+                self._limits,
+                max_moves=None if most is None else most - len(self._made),
+                excluded=self._landings.excluded(state.context),
+            )
+            planner = Planner(state.context, limits, state.target)
+            planner.place_pending_pods(holds_are_kept=True)
+            return _Planned(state, planner, planner.plan(earlier))
+
+        self._last = await self._in_background(plan)
+        if lost := self._landings.no_longer_ready(state.context):
+            raise StoppedError(f"the replacement {some(lost)} was ready, but no longer is.")
+        moves = self._last.result.moves
+        if moves and [each.pod for each in moves] != [each.pod for each in earlier]:
+            again = "The cluster has changed; now " if self._first else ""
+            self._say(f"{again}{counted(len(moves), 'move')} to make.")
+        return self._last
+
+    async def _in_background(self, work: Callable[[], T]) -> T:
+        """In a thread that a signal need not wait for."""
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[T] = loop.create_future()
+
+        def run() -> None:
+            with suppress(RuntimeError):  # The loop may have ended.
+                try:
+                    loop.call_soon_threadsafe(done.set_result, work())
+                except Exception as error:
+                    loop.call_soon_threadsafe(done.set_exception, error)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not done.done():
+            await asyncio.wait([done], timeout=0.1)
+            await self._session.pause(0)
+        return done.result()
+
+    async def _prepare(self, planned: _Planned) -> bool:
+        """Hold the room that the first move must not take. True if that changed a node, and so calls for a new look."""
+        target, way = planned.state.target, planned.planner.way
+        if target is None or way is None:
+            return False
+        taint = hold_for(target.name)
+        if not self._made:
+            # Nothing is evicted unless the API server would take every write that is still to come.
+            await add_toleration(self._client, target.pods[0], taint, dry_run=True)
+            for pod, _ in way.moves:
+                if not await self._may_evict(pod):
+                    return True
+        if not await self._session.hold(held := way.held_during(0), taint):
+            return False
+        self._say(f"Holding {some(sorted(held))} for {target.name}.")
+        await self._session.pause(_TAINT_SECONDS)
+        return True
+
+    async def _may_evict(self, pod: Pod) -> bool:
+        try:
+            await request_eviction(self._client, pod, dry_run=True)
+        except StatusError as error:
+            self._note_refusal(pod, error)
+            return False
+        return True
+
+    def _note_refusal(self, pod: Pod, error: StatusError) -> None:
+        """Raises the error unless it is about this one pod."""
+        if error.status not in (404, 409, 429):
+            raise error
+        self._say(f"{pod.key} stays: {error}")
+        self._landings.exclude(pod, f"could not be evicted: {error}")
+
+    async def _move(self, planned: _Planned) -> tuple[PodMove, ...]:
+        """Make the first move, and return those that are left."""
+        move, *rest = planned.result.moves
+        cluster = planned.state.context.cluster
+        pod = cluster.pods.by_key[move.pod]
+        assert pod.owner is not None
+        controller = cluster.spread_selectors.get((pod.owner.kind, pod.namespace, pod.owner.name))
+        one = OneMove(self._session, pod, controller.selector if controller else None, self._timeout)
+        if not await self._evict(one, planned):
+            return ()
+        self._made.append(replace(move, to=""))
+        self._say(f"[{len(self._made)}/{len(self._made) + len(rest)}] Evicted {pod.key} from {pod.node}: {move.reason}")
+        node = await one.wait_for_node()
+        self._made[-1] = self._as_made(move, one, planned)
+        if self._wanted is None:
+            await self._session.hold((), None)
+        await one.wait_until_ready()
+        made = self._made[-1] = self._as_made(move, one, planned)
+        self._landings.record(pod, made, move.to, is_for_room=self._wanted is not None)
+        self._say(f"  {made.replacement} is ready on {made.to}" + ("" if node == move.to else f", not on {move.to}"))
+        await one.wait_for_budgets([each for each in cluster.budgets.values() if covers(each, pod)])
+        if self._wanted is None:
+            self._leaving.append(one)
+        elif not await one.wait_until_gone():
+            raise StoppedError(f"{pod.key} is still terminating after {self._timeout:g} s.")
+        return tuple(rest)
+
+    async def _evict(self, one: OneMove, planned: _Planned) -> bool:
+        pod = one.pod
+        if self._wanted is None:
+            if not await self._may_evict(pod):
+                return False
+            if await self._session.hold(farther := planned.planner.nodes_to_steer_from(pod), STEERING) and farther:
+                self._say(f"Marking {counted(len(farther), 'farther node')} PreferNoSchedule for a moment.")
+                await self._session.pause(_TAINT_SECONDS)
+        await self._session.pause(0)
+        try:
+            if await one.evict(may_be_last=not self._limits.keeps_only_ready_pods):
+                return True
+            self._landings.exclude(pod, "or the other pods of its controller were not ready when its turn came")
+        except StatusError as error:
+            self._note_refusal(pod, error)
+        return False
+
+    def _as_made(self, move: PodMove, one: OneMove, planned: _Planned) -> PodMove:
+        assert one.replacement is not None
+        node, key = one.replacement.node, f"{one.pod.namespace}/{one.replacement.name}"
+        return replace(move, to=node, replacement=key, gain=planned.planner.gain_of(one.pod, node))
+
+    async def _hand_over(self, planned: _Planned) -> Room | None:
+        """Let the target's pods into the held room, which stays closed to all others until they are bound."""
+        target, room = planned.state.target, planned.result.room
+        if target is None or room is None or not room.nodes:
+            return room
+        if self._session.holds_any or self._made:
+            await self._session.hold(room.nodes, hold_for(target.name))
+            for pod in target.pods:
+                await add_toleration(self._client, pod, hold_for(target.name))
+        self._say(f"Waiting for {target.name} to be bound.")
+        nodes: dict[str, str] = {}
+
+        async def is_bound() -> bool:
+            for pod in (each for each in target.pods if each.key not in nodes):
+                node = await node_of(self._client, pod)
+                if node is None:
+                    raise StoppedError(f"{pod.key} has been deleted.")
+                if not node:
+                    return False
+                nodes[pod.key] = node
+            return True
+
+        if not await wait_until(self._session, self._timeout, is_bound):
+            raise StoppedError(f"{target.name} has room, but its scheduler has not bound it in {self._timeout:g} s.")
+        cluster, names = planned.state.context.cluster, tuple(sorted(set(nodes.values())))
+        known = [name for name in names if name in cluster.nodes.rows]
+        return replace(room, nodes=names, place=place_name(cluster, target.pods, known))
