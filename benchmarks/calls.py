@@ -1,10 +1,11 @@
-"""How short `plan` makes the calls of a call graph, beside the default scores and a model of NetworkOverhead.
+"""How short `plan` and `rebalance` make the calls of a graph, beside the default scores and a model of NetworkOverhead.
 
 python -m benchmarks.calls GRAPH.json... [--seeds 10]
 
 A graph is {"name", "services": [...], "stores": [...], "edges": [{"from", "to", "calls"}]}. The cluster has 3 zones of
 4 racks of 3 nodes, each with room for 1 to 4 pods. A figure is the mean label distance of a call between hosts: 0 on
 one host, 1 in one rack, 2 in one zone and 3 across zones. It is worked out here, and not by the engine.
+`rebalance` starts from where the default scores have put the pods.
 """
 
 import argparse
@@ -20,8 +21,9 @@ import numpy as np
 
 from benchmarks import measure
 from kubenear.engine.scheduling.decision import Decision
-from tests.support.objects import HOST, ZONE, apart, make, node, pod, workload
+from tests.support.objects import HOST, ZONE, apart, make, node, owned, pod, workload
 from tests.support.offline import engine_for, whole_plan
+from tests.support.rebalancing import after, moves_for
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,11 @@ class Case:
     """No two replicas share a domain of this label."""
     prefers_same_zone: bool
     least_gain: float
+    least_gain_by_moves: float = 0
 
 
 CASES = (
-    Case("1 replica", 1, None, False, 0.80),
+    Case("1 replica", 1, None, False, 0.80, 0.70),
     Case("3, one to a host", 3, HOST, False, 0.55),
     Case("3, one to a zone, PreferSameZone", 3, ZONE, True, 0.40),
 )
@@ -87,6 +90,20 @@ def by_service(nodes_by_pod):
 def placed(objects):
     """The node that `plan` gives each pod, by the pod's key."""
     return {each.pod: each.node for each in whole_plan(objects).pods}
+
+
+def running(objects, nodes_by_pod):
+    """The objects with each Deployment's pods on these nodes."""
+    templates = {each["metadata"]["name"]: each["spec"]["template"] for each in objects if each["kind"] == "Deployment"}
+    pods = []
+    for key, name in nodes_by_pod.items():
+        pod_name = key.partition("/")[2]
+        template = templates[service := pod_name.rpartition("-")[0]]
+        labels = template["metadata"]["labels"] | {"pod-template-hash": "abc"}
+        spec = template["spec"] | {"nodeName": name}
+        made = make("Pod", pod_name, None, labels, template["metadata"].get("annotations"), spec=spec)
+        pods.append(owned(made, "ReplicaSet", f"{service}-abc"))
+    return objects + pods
 
 
 def distance(one, other):
@@ -143,21 +160,47 @@ def compare(graph, case, seeds):
     return mean(default), mean(model), mean(ours), mean(seconds)
 
 
+def rebalanced(graph, case, seeds):
+    """The mean call after `rebalance`, its moves, its CPU seconds, and for how many seeds a second run finds none."""
+    figures, counts, seconds, at_rest = [], [], [], 0
+    for seed in seeds:
+        nodes_by_pod = placed(objects_for(graph, case, seed, annotated=False))
+        objects = running(objects_for(graph, case, seed), nodes_by_pod)
+        started = time.process_time()
+        moves = moves_for(objects).moves
+        seconds.append(time.process_time() - started)
+        figures.append(mean_call(graph, case, nodes_by_pod | {each.pod: each.to for each in moves}))
+        counts.append(len(moves))
+        at_rest += not moves_for(after(objects, moves)).moves
+    return mean(figures), mean(counts), mean(seconds), at_rest
+
+
+def verdict(figure, default, least_gain):
+    gain = 1 - figure / default
+    return f"{gain:.0%}" if gain >= least_gain else f"{gain:.0%}, short of {least_gain:.0%}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("graphs", nargs="+", type=Path)
     parser.add_argument("--seeds", type=int, default=10)
     arguments, missed = parser.parse_args(), False
-    measure.header("Graph", "Case", "Default scores", "NetworkOverhead model", "`plan`", "Shorter by", "CPU")
+    measure.header(
+        *("Graph", "Case", "Default scores", "NetworkOverhead model", "`plan`", "Shorter by", "CPU"),
+        *("`rebalance`", "Shorter by", "Moves", "CPU", "A second run finds none"),
+    )
     for path in arguments.graphs:
-        graph = json.loads(path.read_bytes())
+        graph, seeds = json.loads(path.read_bytes()), range(arguments.seeds)
         for case in CASES:
-            default, model, ours, seconds = compare(graph, case, range(arguments.seeds))
-            gain = 1 - ours / default
-            missed |= gain < case.least_gain
-            verdict = f"{gain:.0%}" if gain >= case.least_gain else f"{gain:.0%}, short of {case.least_gain:.0%}"
-            figures = (f"{each:.2f}" for each in (default, model, ours))
-            measure.row(graph.get("name", path.stem), case.title, *figures, verdict, f"{seconds:.2f} s")
+            default, model, ours, seconds = compare(graph, case, seeds)
+            moved, moves, moving_seconds, at_rest = rebalanced(graph, case, seeds)
+            missed |= ours > default * (1 - case.least_gain) or moved > default * (1 - case.least_gain_by_moves)
+            measure.row(
+                *(graph.get("name", path.stem), case.title, f"{default:.2f}", f"{model:.2f}"),
+                *(f"{ours:.2f}", verdict(ours, default, case.least_gain), f"{seconds:.2f} s"),
+                *(f"{moved:.2f}", verdict(moved, default, case.least_gain_by_moves), f"{moves:.0f}"),
+                *(f"{moving_seconds:.2f} s", f"{at_rest} of {len(seeds)}"),
+            )
     sys.exit(int(missed))
 
 

@@ -10,7 +10,7 @@ from kubenear.advice.rebalance.movable import Limits
 from kubenear.advice.rebalance.planning import Planner, Target
 from kubenear.api.loading import Files, Keywords, finished, load_context
 from kubenear.api.lookup import find_subject
-from kubenear.engine.state.groups import group_key_of, group_name
+from kubenear.engine.state.peers import group_key_of, group_name
 from kubenear.inputs import Gathered, Purpose
 from kubenear.model.diagnostic import Diagnostic, InputError, some
 from kubenear.model.identity import JOB, GroupKind

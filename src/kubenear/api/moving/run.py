@@ -23,7 +23,6 @@ from kubenear.kube.replacements import request_eviction
 from kubenear.kube.writes import node_of
 from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import ClusterError, InputError, counted, some
-from kubenear.model.identity import NODE, POD, POD_DISRUPTION_BUDGET
 from kubenear.model.pod import Pod
 from kubenear.results.rebalance import PodMove, Rebalancing, Room
 
@@ -32,6 +31,7 @@ T = TypeVar("T")
 _TAINT_SECONDS = 1.0
 """The time that schedulers are given to see a taint. They watch nodes and pods apart."""
 _SCHEDULER_LOOKS = 5
+_NEEDED_API_GROUPS = ("", "apps", "batch", "policy", "resource.k8s.io", "scheduler.topology", "storage.k8s.io")
 
 
 class _Planned(NamedTuple):
@@ -130,10 +130,8 @@ class _Run:
     async def _read(self) -> State:
         state = await self._in_background(lambda: read_state(self._wanted, (), self._keywords))
         gaps = state.gathered.gaps
-        if hidden := [
-            kind.kind for kind in (NODE, POD, POD_DISRUPTION_BUDGET) if kind in (*gaps.forbidden, *gaps.confined)
-        ]:
-            raise ClusterError(f"--apply has to list every {some(hidden)}, and you may not")
+        if hidden := [each.kind for each in (*gaps.forbidden, *gaps.confined) if each.group in _NEEDED_API_GROUPS]:
+            raise ClusterError(f"--apply has to see the whole cluster, but you may not list every {some(hidden)}")
         if state.target and (absent := [pod.key for pod in state.target.pods if not pod.uid]):
             raise InputError(f"no room can be held for {some(absent)}, which its controller has not made yet")
         return state
