@@ -7,6 +7,7 @@ import pytest
 from kubenear.results.lint import RULES
 from tests.conftest import ROOT
 from tests.support import devices
+from tests.support.bad_objects import REFUSED
 from tests.support.bad_specs import BAD_SPECS, REJECTED_ONLY
 from tests.support.objects import (
     HOST,
@@ -80,6 +81,15 @@ def autoscaler(least):
     }
 
 
+def limit_range(**bounds):
+    return make("LimitRange", "bounds", spec={"limits": [{"type": "Container", **bounds}]})
+
+
+def quota(**hard):
+    return make("ResourceQuota", "team", spec={"hard": hard})
+
+
+SERVICE = make("Service", "database", spec={"selector": {"app": "db"}})
 DUMPED_SLICE = devices.device_slice("n", devices.gpus(1)) | {"metadata": {"name": "n", "uid": "u"}}
 ONE_GPU = devices.template("gpu", r=devices.wanting())
 
@@ -213,6 +223,23 @@ CASES = [
             pod("launcher", near={"group": "g", "group-size": "2"}, schedulerName="kubenear"),
         ],
     ),
+    ("unknown-target", [SERVICE, ours(near="svc/databse")], [SERVICE, ours(near="svc/database")]),
+    ("unknown-target", [*NODES, ours(near="svc/elsewhere")], [ours(near="svc/elsewhere")]),
+    (
+        "idle-annotation",
+        [SERVICE, ours(near="callers", max_distance="1")],
+        [SERVICE, ours(near="svc/database", max_distance="1")],
+    ),
+    ("idle-selector", [web(affinity=apart("webb"))], [web(affinity=apart("database"))]),
+    ("not-created", [limit_range(max={"cpu": "1"}), web(cpu="2")], [limit_range(max={"cpu": "2"}), web(cpu="2")]),
+    (
+        "not-created",
+        [*NODES, limit_range(min={"cpu": "1"}), pod("p", cpu="10m")],
+        [*NODES, limit_range(min={"cpu": "1"}), pod("p", cpu="1")],
+    ),
+    ("not-created", [quota(cpu="4"), web()], [quota(cpu="4"), limit_range(default={"cpu": "1"}), web()]),
+    ("not-created", [*NODES, quota(pods="3"), web(replicas=4)], [*NODES, quota(pods="4"), web(replicas=4)]),
+    ("rollout-deadlock", [quota(pods="2"), web(replicas=2)], [quota(pods="3"), web(replicas=2)]),
     ("shared-group-name", two_jobs(group_size="2"), two_jobs(group_size="4")),
     (
         "unknown-domain",
@@ -314,6 +341,12 @@ def test_every_rule_has_a_case_and_is_in_the_manual():
 @pytest.mark.parametrize("spec", [each[0] for each in BAD_SPECS if "ClassName" not in each[1]] + REJECTED_ONLY, ids=str)
 def test_what_the_api_server_rejects_is_an_error(lint, spec):
     assert "error" in [each["severity"] for each in lint([pod("p", {"app": "x"}, **spec)])]
+
+
+@pytest.mark.parametrize(("field", "refused", "near_miss"), REFUSED, ids=[case[0] for case in REFUSED])
+def test_an_object_that_the_api_server_refuses_is_an_error_in_that_field(lint, field, refused, near_miss):
+    assert [(each["rule"], each["field"]) for each in lint([refused])] == [("invalid-field", field)]
+    assert lint([near_miss]) == []
 
 
 def test_a_finding_points_at_its_line_in_text_and_sarif(kubenear, tmp_path):

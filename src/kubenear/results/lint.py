@@ -22,6 +22,8 @@ RULES = {
     "memory-in-millibytes": LintRule("error", "Memory or storage has the suffix m, which means thousandths of a byte"),
     "impossible-term": LintRule("error", "A term can never match, in any cluster"),
     "ored-exclusions": LintRule("error", "Exclusions are in separate terms, so each lets in what the other keeps out"),
+    "idle-selector": LintRule("warning", "The selector of a spread, an affinity or a budget misses its pods"),
+    "not-created": LintRule("error", "A LimitRange, a ResourceQuota or the namespace forbids a pod or a claim"),
     "tolerates-cordon": LintRule(
         "warning", "A pod outside a DaemonSet tolerates the cordon, and returns to a drained node"
     ),

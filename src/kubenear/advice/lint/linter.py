@@ -10,8 +10,10 @@ from kubenear.advice.lint import (
     api_validation,
     budgets,
     calls,
+    creation,
     devices,
     groups,
+    object_validation,
     placement,
     rollouts,
     starting,
@@ -19,6 +21,7 @@ from kubenear.advice.lint import (
     terms,
     values,
 )
+from kubenear.advice.lint.selectors import Selectors
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import owner_identity
@@ -59,6 +62,7 @@ class Linter:
             if subjects or isinstance(entry.value, DisruptionBudget | Claim | devices.LINTED):
                 lintable.append(entry)
         self._all_subjects = [subject for subjects in self._subjects.values() for subject in subjects]
+        self._selectors = Selectors(context, self._all_subjects)
         from_files = [entry for entry in lintable if entry.document.file is not None]
         self.entries = from_files or lintable
         """The objects to lint. Where files are laid over a cluster, they are those of the files."""
@@ -74,6 +78,7 @@ class Linter:
             yield from invalid
             if not (invalid or entry.faulty):
                 yield from budgets.blocks_all(self._context, entry.value, self._all_subjects)
+                yield from self._selectors.of_budget(entry.document, entry.value)
         elif isinstance(entry.value, Workload) and entry.value.template_holder:
             yield from self._of_train_job(entry, self._context.sources.entries[entry.value.template_holder])
         else:
@@ -100,7 +105,10 @@ class Linter:
         impossible_terms = list(terms.impossible(subject))
         unreachable_size = list(groups.unreachable_size(context, subject, self._all_subjects))
         yield from api_validation.of_pod(subject)
+        yield from api_validation.set_by_admission(subject, context.sources.admission)
+        yield from object_validation.of_workload(subject)
         yield from impossible_terms
+        yield from self._selectors.of_pod(subject)
         yield from terms.ored(subject)
         yield from terms.cordon(subject)
         yield from annotations.unusable(context, subject, self._knows_levels)
@@ -110,12 +118,14 @@ class Linter:
         yield from groups.shared_name(subject, self._all_subjects)
         yield from unreachable_size
         yield from devices.of_pod(context, subject)
+        refusals = list(creation.refusals(context, subject)) or list(creation.surge_refused(context, subject))
+        yield from refusals
         if not self.has_nodes:
             return
         unknown_domains = list(annotations.unknown_domains(context, subject))
         yield from unknown_domains
         pod = self._admitted(subject.pod)
-        if pod is None:
+        if pod is None or pod.spec.refusal:
             return
         yield from starting.of_pod(context, self._empty, subject, pod, self._all_subjects)
         # A mistake that has been reported is not reported again by what follows from it.
@@ -123,7 +133,7 @@ class Linter:
             if remark.rule == placement.NO_NODE_FITS and (impossible_terms or unknown_domains):
                 continue
             yield remark
-        if not unreachable_size:
+        if not (unreachable_size or refusals):
             yield from rollouts.deadlock(context, subject)
 
     def _admitted(self, pod: Pod) -> Pod | None:

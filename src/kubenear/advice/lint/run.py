@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.lint import rollouts
+from kubenear.advice.lint import object_validation, rollouts
 from kubenear.advice.lint.linter import Linter
 from kubenear.advice.lint.subject import Remark
 from kubenear.advice.lint.waivers import Waivers
@@ -14,7 +14,8 @@ from kubenear.manifests.omissions import ASSUMPTION
 from kubenear.manifests.readers.field import Keep
 from kubenear.manifests.syntax.document import Document, field_name
 from kubenear.model.diagnostic import Diagnostic
-from kubenear.model.identity import NODE, GroupKind
+from kubenear.model.identity import GroupKind, is_custom_group
+from kubenear.model.node import Node
 from kubenear.model.pod import Owner, Pod
 from kubenear.results.lint import RULES, LintFinding, LintReport
 from kubenear.results.placement import Progress
@@ -39,20 +40,20 @@ class _ControllerKey(NamedTuple):
 def keeper() -> Keep:
     """Make the test, for one reading of the input, of which objects lint needs as they were written.
 
-    It keeps the first pod of each controller, every other object that bears on placement except the nodes, and the
-    few other kinds that rules look for.
+    It keeps the first pod of each controller, every other object that bears on placement except sound nodes, and
+    the other kinds that rules look for: a few of Kubernetes' own, and the custom resources of operators.
     """
     seen: set[_ControllerKey] = set()
 
     def keep(kind: GroupKind, value: Any) -> bool:
         if value is None:
-            return kind.kind in _OTHER_KINDS
+            return kind.kind in _OTHER_KINDS or (is_custom_group(kind.group) and not kind.group.endswith(".k8s.io"))
         if isinstance(value, Pod) and value.owner:
             key = _ControllerKey(value.namespace, value.owner.deployment or value.owner)
             is_first = key not in seen
             seen.add(key)
             return is_first
-        return kind != NODE
+        return not isinstance(value, Node) or bool(object_validation.repeated_taints(value))
 
     return keep
 
@@ -98,7 +99,11 @@ def _position(finding: LintFinding) -> tuple[str, int, str]:
 def _from_rules(context: AdviceContext, linter: Linter, progress: Progress | None) -> list[LintFinding]:
     if linter.has_nodes:
         rollouts.settle_before_rollouts(context, progress)
-    findings = []
+    findings = [
+        _from_remark(entry.document, remark)
+        for entry in context.sources.entries.values()
+        for remark in object_validation.of_object(entry)
+    ]
     for done, entry in enumerate(linter.entries):
         if progress:
             progress("Linting", done, len(linter.entries))

@@ -27,6 +27,11 @@ class Remark(Struct, frozen=True):
 Remarks = Iterator[Remark]
 
 
+def invalid(path: FieldPath, message: str, fix: str) -> Remark:
+    """A remark on a field that the API server would reject."""
+    return Remark("invalid-field", path, message, fix)
+
+
 class WrittenTerm(NamedTuple):
     """A term of pod affinity or anti-affinity, and where it is in the object."""
 
