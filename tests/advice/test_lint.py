@@ -334,7 +334,8 @@ def test_a_rule_fires_and_its_near_miss_does_not(lint, rule, firing, near_miss):
 
 def test_every_rule_has_a_case_and_is_in_the_manual():
     in_test_starting = {"node-name-refused", "wrong-platform", "disk-on-two-nodes", "provisioner-absent"}
-    assert {case[0] for case in CASES} | in_test_starting == RULES.keys()
+    in_test_rollouts = {"replicas-do-not-fit"}
+    assert {case[0] for case in CASES} | in_test_starting | in_test_rollouts == RULES.keys()
     assert [name for name in RULES if f"| `{name}` |" not in (ROOT / "docs/lint.md").read_text()] == []
 
 

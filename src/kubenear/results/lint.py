@@ -51,6 +51,7 @@ RULES = {
     "wrong-platform": LintRule("warning", "A pod can get a node of another operating system or architecture", True),
     "disk-on-two-nodes": LintRule("warning", "Pods that share a ReadWriteOnce disk can get different nodes", True),
     "provisioner-absent": LintRule("warning", "A claim needs a CSI driver that the cluster does not have", True),
+    "replicas-do-not-fit": LintRule("error", "A file raises a running workload's replicas beyond what fits", True),
     "rollout-deadlock": LintRule("error", "A rolling update would stop for ever", True),
 }
 """By id. An id is never changed, or used again for something else."""

@@ -118,9 +118,10 @@ class Linter:
         yield from groups.shared_name(subject, self._all_subjects)
         yield from unreachable_size
         yield from devices.of_pod(context, subject)
-        refusals = list(creation.refusals(context, subject)) or list(creation.surge_refused(context, subject))
+        refusals = list(creation.refusals(context, subject))
         yield from refusals
         if not self.has_nodes:
+            yield from creation.surge_refused(context, subject)
             return
         unknown_domains = list(annotations.unknown_domains(context, subject))
         yield from unknown_domains
