@@ -128,7 +128,7 @@ class Creation:
                 pods += batch.pods
                 continue
             for pod in batch.pods:
-                refusal = self._create_owners(batch.workload, pod) if batch.workload else None
+                refusal = self.create_owners(batch.workload, pod) if batch.workload else None
                 pods.append(refused(pod, refusal) if refusal else self._with_claims(pod, new_claims))
             if batch.workload is None and pods[-1].spec.refusal:
                 self.refused_pods[Identity(POD, pods[-1].namespace, pods[-1].name)] = pods[-1]
@@ -144,7 +144,7 @@ class Creation:
                 self.refused_claims[claim.namespace, claim.name] = refusal
         return pod
 
-    def _create_owners(self, workload: Workload, pod: Pod) -> Refusal | None:
+    def create_owners(self, workload: Workload, pod: Pod) -> Refusal | None:
         """Create the workload, and the ReplicaSet or the like through which it makes the pod, unless they exist."""
         refusal = self.quotas.create_object(workload.identity, workload.controller.plural)
         controller = controller_of(pod.owner)

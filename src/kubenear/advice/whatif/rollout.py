@@ -1,143 +1,115 @@
-"""A rolling update, step by step as its controller makes it. Every pod that gets a node is taken to become ready."""
+"""One workload's rollout, step by step as its controller makes it. The models are in `advice/rollouts/`."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from kubenear.advice.causes.pending import cause_of
+from kubenear.advice.causes.pending import cause_of, unserved
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.rollouts.base import Outcome, Revisions
+from kubenear.advice.rollouts.deployment import leaving_order, limits
+from kubenear.advice.rollouts.registry import rollout_of
+from kubenear.advice.rollouts.simulation import Simulation, Stuck
+from kubenear.engine.queries.binder import add_claim
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
-from kubenear.manifests.controllers.base import Workload
-from kubenear.manifests.controllers.daemon_set import pinned_to
-from kubenear.manifests.controllers.expansion import ephemeral_claims
-from kubenear.manifests.readers.workloads import DEFAULT_ROLLING, Rolling
-from kubenear.manifests.sources import recreated
-from kubenear.model.labels import TEMPLATE_HASH, Labels, Operator
-from kubenear.model.pod import Pod
+from kubenear.manifests.controllers.base import REVISION_HASH, Workload
+from kubenear.model.labels import Labels, Operator
+from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.quantity import Share
+from kubenear.model.storage import Claim
 from kubenear.results.placement import Cause
+
+__all__ = [
+    "Outcome",
+    "Stuck",
+    "least_unavailable",
+    "leaving_order",
+    "limits",
+    "missing_pods",
+    "next_revision",
+    "roll_out",
+    "why_stuck",
+]
 
 _NEXT = "next"
 """Stands in for the new revision's hash."""
 
 
-class Stall(Struct, frozen=True):
-    """The state in which a rollout stops, with a new pod that gets no node."""
+def roll_out(
+    context: AdviceContext, workload: Workload, old: Sequence[Pod], new: Sequence[Pod], rivals: Iterable[Pod] = ()
+) -> Outcome:
+    """Replace the `old` pods with the `new` ones, as far as that goes. The cluster and the quotas keep the result.
 
-    updated: int
-    """How many new pods have a node."""
-    old_left: int
-    cause: Cause
-
-
-class RolloutLimits(NamedTuple):
-    """A rolling update's maxSurge and maxUnavailable, as numbers of pods."""
-
-    surge: int
-    unavailable: int
-
-
-def leaving_order(pods: Sequence[Pod]) -> list[Pod]:
-    """Sort pods as a ReplicaSet scales down: first those that do not run, then those that share a node, then newest."""
-    crowding = Counter(pod.node for pod in pods)
-    return sorted(
-        pods, key=lambda pod: (bool(pod.node), pod.health == "ready", -crowding[pod.node], -pod.started, pod.name)
-    )
+    `new` are all the pods that the workload wants. `rivals` are other pending pods, which compete for the room.
+    """
+    simulation, placed = Simulation(context), context.cluster.pods.by_key
+    for pod in old:
+        if pod.spec.refusal:
+            context.sources.quotas.delete(pod)
+    old = [pod for pod in old if not pod.spec.refusal]
+    namesakes = [placed[pod.key] for pod in new if pod.key in placed and placed[pod.key].terminating]
+    for pod in (*(each for each in rivals if not each.spec.refusal), *old, *namesakes):
+        simulation.add(pod)
+    rollout = rollout_of(simulation, workload, Revisions(old, (), new))
+    simulation.run([rollout])
+    return rollout.outcome()
 
 
-def limits(rolling: Rolling, replicas: int) -> RolloutLimits:
-    """Resolve the strategy's percentages as the controller does. It never lets both limits be 0."""
-    surge, unavailable = rolling.surge.rounded_up(replicas), rolling.unavailable.rounded_down(replicas)
-    if surge == 0 and unavailable == 0:
-        unavailable = 1
-    return RolloutLimits(surge, min(replicas, unavailable))
+def why_stuck(context: AdviceContext, stuck: Stuck) -> Cause:
+    """The cluster must be as the rollout has left it."""
+    if obstacle := stuck.obstacle:
+        return Cause(obstacle.kind, obstacle.summary, (f"fix: {obstacle.fix}",))
+    unserved_cause = None if stuck.pod.spec.refusal else unserved(context, stuck.pod)
+    return unserved_cause or cause_of(context, stuck.pod, stuck.failure)
 
 
-def _new_pods(context: AdviceContext, workload: Workload) -> list[Pod]:
-    """Make the pods of the next revision, and add the other objects that come with it to the cluster."""
-    template = replace(workload.template, labels=Labels({**workload.template.labels, TEMPLATE_HASH: _NEXT}))
-    controller = workload.controller.owns or workload.controller
-    revision = replace(workload, controller=controller, name=f"{workload.name}-{_NEXT}", template=template, owner=None)
-    if workload.selector:
-        selector = workload.selector.narrowed((TEMPLATE_HASH,), template.labels, Operator.IN)
-        revision = replace(revision, selector=selector)
-    pods, objects = context.sources.make_pods(revision, lambda _: [])
+def missing_pods(context: AdviceContext, workload: Workload, current: Sequence[Pod] = ()) -> list[Pod]:
+    """Make the pods that it lacks beside the `current` ones, and add to the cluster what comes with them."""
+    cluster = context.cluster
+
+    def nodes_for(spec: PodSpec) -> list[str]:
+        return daemon_nodes(cluster.nodes.nodes)(spec)
+
+    pods, objects = context.sources.make_pods(workload, nodes_for, current)
     for each in objects:
-        context.cluster.change(each)
-    if spread_selector := revision.spread_selector:
-        context.cluster.change(spread_selector)
+        if not isinstance(each, Claim):
+            cluster.change(each)
+        elif (each.namespace, each.name) not in cluster.storage.claims and not each.owner_pod:
+            add_claim(cluster, each)
     return pods
 
 
-def roll_deployment(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> Stall | None:
-    """Replace the `old` pods step by step, and return where that stalls, if it does. The cluster is left as it is."""
-    cluster, replicas = context.cluster, workload.replicas
-    surge, unavailable = limits(rolling, replicas)
-    with cluster.trial():
-        not_created, old = _new_pods(context, workload), leaving_order(old)
-        waiting: list[Pod] = []
-        updated = 0
-        while True:
-            allowed = max(0, replicas + surge - len(old) - updated - len(waiting))
-            waiting, not_created = waiting + not_created[:allowed], not_created[allowed:]
-            failures = {pod.key: decision.failure for pod, decision in context.settle(waiting).decisions}
-            stuck = [pod for pod in waiting if pod.key not in cluster.pods.by_key]
-            updated += len(waiting) - len(stuck)
-            waiting = stuck
-            # Old pods that do not run go first, and count as available for this sum alone.
-            going = min(len(old), len(old) + updated - (replicas - unavailable))
-            if going <= 0:
-                break
-            for pod in old[:going]:
-                cluster.set_pod(pod.key, None)
-            old = leaving_order(old[going:])
-        if not waiting:
-            return None
-        return Stall(updated, len(old), cause_of(context, waiting[0], failures[waiting[0].key]))
+def next_revision(context: AdviceContext, workload: Workload) -> list[Pod]:
+    """Do as `missing_pods`, for a revision of which no pod exists yet, even if its template is not new."""
+    controller = workload.controller
+    if not (controller.owns and controller.update_strategy):
+        pods = missing_pods(context, workload)
+        return [_relabelled(pod, REVISION_HASH) if REVISION_HASH in pod.labels else pod for pod in pods]
+    template = _relabelled(workload.template, controller.revision_label)
+    revision = replace(
+        workload, controller=controller.owns, name=f"{workload.name}-{_NEXT}", template=template, owner=None
+    )
+    if workload.selector:
+        selector = workload.selector.narrowed((controller.revision_label,), template.labels, Operator.IN)
+        revision = replace(revision, selector=selector)
+    if spread_selector := revision.spread_selector:
+        context.cluster.change(spread_selector)
+    return missing_pods(context, revision)
 
 
-def roll_at_once(context: AdviceContext, workload: Workload, old: list[Pod]) -> Stall | None:
-    """Do as `roll_deployment`, with every old pod gone before the first new one is made."""
-    with context.cluster.trial():
-        for pod in old:
-            context.cluster.set_pod(pod.key, None)
-        return roll_deployment(context, workload, DEFAULT_ROLLING, [])
+def _relabelled(pod: Pod, key: str) -> Pod:
+    return replace(pod, labels=Labels({**pod.labels, key: _NEXT}))
 
 
-def least_unavailable(context: AdviceContext, workload: Workload, rolling: Rolling, old: list[Pod]) -> int | None:
-    """Return a higher maxUnavailable with which every new pod gets a node, or None if none is found."""
-    count = limits(rolling, workload.replicas).unavailable
-    while count < workload.replicas:
+def least_unavailable(context: AdviceContext, workload: Workload, old: Sequence[Pod]) -> int | None:
+    """A higher maxUnavailable with which a Deployment's every new pod starts, or None. Nothing is changed."""
+    rolling = workload.rolling
+    count = limits(rolling, workload.replicas).unavailable if rolling else workload.replicas
+    while rolling and count < workload.replicas:
         count = min(workload.replicas, count + 1 if count < 8 else 2 * count)
-        if roll_deployment(context, workload, replace(rolling, unavailable=Share(count)), old) is None:
+        changed = replace(workload, rolling=replace(rolling, unavailable=Share(count)))
+        with context.cluster.trial(), context.sources.quotas.trial():
+            outcome = roll_out(context, changed, old, next_revision(context, changed))
+        if not (outcome.hangs or outcome.stuck):
             return count
-    return None
-
-
-def roll_daemons(context: AdviceContext, workload: Workload, old: list[Pod], surges: bool) -> Cause | None:
-    """Return why a DaemonSet's new pod cannot start on some node, or None if all can. The cluster is left as it is.
-
-    The new pod has to fit beside the old one if the update `surges`, and otherwise in its place.
-    """
-    cluster = context.cluster
-    made, _ = context.sources.make_pods(workload, lambda _: cluster.nodes.names[:1])
-    if not made:
-        return None
-    template = replace(made[0].spec, node_affinity=workload.template.spec.node_affinity)
-    wanted = set(daemon_nodes(cluster.nodes.nodes)(template))
-    for pod in old:
-        if pod.node not in wanted:
-            continue
-        new = pinned_to(pod.node, recreated(made[0], f"{pod.name}+"))
-        with cluster.trial():
-            if not surges:
-                cluster.set_pod(pod.key, None)
-            for claim in ephemeral_claims(new):
-                cluster.change(context.sources.admission.claim(claim))
-            decision = context.engine.decide(new)
-            if not (decision.node or decision.eviction):
-                return cause_of(context, new, decision.failure)
     return None

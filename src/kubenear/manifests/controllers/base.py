@@ -58,6 +58,12 @@ class Workload(Struct, frozen=True, kw_only=True):
     """The bits of the fingerprint that are known. A snapshot keeps only some."""
     rolling: Rolling | None = None
     """None unless its controller has an update strategy, and the type is RollingUpdate."""
+    paused: bool = False
+    """A Deployment that starts no rollout, and only follows its replicas."""
+    partition: int = 0
+    """How many of a StatefulSet's lowest ordinals an update leaves as they are."""
+    updates_on_delete: bool = False
+    """A StatefulSet that gives a pod the new template only once someone has deleted it."""
     one_at_a_time: bool = False
     """It makes each pod only when the one before is ready."""
     awaits_termination: bool = False
@@ -214,7 +220,7 @@ class Controller:
     applies_template_changes = True
     """False if its pods stay as they are when the template changes."""
     update_strategy: UpdateStrategy | None = None
-    """None if kubenear does not simulate its rollouts."""
+    """None unless its updates have a maxSurge and a maxUnavailable."""
     spreads_by_default = False
     """kube-scheduler's default topology spread uses its selector."""
     revision_label = TEMPLATE_HASH
@@ -248,6 +254,7 @@ class Controller:
             claim_templates=tuple(map(read_claim_template, spec.sections("volumeClaimTemplates"))),
             indexed=spec.text("completionMode") == "Indexed",
             rolling=read_rolling(spec, self.update_strategy) if self.update_strategy else None,
+            paused=spec.value.get("paused") is True,
             one_at_a_time=self._is_ordered(spec),
             awaits_termination=spec.value.get("podReplacementPolicy") == "Failed" or spec.has("podFailurePolicy"),
             leaves_replicas_out=not spec.has("replicas"),

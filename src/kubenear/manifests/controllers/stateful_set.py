@@ -10,6 +10,7 @@ from kubenear.manifests.readers.metadata import Header, owner_of
 from kubenear.manifests.readers.volumes import read_volumes
 from kubenear.manifests.readers.workload_labels import LWS_NAME
 from kubenear.manifests.snapshot_fields import whole
+from kubenear.manifests.syntax.document import dig
 from kubenear.model.groups import LEADER_WORKER_SET
 from kubenear.model.identity import POD, STATEFUL_SET
 from kubenear.model.labels import NO_LABELS, Labels
@@ -35,7 +36,16 @@ class StatefulSetController(Controller):
         template = without_replaced_volumes(
             workload.template, header.root.section("spec").section("template"), workload.claim_templates
         )
-        return replace(workload, template=template, owner=owner, objects=(self.read_size(header),))
+        strategy = dig(header.root.value, ("spec", "updateStrategy"))
+        partition = dig(strategy, ("rollingUpdate", "partition"))
+        return replace(
+            workload,
+            template=template,
+            owner=owner,
+            objects=(self.read_size(header),),
+            partition=max(0, partition) if isinstance(partition, int) else 0,
+            updates_on_delete=dig(strategy, ("type",)) == "OnDelete",
+        )
 
     def read_size(self, header: Header) -> WorkloadSize:
         spec = header.root.section("spec")
