@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubenear.advice.causes.pending import cause_of
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
+from kubenear.advice.new_nodes.awaited import awaited_nodes
 from kubenear.advice.rollouts.registry import is_modelled
 from kubenear.advice.starting.checks import why_not_start
 from kubenear.advice.starting.disks import single_node_disks
@@ -21,8 +23,8 @@ from kubenear.model.quantity import Share
 from kubenear.results.placement import Cause, Progress
 
 _RULE = "rollout-deadlock"
-_NO_ROOM = "no-room"
-_NOT_THE_ROLLOUT = ("claim", "annotation", "unsupported", "scheduler", "os", "architecture")
+_NO_ROOM = _RULE
+_NOT_THE_ROLLOUT = ("claim", "annotation", "unsupported", "unknown", "scheduler", "os", "architecture")
 """Kinds of cause that other rules report, or that may only be due to what the input leaves out."""
 _MAKE_IT_FIT = "change the template or the replicas, or add room; no update strategy helps"
 _ALL = Share(100, percent=True)
@@ -110,9 +112,9 @@ def _added_without_node(context: AdviceContext, pods: list[Pod]) -> list[Pod]:
 
 
 def _of_more_replicas(context: AdviceContext, workload: Workload, pods: list[Pod], added: list[Pod]) -> Remarks:
-    with context.cluster.trial(), context.sources.quotas.trial():
-        outcome = roll_out(context, replace(workload, replicas=len(added), one_at_a_time=False), added, ())
-        cause = why_stuck(context, outcome.stuck[0]) if outcome.stuck else None
+    awaited = awaited_nodes(context.engine, added)
+    left = next((pod for pod in added if pod.key not in awaited), None)
+    cause = left and cause_of(context, left, context.decide(left, context.companions(left)).failure)
     if cause and cause.kind not in _NOT_THE_ROLLOUT:
         running = sum(1 for pod in pods if pod.node)
         message = f"only {running:,} of {workload.replicas:,} replicas fit: {cause.summary}"
