@@ -207,7 +207,11 @@ def test_a_pod_of_a_deployment_is_mended_there_unless_a_webhook_has_changed_what
     assert advise("web-1a-x", [node("n", cpu="2"), deployment, made]).fixes[0].object == "Deployment/default/web"
     made["spec"]["containers"].append(container("mesh", cpu="500m"))
     fix = advise("deploy/web", [node("n", cpu="2"), deployment, made]).fixes[0]
-    assert (fix.object, fix.summary) == ("Pod/default/web-1a-x", "lower app's cpu request from 3 to 1500m")
+    assert (fix.object, fix.summary) == ("Deployment/default/web", "lower its cpu request from 3 to 1500m")
+    made["spec"]["containers"][0] = container(cpu="4")
+    fix = advise("deploy/web", [node("n", cpu="2"), deployment, made]).fixes[0]
+    assert (fix.object, fix.summary) == ("Pod/default/web-1a-x", "lower app's cpu request from 4 to 1500m")
+    assert "make the same change in Deployment web" in fix.then[0]
 
 
 def test_a_stuck_rollout_is_mended_in_its_strategy():
@@ -261,6 +265,7 @@ def test_the_trials_of_a_group_share_one_budget_and_a_note_names_those_that_it_d
     monkeypatch.setattr(group_trials, "_STEPS", 0)
     monkeypatch.setattr(group_trials, "_LEAST_STEPS", 0)
     cut = advise("p", objects)
-    assert (cut.message, cut.will_not_help, cut.alternatives) == (whole.message, (), whole.alternatives[-1:])
+    assert (cut.message, cut.will_not_help) == (whole.message, ())
+    assert [each.summary for each in cut.alternatives] == [whole.alternatives[-1].summary]
     (note,) = set(cut.notes) - set(whole.notes)
     assert all(each in note for each in ("raise max-distance from 0 to 1", "one more node", "a higher priority"))

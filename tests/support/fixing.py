@@ -3,6 +3,7 @@
 import copy
 import json
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import jsonpatch
@@ -17,10 +18,22 @@ REPORTS = {
 """Small reproductions of publicly reported problems. In each, the pod to ask about is `subject`."""
 
 
-def advise(name, objects, **keywords):
+@contextmanager
+def _as_file(objects):
     with tempfile.TemporaryDirectory() as directory:
         (path := Path(directory) / "in.json").write_text(json.dumps(as_list(objects)))
+        yield path
+
+
+def advise(name, objects, **keywords):
+    with _as_file(objects) as path:
         return kubenear.explain(name, path, **keywords)
+
+
+def planned(objects):
+    """How many pending pods a plan gives a node."""
+    with _as_file(objects) as path:
+        return sum(each.node is not None for each in kubenear.plan(path).pods)
 
 
 def patched(objects, fix, operations=None):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.whatif.budget_status import is_ready
+from kubenear.advice.whatif.budget_status import is_ready, must_stay
 from kubenear.advice.whatif.budgets import BudgetLedger, terms_of
 from kubenear.advice.words import agree, either
 from kubenear.engine.queries.group_health import covers
@@ -19,6 +19,17 @@ def broken_by(context: AdviceContext, down: Iterable[Pod]) -> list[DisruptionBud
         losses.update(key for key, budget in budgets.items() if key[0] == pod.namespace and covers(budget, pod))
     ledger = BudgetLedger(context) if losses else None
     return [budgets[key] for key in sorted(losses) if ledger and losses[key] > ledger.status(budgets[key]).spare_pods]
+
+
+def never_met(context: AdviceContext, pods: Sequence[Pod], replicas: int) -> list[DisruptionBudget]:
+    """The budgets over just these pods that want more of them to stay than there are `replicas`."""
+    keys, found = {pod.key for pod in pods}, []
+    for budget in context.cluster.budgets.values():
+        if not (budget.selector and covers(budget, pods[0])) or must_stay(budget, replicas) <= replicas:
+            continue
+        if all(pod.key in keys for pod in context.selected(budget.selector) if covers(budget, pod)):
+            found.append(budget)
+    return found
 
 
 def keys_of(budgets: Iterable[DisruptionBudget]) -> tuple[str, ...]:

@@ -102,11 +102,12 @@ def _with_fixes(
 ) -> Explanation:
     from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
 
-    fixes, alternatives, useless = remedies(context, pod, explanation, asked_node, decision.failure)
+    fixes, alternatives, useless, not_offered = remedies(context, pod, explanation, asked_node, decision.failure)
     if unfinished := context.group_trials.unfinished:
         note = f"These may help too, but placing the whole group with each took too long: {'; '.join(unfinished)}."
         explanation = replace(explanation, notes=(*explanation.notes, note))
-    return replace(explanation, fixes=tuple(fixes), alternatives=tuple(alternatives), will_not_help=tuple(useless))
+    explanation = replace(explanation, will_not_help=tuple(useless), not_offered=tuple(not_offered))
+    return replace(explanation, fixes=tuple(fixes), alternatives=tuple(alternatives))
 
 
 class Replica(NamedTuple):

@@ -69,6 +69,11 @@ def transition_of_node(node: Node) -> Transition | None:
     return max(filter(None, map(transition_of, node.taints)), key=lambda each: each.is_leaving, default=None)
 
 
+def is_starting(node: Node) -> bool:
+    transition = transition_of_node(node)
+    return transition is not None and not transition.is_leaving
+
+
 def reserves(taint: Taint) -> bool:
     """Whether the taint keeps its node for some pods, and does not only tell the node's state."""
     return not (taint.condition or transition_of(taint))

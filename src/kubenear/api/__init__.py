@@ -13,8 +13,9 @@ from kubenear.engine.state.cluster import Cluster
 from kubenear.inputs import Gathered
 from kubenear.manifests.controllers.base import Workload
 from kubenear.model.diagnostic import InputError, counted
-from kubenear.model.identity import NODE, GroupKind
+from kubenear.model.identity import NODE, GroupKind, is_custom_group
 from kubenear.model.pod import Pod
+from kubenear.model.quotas import RESOURCE_QUOTA
 from kubenear.model.ranks import is_leader
 from kubenear.results.placement import Explanation, Illustrated, Plan
 
@@ -74,7 +75,8 @@ def _explain(wanted: str, files: Files, node: str | None, keywords: Keywords) ->
 
     def may_be_patched(kind: GroupKind, value: Any) -> bool:
         if not isinstance(value, Pod):
-            return kind == NODE or isinstance(value, Workload)
+            is_custom_resource = value is None and is_custom_group(kind.group)
+            return kind in (NODE, RESOURCE_QUOTA) or isinstance(value, Workload) or is_custom_resource
         # The fix for a group's worker may be a patch to its launcher.
         return value.name.startswith(name) or (value.pending and value.network.may_have_size and is_leader(value))
 

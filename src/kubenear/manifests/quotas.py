@@ -60,6 +60,22 @@ class QuotaLedger:
                 self._set(identity, charge)
             self._undo = outer
 
+    @contextmanager
+    def imagining(self, changed: Iterable[ResourceQuota]) -> Iterator[None]:
+        """Inside, these stand for the quotas of their names. They may differ from those only in their amounts."""
+        real, by_name = self.by_namespace, {(each.namespace, each.name): each for each in changed}
+        self.by_namespace = {
+            namespace: [by_name.get((namespace, each.name), each) for each in own] for namespace, own in real.items()
+        }
+        try:
+            yield
+        finally:
+            self.by_namespace = real
+
+    def used(self, quota: ResourceQuota, name: str) -> int:
+        """How much of one item of the quota is taken."""
+        return self._used[quota.namespace, quota.name, name]
+
     def create(self, pod: Pod) -> Pod:
         """Ask to create the pod, in place of any of its name, and count it unless it is refused.
 

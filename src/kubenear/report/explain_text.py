@@ -3,10 +3,7 @@
 A limit of None means that everything is shown.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
-
-import msgspec
 
 from kubenear.model.diagnostic import counted, some
 from kubenear.report.broken_groups import broken_groups_text
@@ -19,10 +16,13 @@ from kubenear.report.explain_nodes_text import (
     rejections_section,
     scores_section,
 )
+from kubenear.report.fixes_text import fixes_section, patch_line
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, wrapped
 from kubenear.report.start_text import start_verdict
-from kubenear.results.placement import GIVES_UP_NOTHING, Alternative, Backlog, Explanation, Fix
+from kubenear.results.placement import Backlog, Explanation
+
+__all__ = ["backlog_text", "explain_text", "patch_line", "verdict"]
 
 
 class _Limits(NamedTuple):
@@ -64,7 +64,7 @@ def explain_text(explanation: Explanation, width: int, everything: bool) -> str:
             _summary(explanation, width, None),
             _message(explanation) + _funnel_column(explanation),
             scores_section(explanation, width, None),
-            _fixes(explanation, width, None),
+            fixes_section(explanation, width, None),
             every_rejection_section(explanation, width),
         )
     rejections = [] if explanation.cause or explanation.asked_node else rejections_of(explanation)
@@ -82,7 +82,7 @@ def _is_unjudged(explanation: Explanation) -> bool:
 
 def _unjudged_text(explanation: Explanation, width: int, most_facts: int | None, most_fixes: int | None) -> str:
     refusal = _message(explanation) if _kind(explanation) in _REFUSALS else []
-    return paragraphs(_summary(explanation, width, most_facts), refusal, _fixes(explanation, width, most_fixes))
+    return paragraphs(_summary(explanation, width, most_facts), refusal, fixes_section(explanation, width, most_fixes))
 
 
 def _draft(explanation: Explanation, rejections: list[Rejection], width: int, limits: _Limits) -> str:
@@ -100,7 +100,7 @@ def _draft(explanation: Explanation, rejections: list[Rejection], width: int, li
         filtering,
         scores_section(explanation, width, limits.scored_nodes),
         rejections_section(rejections, width, limits.rejections, limits.details),
-        _fixes(explanation, width, limits.fixes),
+        fixes_section(explanation, width, limits.fixes),
     )
 
 
@@ -177,10 +177,6 @@ def _unplaced_verdict(explanation: Explanation) -> str:
     return f"{pod} fits on no node."
 
 
-def patch_line(fix: Fix) -> str:
-    return msgspec.json.encode(fix.patch).decode()
-
-
 def _summary(explanation: Explanation, width: int, most_facts: int | None) -> list[str]:
     lines = wrapped(verdict(explanation), width)
     lines += device_lines(explanation.devices, width, everything=most_facts is None)
@@ -213,45 +209,3 @@ def _funnel(explanation: Explanation, digits: int) -> list[str]:
 
 def _funnel_column(explanation: Explanation) -> list[str]:
     return _funnel(explanation, digits=len(f"{len(explanation.nodes):,}"))
-
-
-def _fixes(explanation: Explanation, width: int, most: int | None) -> list[str]:
-    shown = _fixes_to_show(explanation, most)
-    lines = wrapped(_fixes_heading(explanation, shown), width) if shown else []
-    for number, each in enumerate(shown, 1):
-        lines += wrapped(f"{number}. {_fix_line(each)}", width, indent=2)
-        if most is None and isinstance(each, Fix):
-            lines.append(safe(f"     {each.object} {patch_line(each)}"))
-    hidden = len(explanation.fixes) + len(explanation.alternatives) - len(shown)
-    if hidden:
-        lines.append(f"  ... and {hidden} more; --all shows them, with the patches.")
-    if explanation.will_not_help:
-        lines += wrapped(f"Will not help: {'; '.join(explanation.will_not_help)}.", width)
-    return lines
-
-
-def _fixes_to_show(explanation: Explanation, most: int | None) -> list[Fix | Alternative]:
-    """Last resorts come after the alternatives. The first patch is always shown, even if it is a last resort."""
-    fixes = explanation.fixes
-    ordered: list[Fix | Alternative] = [
-        *(each for each in fixes if not each.last_resort),
-        *explanation.alternatives,
-        *(each for each in fixes if each.last_resort),
-    ]
-    shown = ordered[:most]
-    if fixes and fixes[0] not in shown:
-        shown[-1] = fixes[0]
-    return shown
-
-
-def _fixes_heading(explanation: Explanation, shown: Sequence[Fix | Alternative]) -> str:
-    patched = {each.object for each in shown if isinstance(each, Fix) and not each.object.startswith("Node/")}
-    aim = f" that make {explanation.asked_node} feasible" if explanation.asked_node else ""
-    targets = f" (patches are to {some(patched)})" if patched else ""
-    return f"Fixes{aim}, each simulated{targets}:"
-
-
-def _fix_line(fix: Fix | Alternative) -> str:
-    last_resort = "last resort: " if isinstance(fix, Fix) and fix.last_resort else ""
-    gives_up = "" if fix.gives_up == GIVES_UP_NOTHING else f" ({fix.gives_up})"
-    return f"{last_resort}{fix.summary} -> {fix.node}{gives_up}"

@@ -210,6 +210,7 @@ class Alternative(Struct, frozen=True):
     running_before: int | None = None
     running: int | None = None
     breaks_budgets: tuple[str, ...] = ()
+    delete_pods: tuple[str, ...] = ()
     then: tuple[str, ...] = ()
 
 

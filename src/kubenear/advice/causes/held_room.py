@@ -18,12 +18,12 @@ _DEVICE_MAKERS = {"nvidia.com": "nvidia", "amd.com": "amd.com", "gpu.intel.com":
 
 
 def before_resize(pod: Pod) -> Pod:
-    """The pod asking for just what its containers have been allocated, as if its resize were undone."""
+    """The pod asking for just what its containers have now, as if its resize were undone."""
     resources = pod.spec.resources
     if resources.resize is None or resources.resize.is_infeasible:
         return pod
     containers = tuple(
-        replace(container, requests=held.allocated or held.actual or container.requests)
+        replace(container, requests=held.actual or held.allocated or container.requests)
         for container, held in zip(resources.containers, resources.resize.containers, strict=True)
     )
     pod_requests = resources.pod_requests and (resources.resize.pod.allocated or resources.pod_requests)
@@ -59,9 +59,15 @@ def passing_facts(context: CauseContext) -> list[str]:
 
 
 def _excess(pod: Pod, resource: str) -> int:
-    """What the pod would give back by leaving, if it is terminating, and otherwise by having its resize undone."""
-    kept = 0 if pod.terminating else charge(before_resize(pod), resource)
+    """What the pod would give back by leaving, if it is terminating, and otherwise once its resize is settled."""
+    kept = 0 if pod.terminating else min(_sizes(pod, resource))
     return max(0, charge(pod, resource) - kept)
+
+
+def _sizes(pod: Pod, resource: str) -> tuple[int, int]:
+    """How much of the resource the pod has, and how much its spec asks for."""
+    asking = replace(pod, spec=replace(pod.spec, resources=replace(pod.spec.resources, resize=None)))
+    return charge(before_resize(pod), resource), charge(asking, resource)
 
 
 def _facts_of_node(resource: str, node: Node, pods: list[Pod]) -> Iterator[str]:
@@ -70,8 +76,10 @@ def _facts_of_node(resource: str, node: Node, pods: list[Pod]) -> Iterator[str]:
         verb = agree(len(leaving), "is", "are")
         yield f"on {node.name}, {held} {resource} is held by {names(leaving)}, which {verb} terminating"
     for pod in [pod for pod in pods if not pod.terminating][:_MOST_FACTS]:
-        has, wants = (amount(resource, charge(each, resource)) for each in (before_resize(pod), pod))
-        yield f"on {node.name}, {pod.name} runs with {has} {resource}, but its pending resize to {wants} is counted"
+        has, wants = _sizes(pod, resource)
+        resize = f"its pending resize to {amount(resource, wants)}"
+        counted = f"but {resize} is counted" if wants > has else f"which is counted until {resize} is done"
+        yield f"on {node.name}, {pod.name} runs with {amount(resource, has)} {resource}, {counted}"
 
 
 def device_plugin_facts(context: CauseContext) -> list[str]:

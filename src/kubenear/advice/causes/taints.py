@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kubenear.advice.causes.context import CauseContext, Clause
-from kubenear.advice.node_life import reserves, transition_of
+from kubenear.advice.node_life import reserves, transition_of, transition_of_node
 from kubenear.advice.words import either, state
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.queries.node_list import NodeList
@@ -12,8 +12,10 @@ from kubenear.model.node import Taint, Toleration
 
 
 def cordons(context: CauseContext) -> Clause:
-    """Name the nodes that are cordoned."""
-    return Clause(f"{context.these_with_verb('is', 'are')} cordoned")
+    """Name the nodes that are cordoned, and the first that is so because it is being removed."""
+    leaving = [(node, each) for node, _ in context.failed.by_taints() if (each := transition_of_node(node))]
+    facts = [f"{node.name} is {each.state}: {each.meaning}" for node, each in leaving[:1]]
+    return Clause(f"{context.these_with_verb('is', 'are')} cordoned", facts)
 
 
 def taints(context: CauseContext) -> Clause:

@@ -11,13 +11,12 @@ from kubenear.model.resources import Resources
 from kubenear.model.storage import Volumes
 
 
-def carried_over(pod: Pod, before: Pod, after: Pod, has_role: bool) -> Pod | None:
+def carried_over(pod: Pod, before: Pod, after: Pod) -> Pod | None:
     """Make the change from `before` to `after` in `pod`, which a controller or a webhook may have altered.
 
     Return None if they have altered a field that the change touches too, and the two cannot be merged.
-    `has_role` says that its controller is one that adds containers and rules to those that are written.
     """
-    spec = _merged_spec(pod.spec, before.spec, after.spec, has_role)
+    spec = _merged_spec(pod.spec, before.spec, after.spec)
     network = _merged_network(pod.network, before.network, after.network)
     if spec is None or network is None:
         return None
@@ -26,7 +25,7 @@ def carried_over(pod: Pod, before: Pod, after: Pod, has_role: bool) -> Pod | Non
     return replace(pod, spec=spec, labels=labels, network=network, node="", nominated_node="")
 
 
-def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec, has_role: bool) -> PodSpec | None:
+def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec) -> PodSpec | None:
     changes: dict[str, Any] = {}
     for field in PodSpec.__struct_fields__:
         own, old, new = getattr(spec, field), getattr(before, field), getattr(after, field)
@@ -38,8 +37,6 @@ def _merged_spec(spec: PodSpec, before: PodSpec, after: PodSpec, has_role: bool)
             changes[field] = (*own, *(each for each in new if each not in old))
         elif field == "volumes" and own:
             changes[field] = _merged_volumes(own, old or Volumes(), new or Volumes())
-        elif not has_role:
-            return None
         elif field == "pod_terms":
             changes[field] = (*new, *(each for each in own if each not in old))
         elif field == "node_selector" and old.items() <= own.items():
@@ -70,17 +67,17 @@ def _merged_network(
 
 
 def _merged_resources(own: Resources, before: Resources, after: Resources) -> Resources | None:
-    """The edited containers, followed by those that were injected. None if a written one has been altered."""
-    injected = list(own.containers)
-    for container in before.containers:
-        if container not in injected:
-            return None
-        injected.remove(container)
-    if replace(own, containers=before.containers) != before:
+    """The edited containers among those that were injected. None if a written one has been altered."""
+    if replace(own, containers=before.containers) != before or len(before.containers) != len(after.containers):
         return None
-    if any(each.sidecar for each in injected):
-        return None  # Its place among the init containers counts, and is not known.
-    return replace(after, containers=tuple(sorted((*after.containers, *injected), key=lambda each: not each.init)))
+    merged, taken = list(own.containers), set[int]()
+    for old, new in zip(before.containers, after.containers, strict=True):
+        place = next((at for at, each in enumerate(own.containers) if each == old and at not in taken), None)
+        if place is None:
+            return None
+        merged[place] = new
+        taken.add(place)
+    return replace(after, containers=tuple(merged))
 
 
 def _merged_volumes(own: Volumes, before: Volumes, after: Volumes) -> Volumes:

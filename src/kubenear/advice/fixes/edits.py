@@ -13,20 +13,36 @@ Patch = list[dict[str, Any]]
 
 
 class Cost(IntEnum):
-    """How much of its author's intent an edit gives up. Fixes are offered in the order of their sums."""
+    """How late an operator would turn to a remedy. They are offered in the order of their sums."""
 
+    WAIT = 5
+    """Nothing has to be done."""
     CORRECT = 10
     """It corrects what looks like a mistake, such as a misspelt label."""
+    ADD_ROOM = 19
+    """It adds the nodes, or the quota, that the workload is short of."""
     ADJUST = 30
     """It changes a value, and the constraint stays."""
     NODE = 50
     """It labels a node."""
+    ADD_NODE = 60
+    """It adds a node for the sake of a rule, where room is not what is lacking."""
     SOFTEN = 70
     """It weakens a constraint, as from required to preferred."""
+    DISRUPT = 110
+    """It restarts, moves or evicts pods that run."""
+    SCALE_DOWN = 190
+    """It gives up the replicas that do not fit."""
     DROP = 1000
     """It removes a constraint, which is the last resort."""
     CONTROL_PLANE = 100_000
     """It lets the pod onto the control plane."""
+    PARTIAL = 61
+    """This is added, up to twice, if some replicas stay Pending."""
+    BREAKS_BUDGET = 40
+    """This is added if a disruption budget is broken."""
+    OTHERS_POOL = 200
+    """This is added if the pod has nodes of its own, and goes to some that a taint reserves for others."""
 
 
 class FieldChange(Struct, frozen=True):
@@ -51,6 +67,10 @@ class Edit(Struct, frozen=True):
     """What the user loses, if anything. A function is given the name of the node that the pod gets in the end."""
     cost: float
     changes: tuple[FieldChange, ...]
+    at_top: bool = False
+    """Its paths start at the workload, and not at its pod template."""
+    further: "Callable[[int], Edit] | None" = None
+    """Gives the edit with its value so many steps further, for when it does not suffice for every replica."""
 
 
 class Patched(NamedTuple):

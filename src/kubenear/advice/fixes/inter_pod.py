@@ -140,6 +140,8 @@ def others_anti_affinity(context: FixContext) -> EditOptions:
 
 def _relabelled(context: FixContext, terms: list[PodTerm]) -> EditOptions:
     """Propose a new value for each label that the terms select by. The pod's own terms follow the new value."""
+    if context.target.workload is None and context.target.pod.owner:
+        return  # Its controller would let go of it, and make another like it.
     labels = context.target.at("metadata", "labels") or {}
     keys = {each.key for term in terms if term.selector for each in term.selector.requirements}
     suffix = context.target.pod.labels.get(TEMPLATE_HASH) or "new"

@@ -59,14 +59,16 @@ def _offer(context: AdviceContext, pod: Pod, node: Node, must_pass: bool) -> Off
         if must_pass and not FilterFailures(context.engine, pod).passes(changed):
             return None
         decided = context.decide(pod, context.companions(pod)).node
-    return Offer(identity, edits, patched.patch, decided) if decided else None
+    return Offer(identity, edits, patched.patch, decided, patched_node=changed) if decided else None
 
 
 def _node_edits(failures: FilterFailures, node: Node) -> list[Edit]:
-    """Return no edits if the node cannot be made to match the pod's nodeSelector."""
+    """Return no edits if the node cannot be made to match the pod's nodeSelector, or should keep its taints."""
     missing = {key: value for key, value in failures.pod.spec.node_selector.items() if node.labels.get(key) != value}
     if not all(_may_add_label(node, key) for key in missing):
         return []
+    if any(taint.key in (node.allocatable or ()) for taint in failures.taints(node)):
+        return []  # Such a taint keeps the node's devices for the pods that ask for them.
     edits = _taint_edits(failures, node)
     for key, value in missing.items():
         summary, gives_up = f"label {node.name} {key}={shown(value)}", "only if that is true of the node"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.carry_over import carried_over
-from kubenear.advice.fixes.edits import Edit, FieldChange, Patch, apply
+from kubenear.advice.fixes.edits import Edit, FieldChange, Patch, Patched, apply
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.readers.marks import annotated, with_group
 from kubenear.manifests.sources import read_again
@@ -31,6 +31,12 @@ class EditedPods(NamedTuple):
     patch: Patch
 
 
+def keeps_pods_running(workload: Workload) -> bool:
+    """Whether its controller keeps pods of one template running, as that of a Job or a training job does not."""
+    controller = workload.controller
+    return not controller.has_roles and (controller.has_scale or controller.one_per_node)
+
+
 class PatchTarget:
     """A Pod or a workload as it was written. All paths start at the Pod, or at the workload's pod template."""
 
@@ -51,6 +57,10 @@ class PatchTarget:
         """Return the value that is written at the path, or None if there is none."""
         return dig(self._written, (*self._root, *path))
 
+    def at_top(self, *path: str | int) -> Any:
+        """As `at`, for a path that starts at the object itself."""
+        return dig(self._written, path)
+
     def items(self, *path: str | int) -> list[ListItem]:
         """Return the items of the list at the path, if there is one. A null item is given as an empty mapping."""
         return [ListItem((*path, index), item or {}) for index, item in enumerate(self.at(*path) or ())]
@@ -63,26 +73,63 @@ class PatchTarget:
         """Whether the edits are made to this other member of the pod's group too."""
         return self.workload is None or self._target_of(member) is not None
 
+    def remakes(self, pod: Pod, companions: Sequence[Pod]) -> bool:
+        """Whether this pod of the same workload or group has to be made again for the edits to take effect."""
+        if self.workload is None:
+            return any(pod.key == each.key for each in (self.pod, *companions))
+        return self._target_of(pod) is not None
+
+    @property
+    def is_rolled_out(self) -> bool:
+        """Whether it is a workload that is updated in place. Any other object has to be made again."""
+        return self.workload is not None and keeps_pods_running(self.workload)
+
+    @property
+    def holds_strategy(self) -> bool:
+        """Whether the workload's replicas and strategy are in this object too."""
+        return self.is_rolled_out and self.workload is not None and self.workload.identity == self.identity
+
+    def patched(self, edits: Sequence[Edit]) -> Patched | None:
+        """The object with the edits, or None if they conflict or it cannot express them."""
+        changes = [change for edit in edits if edit.at_top for change in edit.changes]
+        for target in (self, *self.others):
+            own = target._changes([each for each in edits if not each.at_top and target._finds_the_same(each, self)])
+            if own is None:
+                return None
+            changes += [each for each in own if each not in changes]
+        return apply(self._written, [Edit("", "", 0, tuple(changes))])
+
+    def revised(self, edits: Sequence[Edit]) -> Workload | None:
+        """The workload after the edits, or None as for `edited`. Its template has what webhooks gave the pod."""
+        pod = self.pod
+        if pod.belongs_to_node:
+            # Its controller ties each pod to a node, in place of the template's node affinity.
+            pod = replace(pod, spec=replace(pod.spec, node_affinity=self.before.spec.node_affinity))
+        patched, edited = self.patched(edits), self.edited(edits, [pod])
+        read = self._value_of(patched.document) if patched else None
+        if not (edited and self.workload and isinstance(read, Workload)):
+            return None
+        model = edited.pods[0].spec
+        spec = replace(read.template.spec, resources=model.resources)
+        if not self.workload.controller.one_per_node:
+            spec = replace(spec, node_selector=model.node_selector, tolerations=model.tolerations)
+        rolling = read.rolling if self.holds_strategy else self.workload.rolling
+        return replace(self.workload, template=replace(read.template, spec=spec), rolling=rolling)
+
     def edited(self, edits: Sequence[Edit], pods: Sequence[Pod]) -> EditedPods | None:
         """Apply the edits to the object, and carry the difference over to these pods, which were made from it.
 
         Return None if the edited object is not valid, or if the effect on one of the pods cannot be known.
         """
-        changes: list[FieldChange] = []
-        for target in (self, *self.others):
-            own = target._changes([edit for edit in edits if target._finds_the_same(edit, self)])
-            if own is None:
-                return None
-            changes += [each for each in own if each not in changes]
-        patched = apply(self._written, [Edit("", "", 0, tuple(changes))])
+        patched = self.patched(edits)
         if patched is None:
             return None
         after = {target: target._admitted(target._read(patched.document)) for target in (self, *self.others)}
-        changed, has_role = [], bool(self.workload and self.workload.roles)
+        changed = []
         for pod in pods:
             target = (self._target_of(pod) if self.others else None) or self
             template = after[target]
-            new = carried_over(pod, target.before, template, has_role) if template else None
+            new = carried_over(pod, target.before, template) if template else None
             if new is None:
                 return None
             changed.append(new)

@@ -11,7 +11,7 @@ from kubenear.model.quantity import CPU, MEMORY, PODS, STORAGE, scheduler_units,
 from kubenear.model.resources import Container, Resources, container_totals
 
 _RISKS = {CPU: "it gets less cpu when the node is busy", MEMORY: "it is evicted sooner when memory runs short"}
-_OVERCOMMITTABLE = CPU, MEMORY, STORAGE
+OVERCOMMITTABLE = CPU, MEMORY, STORAGE
 """The request for any other resource must equal its limit."""
 _STEPS = {CPU: 1, MEMORY: 1000 << 20, STORAGE: 1000 << 20}
 """A lowered request is a multiple of a millicore, of a mebibyte or, for any other resource, of one unit."""
@@ -23,22 +23,31 @@ def resources(context: FixContext) -> EditOptions:
     if resource == PODS:
         return
     yield from _respelt(context)
-    own = target.before.spec.resources
-    scale = 1 if resource == CPU else 1000
-    most = context.failures.free(resource, context.node) * scale - dict(own.overhead).get(resource, 0)
-    most -= max(0, _running(target.pod.spec.resources, resource) - _running(own, resource))
+    free = context.failures.free(resource, context.node) * (1 if resource == CPU else 1000)
+    yield from _reordered(target, resource, _for_own_containers(target, resource, free))
+    yield lowered_to(target, resource, free)
+
+
+def lowered_to(target: PatchTarget, resource: str, total: int) -> list[Edit]:
+    """The edits after which the whole pod needs at most `total`. There are none if that cannot be done."""
+    own, most = target.before.spec.resources, _for_own_containers(target, resource, total)
     if most < 0:
-        return
+        return []
     edits = []
     pod_request = dict(own.pod_requests).get(resource)
     if pod_request is not None:
         most = _rounded_down(resource, most)
         edits.append(_lowering(target, ("spec",), "the pod's", resource, pod_request, most))
-    yield from _reordered(target, resource, most)
     least = target.advice.sources.admission.least(target.pod.namespace, resource)
     amounts = _fitting_requests(list(own.containers), resource, most, least)
-    if amounts is not None:
-        yield [*edits, *_container_edits(target, resource, amounts)]
+    return [] if amounts is None else [*edits, *_container_edits(target, resource, amounts)]
+
+
+def _for_own_containers(target: PatchTarget, resource: str, total: int) -> int:
+    """What is left of `total` after the overhead, and after the containers that the object does not list."""
+    own = target.before.spec.resources
+    injected = max(0, _running(target.pod.spec.resources, resource) - _running(own, resource))
+    return total - dict(own.overhead).get(resource, 0) - injected
 
 
 def _rounded_down(resource: str, millis: int) -> int:
@@ -50,8 +59,8 @@ def _request(container: Container, resource: str) -> int:
 
 
 def _running(resources: Resources, resource: str) -> int:
-    """What the app containers request together. A pod may have more of them than its template, as Ray's head has."""
-    return sum(_request(each, resource) for each in resources.containers if not each.init)
+    """What its containers and sidecars request. A pod may have more of them than its template, as Ray's head has."""
+    return sum(_request(each, resource) for each in resources.containers if each.sidecar or not each.init)
 
 
 def _with_request(container: Container, resource: str, millis: int) -> Container:
@@ -101,7 +110,7 @@ def _container_edits(target: PatchTarget, resource: str, amounts: list[int]) -> 
 def _lowering(target: PatchTarget, path: FieldPath, whose: str, resource: str, old: int, new: int) -> Edit:
     """Lower the request of the container or pod spec at `path`. `whose` names it in the summary."""
     before, after = (written(resource, scheduler_units(resource, each)) for each in (old, new))
-    if resource in _OVERCOMMITTABLE:
+    if resource in OVERCOMMITTABLE:
         changes = [FieldChange("set", (*path, "resources", "requests", resource), after)]
     elif new:
         changes = [FieldChange("set", each, after) for each in _written_amounts(target, path, resource)]
@@ -148,4 +157,4 @@ def _reordered(target: PatchTarget, resource: str, most: int) -> EditOptions:
             name, sidecar = target.at(*path, index, "name"), target.at(*path, first, "name")
             summary = f"run init container {name} before the sidecar {sidecar}"
             changes = moving((*path, index), (*path, first))
-            yield [Edit(summary, f"{name} then runs without {sidecar}", Cost.CORRECT + 15, changes)]
+            yield [Edit(summary, f"{name} then runs without {sidecar}", Cost.CORRECT + 7, changes)]

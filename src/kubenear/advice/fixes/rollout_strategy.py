@@ -1,12 +1,14 @@
-"""The fix for a rolling update whose new pod fits only once an old one has left: a higher maxUnavailable."""
+"""Edits to a workload's strategy, for a rolling update whose new pods fit only once old ones have left."""
 
 from collections.abc import Iterator
 
 from kubenear.advice.causes.inter_pod import is_older
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.fixes.edits import Cost, Edit, apply, setting
+from kubenear.advice.fixes.edits import Cost, Edit, setting
+from kubenear.advice.fixes.patch_target import PatchTarget
 from kubenear.advice.fixes.ranking import Offer
-from kubenear.advice.whatif.rollout import leaving_order
+from kubenear.advice.whatif.rollout import leaving_order, limits
+from kubenear.manifests.controllers.base import Workload
 from kubenear.model.pod import Pod
 
 
@@ -25,27 +27,25 @@ def node_after_one_leaves(context: AdviceContext, pod: Pod) -> str | None:
     return None
 
 
-def strategy_offers(context: AdviceContext, pod: Pod) -> Iterator[Offer]:
-    """Offer to raise the workload's maxUnavailable by one, if an old replica then leaves and the pod gets a node."""
-    workload = context.sources.workload_of(pod)
-    if not (workload and workload.rolling and workload.controller.has_scale):
+def looser_strategies(workload: Workload, running: int) -> Iterator[Edit]:
+    """Higher values of maxUnavailable, from the least that lets one of the `running` pods leave, up to all of them."""
+    path, replicas = workload.unavailable_path, workload.replicas
+    if path is None or workload.rolling is None or not workload.controller.scales_children:
         return
-    unavailable = workload.rolling.unavailable.rounded_down(workload.replicas) + 1
-    must_serve = workload.replicas - unavailable
-    serving = [each for each in context.family(workload) if each.node and each.health == "ready"]
-    written = context.sources.written(workload.identity)
-    if not written or len(serving) <= must_serve:
-        return
-    node = node_after_one_leaves(context, pod)
-    if node is None:
-        return
-    strategy = workload.controller.update_strategy
-    assert strategy is not None
-    edit = Edit(
-        f"set maxUnavailable: {unavailable}",
-        f"{must_serve} of {workload.replicas} replicas serve during a rollout",
-        Cost.CORRECT,
-        setting(("spec", strategy.field, "rollingUpdate", "maxUnavailable"), unavailable),
-    )
-    if patched := apply(written, [edit]):
-        yield Offer(workload.identity, [edit], patched.patch, node)
+    present = max(limits(workload.rolling, replicas).unavailable, replicas - running)
+    count, more = present, 1
+    while count < replicas:
+        count, more = min(present + more, replicas), 2 * more
+        serving = f"{replicas - count:,} of {replicas:,} replicas serve" if count < replicas else "no replica serves"
+        cost = Cost.CORRECT if count < replicas or replicas == 1 else Cost.SOFTEN
+        gives_up = f"{serving} during a rollout"
+        yield Edit(f"set maxUnavailable: {count}", gives_up, cost, setting(path, count), at_top=True)
+
+
+def strategy_offers(target: PatchTarget, running: int) -> Iterator[Offer]:
+    """Offer a higher maxUnavailable, if the pod gets a node once an old replica has left."""
+    context, workload = target.advice, target.workload
+    node = node_after_one_leaves(context, target.pod) if target.holds_strategy else None
+    edit = next(looser_strategies(workload, running), None) if workload and node else None
+    if node and edit and (patched := target.patched([edit])):
+        yield Offer(target.identity, [edit], patched.patch, node, target=target)

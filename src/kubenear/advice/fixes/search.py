@@ -142,7 +142,7 @@ class Search:
             if needed := self._pruned(candidate):
                 final = self._outcome(needed)
                 assert final.node is not None
-                yield Offer(target.identity, needed, final.patch, final.node, members)
+                yield Offer(target.identity, needed, final.patch, final.node, members, target)
 
     def _pruned(self, edits: list[Edit]) -> list[Edit] | None:
         """Leave out edits, the costliest first, until all are needed. Return None if the trials run out before."""

@@ -50,8 +50,13 @@ def _adjusted(context: FixContext, path: FieldPath) -> EditOptions:
         yield [Edit(f"lower minDomains to {domains}", sharing, Cost.ADJUST, setting((*path, "minDomains"), domains))]
     skew = context.failures.filter(PodTopologySpreadFilter).skew_with_pod(key, context.failures.row(context.node))
     if skew > constraint.max_skew:
-        summary, gives_up = f"raise the {noun} spread's maxSkew to {skew}", f"{noun}s may then always differ by {skew}"
-        yield [Edit(summary, gives_up, Cost.ADJUST + skew - constraint.max_skew, setting((*path, "maxSkew"), skew))]
+        yield [_with_skew(path, noun, constraint.max_skew, skew)]
+
+
+def _with_skew(path: FieldPath, noun: str, old: int, skew: int) -> Edit:
+    summary, gives_up = f"raise the {noun} spread's maxSkew to {skew}", f"{noun}s may then always differ by {skew}"
+    cost, changes = min(Cost.ADJUST + skew - old, Cost.SOFTEN), setting((*path, "maxSkew"), skew)
+    return Edit(summary, gives_up, cost, changes, further=lambda steps: _with_skew(path, noun, old, skew + steps))
 
 
 def _made_soft(constraint: ListItem, summary: str, gives_up: str) -> Edit:

@@ -11,18 +11,16 @@ from kubenear.model.pod import Pod
 
 
 def patch_targets(context: AdviceContext, pod: Pod) -> Iterator[PatchTarget]:
-    """Yield the pod's workload, the object that holds that one's templates if it is another, and the Pod itself.
-
-    The workload is left out if the Pod exists and, as with a bare ReplicaSet, a new template would not replace it.
-    """
+    """Yield the pod's workload, the object that holds that one's templates if it is another, and the Pod itself."""
     sources = context.sources
     identity = Identity(POD, pod.namespace, pod.name)
     written_pod = sources.written(identity)
     workload = sources.workload_of(pod)
-    if workload and (written_pod is None or workload.controller.applies_template_changes):
+    if workload:
+        holder = workload.template_holder or workload.template_source or workload.identity
         if workload.template_holder:
             yield from _of_object(context, pod, workload, workload.identity, TrainJobTarget)
-        yield from _of_object(context, pod, workload, workload.template_holder or workload.identity, PatchTarget)
+        yield from _of_object(context, pod, workload, holder, PatchTarget)
     if written_pod:
         yield PatchTarget(context, pod, identity, written_pod, None)
 

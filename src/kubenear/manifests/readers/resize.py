@@ -17,7 +17,10 @@ _ByContainer = tuple[tuple[str, Held], ...]
 
 
 def resized(pod: Field, status: Field, resources: Resources, is_infeasible: bool) -> Resources | None:
-    """The resources together with the pod's status, or None if no release would count the pod differently for it."""
+    """The resources together with the pod's status, or None if no release would count the pod differently for it.
+
+    For advice, a resize that has not been granted is kept all the same.
+    """
     by_container: _ByContainer = ()
     for key in ("initContainerStatuses", "containerStatuses"):
         if key in status.value:
@@ -27,7 +30,8 @@ def resized(pod: Field, status: Field, resources: Resources, is_infeasible: bool
         return None
     spec = pod.section("spec")
     names = _names(spec, "initContainers") + _names(spec, "containers")
-    found = _with_status(resources, names, by_container, whole, is_infeasible, pod.reading.origin is Origin.SERVER)
+    is_served = pod.reading.origin is Origin.SERVER
+    found = _with_status(resources, names, by_container, whole, is_infeasible, is_served, pod.reading.for_advice)
     if found and found.resize and found.resize.pod_requests(resources.pod_requests) != resources.pod_requests:
         note_gated_even_if_admitted(status, "resources", POD_LEVEL_RESIZE)
     return found
@@ -59,12 +63,15 @@ def _with_status(
     whole: Held | None,
     is_infeasible: bool,
     is_served: bool,
+    keeps_pending: bool,
 ) -> Resources | None:
     by_name = dict(by_container)
     containers = tuple([by_name.get(name, Held()) for name in names])
     if not is_infeasible and _shows_the_spec(resources, containers, whole):
         return None
     found = replace(resources, resize=Resize(containers, whole or Held(), is_infeasible, is_served))
+    if keeps_pending and not _shows_the_spec(resources, containers, None):
+        return found.under(DEFAULT_RELEASE)
     if all(demand_of(found.under(release)) == demand_of(resources) for release in RELEASES.values()):
         return None
     return found.under(DEFAULT_RELEASE)

@@ -1,6 +1,7 @@
 """Whether a half-placed group, whose other members find no place, would fit whole somewhere else."""
 
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
+from kubenear.advice.fixes.edits import Cost
 from kubenear.advice.words import agree, names
 from kubenear.engine.groups.membership import common_spec
 from kubenear.engine.queries.group_health import half_placed, place_name, restart_forecast
@@ -24,4 +25,4 @@ def restart_group(context: AlternativeContext) -> Finding:
         gives_up += "`kubenear run` does this after 5 minutes by default, if the disruption budgets allow"
     else:
         gives_up += f"with {PREFIX}disruption: group, `kubenear run` would do this itself"
-    return Finding(Alternative(summary, room.nodes[context.pod.key], gives_up))
+    return Finding(Alternative(summary, room.nodes[context.pod.key], gives_up), cost=Cost.CORRECT + 8)

@@ -1,21 +1,26 @@
-"""Whether one more node would let a pod in, and what that node has to be like."""
+"""Whether more nodes would let a pod in, what they have to be like, and how many its workload needs."""
 
 from msgspec.structs import replace
 
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
+from kubenear.advice.fixes.alternatives.node_count import least_growth
+from kubenear.advice.fixes.edits import Cost
+from kubenear.advice.fixes.hazards import hazard_of
 from kubenear.advice.new_nodes.empty_pool import missing_nodes
-from kubenear.advice.starting.checks import why_not_start
+from kubenear.advice.node_life import is_starting
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.words import either, names
+from kubenear.engine.plugins.dynamic_resources.filtering import DEVICES
 from kubenear.engine.plugins.resources import RESOURCES
 from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.taints import TAINTS
+from kubenear.engine.plugins.unschedulable import CORDONS
+from kubenear.engine.plugins.volume_limits import ATTACH_LIMITS
 from kubenear.engine.queries.filter_failures import FilterFailure
 from kubenear.model.labels import HOSTNAME, ZONE
 from kubenear.model.node import Node
-from kubenear.results.placement import Alternative
 
 _MOST_MODELS = 8
-_GIVES_UP = "one more node to pay for"
 
 
 def add_node(context: AlternativeContext) -> Finding:
@@ -29,16 +34,56 @@ def add_node(context: AlternativeContext) -> Finding:
         useless = None
         if tried and not context.companions:
             useless = f"more nodes like {'the present ones' if tried_all else names(tried)}"
-        return Finding(_larger_node(context) or _first_of_its_kind(context), useless)
-    best = helping[0]
+        found = _larger_node(context) or _first_of_its_kind(context) or Finding()
+        return found._replace(useless=useless)
+    best = min(helping, key=lambda model: not _is_full(context, model))
     node = decided[best.name]
     assert node is not None
     place = f" in {best.labels[key]}" if key in best.labels else ""
-    alternative = Alternative(f"add a node like {best.name}{place}", node, _GIVES_UP)
+    cost = Cost.ADD_ROOM if _is_full(context, best) or _is_out_of_use(context, best) else Cost.ADD_NODE
+    found = _adding(context, [best], f"like {best.name}{place}", node, cost)
+    if across := _across_domains(context, key, found, best, node):
+        return across
     useless_domains = _domains(tried, key) - _domains(helping, key)
     if useless_domains and tried_all:
-        return Finding(alternative, f"more nodes in {either(sorted(useless_domains))}")
-    return Finding(alternative)
+        return found._replace(useless=f"more nodes in {either(sorted(useless_domains))}")
+    return found
+
+
+def _adding(context: AlternativeContext, models: list[Node], words: str, node: str, cost: float) -> Finding:
+    """The alternative to add as many copies of each model as the workload needs. `words` says what they are like."""
+    growth = least_growth(context, models) if context.replicas.can_forecast else None
+    if growth is None and context.replicas.can_forecast:
+        return Finding()
+    copies = growth.copies if growth else 1
+    count = copies * len(models)
+    summary = f"add {'a node' if copies == 1 else f'{copies:,} nodes'} {words}"
+    gives_up = f"{'one more node' if count == 1 else f'{count:,} more nodes'} to pay for"
+    return context.found(summary, node, gives_up, cost, growth.forecast if growth else None)
+
+
+def _across_domains(context: AlternativeContext, key: str, found: Finding, best: Node, node: str) -> Finding | None:
+    """For replicas that have to be spread, try nodes in every domain, if those in one do not suffice."""
+    one = found.alternative
+    is_spread = any(each.hard and each.topology_key == key for each in context.pod.spec.spread)
+    if not (is_spread and one and one.running is not None and one.running != one.replicas):
+        return None
+    own_pool = [each for each in context.similar_nodes if not (each.foreign or each.down or each.control_plane)]
+    models = {each.labels[key]: each for similar in reversed(own_pool) for each in similar.nodes if key in each.labels}
+    models[best.labels.get(key, "")] = best
+    words = f"in each of {either(sorted(models), 'and')}"
+    across = _adding(context, list(models.values()), words, node, found.cost)
+    return across if across.alternative and (across.alternative.running or 0) > one.running else None
+
+
+def _is_full(context: AlternativeContext, model: Node) -> bool:
+    """Whether the model is a node in use that has no room left for the pod."""
+    stages = {each.stage for each in context.failures().at(model)}
+    return not stages.isdisjoint((RESOURCES, ATTACH_LIMITS, DEVICES)) and stages.isdisjoint((CORDONS, TAINTS))
+
+
+def _is_out_of_use(context: AlternativeContext, model: Node) -> bool:
+    return any(each.stage in (CORDONS, TAINTS) for each in context.failures().at(model))
 
 
 def _domains(nodes: list[Node], key: str) -> set[str]:
@@ -56,7 +101,8 @@ def _models(context: AlternativeContext, key: str) -> list[Node]:
     """Pick one worker node from each set of similar nodes in each domain."""
     models: list[Node] = []
     for similar in context.similar_nodes:
-        if similar.control_plane:
+        # If nodes do not finish starting, a new one is no more likely to.
+        if similar.control_plane or is_starting(similar.nodes[0]):
             continue
         by_domain: dict[str | None, Node] = {}
         for node in similar.nodes:
@@ -71,17 +117,17 @@ def _decided_with_copy(context: AlternativeContext, model: Node, sized_like: Nod
         daemons = daemons_of(context.advice, model)
         (added,) = add_nodes(context.advice, replace(model, allocatable=sized_like.allocatable), 1, daemons)
         decided = context.decided_node()
-        if decided and why_not_start(context.cluster, context.pod, decided):
+        if decided and hazard_of(context.advice, context.pod, decided, None):
             return None
     return "the new node" if decided == added.name else decided
 
 
-def _first_of_its_kind(context: AlternativeContext) -> Alternative | None:
+def _first_of_its_kind(context: AlternativeContext) -> Finding | None:
     """Try a node in the zone, or with the labels, that the pod needs and that no node has."""
     for similar in context.similar_nodes[:_MOST_MODELS]:
         for missing in missing_nodes(context.cluster, context.pod, similar.nodes[0]):
             if decided := _decided_with_copy(context, missing.node, sized_like=missing.node):
-                return Alternative(f"add a node {missing.words}", decided, _GIVES_UP)
+                return _adding(context, [missing.node], missing.words, decided, Cost.ADD_ROOM)
     return None
 
 
@@ -89,7 +135,7 @@ def _is_too_small(failure: FilterFailure) -> bool:
     return failure.stage is RESOURCES and failure.even_when_empty
 
 
-def _larger_node(context: AlternativeContext) -> Alternative | None:
+def _larger_node(context: AlternativeContext) -> Finding | None:
     """Try a node like one that is only too small, with the resources of one that fails for other reasons."""
     similar_nodes = context.similar_nodes
     too_small = [each.nodes[0] for each in similar_nodes if all(map(_is_too_small, each.failures))]
@@ -100,8 +146,8 @@ def _larger_node(context: AlternativeContext) -> Alternative | None:
     if decided is None:
         return None
     needs = either([each.subject for each in context.failures().at(too_small[0])], "and")
-    summary = f"add a node with the {needs} of {large[0].name} {_location(context, too_small[0], large[0])}"
-    return Alternative(summary, decided, _GIVES_UP)
+    words = f"with the {needs} of {large[0].name} {_location(context, too_small[0], large[0])}"
+    return _adding(context, [replace(too_small[0], allocatable=large[0].allocatable)], words, decided, Cost.ADD_ROOM)
 
 
 def _location(context: AlternativeContext, node: Node, other: Node) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
+from kubenear.advice.fixes.edits import Cost
 from kubenear.advice.words import agree, amount, domain_noun, names
 from kubenear.manifests.sources import recreated
 from kubenear.model.affinity import PodTerm
@@ -41,7 +42,7 @@ def restart_elsewhere(context: AlternativeContext) -> Finding:
         return Finding()
     holds = f"{room.holds:,} or more" if room.may_hold_more else f"{room.holds:,}"
     summary = f"restart the whole job in {room.domain}, which has room for {holds}"
-    return Finding(Alternative(summary, room.node, _gives_up(context, term, started)))
+    return Finding(Alternative(summary, room.node, _gives_up(context, term, started)), cost=Cost.CORRECT + 8)
 
 
 def _other_pending_members(context: AlternativeContext, term: PodTerm) -> list[Pod]:

@@ -5,20 +5,30 @@ from msgspec.structs import replace
 from kubenear.advice.causes.closest_nodes import SimilarNodes
 from kubenear.advice.fixes.alternatives.context import AlternativeContext, Finding
 from kubenear.advice.fixes.alternatives.group_restart import restart_group
+from kubenear.advice.fixes.alternatives.moves import move_other_pods
 from kubenear.advice.fixes.alternatives.new_node import add_node
+from kubenear.advice.fixes.alternatives.passing import (
+    await_starting_nodes,
+    await_terminating,
+    mend_device_plugin,
+    undo_resize,
+)
 from kubenear.advice.fixes.alternatives.priority import raise_priority
 from kubenear.advice.fixes.alternatives.restart import restart_elsewhere
+from kubenear.advice.fixes.edits import Cost
 from kubenear.advice.fixes.rollout_strategy import node_after_one_leaves
+from kubenear.advice.node_life import is_starting
 from kubenear.advice.words import agree
 from kubenear.engine.plugins.volume_binding.filtering import VOLUMES
 from kubenear.engine.plugins.volume_zone import VOLUME_ZONES
+from kubenear.model.diagnostic import counted
 from kubenear.model.labels import ZONE, Labels
 from kubenear.model.node import Node
 from kubenear.results.placement import Alternative
 
 
 def try_alternatives(context: AlternativeContext, preempts: bool, rollout_is_patched: bool) -> list[Finding]:
-    """Try each alternative, and return the findings in the order in which they are shown.
+    """Try each alternative, and return the findings.
 
     A higher priority is not tried for a pod that already `preempts`, nor the removal of an old replica if a fix to the
     rollout's strategy offers the same.
@@ -27,9 +37,14 @@ def try_alternatives(context: AlternativeContext, preempts: bool, rollout_is_pat
     if not rollout_is_patched:
         findings.append(_remove_old_replica(context))
     remedies = {
+        "waiting for pods to terminate": await_terminating,
+        "waiting for nodes to start": await_starting_nodes,
+        "undoing a resize": undo_resize,
+        "mending a device plugin": mend_device_plugin,
         "deleting the dead Node objects": _delete_dead_nodes,
         "a restart of the group": restart_group,
         "a restart elsewhere": restart_elsewhere,
+        "moving other pods": _move_other_pods,
         "one more node": add_node,
         "a copy of a volume": _copy_volume,
     }
@@ -46,11 +61,22 @@ def _remove_old_replica(context: AlternativeContext) -> Finding:
     if node is None:
         return Finding()
     summary = "let one old replica leave first (maxUnavailable: 1)"
-    return Finding(Alternative(summary, node, "one replica fewer serves meanwhile"))
+    return Finding(Alternative(summary, node, "one replica fewer serves meanwhile"), cost=Cost.CORRECT)
+
+
+def _move_other_pods(context: AlternativeContext) -> Finding:
+    """The moves make room for this pod and its group. They cost less than a node only if no other replica waits."""
+    found = move_other_pods(context)
+    others = context.replicas.before.waiting - 1 - len(context.companions)
+    if found.alternative is None or others <= 0:
+        return found._replace(cost=Cost.ADD_ROOM - 1)
+    gives_up = f"{found.alternative.gives_up}; {counted(others, 'other replica')} may still not fit"
+    return Finding(replace(found.alternative, gives_up=gives_up))
 
 
 def _is_dead(node: Node) -> bool:
-    return any(each.condition in ("unreachable", "not-ready") for each in node.taints)
+    """A node that is starting is not ready either."""
+    return not is_starting(node) and any(each.condition in ("unreachable", "not-ready") for each in node.taints)
 
 
 def _delete_dead_nodes(context: AlternativeContext) -> Finding:
@@ -68,7 +94,8 @@ def _delete_dead_nodes(context: AlternativeContext) -> Finding:
     if decided is None:
         return Finding()
     which = f"the dead Node object {dead[0].name}" if len(dead) == 1 else f"the {len(dead):,} dead Node objects"
-    return Finding(Alternative(f"delete {which}", decided, f"only if {agree(len(dead), 'it', 'they')} will not return"))
+    gives_up = f"only if {agree(len(dead), 'it', 'they')} will not return"
+    return Finding(Alternative(f"delete {which}", decided, gives_up), cost=Cost.ADJUST)
 
 
 def _fails_only_on_volumes(similar: SimilarNodes) -> bool:
@@ -87,8 +114,7 @@ def _copy_volume(context: AlternativeContext) -> Finding:
         volume = cluster.storage.volumes[claim.volume]
         with cluster.trial():
             cluster.change(replace(volume, affinity=None, labels=Labels()))
-            decided = context.decided_node()
-        if decided:
-            summary = f"copy volume {volume.name} to {cluster.nodes.labels_of(decided).get(ZONE, decided)}"
-            return Finding(Alternative(summary, decided, "the pod waits for the copy"))
+            if decided := context.decided_node():
+                summary = f"copy volume {volume.name} to {cluster.nodes.labels_of(decided).get(ZONE, decided)}"
+                return context.found(summary, decided, "the pod waits for the copy", Cost.SOFTEN)
     return Finding()

@@ -1,0 +1,96 @@
+"""A workload's rollout as a `Forecast`. Each function leaves its end state in the cluster, so call it in a trial."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from kubenear.advice.context import AdviceContext
+from kubenear.advice.fixes.forecast import Forecast, Hazard
+from kubenear.advice.whatif.rollout import limits, next_revision, roll_out
+from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.readers.workloads import Rolling
+from kubenear.manifests.sources import recreated
+from kubenear.model.pod import Pod
+from kubenear.model.quantity import Share
+
+
+def rolled_out(context: AdviceContext, workload: Workload, old: Sequence[Pod], deleting_stuck: bool) -> Forecast:
+    """Replace the `old` pods with those of the workload's template.
+
+    With `deleting_stuck`, the old pods that have no node are deleted first, if the controller may not do that itself.
+    """
+    deleted = [pod for pod in old if not pod.node] if deleting_stuck and leaves_stuck_pods(workload) else []
+    for pod in deleted:
+        context.cluster.set_pod(pod.key, None)
+        context.sources.quotas.delete(pod)
+    kept = [pod for pod in old if pod.node] if deleted else old
+    return replace(_forecast(context, workload, kept, next_revision(context, workload)), deleted=deleted)
+
+
+def continued(context: AdviceContext, workload: Workload, existing: Sequence[Pod], pending: Pod) -> Forecast | None:
+    """Take a Deployment's rollout on from where it is. None unless one is under way.
+
+    `pending` is taken to be of the newest revision, unless the ReplicaSets show otherwise.
+    """
+    if not (workload.rolling and workload.controller.scales_children) or len({pod.owner for pod in existing}) < 2:
+        return None
+    siblings = sorted(existing, key=lambda pod: pod.key == pending.key)
+    made, _ = context.sources.make_pods(replace(workload, replicas=len(existing) + 1), lambda _: [], siblings)
+    current = [pod for pod in existing if made and pod.owner == made[0].owner]
+    if not current:
+        return None
+    updated = [pod for pod in current if pod.node]
+    stuck = [pod for pod in current if not pod.node]
+    for pod in stuck:
+        context.cluster.set_pod(pod.key, None)
+        context.sources.quotas.delete(pod)
+    # To the controller, the replicas that are updated already are as if it wanted that many fewer.
+    left, (surge, unavailable) = max(0, workload.replicas - len(updated)), limits(workload.rolling, workload.replicas)
+    rest = replace(workload, replicas=left, rolling=Rolling(Share(surge), Share(unavailable)))
+    names = [*(pod.name for pod in stuck), *(f"{made[0].name}+{number}" for number in range(left))][:left]
+    old = [pod for pod in existing if pod.owner != made[0].owner]
+    forecast = _forecast(context, rest, old, [recreated(current[0], name) for name in names])
+    return replace(
+        forecast, replicas=workload.replicas, running=min(workload.replicas, forecast.running + len(updated))
+    )
+
+
+def leaves_stuck_pods(workload: Workload) -> bool:
+    """A StatefulSet waits for a Pending pod, and a ReplicaSet or an OnDelete strategy never replaces any."""
+    controller = workload.controller
+    is_on_delete = controller.one_per_node and workload.rolling is None
+    return controller.has_stable_names or is_on_delete or not controller.applies_template_changes
+
+
+def _forecast(context: AdviceContext, workload: Workload, old: Sequence[Pod], new: Sequence[Pod]) -> Forecast:
+    outcome = roll_out(context, workload, old, new)
+    # A StatefulSet's new pod has the name of an old one, but the label of another revision.
+    were_old = {(pod.key, pod.labels) for pod in old}
+    placed = [pod for pod in outcome.pods if pod.node and (pod.key, pod.labels) not in were_old]
+    left = {(pod.key, pod.labels) for pod in outcome.pods if pod.node} & were_old
+    were_running = [pod for pod in old if pod.node]
+    replaced = [pod for pod in were_running if (pod.key, pod.labels) not in left]
+    obstacle = next((each.obstacle for each in outcome.stuck if each.obstacle), None)
+    running = min(outcome.wanted, outcome.running)
+    return Forecast(
+        replicas=outcome.wanted,
+        running=running,
+        waiting=max(outcome.wanted - running, len(outcome.stuck)),
+        placed=placed,
+        old_left=len(left) if outcome.hangs else 0,
+        down=replaced[: _most_down(workload, len(were_running), outcome.wanted)],
+        evicted=outcome.victims,
+        hazard=Hazard(obstacle.summary) if obstacle else None,
+    )
+
+
+def _most_down(workload: Workload, running: int, wanted: int) -> int:
+    """How many of the running pods the strategy lets be missing together."""
+    if workload.controller.has_stable_names:
+        return 1
+    if workload.rolling is None:
+        return running
+    if workload.controller.one_per_node:
+        surges = workload.rolling.surge.rounded_up(wanted)
+        return 0 if surges else max(1, workload.rolling.unavailable.rounded_up(wanted))
+    return max(0, running - wanted + limits(workload.rolling, wanted).unavailable)
