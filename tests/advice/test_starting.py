@@ -1,5 +1,6 @@
 """Pods that get a node and would not start there."""
 
+import jsonpatch
 import pytest
 
 from tests.support.objects import HOST, REQUIRED, ZONE, container, make, node, pod, taint, workload
@@ -125,6 +126,15 @@ def test_a_node_of_another_platform(kubenear, nodes, spec, expected):
     assert problems(kubenear, objects).get("app") == expected
     assert kubenear("plan", objects=objects).exit_code == int(bool(expected and expected[1]))
     assert rules(kubenear, objects) == (["wrong-platform"] if expected else [])
+
+
+def test_the_fix_selects_the_pods_operating_system_and_tolerates_its_taint(kubenear):
+    windows = node("win", {OS: "windows"}, taints=[taint("os", "windows")])
+    web = deployment(replicas=2, os={"name": "windows"})
+    (fix,) = answer(kubenear, "explain", "deploy/web", objects=[node("lin", LINUX), windows, web])["fixes"]
+    assert (fix["node"], fix["running"]) == ("win", 2)
+    patched = jsonpatch.apply_patch(web, fix["patch"])
+    assert kubenear("plan", objects=[node("lin", LINUX), windows, patched]).exit_code == 0
 
 
 def test_explain_doubts_an_architecture_until_the_image_is_seen_to_run_on_it(kubenear):

@@ -14,7 +14,6 @@ from kubenear.advice.starting.node_name import admit_in_turn
 from kubenear.advice.starting.obstacle import Obstacle
 from kubenear.advice.starting.platform import platform_of
 from kubenear.advice.starting.provisioners import absent_driver_facts, has_waited, not_installed, unanswered
-from kubenear.advice.starting.released_volumes import freeing_fixes
 from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import NOT_STARTED, Pod
 from kubenear.results.placement import Cause, Explanation
@@ -33,11 +32,26 @@ def completed(context: AdviceContext, pod: Pod, explanation: Explanation) -> Exp
     if explanation.cause is None or explanation.preemption:
         return explanation
     cause = with_claim_facts(context, pod, explanation.cause)
-    fixes = (*freeing_fixes(context, pod), *explanation.fixes) if not explanation.asked_node else explanation.fixes
+    if pod.claims and not explanation.asked_node:
+        explanation = _with_freeing_fix(context, pod, explanation)
     cause = _with_new_nodes(context, pod, cause) if not pod.node else cause
     if cause.kind == AWAITS_NODE and not explanation.asked_node:
         return replace(explanation, cause=cause, fixes=(), alternatives=(), will_not_help=())
-    return replace(explanation, cause=cause, fixes=fixes)
+    return replace(explanation, cause=cause)
+
+
+def _with_freeing_fix(context: AdviceContext, pod: Pod, explanation: Explanation) -> Explanation:
+    """To free a Released volume comes before every other remedy, since those give up the volume or its place."""
+    from kubenear.advice.starting.released_volumes import freeing_fix  # Most pods are explained sooner without it.
+
+    fix = freeing_fix(context, pod)
+    if fix is None:
+        return explanation
+    return replace(
+        explanation,
+        fixes=(fix, *(replace(each, rank=each.rank + 1) for each in explanation.fixes)),
+        alternatives=tuple(replace(each, rank=each.rank + 1) for each in explanation.alternatives),
+    )
 
 
 def with_claim_facts(context: AdviceContext, pod: Pod, cause: Cause) -> Cause:
@@ -87,10 +101,24 @@ def _with_obstacles(context: AdviceContext, pod: Pod, explanation: Explanation, 
         return replace(explanation, cause=explanation.cause or cause_from(waiting), why=None)
     found = [*obstacles(context.cluster, pod, node), *filter(None, [not_installed(storage, pod)])]
     if found and found[0].certain:
-        return replace(explanation, cause=explanation.cause or cause_from(found[0]))
+        if explanation.cause or explanation.asked_node:
+            return replace(explanation, cause=explanation.cause or cause_from(found[0]))
+        return _with_cause(context, pod, explanation, found[0])
     notes = [f"It may not start there: {each.summary}. To be safe, {each.fix}." for each in found]
     notes = notes or _of_later_replicas(context, pod) or list(islice(_on_other_nodes(context, pod, explanation), 1))
     return replace(explanation, notes=(*explanation.notes, *notes))
+
+
+def _with_cause(context: AdviceContext, pod: Pod, explanation: Explanation, obstacle: Obstacle) -> Explanation:
+    """A fix that has been tried takes the place of the obstacle's own words on what to do."""
+    if obstacle.kind == "os":
+        from kubenear.advice.starting.platform_fix import selecting_its_os  # Most pods are explained sooner without it.
+
+        fixes, alternatives = selecting_its_os(context, pod)
+        if fixes or alternatives:
+            cause = Cause(obstacle.kind, obstacle.summary, ("no scheduler reads a pod's operating system",))
+            return replace(explanation, cause=cause, fixes=tuple(fixes), alternatives=tuple(alternatives))
+    return replace(explanation, cause=cause_from(obstacle))
 
 
 def _on_other_nodes(context: AdviceContext, pod: Pod, explanation: Explanation) -> Iterator[str]:

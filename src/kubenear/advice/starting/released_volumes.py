@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
+from kubenear.advice.fixes.hazards import hazard_of
 from kubenear.advice.starting.checks import why_not_start
 from kubenear.engine.plugins.volume_binding.matching import suits
 from kubenear.engine.queries.binder import add_claim
@@ -14,8 +15,8 @@ from kubenear.results.placement import Fix
 _MOST_TRIED = 8
 
 
-def freeing_fixes(context: AdviceContext, pod: Pod) -> list[Fix]:
-    """At most one fix: to remove the claimRef of a Released volume, if the pod then gets a node.
+def freeing_fix(context: AdviceContext, pod: Pod) -> Fix | None:
+    """To remove the claimRef of a Released volume, if the pod then gets a node.
 
     A volume that an earlier claim of the same name had is tried first, since its data is most likely the pod's own.
     """
@@ -28,8 +29,8 @@ def freeing_fixes(context: AdviceContext, pod: Pod) -> list[Fix]:
         released.sort(key=lambda each: (_former_claim(each) != f"{claim.namespace}/{name}", each.size_bytes, each.name))
         for volume in released[:_MOST_TRIED]:
             if node := _node_once_freed(context, pod, claim, volume):
-                return [_fix(volume, node)]
-    return []
+                return _fix(volume, node)
+    return None
 
 
 def _freed(volume: Volume) -> Volume:
@@ -51,7 +52,7 @@ def _node_once_freed(context: AdviceContext, pod: Pod, claim: Claim, volume: Vol
         cluster.change(_freed(volume))
         add_claim(cluster, claim)
         node = context.decide(pod).node
-        return node if node and not why_not_start(cluster, pod, node) else None
+        return node if node and not (why_not_start(cluster, pod, node) or hazard_of(context, pod, node, None)) else None
 
 
 def _fix(volume: Volume, node: str) -> Fix:
@@ -62,4 +63,5 @@ def _fix(volume: Volume, node: str) -> Fix:
         node=node,
         gives_up=f"the pod gets whatever data {_former_claim(volume)} left on it",
         last_resort=False,
+        rank=1,
     )
