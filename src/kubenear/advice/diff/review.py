@@ -1,0 +1,128 @@
+"""The entry point of this package."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from kubenear.advice.context import AdviceContext
+from kubenear.advice.diff.changes import Change, changes_of
+from kubenear.advice.diff.disruptions import Disruptions
+from kubenear.advice.diff.owners import TopOwners
+from kubenear.advice.diff.regressions import NO_PODS, evictions, notes_of, outcomes_by_object, regression_of
+from kubenear.advice.diff.settling import Settled, Target, settle
+from kubenear.advice.rollouts.registry import is_modelled
+from kubenear.engine.queries.group_health import covers
+from kubenear.model.identity import CRON_JOB, POD, Identity
+from kubenear.model.pod import Pod
+from kubenear.results.diff import Note, Regression, RegressionKind, Review, WorkloadCounts
+from kubenear.results.placement import Progress
+
+
+def review(before: AdviceContext, after: AdviceContext, ignored: Collection[str], progress: Progress | None) -> Review:
+    """Say what the files change. `before` is the cluster alone and `after` has the files too; neither is left as it is.
+
+    Regressions of the `ignored` kinds are left out.
+    """
+    changes = changes_of(before.sources, after.sources)
+    existing = [pod for pod in before.pods if not _is_planned(before, pod)]
+    without, settled = _settle_both(before, after, existing, changes)
+    running = {pod.key: pod for pod in existing if pod.node and not (pod.finished or pod.terminating)}
+    now = Counter(map(TopOwners(before).of, running.values()))
+    named = {str(identity): change for identity, change in changes.items()}
+    words = {name: change.words for name, change in named.items() if change.words}
+    pods_of_files = [key for key, entry in after.sources.entries.items() if key.kind == POD and entry.document.file]
+    words |= {str(key): "new" for key in pods_of_files if key not in before.sources.entries}
+    listed = {*named, *map(str, pods_of_files)}
+    counts, regressions, notes = [], list(_rejections(named)), list[Note]()
+    outcomes_without, outcomes = outcomes_by_object(without), outcomes_by_object(settled)
+    for name in sorted({*outcomes, *outcomes_without}):
+        baseline, change = outcomes_without.get(name, NO_PODS), named.get(name)
+        outcome = outcomes.get(name) or replace(NO_PODS, wanted=baseline.wanted)
+        if name not in listed and outcome.running == baseline.running:
+            continue
+        counts.append(WorkloadCounts(name, outcome.wanted, now[name], outcome.running))
+        found = regression_of(settled.context, name, baseline, outcome, bool(change and change.has_new_template))
+        # A pod of another workload that is Pending now has lost nothing.
+        if found and (name in listed or outcome.running < now[name]):
+            regressions.append(found)
+        elif name in listed:
+            notes += notes_of(settled.context, name, change, outcome)
+    regressions += evictions(without, settled, running)
+    disruptions, harmed = Disruptions(without.context, settled.context, progress), {each.object for each in regressions}
+    if RegressionKind.DRAIN not in ignored:
+        found_in_drains = disruptions.of_drains(words, _under_changed_budgets(without, settled))
+        regressions += [each for each in found_in_drains if each.object not in harmed]
+    if RegressionKind.OUTAGE not in ignored:
+        regressions += [each for each in disruptions.of_outages(words) if each.object not in harmed]
+    return Review(
+        workloads=tuple(counts),
+        regressions=tuple(each for each in regressions if each.kind not in ignored),
+        changes={each.object: words[each.object] for each in counts if each.object in words},
+        notes=(*notes, *(each for each in disruptions.notes if each.object not in harmed)),
+    )
+
+
+def _identity(pod: Pod) -> Identity:
+    return Identity(POD, pod.namespace, pod.name)
+
+
+def _is_planned(context: AdviceContext, pod: Pod) -> bool:
+    """Whether a workload has yet to make the pod. It may take the name of a pod that it replaces."""
+    entry = context.sources.entries.get(_identity(pod))
+    return entry is None or (entry.document.file is None and entry.value is not pod)
+
+
+def _settle_both(
+    before: AdviceContext, after: AdviceContext, existing: list[Pod], changes: dict[Identity, Change]
+) -> tuple[Settled, Settled]:
+    """Both simulate the same controllers in the same order, so that only the files can make a difference."""
+    planned_before = [pod for pod in before.pods if _is_planned(before, pod)]
+    changed = {key: change for key, change in changes.items() if change.words and not change.immutable_field}
+    planned = [pod for pod in planned_before if _workload_identity(before, pod) not in changed]
+    for pod in after.pods:
+        if _is_planned(after, pod):
+            is_new = _workload_identity(after, pod) in changed
+        else:
+            is_new = _identity(pod) not in before.sources.entries and not (pod.finished or pod.terminating)
+        if is_new:
+            planned.append(pod)
+    incomplete = {each for pod in planned_before if (each := _workload_identity(before, pod))}
+    incomplete = {each for each in incomplete if is_modelled(before.sources.workloads[each])}
+    targets_without, targets = [], []
+    for identity in sorted({*changes, *incomplete}, key=str):
+        served, change = before.sources.workloads.get(identity), changed.get(identity)
+        if served and change and served.controller.kind == CRON_JOB:
+            # A cluster's CronJob has no pods between its runs, and it is two runs that are to be compared.
+            targets_without.append(Target(replace(served, replicas=change.after.replicas), change.has_new_template))
+        elif served:
+            targets_without.append(Target(served))
+        if change:
+            targets.append(Target(change.after, change.has_new_template, served.replicas if served else None))
+        elif served:
+            targets.append(Target(served))
+    return settle(before, existing, planned_before, targets_without), settle(after, existing, planned, targets)
+
+
+def _workload_identity(context: AdviceContext, pod: Pod) -> Identity | None:
+    workload = context.sources.workload_of(pod)
+    return workload.identity if workload else None
+
+
+def _rejections(changes: dict[str, Change]) -> Iterator[Regression]:
+    for name, change in changes.items():
+        if field := change.immutable_field:
+            summary = f"the API server would reject it, since {field} cannot be changed; delete it and create it again"
+            yield Regression(name, RegressionKind.NOT_CREATED, summary)
+
+
+def _under_changed_budgets(without: Settled, settled: Settled) -> Iterator[Pod]:
+    """One pod of each budget that the files add or change."""
+    cluster, earlier = settled.context.cluster, without.context.cluster.budgets
+    for key, budget in cluster.budgets.items():
+        terms = budget.selector, budget.min_available, budget.max_unavailable
+        old = earlier.get(key)
+        if old and (old.selector, old.min_available, old.max_unavailable) == terms:
+            continue
+        if pod := next((each for each in cluster.pods.by_key.values() if covers(budget, each)), None):
+            yield pod

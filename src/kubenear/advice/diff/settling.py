@@ -1,0 +1,118 @@
+"""The state in which a cluster comes to rest, with the files applied or without them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kubenear.advice.context import AdviceContext
+from kubenear.advice.rollouts.base import Outcome, Revisions, Rollout
+from kubenear.advice.rollouts.registry import is_modelled, rollout_of
+from kubenear.advice.rollouts.simulation import Simulation
+from kubenear.advice.rollouts.stateful_set import ordinal_of
+from kubenear.advice.whatif.rollout import missing_pods
+from kubenear.engine.state.cluster import Cluster
+from kubenear.manifests.controllers.base import REVISION_HASH, Workload
+from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.registry import owner_identity
+from kubenear.model.identity import CRON_JOB, Identity
+from kubenear.model.pod import Pod
+from kubenear.model.storage import NO_PROVISIONER
+
+
+class Target(NamedTuple):
+    """A workload whose controller is simulated."""
+
+    workload: Workload
+    has_new_template: bool = False
+    replicas_before: int | None = None
+
+
+class Settled(NamedTuple):
+    context: AdviceContext
+    """Its pods are those that exist in the end."""
+    simulation: Simulation
+    outcomes: dict[Identity, Outcome]
+
+
+def settle(
+    read: AdviceContext, existing: Sequence[Pod], planned: Sequence[Pod], targets: Collection[Target]
+) -> Settled:
+    """Run the controllers and the scheduler from the `existing` pods on. The cluster of `read` keeps the result.
+
+    `planned` are the pods that have yet to be made. A target of a kind that is followed step by step makes its own.
+    """
+    context = AdviceContext(read.engine, [*existing, *planned], read.sources)
+    for pod in read.pods:
+        if pod.node and not pod.uid:
+            read.cluster.set_pod(pod.key, None)
+        read.sources.quotas.delete(pod)
+    _provision_anywhere(context.cluster)
+    simulation = Simulation(context)
+    for pod in existing:
+        if not pod.finished:
+            simulation.add(pod)
+    workloads = context.sources.workloads.values()
+    have, lack = Families(workloads, existing), Families(workloads, planned)
+    unmade = {target.workload.identity: _planned_pods(target.workload, lack) for target in targets}
+    of_targets = {pod.key for pods in unmade.values() for pod in pods}
+    simulation.unmade = {pod.key: (pod, context.workload_of(pod)) for pod in planned if pod.key not in of_targets}
+    for workload, *_ in targets:
+        simulation.controlled.update(f"{workload.namespace}/{it}" for it in workload.controller.stable_names(workload))
+    rollouts: dict[Identity, Rollout] = {}
+    for target in targets:
+        identity = target.workload.identity
+        revisions = _revisions(context, target, have, unmade[identity])
+        rollouts[identity] = rollout_of(simulation, target.workload, revisions)
+    simulation.run(list(rollouts.values()))
+    outcomes = {identity: rollout.outcome() for identity, rollout in rollouts.items()}
+    return Settled(_at_rest(simulation, (pod for pod in existing if pod.finished)), simulation, outcomes)
+
+
+def _planned_pods(workload: Workload, families: Families) -> list[Pod]:
+    child = workload.controller.planned_child(workload)
+    return list({pod.key: pod for pod in (*families.pods(workload), *(families.pods(child) if child else ()))}.values())
+
+
+def _provision_anywhere(cluster: Cluster) -> None:
+    """A new Immediate claim gets its volume soon, in a zone that is not known. It is taken to be one that suits."""
+    storage = cluster.storage
+    for name in {each.storage_class for each in storage.claims.values() if not (each.uid or each.volume)}:
+        storage_class = storage.classes.get(name or "")
+        if storage_class and storage_class.provisioner != NO_PROVISIONER:
+            cluster.change(replace(storage_class, delayed=True))
+
+
+def _revisions(context: AdviceContext, target: Target, have: Families, planned: list[Pod]) -> Revisions:
+    workload = target.workload
+    living = [pod for pod in have.pods(workload) if not (pod.finished or pod.terminating)]
+    if workload.controller.kind == CRON_JOB:
+        # One more run is tried, and the Jobs that it has now are left alone.
+        return Revisions((), (), missing_pods(context, workload) if target.has_new_template else planned)
+    if not is_modelled(workload):
+        return Revisions(living, (), planned) if target.has_new_template else Revisions((), living, planned)
+    old_keys = {pod.key for pod in _old_pods(context, target, living, have.children[workload.identity])}
+    old, current = [pod for pod in living if pod.key in old_keys], [pod for pod in living if pod.key not in old_keys]
+    return Revisions(old, current, missing_pods(context, workload, current), target.replicas_before)
+
+
+def _old_pods(context: AdviceContext, target: Target, pods: list[Pod], children: list[Workload]) -> list[Pod]:
+    """Those of earlier templates. A rollout may be under way already, or the files may go back to an old template."""
+    workload = target.workload
+    if matching := {each.identity for each in children if each.has_same_template(workload)}:
+        return [pod for pod in pods if pod.owner and owner_identity(pod.owner, pod.namespace) not in matching]
+    if target.has_new_template:
+        return pods
+    if workload.controller.has_stable_names and pods:
+        newest = max(pods, key=ordinal_of).labels.get(REVISION_HASH)
+        return [pod for pod in pods if pod.labels.get(REVISION_HASH) != newest]
+    return []
+
+
+def _at_rest(simulation: Simulation, finished: Iterable[Pod]) -> AdviceContext:
+    """The budgets lose the statuses that they were read with, which were of other pods."""
+    context = simulation.context
+    for budget in list(context.cluster.budgets.values()):
+        context.cluster.change(replace(budget, status=None))
+    pods = [*context.cluster.pods.by_key.values(), *simulation.pending.values(), *finished]
+    return AdviceContext(context.engine, pods, context.sources)
