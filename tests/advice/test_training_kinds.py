@@ -11,9 +11,9 @@ from tests.support.offline import plan
 
 AUTO = {"group-size": "auto"}
 TOO_BIG = pod("x", containers=[container("node", cpu="5")])
-ROLLOUT = {
-    "apiVersion": "argoproj.io/v1alpha1",
-    "kind": "Rollout",
+CLONE_SET = {
+    "apiVersion": "apps.kruise.io/v1alpha1",
+    "kind": "CloneSet",
     "metadata": {"name": "web"},
     "spec": {"template": t.template(pod("x", near={"afinity": "node.topology/rack"}, schedulerName="kubenear"))},
 }
@@ -96,13 +96,13 @@ def test_a_resumed_gang_is_judged_whole():
 
 
 def test_an_unknown_kind_is_named_on_standard_output_and_linted(kubenear):
-    assert "Left out: Rollout/web" in kubenear("plan", objects=[node("n"), ROLLOUT]).stdout
-    (finding,) = answer(kubenear, "lint", objects=[ROLLOUT])["findings"]
-    assert (finding["rule"], finding["object"]) == ("misspelt-annotation", "Rollout/web")
+    assert "Left out: CloneSet/web" in kubenear("plan", objects=[node("n"), CLONE_SET]).stdout
+    (finding,) = answer(kubenear, "lint", objects=[CLONE_SET])["findings"]
+    assert (finding["rule"], finding["object"]) == ("misspelt-annotation", "CloneSet/web")
 
 
 def test_a_mistake_in_an_unknown_kind_is_a_finding_but_stops_no_plan(kubenear):
-    objects = [node("n"), ROLLOUT | {"spec": {"template": t.template(pod("x", cpu="lots"))}}]
+    objects = [node("n"), CLONE_SET | {"spec": {"template": t.template(pod("x", cpu="lots"))}}]
     assert kubenear("plan", objects=objects).exit_code == 0
     assert [each["rule"] for each in answer(kubenear, "lint", objects=objects)["findings"]] == ["invalid-field"]
 

@@ -29,11 +29,12 @@ def test_plan_prints_the_documented_json(kubenear):
     assert json.loads(result.stdout) == {
         "matrix_version": "v7",
         "pods": [
-            {"pod": "default/b", "node": None, "distance": None, **preempting},
-            {"pod": "default/a", "node": "n", "distance": 2, "message": None, "preemption": None},
+            {"pod": "default/b", "node": None, "distance": None, **preempting, "devices": []},
+            {"pod": "default/a", "node": "n", "distance": 2, "message": None, "preemption": None, "devices": []},
         ],
-        "groups": [],
+        **{key: [] for key in ("groups", "left_out", "not_created", "unknown", "will_not_start", "awaiting_nodes")},
         "node_count": 1,
+        "kube_version": "1.34",
     }
 
 
@@ -56,7 +57,9 @@ def test_explain_prints_the_documented_json(kubenear):
         "cause": None,
         "asked_node": None,
         "why": "n1 is the only node that passes every filter.",
-        **{key: [] for key in ("closest", "other_pools", "fixes", "alternatives", "will_not_help")},
+        **{key: [] for key in ("closest", "other_pools", "fixes", "alternatives", "will_not_help", "not_offered")},
+        "devices": [],
+        "kube_version": "1.34",
         "funnel": [{"after": "resources", "nodes": 1}],
         "notes": [],
         "nodes": [

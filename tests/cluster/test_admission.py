@@ -55,7 +55,7 @@ def enforce(server, *objects):
 
 
 def items(server, kind, namespace):
-    return server.call("GET", path_of(kind, namespace))["items"]
+    return [make(kind, "") | each for each in server.call("GET", path_of(kind, namespace))["items"]]
 
 
 def test_random_pods_and_claims_are_created_or_refused_as_on_the_server(server):

@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+import yaml
 
 import kubenear as api
 from tests.conftest import ROOT
@@ -35,7 +36,7 @@ def test_the_clusters_pending_pods_are_planned_and_nothing_is_written(plane, ask
     result = ask("plan")
     assert (result.exit_code, result.stderr) == (0, "")
     assert json.loads(result.stdout)["pods"][0] | {"message": None} == {
-        "pod": "default/new", "node": "b", "distance": 3, "message": None, "preemption": None
+        "pod": "default/new", "node": "b", "distance": 3, "message": None, "preemption": None, "devices": []
     }  # fmt: skip
     assert "nodeName" not in plane.get(pod("new"))["spec"]
     assert json.loads(ask("explain", "old").stdout)["current_node"] == "a"
@@ -109,6 +110,10 @@ def test_the_api_works_inside_a_running_event_loop(plane):
 
 
 def test_the_api_server_accepts_every_example(plane):
+    """Except one that needs Volcano's definitions."""
     files = [*(ROOT / "examples").glob("*.yaml"), ROOT / "examples/matrix/config-map.yaml"]
+    files = [each for each in files if each.name != "volcano-gang.yaml"]
+    plane.create(make("Namespace", "shop"))
     result = plane.kubectl("create", "--dry-run=server", *(f"--filename={each}" for each in files))
-    assert result.stdout.count("created (server dry run)") == 17
+    documents = [document for each in files for document in yaml.safe_load_all(each.read_text())]
+    assert result.stdout.count("created (server dry run)") == len(documents)

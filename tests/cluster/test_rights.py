@@ -56,7 +56,8 @@ def test_with_only_nodes_and_pods_readable_it_names_the_rest_and_binds_a_plain_p
     assert node_of(plane, pod("p")) == "n"
     assert scheduler.ask("/readyz")[0] == 200
     for kind in watched_kinds(Watched.ALWAYS):
-        assert scheduler.log.count(f"may not list and watch {kind.plural},") == kind.optional
+        is_served = kind.plural != "devicetaintrules"
+        assert scheduler.log.count(f"may not list and watch {kind.plural},") == (kind.optional and is_served)
     assert "poddisruptionbudgets, so preemption is off" in scheduler.log
 
 

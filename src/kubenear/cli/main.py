@@ -8,6 +8,7 @@ from kubenear.cli.explain import explain
 from kubenear.cli.extender import extender
 from kubenear.cli.lint import lint
 from kubenear.cli.plan import plan
+from kubenear.cli.rebalance import rebalance
 from kubenear.cli.run import run
 from kubenear.cli.snapshot import snapshot
 from kubenear.cli.topology import topology
@@ -29,6 +30,7 @@ main.add_command(plan)
 main.add_command(explain)
 main.add_command(lint)
 main.add_command(whatif)
+main.add_command(rebalance)
 main.add_command(topology)
 main.add_command(snapshot)
 main.add_command(run)

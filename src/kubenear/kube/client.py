@@ -160,8 +160,8 @@ class Client:
                 return response
             async with response:
                 wait = response.headers.get("Retry-After", "")
-                body = await response.read()
-            refusal = StatusError(response.status, _message(body), _causes(body))
+                reply = await response.read()
+            refusal = StatusError(response.status, _message(reply), _causes(reply))
             refusal.retry_after = min(int(wait), 60) if wait.isascii() and wait.isdecimal() else None
             if refusal.status == 401 and not renewed and await credentials.renew(used):
                 renewed = True

@@ -20,7 +20,8 @@ class Listing:
     warnings: list[Diagnostic] = field(default_factory=list)
     version: str | None = None
     """The resourceVersion to watch from. None if there is nothing to watch."""
-    forbidden: bool = False
+    forbidden: StatusError | None = None
+    """The server's refusal, which names the user."""
 
 
 def collection(kind: Kind, namespace: str = "") -> tuple[str, dict[str, str]]:
@@ -61,7 +62,7 @@ async def listing_after_refusal(client: Client, kind: Kind, error: StatusError) 
         raise error
     if error.status == 404 or not await _is_served(client, kind):
         return Listing()
-    return Listing(stand_ins(kind), forbidden=True)
+    return Listing(stand_ins(kind), forbidden=error)
 
 
 async def _is_served(client: Client, kind: Kind) -> bool:

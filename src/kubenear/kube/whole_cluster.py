@@ -49,8 +49,9 @@ async def list_cluster(
         parts, gaps = await _list_in_namespaces(client, forbidden, list(filter(is_subdomain, wanted)), reader)
         kube_version = await server_version(client)
     if POD in gaps.forbidden:
+        refusal = next(listing.forbidden for kind, listing in listings if kind.group_kind == POD)
         raise ClusterError(
-            f"the API server answered 403: you may not list pods, in the cluster or in namespace {', '.join(wanted)}; "
+            f"{refusal}; nor may you list them in namespace {', '.join(wanted)}; "
             "name your namespace with -n, or ask for a Role with the verb list on pods"
         )
     every = [*(listing for _, listing in listings), *parts]

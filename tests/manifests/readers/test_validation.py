@@ -68,7 +68,7 @@ def annotated_outside():
         ),
         (pod("Web_1"), "the API server would reject", 1),
         (pod("p", containers=[container(**{"a.io/gpu": "1"})]), "unless it has an equal limit", 1),
-        (workload("Job", "j") | {"apiVersion": "batch.volcano.sh/v1alpha1"}, "holds a pod template", 0),
+        (workload("Job", "j") | {"apiVersion": "batch.example.com/v1"}, "holds a pod template", 0),
         (make("ConfigMap", "topology-matrix"), "must be in namespace kube-system", 0),
         (make("TopologyMatrix", "other"), "named default", 0),
     ],

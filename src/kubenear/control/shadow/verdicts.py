@@ -44,7 +44,9 @@ def standings(engine: Engine, pod: Pod) -> dict[str, int | None]:
     found: dict[str, int | None] = dict.fromkeys(names[row] for row in feasible.nonzero()[0].tolist())
     rows = cycle.ranking.contenders(feasible)
     if len(rows):
-        totals = sum(cycle.ranking.scores(rows).values(), start=rows * 0)
+        totals = rows * 0
+        for scores in cycle.ranking.scores(rows).values():
+            totals += scores
         found.update(zip((names[row] for row in rows.tolist()), totals.tolist(), strict=True))
     return found
 
