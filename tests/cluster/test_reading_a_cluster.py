@@ -10,7 +10,7 @@ import yaml
 import kubenear as api
 from tests.conftest import ROOT
 from tests.support.control_plane import path_of, until
-from tests.support.objects import HOST, RACK, REQUIRED, config_map, matrix, node, pod, workload
+from tests.support.objects import HOST, RACK, REQUIRED, config_map, make, matrix, node, pod, workload
 
 
 def placements(result):

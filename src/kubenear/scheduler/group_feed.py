@@ -61,7 +61,7 @@ class GroupFeed:
                 self.update(entry, False, [])
             for warning in listing.warnings:
                 log.warning("%s", warning)
-            self._set_forbidden(kind.group_kind, listing.forbidden)
+            self._set_forbidden(kind.group_kind, listing.forbidden is not None)
 
     def update(self, entry: Entry, deleted: bool, warnings: list[Diagnostic]) -> None:
         if deleted or entry.value is None:
