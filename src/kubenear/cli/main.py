@@ -4,6 +4,7 @@ import os
 
 import click
 
+from kubenear.cli.diff import diff
 from kubenear.cli.explain import explain
 from kubenear.cli.extender import extender
 from kubenear.cli.lint import lint
@@ -29,6 +30,7 @@ def main() -> None:
 main.add_command(plan)
 main.add_command(explain)
 main.add_command(lint)
+main.add_command(diff)
 main.add_command(whatif)
 main.add_command(rebalance)
 main.add_command(topology)
