@@ -70,7 +70,25 @@ extender:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
-# Roles for people and pipelines that only ask questions: plan, explain, lint, whatif, topology and snapshot.
+# A CronJob that moves running pods back near what they call. It has an account of its own.
+rebalance:
+  enabled: false
+  schedule: "17 * * * *"
+  # With false, it only prints the moves, and has the right to read and nothing else.
+  apply: true
+  # The most pods to move in one run.
+  maxMoves: 10
+  # The least by which a move has to lower the cost.
+  minGain: 0
+  # Move a workload's only ready pod too.
+  allowDowntime: false
+  # How long each replacement has to become ready. Default: 5m.
+  timeout: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+
+# Roles for people and pipelines that only ask questions: every command but run, extender and rebalance --apply.
 reader:
   enabled: false
   # Whom to bind them to, such as [{kind: Group, name: developers}].

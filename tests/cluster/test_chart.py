@@ -116,6 +116,23 @@ def test_the_chart_lets_a_reader_list_every_kind_and_do_nothing_else(plane):
     assert rights(yaml.safe_load_all(rendered)) == rights_to_watch(KINDS.values(), ["list"])
 
 
+@pytest.mark.parametrize("applies", [True, False])
+def test_the_chart_lets_rebalance_list_every_kind_and_only_with_apply_evict_and_taint(plane, applies):
+    values = json.dumps({"enabled": True, "apply": applies})
+    rendered = plane.helm(
+        "template", "kubenear", CHART, "--set=scheduler.enabled=false", f"--set-json=rebalance={values}"
+    )
+    to_read = rights_to_watch(KINDS.values(), ["list"]) | {("Role", "", "configmaps", "watch", "topology-matrix")}
+    to_write = {
+        ("ClusterRole", "", "pods/eviction", "create"),
+        ("ClusterRole", "", "nodes", "patch"),
+        ("Role", "coordination.k8s.io", "leases", "create"),
+        ("Role", "coordination.k8s.io", "leases", "get", "kubenear-rebalance"),
+        ("Role", "coordination.k8s.io", "leases", "update", "kubenear-rebalance"),
+    }
+    assert rights(yaml.safe_load_all(rendered)) == (to_read | to_write if applies else to_read)
+
+
 def test_the_plain_definition_is_the_charts():
     assert (ROOT / "deploy/topologymatrix-crd.yaml").read_text() == (CHART / "crds/topologymatrix-crd.yaml").read_text()
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 
+from kubenear.advice.rebalance.holds import HOLD_KEY
 from kubenear.cli.main import main
 from tests.conftest import ROOT
 from tests.support.chart import alert_rules, container_of, dashboard_of, pod_template, render
@@ -77,6 +78,8 @@ def test_a_numeric_tag_stays_as_it_was_typed(plane, tag):
         ("affinity: {nodeAfinity: {}}", "nodeAfinity"),
         ("scheduler: {reserveAfter: 600}", "reserveAfter"),
         ("scheduler: {restartAfter: soon}", "restartAfter"),
+        ("rebalance: {timeout: 300}", "timeout"),
+        ("rebalance: {minGain: -1}", "minGain"),
         ("monitoring: {enabled: true, rules: {disabled: [KubenearDown]}}", "there is no alert KubenearDown"),
     ],
 )
@@ -91,6 +94,28 @@ def test_run_takes_the_flags_that_the_values_give(plane, typed, version):
     command, *arguments = container_of(render(plane, values))["args"]
     given = main.commands[command].make_context(command, arguments).params
     assert (given["reserve_after"], given["restart_after"], given["kube_version"]) == (5400, 0, version)
+
+
+def test_the_cron_job_is_off_by_default_and_passes_its_values_to_a_restricted_pod(plane):
+    assert not any(kind == "CronJob" for kind, _ in render(plane, {}))
+    plane.create(make("Namespace", "strict", labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+    own = {"enabled": True, "maxMoves": 3000000, "minGain": 0.25, "allowDowntime": True, "timeout": "90s"}
+    scheduler = {"profiles": [{"schedulerName": "kubenear"}]}
+    values = PRODUCTION | {"rebalance": own, "scheduler": scheduler, "fullnameOverride": "n" * 50}
+    objects = render(plane, values, "--namespace=strict")
+    plane.kubectl(
+        "apply", "--dry-run=server", "--validate=strict", "-f", "-", stdin=yaml.safe_dump_all(objects.values())
+    )
+    (cron_job,) = (each for (kind, _), each in objects.items() if kind == "CronJob")
+    spec = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    stored = plane.call("POST", "/api/v1/namespaces/strict/pods?dryRun=All", make("Pod", "probe", spec=spec))["spec"]
+    assert (stored["priority"], stored["affinity"]["nodeAffinity"]) == (0, ON_INFRA)
+    assert {"key": HOLD_KEY, "operator": "Exists"} in stored["tolerations"]
+    assert ("ConfigMap", spec["volumes"][0]["configMap"]["name"]) in objects
+    command, *arguments = spec["containers"][0]["args"]
+    given = main.commands[command].make_context(command, arguments).params
+    expected = {"applies": True, "max_moves": 3000000, "min_gain": 0.25, "allow_downtime": True, "timeout": 90}
+    assert {name: given[name] for name in expected} == expected
 
 
 def test_it_works_as_a_subchart_twice_over(plane, tmp_path):
@@ -124,7 +149,7 @@ def test_it_renders_with_only_the_values_of_the_first_release(plane, tmp_path):
         old[section] = old[section] | {name: defaults[section][name]} if name else defaults[section]
     shutil.copytree(CHART, tmp_path / "chart")
     (tmp_path / "chart/values.yaml").write_text(json.dumps(old))
-    for values in ({}, {name: {"enabled": True} for name in ("extender", "monitoring", "reader")}):
+    for values in ({}, {name: {"enabled": True} for name in ("extender", "monitoring", "reader", "rebalance")}):
         expected = render(plane, values | {"podSecurityContext": None})
         assert render(plane, values, chart=tmp_path / "chart") == expected
 
@@ -136,7 +161,7 @@ def test_the_reader_can_ask_every_question_and_change_nothing(plane, kubenear):
     plane.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects.values()))
     kubeconfig = plane.write_kubeconfig("asker", plane.token_of("asker", "default"))
     plane.create(make("Node", "n"))
-    for command in ("snapshot", "lint", "topology show", "explain -A"):
+    for command in ("snapshot", "lint", "topology show", "explain -A", "rebalance"):
         as_reader = kubenear(*command.split(), "--kubeconfig", kubeconfig)
         as_admin = kubenear(*command.split(), "--kubeconfig", plane.kubeconfig)
         assert (as_reader.exit_code, as_reader.stderr) == (as_admin.exit_code, as_admin.stderr)

@@ -4,6 +4,11 @@
 {{ .Values.fullnameOverride | default $whole | trunc 50 | trimSuffix "-" }}
 {{- end }}
 
+{{- /* A CronJob's name may have 52 characters. */}}
+{{- define "kubenear.cronJob" -}}
+{{ include "kubenear.name" . | trunc 42 | trimSuffix "-" }}-rebalance
+{{- end }}
+
 {{- /* These take a list that starts with the root context and a component, such as "scheduler" or "extender". */}}
 
 {{- define "kubenear.selector" -}}
