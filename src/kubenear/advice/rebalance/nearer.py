@@ -7,6 +7,7 @@ such pods are put off until later.
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -48,6 +49,7 @@ class Outcome(NamedTuple):
         return (
             -sum(each.mends is not None for each in self.steps),
             bool(self.unsettled),
+            any(later.mends and not earlier.mends for earlier, later in pairwise(self.steps)),
             -round(sum(each.gain_in_unknown_weight for each in self.steps), 6),
             -round(sum(each.gain for each in self.steps), 6),
             len(self.steps),
@@ -97,7 +99,7 @@ class NearerMoves:
         outcomes = []
         for _ in range(_MOST_DEFERRALS):
             outcomes.append(self._in_order(order, deferrals))
-            early = [key for key in outcomes[-1].unsettled if key not in self._broken]
+            early = [key for key in outcomes[-1].unsettled if key not in self._broken] or outcomes[-1].unsettled
             if not early or self._evaluations >= _MOST_EVALUATIONS:
                 break
             deferrals.update(early)
@@ -105,7 +107,7 @@ class NearerMoves:
 
     def _in_order(self, order: list[str], deferrals: Counter[str]) -> Outcome:
         """Pods that break a rule go first. A pod that was put off waits until those before it have come to rest."""
-        turn = {key: -1 if key in self._broken else deferrals[key] for key in order}
+        turn = {key: deferrals[key] or -int(key in self._broken) for key in order}
         steps: dict[str, Step] = {}
         placed = self._cluster.pods.by_key
         with self._cluster.trial():

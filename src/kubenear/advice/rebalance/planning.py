@@ -16,7 +16,7 @@ from kubenear.advice.words import agree
 from kubenear.engine.queries.group_health import place_name
 from kubenear.engine.queries.placement_cost import placement_cost, placement_cost_change
 from kubenear.engine.queries.relocation import Relocator
-from kubenear.model.diagnostic import Diagnostic, counted, some
+from kubenear.model.diagnostic import Diagnostic, counted, level_noun, some
 from kubenear.model.network import plain_number
 from kubenear.model.pod import DEFAULT_SCHEDULER, Pod
 from kubenear.results.placement import Progress
@@ -196,7 +196,7 @@ def _reason(step: Step) -> str:
         names = [str(call.target) for call in sorted(network.near.calls, key=lambda call: -call.weight)]
         whom = some([*names, *(["its callers"] if network.near.follows_callers else [])], 2)
     elif anchors := network.nearness.to_anchors:
-        whom = ",".join(value for _, value in anchors.labels)
+        whom = ", ".join(f"{level_noun(key)} {value}" for key, value in anchors.labels)
     else:
         whom = "its peers"
     return f"at a known distance from {whom}" if step.gain <= 0 else f"nearer to {whom}"

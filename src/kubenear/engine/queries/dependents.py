@@ -3,10 +3,12 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.state.calls import calls
 from kubenear.model.labels import Selector
-from kubenear.model.pod import Pod
+from kubenear.model.pod import Pod, PodSpec
 
 Failed = frozenset[tuple[str, str, str]]
 """The checks that a pod fails on its own node, each as its plugin, its stage's kind and its subject."""
@@ -26,6 +28,11 @@ def failed_checks(engine: Engine, pod: Pod) -> Failed:
     with cluster.trial():
         cluster.set_pod(pod.key, None, keeps_claims=True)
         cycle = engine.cycle(pod)
+        if cycle.rejection:
+            # A fault in its annotations or its volumes does not free it of its affinity and spread.
+            rules = PodSpec(pod_terms=pod.spec.pod_terms, spread=pod.spec.spread, tolerations=pod.spec.tolerations)
+            rules = replace(rules, node_selector=pod.spec.node_selector, node_affinity=pod.spec.node_affinity)
+            cycle = engine.cycle(Pod(pod.namespace, pod.name, rules, pod.labels))
         if cycle.rejection:
             return frozenset()
         failed = [each for each in cycle.check_results(pod) if not each.passed[row]]
