@@ -38,7 +38,7 @@ def read_state(wanted: str | None, files: Files, keywords: Keywords) -> State:
 
 
 def _find_target(wanted: str, gathered: Gathered, context: AdviceContext, anywhere: bool) -> Target:
-    """A pod, a workload, or a group by its name. Raises InputError."""
+    """A pod, a workload, or a group or a controller that is known only from its pods. Raises InputError."""
     try:
         subject = find_subject(wanted, gathered, anywhere)
     except InputError:
@@ -60,6 +60,8 @@ def _groups_named(wanted: str, gathered: Gathered, anywhere: bool) -> dict[str, 
     for pod in gathered.inventory.pods:
         if peer_set := group_key_of(pod):
             groups.setdefault(group_name(peer_set, pod), []).append(pod)
+        elif pod.owner:
+            groups.setdefault(f"{pod.namespace}/{pod.owner.deployment or pod.owner.name}", []).append(pod)
     for name in (wanted, f"{gathered.namespace}/{wanted}"):
         if name in groups:
             return {name: groups[name]}
