@@ -21,7 +21,7 @@ CASES = {
     "a StatefulSet whose pod has to be deleted": (
         workload("StatefulSet", "web", pod("web", cpu="3"), replicas=4),
         2,
-        "lower its cpu request from 3 to 2",
+        "lower its cpu request from 3 to 1",
     ),
 }
 
