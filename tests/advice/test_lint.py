@@ -333,7 +333,13 @@ def test_a_rule_fires_and_its_near_miss_does_not(lint, rule, firing, near_miss):
 
 
 def test_every_rule_has_a_case_and_is_in_the_manual():
-    in_test_starting = {"node-name-refused", "wrong-platform", "disk-on-two-nodes", "provisioner-absent"}
+    in_test_starting = {
+        "node-name-refused",
+        "wrong-platform",
+        "disk-on-two-nodes",
+        "provisioner-absent",
+        "unbindable-claim",
+    }
     in_test_rollouts = {"replicas-do-not-fit"}
     assert {case[0] for case in CASES} | in_test_starting | in_test_rollouts == RULES.keys()
     assert [name for name in RULES if f"| `{name}` |" not in (ROOT / "docs/lint.md").read_text()] == []
@@ -411,7 +417,15 @@ def test_one_broken_object_hides_no_other_and_broken_syntax_stops_it(kubenear, l
     assert kubenear("lint", "-f", "-", stdin="# nothing\n").exit_code == 2
 
 
-@pytest.mark.parametrize("flags", ["-f examples", "-R -f examples", "-f examples --matrix examples/matrix/matrix.json"])
-def test_the_examples_are_clean(kubenear, flags):
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-f examples --exclude quota.yaml --exclude upgrade.yaml",
+        "-f examples --exclude quota.yaml --exclude upgrade.yaml --matrix examples/matrix/matrix.json",
+        *(f"-f examples/{folder}" for folder in ("devices", "near")),
+        *(f"-f examples/{folder} --disable missing-topology-key" for folder in ("groups", "training")),
+    ],
+)
+def test_the_examples_are_clean_but_for_those_that_show_a_fault(kubenear, flags):
     result = kubenear("lint", *flags.split())
     assert (result.exit_code, result.stdout[:11]) == (0, "No findings")

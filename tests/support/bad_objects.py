@@ -67,7 +67,7 @@ REFUSED = [
         app("StatefulSet", podManagementPolicy="Parallel"),
     ),
     ("spec.template.spec.restartPolicy", app(template={"restartPolicy": "Never"}), app()),
-    ("spec.template.spec.restartPolicy", app("Job", {"restartPolicy": "Always"}), app("Job")),
+    ("spec.template.spec.restartPolicy", app("Job", {"restartPolicy": None}), app("Job")),
     (
         "spec.template.spec.activeDeadlineSeconds",
         app(template={"activeDeadlineSeconds": 9}),

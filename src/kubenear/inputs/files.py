@@ -2,9 +2,12 @@
 
 import errno
 import io
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from fnmatch import fnmatchcase
+from glob import escape
 from pathlib import Path
 from typing import BinaryIO
 
@@ -48,6 +51,26 @@ def _manifests_in(directory: str, recursive: bool, findings: list[Diagnostic]) -
     return [each for each in visible if each.suffix.lower() in _SUFFIXES and not each.is_dir()]
 
 
+def is_regular_file(path: str | Path) -> bool:
+    return path != "-" and os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+
+
+def matches_glob(name: str, pattern: str, given: Iterable[str]) -> bool:
+    """Whether the pattern names a file or a directory above it. `*` crosses a slash, and `**/` may stand for nothing.
+
+    The pattern may start at the working directory, or anywhere below the one among `given` where the file was found.
+    """
+    path, pattern = Path(name), os.path.normpath(pattern)
+    below = [f"/{path.relative_to(each)}" for each in given if Path(each) in path.parents] or [f"/{path.name}"]
+    for form in {pattern, pattern.replace("**/", "")}:
+        tries = [(each, f"*/{form.removeprefix('*/')}") for each in below]
+        if "/" in form or not form.startswith("*"):
+            tries.append((os.path.normpath(path.absolute()), os.path.normpath(Path(escape(str(Path.cwd())), form))))
+        if any(fnmatchcase(text, glob) or fnmatchcase(text, f"{glob}/*") for text, glob in tries):
+            return True
+    return False
+
+
 def read_bytes(path: str, findings: list[Diagnostic]) -> bytes | None:
     """A FileReader. Of a file that is not text, it returns only the beginning."""
     data = None
@@ -89,6 +112,17 @@ def remembering_reader() -> FileReader:
         if path not in kept:
             kept[path] = read_bytes(path, findings)
         return kept[path]
+
+    return read
+
+
+def stream_remembering_reader() -> FileReader:
+    """As `remembering_reader`, but a regular file is read again, so that a large snapshot is not held twice."""
+    remembering = remembering_reader()
+
+    def read(path: str, findings: list[Diagnostic]) -> bytes | None:
+        reader = read_bytes if is_regular_file(path) else remembering
+        return reader(path, findings)
 
     return read
 

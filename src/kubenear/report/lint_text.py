@@ -14,8 +14,9 @@ def lint_text(report: LintReport, width: int, everything: bool) -> str:
         lines += wrapped(f"{each.field}: {each.message}" if each.field else each.message, width, indent=2)
         lines += wrapped(f"Fix: {each.fix}", width, indent=2)
     found = counted(len(report.findings), "finding") if report.findings else "No findings"
-    suppressed = f"; {report.suppressed:,} suppressed" if report.suppressed else ""
-    summary = [f"{found} in {counted(report.objects, 'object')}{suppressed}."]
+    set_aside = {"suppressed": report.suppressed, "in the baseline": report.in_baseline, "undecided": report.undecided}
+    others = "".join(f"; {count:,} {why}" for why, count in set_aside.items() if count)
+    summary = [f"{found} in {counted(report.objects, 'object')}{others}."]
     if report.skipped:
         summary += wrapped(
             f"Skipped, as the input has no nodes: {', '.join(report.skipped)}. Add a snapshot with -f, or use --live.",

@@ -99,6 +99,7 @@ def _results(findings: Sequence[LintFinding], locator: Locator) -> list[dict[str
                 "message": {"text": _message(finding)},
                 "locations": [location],
                 "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{occurrences[uri, digest]}"},
+                "properties": {"field": finding.field} if finding.field else {},
             }
         )
     return results

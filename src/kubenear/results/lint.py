@@ -51,10 +51,16 @@ RULES = {
     "wrong-platform": LintRule("warning", "A pod can get a node of another operating system or architecture", True),
     "disk-on-two-nodes": LintRule("warning", "Pods that share a ReadWriteOnce disk can get different nodes", True),
     "provisioner-absent": LintRule("warning", "A claim needs a CSI driver that the cluster does not have", True),
+    "unbindable-claim": LintRule(
+        "warning", "A claim cannot be provisioned, and the volumes that nearly suit it do not", True
+    ),
     "replicas-do-not-fit": LintRule("error", "A file raises a running workload's replicas beyond what fits", True),
     "rollout-deadlock": LintRule("error", "A rolling update would stop for ever", True),
 }
 """By id. An id is never changed, or used again for something else."""
+
+
+FailOn = Literal["error", "warning", "never"]
 
 
 class LintFinding(Struct, frozen=True):
@@ -73,6 +79,11 @@ class LintReport(Struct, frozen=True, kw_only=True):
     skipped: tuple[str, ...]
     """The rules that were not run, for lack of nodes."""
     suppressed: int
+    """How many findings were waived by an annotation or by `--disable`."""
+    in_baseline: int = 0
+    undecided: int = 0
+    """How many would-be findings rest on what the input does not show. Each has a note among `warnings`."""
+    fail_on: FailOn = "warning"
     objects: int
     """How many workloads, pods and budgets were looked at."""
     kube_version: str = DEFAULT_RELEASE.name
@@ -80,4 +91,6 @@ class LintReport(Struct, frozen=True, kw_only=True):
 
     @property
     def ok(self) -> bool:
-        return not self.findings
+        if self.fail_on == "error":
+            return all(each.severity != "error" for each in self.findings)
+        return self.fail_on == "never" or not self.findings

@@ -4,6 +4,7 @@ from kubenear.advice.call_targets import bad_targets, written_in
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.engine.state.calls import usable_near
+from kubenear.manifests.kinds import KINDS_BY_NAME
 from kubenear.model.diagnostic import some
 from kubenear.model.network import PREFIX
 from kubenear.topology.routing import near_level
@@ -17,6 +18,8 @@ def of_pod(context: AdviceContext, subject: Subject) -> Remarks:
         return
     has_nodes = len(context.cluster.nodes) > 0
     for name, problem, meant in bad_targets(context, pod):
+        if context.sources.gaps.hides(KINDS_BY_NAME[name.kind].group_kind, name.namespace):
+            continue
         if meant or has_nodes or name in context.cluster.spread_selectors:
             fix = f"write {written_in(meant, pod.namespace)}" if meant else "name the Service or workload that it calls"
             message = f"{written_in(name, pod.namespace)} {problem}, so it draws the pod nowhere"

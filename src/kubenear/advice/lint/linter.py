@@ -138,10 +138,13 @@ class Linter:
             yield from rollouts.deadlock(context, subject)
 
     def _admitted(self, pod: Pod) -> Pod | None:
-        """The pod as the API server would store it, or None if it would be refused.
+        """The pod as the API server would store it, or None if it would be refused or that is not known.
 
         A PriorityClass that is not in the input makes no difference to where a pod may go. A RuntimeClass does.
         """
+        runtime = pod.spec.runtime_class
+        if runtime and not pod.uid and runtime not in self._context.sources.admission.runtimes:
+            return None
         without_priority = replace(pod, spec=replace(pod.spec, priority_class="", priority=0))
         return without_priority if pod.uid else self._context.sources.admitted(without_priority)
 

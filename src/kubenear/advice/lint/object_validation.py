@@ -116,7 +116,8 @@ def _generated_labels(job: Workload) -> dict[str, str]:
 
 def _job_completion(subject: Subject, spec: FieldPath) -> Remarks:
     mode_path = *spec, "completionMode"
-    yield from _choice(subject, (*subject.spec, "restartPolicy"), "Never", "OnFailure")
+    if subject.at(*subject.spec, "restartPolicy") not in ("Never", "OnFailure"):
+        yield invalid((*subject.spec, "restartPolicy"), "must be Never or OnFailure in a Job", "set one of the two")
     yield from _choice(subject, mode_path, "NonIndexed", "Indexed")
     if subject.at(*mode_path) == "Indexed":
         # A Job that sets neither gets 1 for both.

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint import object_validation, rollouts
+from kubenear.advice.lint.doubts import Unrendered, doubt
 from kubenear.advice.lint.linter import Linter
 from kubenear.advice.lint.subject import Remark
 from kubenear.advice.lint.waivers import Waivers
+from kubenear.manifests.entries import Entry
 from kubenear.manifests.omissions import ASSUMPTION
 from kubenear.manifests.readers.field import Keep
 from kubenear.manifests.syntax.document import Document, field_name
@@ -58,20 +61,29 @@ def keeper() -> Keep:
     return keep
 
 
+class Settings(Struct, frozen=True, kw_only=True):
+    has_extender: bool
+    knows_levels: bool
+    """These two are as `Linter` takes them."""
+    disabled: frozenset[str]
+    linted_before: frozenset[str]
+    """The files on which an earlier run has reported. With any, the cluster's own objects are not linted either."""
+    files: Unrendered
+
+    def reports_on(self, file: str | None) -> bool:
+        return file not in self.linted_before if file else not self.linted_before
+
+
 def lint(
-    context: AdviceContext,
-    diagnostics: Sequence[Diagnostic],
-    has_extender: bool,
-    knows_levels: bool,
-    progress: Progress | None,
+    context: AdviceContext, diagnostics: Sequence[Diagnostic], settings: Settings, progress: Progress | None
 ) -> LintReport:
-    """Apply every rule that the input allows, and report the findings that are not waived, by file and line.
+    """Apply every rule that the input allows, and report the findings that stand, by file and line.
 
     `diagnostics` are the reader's. Those that are mistakes in an object become findings, and the rest warnings.
     The context must have been read with `keeper`. Its pending pods are left placed.
     """
     findings, warnings = [], []
-    linter = Linter(context, has_extender, knows_levels)
+    linter = Linter(context, settings.has_extender, settings.knows_levels)
     for diagnostic in (*diagnostics, *linter.diagnostics):
         if finding := _from_reader(diagnostic, context.sources.has_cluster):
             findings.append(finding)
@@ -79,16 +91,33 @@ def lint(
             warnings.append(replace(diagnostic, severity="note"))
         elif diagnostic.code != ASSUMPTION:
             warnings.append(diagnostic)
-    findings += _from_rules(context, linter, progress)
+    entries = [each for each in linter.entries if settings.reports_on(each.document.file)]
+    findings += _from_rules(context, linter, entries, progress)
     waivers = Waivers(linter.every_entry)
-    distinct = list(dict.fromkeys(findings))
-    standing = [each for each in distinct if not waivers.cover(each)]
+    distinct = [each for each in dict.fromkeys(findings) if settings.reports_on(each.file)]
+    wanted = [each for each in distinct if not (each.rule in settings.disabled or waivers.cover(each))]
+    doubts = {each: note for each in wanted if (note := doubt(each, context.sources.gaps, settings.files))}
+    needing_nodes = [name for name, rule in RULES.items() if rule.needs_nodes and name not in settings.disabled]
     return LintReport(
-        findings=tuple(sorted(standing, key=_position)),
-        skipped=() if linter.has_nodes else tuple(name for name, rule in RULES.items() if rule.needs_nodes),
-        suppressed=len(distinct) - len(standing),
-        objects=len(linter.entries),
-        warnings=(*warnings, *waivers.warnings),
+        findings=tuple(sorted((each for each in wanted if each not in doubts), key=_position)),
+        skipped=() if linter.has_nodes else tuple(needing_nodes),
+        suppressed=len(distinct) - len(wanted),
+        undecided=len(doubts),
+        objects=len(entries),
+        warnings=(*warnings, *waivers.warnings, *doubts.values()),
+    )
+
+
+def merged(reports: Sequence[LintReport], notes: Sequence[Diagnostic]) -> LintReport:
+    """One report for the runs over the parts of a repository, with these notes before theirs."""
+    return replace(
+        reports[0],
+        findings=tuple(sorted((each for report in reports for each in report.findings), key=_position)),
+        skipped=max((each.skipped for each in reports), key=len),
+        suppressed=sum(each.suppressed for each in reports),
+        undecided=sum(each.undecided for each in reports),
+        objects=sum(each.objects for each in reports),
+        warnings=(*notes, *dict.fromkeys(each for report in reports for each in report.warnings)),
     )
 
 
@@ -96,7 +125,9 @@ def _position(finding: LintFinding) -> tuple[str, int, str]:
     return finding.file or "", finding.line or 0, finding.object or ""
 
 
-def _from_rules(context: AdviceContext, linter: Linter, progress: Progress | None) -> list[LintFinding]:
+def _from_rules(
+    context: AdviceContext, linter: Linter, entries: Sequence[Entry], progress: Progress | None
+) -> list[LintFinding]:
     if linter.has_nodes:
         rollouts.settle_before_rollouts(context, progress)
     findings = [
@@ -104,9 +135,9 @@ def _from_rules(context: AdviceContext, linter: Linter, progress: Progress | Non
         for entry in context.sources.entries.values()
         for remark in object_validation.of_object(entry)
     ]
-    for done, entry in enumerate(linter.entries):
+    for done, entry in enumerate(entries):
         if progress:
-            progress("Linting", done, len(linter.entries))
+            progress("Linting", done, len(entries))
         findings += [_from_remark(entry.document, each) for each in linter.remarks(entry)]
     return findings
 

@@ -7,11 +7,13 @@ from kubenear.advice.lint.subject import Remark, Remarks, Subject
 from kubenear.advice.words import agree, label_keys, names
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import counted, suggestion
+from kubenear.model.labels import REGION, ZONE
 from kubenear.model.network import NearPeers
 from kubenear.model.node import Node
 
 _RULED_OUT = "the pod can never go there"
 _IGNORED = "the rule does not apply there"
+_SUCCESSORS = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
 
 
 class _KeyUse(NamedTuple):
@@ -37,7 +39,9 @@ def missing_keys(subject: Subject, eligible: list[Node], levels: tuple[str, ...]
         who = f"{len(lacking):,} of the {counted(len(eligible), 'node')} that it may use ({names(lacking)})"
         message = f"{who} {agree(len(lacking), 'lacks', 'lack')} the label {use.key}, so {use.consequence}"
         fix = f"label them, or require the key with node affinity ({use.key} Exists)"
-        if all_lack_it:
+        if use.key in _SUCCESSORS:
+            fix = f"write {_SUCCESSORS[use.key]}, which has replaced that label"
+        elif all_lack_it:
             fix = suggestion(use.key, label_keys(eligible)) or fix
         yield Remark("missing-topology-key", use.path, message, fix)
 
