@@ -21,6 +21,7 @@ from tests.support.objects import (
     expression,
     make,
     matrix,
+    mounting,
     node,
     pod,
     scheduler_config,
@@ -404,6 +405,13 @@ def test_no_strategy_is_advised_if_the_new_pods_do_not_all_fit_with_the_old_ones
     assert "maxUnavailable" not in finding["fix"]
 
 
+def test_a_claim_that_waits_to_be_provisioned_is_no_fault(lint):
+    immediate = make("StorageClass", "fast", provisioner="disk.example.com")
+    size = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = make("PersistentVolumeClaim", "data", spec={"storageClassName": "fast", **size})
+    assert lint([*NODES, immediate, claim, web(replicas=2, volumes=mounting("data"))]) == []
+
+
 def test_a_number_that_could_not_be_read_gives_no_finding_about_another_object(lint):
     workers = workload("Job", "workers", pod("x", near={"group": "g"}), parallelism="4")
     objects = [workers, ours("Job", group="g", group_size="5"), web(replicas="3"), budget("b", "web", minAvailable=2)]
@@ -417,13 +425,19 @@ def test_one_broken_object_hides_no_other_and_broken_syntax_stops_it(kubenear, l
     assert kubenear("lint", "-f", "-", stdin="# nothing\n").exit_code == 2
 
 
+SOUND_EXAMPLES = "-f examples --exclude quota.yaml --exclude shortage.yaml --exclude upgrade.yaml"
+
+
 @pytest.mark.parametrize(
     "flags",
     [
-        "-f examples --exclude quota.yaml --exclude upgrade.yaml",
-        "-f examples --exclude quota.yaml --exclude upgrade.yaml --matrix examples/matrix/matrix.json",
-        *(f"-f examples/{folder}" for folder in ("devices", "near")),
-        *(f"-f examples/{folder} --disable missing-topology-key" for folder in ("groups", "training")),
+        SOUND_EXAMPLES,
+        f"{SOUND_EXAMPLES} --matrix examples/matrix/matrix.json",
+        "-f examples/devices",
+        "-f examples/training",
+        "-f examples/near --exclude quotes.yaml",
+        "-f examples/groups --exclude stranded.yaml",
+        "-f examples/groups/stranded.yaml -f examples/cluster.yaml",
     ],
 )
 def test_the_examples_are_clean_but_for_those_that_show_a_fault(kubenear, flags):

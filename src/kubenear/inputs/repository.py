@@ -87,8 +87,9 @@ class Repository:
         directories = {parent for file in self._files.values() for parent in file.path.parents}
         self._charts = {each for each in directories if is_regular_file(each / "Chart.yaml")}
         self._kustomizations = Kustomizations(sorted(directories), self._values_in)
-        self._skip({name: why for name, file in self._files.items() if (why := self._why_skipped(file))})
-        self._skip(dict.fromkeys(self._unlisted_patches(), _Skipped.PATCH))
+        reasons = {name: why for name, file in self._files.items() if (why := self._why_skipped(file))}
+        self._files = {name: file for name, file in self._files.items() if name not in reasons}
+        self._skip(reasons | dict.fromkeys(self._unlisted_patches(), _Skipped.PATCH))
 
     def changed_fields(self, name: str) -> set[str]:
         """The names of the fields that Kustomize may change before the file is applied."""
@@ -106,14 +107,18 @@ class Repository:
         if not self._names:
             return []
         objects: dict[Path, set[Identity]] = defaultdict(set)
-        directory_of = {}
+        directory_of, bear_on_others = {}, set()
         for file in self._found_in_directories():
             directory_of[file.name] = file.path.parent
-            objects[file.path.parent].update(filter(None, map(self._identity, file.values or ())))
+            identities = set(filter(None, map(self._identity, file.values or ())))
+            objects[file.path.parent] |= identities
+            if identities:
+                bear_on_others.add(file.name)
         environments: list[Environment] = []
         for own, borrowed in directory_sets(objects):
-            directories = {None, *own, *borrowed}
-            files = [name for name in self._names if directory_of.get(name) in directories]
+            lent = {name for name in bear_on_others if directory_of[name] in borrowed}
+            left_out = {name for name, directory in directory_of.items() if directory not in own} - lent
+            files = [name for name in self._names if name not in left_out]
             shared = [name for name in files if environments and directory_of.get(name) not in own]
             environments.append(Environment(tuple(files), frozenset(shared)))
         if len(environments) > 1:
@@ -176,13 +181,12 @@ class Repository:
 
     def _skip(self, reasons: dict[str, _Skipped]) -> None:
         self._names = [name for name in self._names if name not in reasons]
+        self._files = {name: file for name, file in self._files.items() if name not in reasons}
         for why in _Skipped:
             if names := [name for name in reasons if reasons[name] is why]:
                 noun, fix = why.value
                 message = f"skipped {counted(len(names), noun)}: {some(names)}"
                 self.notes.append(Diagnostic("note", message).with_fix(fix))
-        for name in reasons:
-            del self._files[name]
 
     def _identity(self, value: Any) -> Identity | None:
         """None unless the value is a named object of a kind that bears on placement."""
