@@ -25,7 +25,7 @@ def test_the_server_refuses_each_object_and_accepts_its_near_miss(plane, tmp_pat
 
 
 def test_what_a_user_may_not_list_is_told_and_gives_no_finding(plane, kubenear):
-    plane.create(node("n"))
+    plane.create(node("n", zone="a"))
     plane.kubectl("create", "role", "lint-pods", "--verb=list", "--resource=pods")
     plane.kubectl("create", "rolebinding", "lint-pods", "--role=lint-pods", "--user=lint-author")
     objects = [
