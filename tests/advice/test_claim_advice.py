@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import HOST, ZONE, make, node, pod, workload
-from tests.support.starting import DRIVER, answer, bound, claim, mounts, storage_class, told, volume
+from tests.support.starting import DRIVER, answer, bound, claim, mounts, rules, storage_class, told, volume
 
 NODES = [node("a", zone="east"), node("b", zone="west")]
 BY_HAND = "kubernetes.io/no-provisioner"
@@ -34,6 +34,20 @@ def test_a_volume_that_nearly_suits_is_named_with_all_that_is_wrong(kubenear, mo
     objects = [*NODES, storage_class(provisioner=BY_HAND, mode=mode), near, far, claim(**spec), APP]
     facts = answer(kubenear, "explain", "app", objects=objects)["cause"]["facts"]
     assert [each for each in facts if "would suit" in each] == [f"volume pv would suit claim data, but {words}"]
+    assert rules(kubenear, objects) == ["unbindable-claim"]
+
+
+@pytest.mark.parametrize("mode", ["WaitForFirstConsumer", "Immediate"])
+@pytest.mark.parametrize(
+    ("provisioner", "volumes"),
+    [
+        pytest.param(DRIVER, [volume("pv", size="1Mi")], id="it can be provisioned"),
+        pytest.param(BY_HAND, [volume("pv", size="1Mi"), volume("right", at=(HOST, "a"))], id="another suits"),
+        pytest.param(BY_HAND, [], id="the volumes are not in the input"),
+    ],
+)
+def test_lint_leaves_a_claim_that_may_be_bound(kubenear, mode, provisioner, volumes):
+    assert rules(kubenear, [*NODES, storage_class(provisioner=provisioner, mode=mode), *volumes, claim(), APP]) == []
 
 
 @pytest.mark.parametrize("mode", ["WaitForFirstConsumer", "Immediate"])

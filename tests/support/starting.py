@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.objects import expression, make, pod, workload
+from tests.support.objects import expression, make, pod, taint, workload
 
 DRIVER = "disk.example.com"
 OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
@@ -62,3 +62,12 @@ def told(explanation):
     """An explanation's cause, facts and notes as one text."""
     cause = explanation["cause"] or {"summary": "", "facts": []}
     return "\n".join([cause["summary"], *cause["facts"], *explanation["notes"]])
+
+
+def node_pools_with_every_field():
+    taints = {"taints": [taint("batch")], "startupTaints": [taint("cni")]}
+    top = {"limits": {"cpu": "8"}, "weight": 5}
+    pool = node_pool("batch", expression("cpus", "Gte", "4"), labels={"team": "ml"}, top=top, **taints)
+    not_ready = {"type": "Ready", "status": "False", "reason": "NodeClassNotFound"}
+    yield pool | {"status": {"resources": {"cpu": "4"}, "conditions": [not_ready]}}
+    yield node_pool("static", top={"replicas": 2})

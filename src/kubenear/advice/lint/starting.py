@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.lint.placement import standing_alone
 from kubenear.advice.lint.subject import Remark, Remarks, Subject
+from kubenear.advice.starting.claim_candidates import why_unbindable
 from kubenear.advice.starting.disks import single_node_disks
 from kubenear.advice.starting.node_name import admit_in_turn
 from kubenear.advice.starting.platform import ARCH, OS, on_platform
@@ -30,6 +31,7 @@ def of_pod(
     allowed = _nodes_for(empty, pod)
     yield from _platform(context, subject, pod, allowed)
     yield from _provisioner(context, subject, family)
+    yield from _unbindable_claim(context, subject, family)
     if allowed:
         yield from _shared_disks(context, empty, subject, pod, subjects)
 
@@ -69,6 +71,16 @@ def _provisioner(context: AdviceContext, subject: Subject, family: list[Pod]) ->
         waiting = unanswered(storage, pod)
         if obstacle := waiting if waiting and waiting.certain else not_installed(storage, pod):
             yield Remark("provisioner-absent", (*subject.spec, "volumes"), obstacle.summary, obstacle.fix)
+            return
+
+
+def _unbindable_claim(context: AdviceContext, subject: Subject, family: list[Pod]) -> Remarks:
+    claims = context.cluster.storage.claims
+    for key in dict.fromkeys((pod.namespace, name) for pod in family for name in pod.claims):
+        if key in claims and (why := why_unbindable(context.cluster, claims[key])):
+            message = f"claim {key[1]} finds no volume, and none is provisioned for it: {why}"
+            fix = "make the claim and a volume agree, or add a volume; `kubenear explain` names each near miss"
+            yield Remark("unbindable-claim", (*subject.spec, "volumes"), message, fix)
             return
 
 
