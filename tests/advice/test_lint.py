@@ -412,6 +412,19 @@ def test_a_claim_that_waits_to_be_provisioned_is_no_fault(lint):
     assert lint([*NODES, immediate, claim, web(replicas=2, volumes=mounting("data"))]) == []
 
 
+def test_plan_accepts_what_only_lint_rejects(kubenear):
+    only_lint = [refused for field, refused, _ in REFUSED if field != "value"]
+    assert [each for each in only_lint if kubenear("plan", objects=[*NODES, each]).exit_code == 2] == []
+
+
+def test_a_train_job_without_its_runtime_is_left_out_of_a_plan_and_no_finding_among_files(kubenear, lint):
+    job = make("TrainJob", "tune", spec={"runtimeRef": {"name": "torch"}})
+    result = kubenear("plan", objects=[*NODES, job])
+    assert result.exit_code == 0
+    assert "Left out: TrainJob/default/tune" in result.stdout
+    assert lint([*NODES, job]) == []
+
+
 def test_a_number_that_could_not_be_read_gives_no_finding_about_another_object(lint):
     workers = workload("Job", "workers", pod("x", near={"group": "g"}), parallelism="4")
     objects = [workers, ours("Job", group="g", group_size="5"), web(replicas="3"), budget("b", "web", minAvailable=2)]

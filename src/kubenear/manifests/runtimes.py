@@ -12,6 +12,9 @@ from kubenear.manifests.readers.field import Origin, Reading
 from kubenear.model.diagnostic import Diagnostic, quoted, suggestion
 from kubenear.model.identity import Identity
 
+ABSENT_RUNTIME = "absent-runtime"
+"""The code of the warning for a TrainJob that is left out, since the input lacks its runtime."""
+
 
 def join_runtimes(entries: Iterable[Entry], every: Mapping[Identity, Entry]) -> list[Diagnostic]:
     """Give the TrainJobs among `entries` their roles, and return what is wrong. For a served one, that is a warning."""
@@ -40,5 +43,7 @@ def _no_runtime(entry: Entry, every: Mapping[Identity, Entry]) -> Diagnostic:
     wanted: Identity = entry.value.template_holder
     known = [each.name for each in every if (each.kind, each.namespace) == (wanted.kind, wanted.namespace)]
     message = f"there is no {wanted.kind} {quoted(wanted.name)} in the input, and the pod templates are in it"
-    fix = suggestion(wanted.name, known) or "add it with -f, or read the cluster's with --live"
-    return entry.document.finding("error", message, RUNTIME_NAME, "absent-class").with_fix(fix)
+    if slip := suggestion(wanted.name, known):
+        return entry.document.finding("error", message, RUNTIME_NAME, "absent-class").with_fix(slip)
+    fix = "add it with -f, or read the cluster's with --live"
+    return entry.document.finding("warning", message, RUNTIME_NAME, ABSENT_RUNTIME).with_fix(fix)

@@ -15,6 +15,7 @@ from kubenear.advice.lint.waivers import Waivers
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.omissions import ASSUMPTION
 from kubenear.manifests.readers.field import Keep
+from kubenear.manifests.runtimes import ABSENT_RUNTIME
 from kubenear.manifests.syntax.document import Document, field_name
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import GroupKind, is_custom_group
@@ -156,7 +157,7 @@ def _from_reader(found: Diagnostic, has_cluster: bool) -> LintFinding | None:
         return None
     if found.code in RULES:
         rule = found.code
-    elif found.severity == "error":
+    elif found.severity == "error" or (found.code == ABSENT_RUNTIME and found.file and has_cluster):
         rule = "invalid-field"
     else:
         return None
