@@ -65,6 +65,12 @@ SOUND = {
         CACHE,
         ledger(namespace="shop", affinity=term({"app": "cache"}, "podAffinity", namespaces=["data"])),
     ],
+    "a component that is switched off": [
+        DUMPED,
+        ledger(replicas=1, affinity=term({"app": "ledger", "component": "witness"})),
+        budget("main", "ledger", maxUnavailable=1),
+        covering("witness", {"app": "ledger", "component": "witness"}),
+    ],
     "a namesake with its own budget": [
         ledger(),
         budget("a", "ledger", maxUnavailable=1),

@@ -5,7 +5,7 @@ shows the running pods, or if it nearly matches a pod that the input has.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from kubenear.advice.context import AdviceContext
@@ -39,15 +39,13 @@ class Selectors:
 
     def of_pod(self, subject: Subject) -> Remarks:
         """Report spread that does not count its own pods, and affinity and anti-affinity that match no pod."""
-        if subject.workload and subject.workload.controller.has_roles:
-            own_labels_only = False  # Its controller adds labels, and one role may be spread around another.
-        else:
-            own_labels_only = subject.workload is not None
+        # A bare pod, or one role of a job, may be meant to spread around other pods.
+        spreads_itself = subject.workload is not None and not subject.workload.controller.has_roles
         for path, constraint in subject.spread_constraints():
             selector = constraint.selector
             if selector is None or contradiction(selector.requirements) or _may_match(selector, subject):
                 continue
-            if own_labels_only or (
+            if spreads_itself or (
                 _is_slip(selector, subject.pod.labels) and not self._matches_any(selector, {subject.pod.namespace})
             ):
                 message = f"{selector} does not match its own pods, so the constraint does not spread them"
@@ -70,8 +68,9 @@ class Selectors:
         fix = self._in_another_namespace(selector, "move the budget there")
         if meant := self._meant_by_budget(budget, selector, namespaces):
             fix = _use_labels_of(selector, meant)
-        # An operator that the files call upon has not made its pods yet.
-        if fix or (self._shows_pods([budget.namespace]) and not (document.file and self._has_custom_resources)):
+        among = self._among(namespaces)
+        has_sibling = any(_is_sibling(selector, each) and self._has_budget(each, budget.namespace) for each in among)
+        if fix or (self._absence_is_known(document, [budget.namespace]) and not has_sibling):
             message = f"{selector} matches no pod, so the budget protects none"
             yield Remark(_RULE, path, message, fix or "mend the selector, or remove the budget")
 
@@ -89,7 +88,8 @@ class Selectors:
         elif not fix and self._is_only_rule_for_replicas(subject, term):
             fix = f"if it is to keep the replicas apart, {_use_own_labels(selector, subject)}"
         searched = [""] if term.namespace_selector is not None else term.namespaces or [subject.pod.namespace]
-        if not fix and (not self._shows_pods(searched) or (subject.document.file and self._has_custom_resources)):
+        is_harmless = _is_sibling(selector, subject) and not term.is_required_affinity
+        if not fix and (is_harmless or not self._absence_is_known(subject.document, searched)):
             return
         if term.anti:
             what, effect = "anti-affinity", "it keeps nothing apart"
@@ -110,7 +110,6 @@ class Selectors:
         self, budget: DisruptionBudget, selector: Selector, namespaces: set[str] | None
     ) -> Subject | None:
         """A workload without a budget that has nearly the selected labels, or that the budget is named after."""
-        others = [each for each in self._context.cluster.budgets.values() if each.namespace == budget.namespace]
         names = budget.name, budget.name.removesuffix("-pdb"), budget.name.removesuffix("-budget")
         for subject in self._among(namespaces):
             labels = subject.pod.labels
@@ -119,9 +118,13 @@ class Selectors:
             unmet = _unmet(selector, labels)
             lacks_one_key = len(unmet) == 1 < len(selector.requirements) and unmet[0].key not in labels
             is_meant = _is_slip(selector, labels) or (is_namesake and not lacks_one_key)
-            if is_meant and not any(each.selector and _may_match(each.selector, subject) for each in others):
+            if is_meant and not self._has_budget(subject, budget.namespace):
                 return subject
         return None
+
+    def _has_budget(self, subject: Subject, namespace: str) -> bool:
+        selectors = [each.selector for each in self._context.cluster.budgets.values() if each.namespace == namespace]
+        return any(selector and _may_match(selector, subject) for selector in selectors)
 
     def _in_another_namespace(self, selector: Selector, advice: str) -> str | None:
         """The fix for a selector that matches only pods of namespaces in which it does not look."""
@@ -141,9 +144,11 @@ class Selectors:
             return True
         return any(each.faulty or _may_match(selector, each) for each in self._among(namespaces))
 
-    def _shows_pods(self, namespaces: Iterable[str]) -> bool:
-        """Whether the input is a cluster, or a dump of one, with all the pods of these namespaces."""
+    def _absence_is_known(self, document: Document, namespaces: Collection[str]) -> bool:
+        """Whether the input is a cluster, or a dump of one, with all the pods that these namespaces will have."""
         sources = self._context.sources
+        if document.file and self._has_custom_resources:
+            return False  # An operator may be about to make them.
         if any(sources.gaps.hides(POD, each) for each in namespaces):
             return False
         return sources.has_cluster or self._dumped_namespaces.issuperset(namespaces)
@@ -177,6 +182,14 @@ def _may_match(selector: Selector, subject: Subject) -> bool:
         if not (is_operators_key or each.key.startswith(_ADDED_BY_CONTROLLERS)):
             return False
     return True
+
+
+def _is_sibling(selector: Selector, subject: Subject) -> bool:
+    """Whether the subject has half of the selected labels, as one component of a chart has of another's.
+
+    Charts often keep the budgets and the terms for components that are switched off.
+    """
+    return 2 * len(_unmet(selector, subject.pod.labels)) <= len(selector.requirements)
 
 
 def _is_slip(selector: Selector, labels: Labels) -> bool:
