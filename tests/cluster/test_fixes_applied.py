@@ -39,4 +39,7 @@ def test_the_first_fix_runs_as_many_replicas_as_it_promises(world, name):  # noq
     world.plane.kubectl("patch", subject["kind"], "web", "--type=json", "-p", json.dumps(fix["patch"]))
     for key in fix["delete_pods"]:
         world.plane.kubectl("delete", "pod", key.partition("/")[2])
+    if any("stays Pending" in step for step in fix["then"]):
+        world.rest(lambda pods: sum("nodeName" in each["spec"] for each in pods) != before)
+        world.plane.kubectl("delete", "pods", "--field-selector=status.phase=Pending")
     world.rest(lambda pods: running(pods) == len(pods) == fix["running"])

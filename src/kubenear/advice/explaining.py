@@ -27,6 +27,7 @@ from kubenear.results.placement import Cause, Explanation, Illustrated
 from kubenear.topology.domains import NOWHERE
 
 _MOST_CLOSEST = 5
+_MOST_UNTRIED = 3
 
 
 def find_node(context: AdviceContext, name: str) -> Node:
@@ -102,7 +103,12 @@ def _with_fixes(
 ) -> Explanation:
     from kubenear.advice.fixes.remedies import remedies  # A pod that fits is explained sooner without it.
 
-    fixes, alternatives, useless, not_offered = remedies(context, pod, explanation, asked_node, decision.failure)
+    fixes, alternatives, useless, not_offered, untried = remedies(
+        context, pod, explanation, asked_node, decision.failure
+    )
+    if untried:
+        note = f"These suit this pod, but were not tried on so many replicas: {'; '.join(untried[:_MOST_UNTRIED])}."
+        explanation = replace(explanation, notes=(*explanation.notes, note))
     if unfinished := context.group_trials.unfinished:
         note = f"These may help too, but placing the whole group with each took too long: {'; '.join(unfinished)}."
         explanation = replace(explanation, notes=(*explanation.notes, note))

@@ -50,7 +50,7 @@ def _differences(own: PodSpec, now: PodSpec, is_certain: bool) -> list[str]:
         old, new = (dict(demand_of(each.resources).requests) for each in (own, now))
         changed = [name for name in sorted(old) if old[name] != new.get(name, 0)]
         found += [f"asks for {amount(name, new.get(name, 0))} {name}" for name in changed]
-    fields = {
+    fields: dict[str, tuple[set[object], set[object]]] = {
         "nodeSelector": (set(own.node_selector.items()), set(now.node_selector.items())),
         "node affinity": (set(own.node_affinity.required or ()), set(now.node_affinity.required or ())),
         "pod affinity": (set(own.pod_terms), set(now.pod_terms)),

@@ -41,13 +41,19 @@ def with_forecast(remedy: Remedy, replicas: Replicas, forecast: Forecast) -> Rem
     )
 
 
-def candidate_of(offer: Offer, replicas: Replicas, has_own_pool: bool) -> Candidate:
-    """With `has_own_pool`, an offer that takes room on nodes reserved for others comes after those that do not."""
-    context, forecast, cost = replicas.context, offer.forecast, offer.cost
-    fix = Fix(offer.summary, str(offer.object), tuple(offer.patch), offer.node, offer.gives_up, cost >= Cost.DROP)
-    used = map(context.cluster.nodes.get, {offer.node, *(pod.node for pod in (forecast.placed if forecast else ()))})
+def cost_of(offer: Offer, replicas: Replicas, has_own_pool: bool) -> float:
+    """With `has_own_pool`, an offer that takes room on nodes reserved for others costs more than its edits."""
+    placed = offer.forecast.placed if offer.forecast else ()
+    used = map(replicas.context.cluster.nodes.get, {offer.node, *(pod.node for pod in placed)})
     if has_own_pool and any(node and _is_reserved_for_others(node, replicas.pod) for node in used):
-        cost += Cost.OTHERS_POOL
+        return offer.cost + Cost.OTHERS_POOL
+    return offer.cost
+
+
+def candidate_of(offer: Offer, replicas: Replicas, cost: float) -> Candidate:
+    """A fix, or an alternative if there is no one patch for a user to apply."""
+    context, forecast, is_last_resort = replicas.context, offer.forecast, offer.cost >= Cost.DROP
+    fix = Fix(offer.summary, str(offer.object), tuple(offer.patch), offer.node, offer.gives_up, is_last_resort)
     if forecast:
         fix = with_forecast(fix, replicas, forecast)
     if offer.members > 1:

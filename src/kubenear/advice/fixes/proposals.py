@@ -41,6 +41,8 @@ def _shared_request(replicas: Replicas, target: PatchTarget, resource: str) -> l
         revised = target.revised(edits) if edits else None
         if revised is None:
             high = at
+        elif not replicas.has_time:
+            return best or edits
         elif replicas.at_once(revised).waiting:
             low = at + 1
         else:

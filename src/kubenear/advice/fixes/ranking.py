@@ -15,7 +15,7 @@ from kubenear.model.node import Node
 from kubenear.model.quotas import ResourceQuota
 from kubenear.results.placement import GIVES_UP_NOTHING, Alternative, Fix
 
-MOST_FIXES = 5
+_MOST_FIXES = 5
 
 
 class Offer(Struct, frozen=True):
@@ -90,7 +90,7 @@ def ranked(candidates: Iterable[Candidate]) -> tuple[list[Fix], list[Alternative
             remedy = without_patch(remedy, remedy.summary)
         if isinstance(remedy, Alternative):
             alternatives.append(remedy)
-        elif len(fixes) < MOST_FIXES:
+        elif len(fixes) < _MOST_FIXES:
             fixes.append(remedy)
     return fixes, alternatives
 

@@ -1,6 +1,7 @@
 """The entry point of this package: everything that is tried to get one pod, and its whole workload, a node."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from kubenear.advice.fixes.node_patches import node_offers
 from kubenear.advice.fixes.older_template import Outdated, outdated
 from kubenear.advice.fixes.outside import outside_offers
 from kubenear.advice.fixes.patch_target import PatchTarget
-from kubenear.advice.fixes.presenting import candidate_of, has_own_pool, with_forecast
+from kubenear.advice.fixes.presenting import candidate_of, cost_of, has_own_pool, with_forecast
 from kubenear.advice.fixes.proposals import fewer_replicas, shared_requests
 from kubenear.advice.fixes.ranking import Candidate, Offer, ranked
 from kubenear.advice.fixes.refusals import admissible, quota_offers, within_quota
@@ -45,6 +46,8 @@ class Remedies(NamedTuple):
     """What was tried and does not help."""
     not_offered: list[str]
     """What would get the pod a node and is not safe, each with the reason."""
+    untried: tuple[str, ...] = ()
+    """What would get the pod a node, but was not tried on its workload, which is too large."""
 
 
 def remedies(
@@ -70,9 +73,9 @@ def remedies(
         offers += outside_offers(context, pod, failure)
         offers += _for_whole_workload(replicas, targets, similar)
     verifier = Verifier(replicas, must_help=not only and explanation.preemption is None)
-    offers = verifier.safe(offers)
-    own_pool = not only and has_own_pool(pod, similar)
-    candidates = [candidate_of(each, replicas, own_pool) for each in offers]
+    cost = partial(cost_of, replicas=replicas, has_own_pool=not only and has_own_pool(pod, similar))
+    offers = verifier.safe(offers, cost)
+    candidates = [candidate_of(each, replicas, cost(each)) for each in offers]
     useless: list[str] = []
     if is_filtered and not only and not (explanation.cause and explanation.cause.kind in _WAITING_CAUSES):
         findings = try_alternatives(
@@ -86,7 +89,8 @@ def remedies(
             # One that has a forecast has been checked in the cluster as it would make it.
             if found and (found.running is not None or not hazard_of(context, pod, found.node, None)):
                 candidates.append(Candidate(found, finding.cost))
-    return Remedies(*ranked(candidates), useless, verifier.not_offered)
+    untried = {each.fields: each.summary for each in reversed(verifier.untried) if each.node and each.cost < Cost.DROP}
+    return Remedies(*ranked(candidates), useless, verifier.not_offered, tuple(reversed(untried.values())))
 
 
 def _remaking(replicas: Replicas, older: Outdated) -> Candidate | None:

@@ -20,6 +20,9 @@ from kubenear.model.pod import Pod
 
 _LARGEST_GROUP = 32
 """A larger group takes too long to place once more for each remedy. The remedies' own trials place it whole."""
+_PLACEMENTS = 2_000
+"""About how many pods the forecasts of changed templates may place in all, before only the essential ones are made."""
+_MANY_REPLICAS = 100
 
 
 class Replicas:
@@ -39,9 +42,15 @@ class Replicas:
         """As they were read. A DaemonSet may have none."""
         superseded = context.sources.superseded.get(self.workload.identity, []) if self.workload else []
         self.superseded = [each for each in superseded if not (each.finished or each.terminating)]
+        self._placements = 0
         self.can_forecast = not self.companions or len(self.pods) <= _LARGEST_GROUP
         self.before = self.with_same_template() if self.can_forecast else Forecast(replicas=0, running=0, waiting=0)
         """The forecast with no change at all."""
+
+    @property
+    def _keeps_planned(self) -> bool:
+        """Whether replicas that were placed before the pod stay, when the template does. It saves placing many again."""
+        return len(self.pods) > _MANY_REPLICAS and not self.superseded
 
     def exists(self, pod: Pod) -> bool:
         """Whether the input has it as a Pod. Any other is one that a controller would make."""
@@ -52,6 +61,11 @@ class Replicas:
         return self.superseded or [each for each in self.pods if self.exists(each)]
 
     @property
+    def has_time(self) -> bool:
+        """Whether one more forecast of a changed template keeps the explanation quick."""
+        return self._placements + len(self.pods) <= _PLACEMENTS
+
+    @property
     def running_now(self) -> int:
         """How many of the pods that exist have a node."""
         return sum(bool(each.node) for each in self.existing)
@@ -59,7 +73,7 @@ class Replicas:
     def with_same_template(self, workload: Workload | None = None) -> Forecast:
         """The forecast for the cluster as it is now. A `workload` may differ from the pod's in its strategy."""
         workload = workload or self.workload
-        with self._only_existing() as existing:
+        with self._only_existing(keeping_planned=self._keeps_planned) as existing:
             if workload and self.superseded and workload.controller.update_strategy:
                 return rolled_out(self.context, workload, existing, deleting_stuck=False)
             if workload and (forecast := continued(self.context, workload, existing, self.pod)):
@@ -69,11 +83,13 @@ class Replicas:
             planned = [each for each in self.pods if not self.exists(each)]
             if workload and workload.controller.one_per_node:
                 nodes = daemon_nodes(self.context.cluster.nodes.nodes)
-                planned, _ = self.context.sources.make_pods(workload, nodes, existing)
+                planned = [each for each in planned if each.key in self.context.cluster.pods.by_key]
+                planned += self.context.sources.make_pods(workload, nodes, [*existing, *planned])[0]
             return self._settled(existing, planned)
 
     def with_template(self, workload: Workload) -> Forecast:
         """The forecast once the template is this one's, and the stuck pods that would not be replaced are deleted."""
+        self._placements += len(self.pods)
         with self._only_existing() as existing:
             if not existing:
                 return self._settled([], missing_pods(self.context, workload))
@@ -81,12 +97,14 @@ class Replicas:
 
     def at_once(self, workload: Workload) -> Forecast:
         """As `with_template`, with every old pod gone first. It shows the most that any rollout could reach."""
+        self._placements += len(self.pods)
         with self._only_existing() as existing:
             self._delete(existing)
             return self._settled([], missing_pods(self.context, workload))
 
     def with_pods(self, pods: Sequence[Pod]) -> Forecast:
         """The forecast once these pods are made in place of those of their names, all at once."""
+        self._placements += len(pods)
         edited = {pod.key: pod for pod in pods}
         with self._only_existing() as existing:
             gone = [each for each in existing if self.superseded or each.key in edited]
@@ -94,11 +112,12 @@ class Replicas:
             return replace(self._replacing(gone, made), deleted=gone)
 
     @contextmanager
-    def _only_existing(self) -> Iterator[list[Pod]]:
+    def _only_existing(self, keeping_planned: bool = False) -> Iterator[list[Pod]]:
         """A trial in which the workload has just the pods that exist. It gives those whose nodes still do."""
         cluster, quotas = self.context.cluster, self.context.sources.quotas
         with cluster.trial(), quotas.trial():
-            self._delete([each for each in self.pods if not self.exists(each)])
+            planned = [each for each in self.pods if not self.exists(each)]
+            self._delete([each for each in planned if not (keeping_planned and each.key in cluster.pods.by_key)])
             existing = []
             for pod in self.existing:
                 if pod.node and pod.node not in cluster.nodes.rows and pod.key not in cluster.pods.by_key:
@@ -138,8 +157,8 @@ class Replicas:
                 if pod.node:
                     context.cluster.set_pod(pod.key, pod)
             is_held_up = is_held_up or any(each.key not in placed for each in turn)
-        new = [placed[each.key] for each in waiting if each.key in placed]
-        replicas, left = len(existing) + len(planned), len(waiting) - len(new)
+        new = [placed[key] for key in dict.fromkeys(each.key for each in (*waiting, *planned)) if key in placed]
+        replicas, left = len(existing) + len(planned), sum(each.key not in placed for each in waiting)
         hazard = disk_hazard(context, new)
         return Forecast(
             replicas=replicas, running=replicas - left, waiting=left, placed=new, evicted=evicted, hazard=hazard

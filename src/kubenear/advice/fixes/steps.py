@@ -6,13 +6,16 @@ from kubenear.advice.fixes.replicas import Replicas
 from kubenear.advice.words import agree, names
 from kubenear.model.identity import POD, Identity
 from kubenear.model.inventory import DisruptionBudget
+from kubenear.model.pod import Pod
+
+_SLOW_RETRY = "delete any new pod that stays Pending once an old one has left, or wait 5 minutes for its retry"
 
 
 def steps_after(replicas: Replicas, patched: Identity, forecast: Forecast) -> tuple[str, ...]:
     """The steps without which a patch to the pod, or to its workload, has no effect on the pods that exist."""
     workload, deleted = replicas.workload, forecast.deleted
     if not deleted:
-        return ()
+        return (_SLOW_RETRY,) if _sleeps_on_old_rule(forecast) else ()
     if patched.kind == POD:
         if owner := replicas.pod.owner:
             top = workload.identity if workload else None
@@ -31,6 +34,19 @@ def steps_after(replicas: Replicas, patched: Identity, forecast: Forecast) -> tu
         f"; {names(forecast.down)} {agree(len(forecast.down), 'loses its', 'lose their')} work" if forecast.down else ""
     )
     return (f"delete {workload.kind} {workload.name} and create it again with the patch{lost}",)
+
+
+def _sleeps_on_old_rule(forecast: Forecast) -> bool:
+    """kube-scheduler wakes a pod when another is deleted only if its own anti-affinity matched, not the other's."""
+    if not (forecast.down and forecast.placed):
+        return False
+    old, new = forecast.down[0], forecast.placed[0]
+
+    def repels(pod: Pod, other: Pod) -> bool:
+        terms = [term for term in pod.spec.pod_terms if term.is_required_anti_affinity]
+        return any(term.selector is not None and term.selector.matches(other.labels) for term in terms)
+
+    return repels(old, new) and not repels(new, old)
 
 
 def broken_budgets(replicas: Replicas, forecast: Forecast) -> list[DisruptionBudget]:

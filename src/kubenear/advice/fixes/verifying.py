@@ -1,22 +1,22 @@
 """Trying each offer on the whole workload, through admission and its rollout, and keeping those that are safe."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from kubenear.advice.fixes.edits import Cost, Edit
 from kubenear.advice.fixes.forecast import Forecast
 from kubenear.advice.fixes.hazards import hazard_of
-from kubenear.advice.fixes.ranking import MOST_FIXES, Offer
+from kubenear.advice.fixes.ranking import Offer
 from kubenear.advice.fixes.replicas import Replicas
 from kubenear.advice.fixes.rollout_strategy import looser_strategies
 from kubenear.model.diagnostic import counted
 
 _MOST_TRIED = 16
-_PLACEMENTS = 6_000
-"""About how many replicas are placed in all. It lowers the number of offers tried for a large workload."""
-_LEAST_TRIED = 3
+_LEAST_TRIED = 2
+"""However large the workload, this many changes to its template are tried, unless the first suffices."""
+_MOST_OF_A_KIND = 3
 _MOST_TOLD = 2
 
 
@@ -28,24 +28,30 @@ class Verifier:
         self._refused: dict[str, str] = {}
         """By the reason, the first offer that was refused for it."""
         self._strategy_suffices = False
+        self.untried: list[Offer] = []
+        """Those for which the workload was too large."""
 
     @property
     def not_offered(self) -> list[str]:
         """The cheapest few offers that were refused, each with the reason."""
         return [f"{summary}, since {reason}" for reason, summary in self._refused.items()][:_MOST_TOLD]
 
-    def safe(self, offers: Iterable[Offer]) -> list[Offer]:
-        """The offers that pass, each with its forecast. The cheapest are tried first, and only as many as are shown."""
+    def safe(self, offers: Iterable[Offer], cost_of: Callable[[Offer], float]) -> list[Offer]:
+        """The offers that pass, each with its forecast. The cheapest are tried first."""
         distinct = {(each.object, repr(each.patch), each.summary): each for each in offers}
-        tries_left = min(_MOST_TRIED, max(_LEAST_TRIED, _PLACEMENTS // (1 + len(self._replicas.pods))))
         passed, complete, tries = list[Offer](), set[object](), Counter[object]()
-        for offer in sorted(distinct.values(), key=lambda each: each.cost):
-            if offer.fields in complete or tries[offer.fields] >= _LEAST_TRIED:
+        templates_tried = 0
+        for offer in sorted(distinct.values(), key=cost_of):
+            if offer.fields in complete or tries[offer.fields] >= _MOST_OF_A_KIND or tries.total() >= _MOST_TRIED:
                 continue
-            if len(complete) >= 2 * MOST_FIXES or (passed and tries_left <= 0):
-                break
-            tries_left -= 1
+            has_enough = templates_tried >= _LEAST_TRIED or any(
+                each.changes_template and each.fields in complete for each in passed
+            )
+            if offer.changes_template and has_enough and not self._replicas.has_time:
+                self.untried.append(offer)
+                continue
             tries[offer.fields] += 1
+            templates_tried += offer.changes_template
             if checked := self._checked(offer):
                 passed.append(checked)
                 if checked.forecast is None or checked.forecast.is_complete:
@@ -101,7 +107,7 @@ class Verifier:
         scalable = next((each for each in offer.edits if each.further), None)
         assert offer.forecast is not None
         best, most, steps = offer, offer.forecast.running, 1
-        while scalable and scalable.further and steps < 2 * offer.forecast.waiting:
+        while scalable and scalable.further and steps < 2 * offer.forecast.waiting and self._replicas.has_time:
             further = scalable.further(min(steps, offer.forecast.waiting))
             tried = self._with_edits(offer, [further if each is scalable else each for each in offer.edits])
             if tried and tried.forecast and tried.forecast.running > most:

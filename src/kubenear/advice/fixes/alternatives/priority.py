@@ -11,6 +11,7 @@ from kubenear.advice.fixes.alternatives.context import AlternativeContext, Findi
 from kubenear.advice.fixes.hazards import hazard_of
 from kubenear.advice.fixes.patch_target import keeps_pods_running
 from kubenear.advice.fixes.presenting import with_forecast
+from kubenear.advice.words import names
 from kubenear.engine.scheduling.decision import NoPreemption
 from kubenear.model.pod import Pod
 from kubenear.results.placement import GIVES_UP_NOTHING, Alternative
@@ -56,7 +57,9 @@ def _offered(context: AlternativeContext, summary: str, priority: int, node: str
         gives_up = "it takes the room of other pods"
     else:
         gives_up = "" if victims else "it takes room that is held for a nominated pod"
-    if not replicas.can_forecast:
+    if not (replicas.can_forecast and replicas.has_time):
+        if victims and not gives_up:
+            gives_up = f"it evicts {names(victims)}, and other replicas may evict more"
         budgets = keys_of(broken_by(context.advice, victims))
         return Finding(Alternative(summary, node, gives_up, breaks_budgets=budgets))
     if workload and keeps_pods_running(workload):
