@@ -80,6 +80,14 @@ NEW_WORKLOADS = {
         [*ZONES, quota(requests_cpu="2"), web(5, cpu="500m")],
         "lower its cpu request from 500m to 400m",
     ),
+    "a limit that has to follow the request": (
+        [
+            node("n"),
+            make("LimitRange", "tight", spec={"limits": [{"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}}]}),
+            web(5, containers=[container(limits={"cpu": "2"}, cpu="1")]),
+        ],
+        "lower its cpu request from 1 to 800m and its limit to 1600m",
+    ),
     "a limit range": (
         [
             *ZONES,
@@ -155,6 +163,32 @@ def test_a_stateful_sets_pending_pod_has_to_be_deleted_after_the_patch():
     assert fix.then == ("delete the Pending pod web-0, or the patch is not used",)
 
 
+def test_a_stateful_set_that_cannot_update_past_a_running_pod_needs_that_deleted_too():
+    stateful = web(3, kind="StatefulSet", affinity=apart("web"))
+    objects = [*ZONES[:2], stateful, *pods_of(stateful, "a1", "b1", None), budget("web", "web", minAvailable=2)]
+    fix = offered(advise("web-2", objects), "preferred")
+    assert (fix.delete_pods, fix.running) == (("default/web-1", "default/web-2"), 3)
+    assert fix.breaks_budgets == ("default/web",)
+
+
+def test_a_patch_does_not_reach_a_pod_below_the_partition():
+    stateful = web(2, kind="StatefulSet", cpu="5")
+    stateful["spec"]["updateStrategy"] = {"rollingUpdate": {"partition": 1}}
+    fix = advise("web-0", [node("n"), node("m"), stateful, *pods_of(stateful, None)]).fixes[0]
+    assert (fix.summary, fix.running) == ("lower its cpu request from 5 to 4 and set the partition to 0", 2)
+
+
+def test_max_unavailable_is_raised_only_if_the_new_pods_fit_once_the_old_have_left():
+    old = pods_of(web(4, cpu="1"), "n", "n", "n", "n")
+    grown = web(2, {"maxSurge": 1, "maxUnavailable": 0}, cpu="4")
+    explanation = advise("deploy/web", [node("n"), grown, *old[:2], *pods_of(grown, None, revision="2b")])
+    assert not any(each.startswith("set maxUnavailable") for each in summaries(explanation))
+    nodes = [node("n", cpu="2"), node("m", cpu="1"), node("o", cpu="1")]
+    moved = web(3, {"maxSurge": 1, "maxUnavailable": 0}, cpu="1", affinity=apart("web"))
+    objects = [*nodes, moved, *pods_of(web(3, cpu="1"), "n", "m", "o"), *pods_of(moved, None, revision="2b")]
+    assert summaries(advise("deploy/web", objects))[0] == "set maxUnavailable: 1"
+
+
 def test_a_pod_of_an_older_template_only_has_to_be_deleted_unless_its_revision_is_the_newest():
     stuck = pods_of(web(1, kind="StatefulSet", nodeSelector={"disk": "nvme"}), None)
     mended = web(1, kind="StatefulSet") | {"status": {"updateRevision": "2b"}}
@@ -187,6 +221,12 @@ def test_no_remedy_leads_to_another_platform(labels, spec):
     explanation = advise("deploy/web", [*nodes, web(2, cpu="1", **spec)])
     assert summaries(explanation)[0] == "add a node like n"
     assert "other" not in {each.node for each in remedies(explanation)}
+
+
+def test_a_workload_that_spans_two_architectures_anyway_gets_a_node_of_the_usual_one():
+    nodes = [node(name, {"kubernetes.io/arch": name}) for name in ("amd64", "arm64")]
+    found = summaries(advise("deploy/web", [*nodes, web(9, cpu="1")]))
+    assert found[:2] == ["add a node like amd64", "lower its cpu request from 1 to 800m"]
 
 
 def test_no_fix_starts_a_second_pod_on_a_disk_that_one_holds():

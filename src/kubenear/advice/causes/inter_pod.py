@@ -9,7 +9,7 @@ from kubenear.advice.words import agree, domain_noun, domains_are_nodes, either,
 from kubenear.manifests.readers.workloads import DEFAULT_ROLLING
 from kubenear.model.affinity import PodTerm
 from kubenear.model.diagnostic import counted, some, some_of
-from kubenear.model.labels import TEMPLATE_HASH
+from kubenear.model.labels import ROLLOUT_HASH, TEMPLATE_HASH
 from kubenear.model.pod import Pod
 
 
@@ -25,7 +25,7 @@ def is_older(other: Pod, pod: Pod) -> bool:
 
 def rollout_facts(context: CauseContext, blockers: Iterable[Pod]) -> list[str]:
     """If some of the pods in the way are older replicas of the pod, say so, and whether they will ever leave."""
-    if TEMPLATE_HASH not in context.pod.labels:
+    if TEMPLATE_HASH not in context.pod.labels and ROLLOUT_HASH not in context.pod.labels:
         return []
     old = [each for each in blockers if is_older(each, context.pod)]
     if not old:

@@ -39,8 +39,13 @@ class Forecast(Struct, frozen=True, kw_only=True):
     """What keeps one of `placed` from starting, given the other pods at that time."""
 
     @property
+    def updated(self) -> int:
+        """How many of the running pods are not waiting to be replaced."""
+        return self.running - self.old_left
+
+    @property
     def is_complete(self) -> bool:
-        return not (self.waiting or self.hazard)
+        return not (self.waiting or self.old_left or self.hazard)
 
     def harms(self, before: "Forecast") -> bool:
         """Whether fewer pods run than `before`, in the workload or in the whole cluster."""
@@ -48,7 +53,7 @@ class Forecast(Struct, frozen=True, kw_only=True):
 
     def helps(self, before: "Forecast") -> bool:
         """Whether more pods run than `before` or, failing that, none is left waiting."""
-        return self.running > before.running or not self.waiting
+        return self.running > before.running or not (self.waiting or self.old_left)
 
     def node_for(self, pod: Pod, before: "Forecast", alone: str) -> str:
         """The node of the pod or of what takes its place. It is empty if the change does without the pod.

@@ -23,13 +23,16 @@ _UNUSABLE = "not-ready", "unreachable", "out-of-service"
 def hazard_of(context: AdviceContext, pod: Pod, node: str, forecast: Forecast | None) -> str | None:
     """Why a remedy that gives the pod this node, and has this forecast, is not safe. None if it is.
 
-    A mere doubt about the platform counts for that node, and for any that the pod does not select or tolerate now.
+    A mere doubt about the platform counts for a node that the pod does not select or tolerate now. It counts for
+    `node` too, unless the workload has pods on that platform anyway.
     """
     if forecast and forecast.hazard:
         return forecast.hazard.summary
     placed = forecast.placed if forecast else [replace(pod, node=node)]
     for hazard in _hazards_on_nodes(context, placed, pod):
-        if hazard.is_certain or _is_kept_off(context, pod, hazard.node) or _alike(context, hazard.node, node):
+        if hazard.is_certain or _is_kept_off(context, pod, hazard.node):
+            return hazard.summary
+        if _alike(context, hazard.node, node) and not _has_replica_on_such(context, pod, node):
             return hazard.summary
     return None
 
@@ -40,9 +43,16 @@ def _is_kept_off(context: AdviceContext, pod: Pod, name: str) -> bool:
     return any(each.stage.role in (StageRole.SELECTS, StageRole.EXCLUDES) for each in failed)
 
 
+def _has_replica_on_such(context: AdviceContext, pod: Pod, node: str) -> bool:
+    workload = context.sources.workload_of(pod)
+    used = {each.node for each in context.family(workload) if each.node} if workload else set()
+    return node in used or any(_alike(context, each, node) for each in used)
+
+
 def _alike(context: AdviceContext, one: str, other: str) -> bool:
-    labels_of = context.cluster.nodes.labels_of
-    return platform_of(labels_of(one)) == platform_of(labels_of(other))
+    """Whether both are nodes of the cluster, and have the same platform."""
+    first, second = context.cluster.nodes.get(one), context.cluster.nodes.get(other)
+    return first is not None and second is not None and platform_of(first.labels) == platform_of(second.labels)
 
 
 def in_transition(context: AdviceContext, node: Node) -> str | None:

@@ -10,7 +10,7 @@ from kubenear.advice.words import domain_noun, either, matched
 from kubenear.manifests.readers.known_fields import PREFERRED, REQUIRED
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.affinity import PodTerm
-from kubenear.model.labels import HOSTNAME, TEMPLATE_HASH
+from kubenear.model.labels import HOSTNAME, ROLLOUT_HASH, TEMPLATE_HASH
 from kubenear.model.pod import Pod
 
 
@@ -116,7 +116,8 @@ def _own_revision_only(context: FixContext, written: _WrittenTerm) -> Edit | Non
     if not all(is_older(each, context.target.pod) for each in conflicting):
         return None
     gives_up = f"old and new replicas may share a {domain_noun(term.topology_key)}"
-    changes = setting((*path, "matchLabelKeys"), [TEMPLATE_HASH])
+    revision_label = ROLLOUT_HASH if ROLLOUT_HASH in context.target.pod.labels else TEMPLATE_HASH
+    changes = setting((*path, "matchLabelKeys"), [revision_label])
     return Edit("limit the anti-affinity to its own revision", gives_up, Cost.CORRECT + 5, changes)
 
 

@@ -113,8 +113,9 @@ class PatchTarget:
         spec = replace(read.template.spec, resources=model.resources)
         if not self.workload.controller.one_per_node:
             spec = replace(spec, node_selector=model.node_selector, tolerations=model.tolerations)
-        rolling = read.rolling if self.holds_strategy else self.workload.rolling
-        return replace(self.workload, template=replace(read.template, spec=spec), rolling=rolling)
+        strategy = read if self.holds_strategy else self.workload
+        template = replace(read.template, spec=spec)
+        return replace(self.workload, template=template, rolling=strategy.rolling, partition=strategy.partition)
 
     def edited(self, edits: Sequence[Edit], pods: Sequence[Pod]) -> EditedPods | None:
         """Apply the edits to the object, and carry the difference over to these pods, which were made from it.

@@ -41,13 +41,17 @@ def with_forecast(remedy: Remedy, replicas: Replicas, forecast: Forecast) -> Rem
     )
 
 
+def stall_cost(forecast: Forecast | None) -> float:
+    """A remedy after which the rollout does not finish is a partial one, however many pods run."""
+    return Cost.PARTIAL if forecast and forecast.old_left else 0
+
+
 def cost_of(offer: Offer, replicas: Replicas, has_own_pool: bool) -> float:
     """With `has_own_pool`, an offer that takes room on nodes reserved for others costs more than its edits."""
     placed = offer.forecast.placed if offer.forecast else ()
     used = map(replicas.context.cluster.nodes.get, {offer.node, *(pod.node for pod in placed)})
-    if has_own_pool and any(node and _is_reserved_for_others(node, replicas.pod) for node in used):
-        return offer.cost + Cost.OTHERS_POOL
-    return offer.cost
+    intrudes = has_own_pool and any(node and _is_reserved_for_others(node, replicas.pod) for node in used)
+    return offer.cost + stall_cost(offer.forecast) + (Cost.OTHERS_POOL if intrudes else 0)
 
 
 def candidate_of(offer: Offer, replicas: Replicas, cost: float) -> Candidate:

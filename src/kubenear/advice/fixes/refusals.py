@@ -45,7 +45,8 @@ def quota_offers(replicas: Replicas) -> Iterator[Offer]:
     for quota, short in needed:
         for name, millis in short.items():
             old, new = quantity_text(name, quota.hard[name]), quantity_text(name, millis)
-            summary = f"raise {name} in ResourceQuota {quota.name} from {old} to {new}"
+            which = f"raise {name} in ResourceQuota {quota.name}" if name == next(iter(short)) else name
+            summary = f"{which} from {old} to {new}"
             gives_up = f"namespace {quota.namespace} may take more of the cluster"
             edits.append(Edit(summary, gives_up, Cost.ADD_ROOM / len(short), setting(("spec", "hard", name), new)))
     identity = Identity(RESOURCE_QUOTA, needed[0][0].namespace, needed[0][0].name)

@@ -10,7 +10,7 @@ from kubenear.advice.causes.pending import unserved
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.forecast import Forecast
 from kubenear.advice.fixes.hazards import disk_hazard
-from kubenear.advice.fixes.rollouts import continued, rolled_out
+from kubenear.advice.fixes.rollouts import continued, rolled_out, to_delete
 from kubenear.advice.whatif.rollout import missing_pods
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.controllers.base import Workload
@@ -49,7 +49,7 @@ class Replicas:
 
     @property
     def _keeps_planned(self) -> bool:
-        """Whether replicas that were placed before the pod stay, when the template does. It saves placing many again."""
+        """Whether the replicas that were placed before the pod stay if the template does, to save time."""
         return len(self.pods) > _MANY_REPLICAS and not self.superseded
 
     def exists(self, pod: Pod) -> bool:
@@ -67,15 +67,23 @@ class Replicas:
 
     @property
     def running_now(self) -> int:
-        """How many of the pods that exist have a node."""
-        return sum(bool(each.node) for each in self.existing)
+        """How many pods have a node when a rollout starts."""
+        return sum(bool(each.node) for each in (*self.existing, *self._scaled_up))
+
+    @property
+    def _scaled_up(self) -> list[Pod]:
+        """A Deployment whose replicas are raised along with a change of template first scales its old pods up."""
+        if self.superseded or not (self.existing and self.workload and self.workload.controller.scales_children):
+            return []
+        planned = {each.key for each in self.pods if not self.exists(each)}
+        return [each for each in self.before.placed if each.key in planned]
 
     def with_same_template(self, workload: Workload | None = None) -> Forecast:
         """The forecast for the cluster as it is now. A `workload` may differ from the pod's in its strategy."""
         workload = workload or self.workload
         with self._only_existing(keeping_planned=self._keeps_planned) as existing:
             if workload and self.superseded and workload.controller.update_strategy:
-                return rolled_out(self.context, workload, existing, deleting_stuck=False)
+                return rolled_out(self.context, workload, existing)
             if workload and (forecast := continued(self.context, workload, existing, self.pod)):
                 return forecast
             if self.superseded:
@@ -87,13 +95,14 @@ class Replicas:
                 planned += self.context.sources.make_pods(workload, nodes, [*existing, *planned])[0]
             return self._settled(existing, planned)
 
-    def with_template(self, workload: Workload) -> Forecast:
+    def with_template(self, workload: Workload, deleting_one_running: bool = False) -> Forecast:
         """The forecast once the template is this one's, and the stuck pods that would not be replaced are deleted."""
         self._placements += len(self.pods)
         with self._only_existing() as existing:
             if not existing:
                 return self._settled([], missing_pods(self.context, workload))
-            return rolled_out(self.context, workload, existing, deleting_stuck=True)
+            old = [*existing, *self._scaled_up]
+            return rolled_out(self.context, workload, old, to_delete(workload, old, deleting_one_running))
 
     def at_once(self, workload: Workload) -> Forecast:
         """As `with_template`, with every old pod gone first. It shows the most that any rollout could reach."""

@@ -103,8 +103,21 @@ def _container_edits(target: PatchTarget, resource: str, amounts: list[int]) -> 
             whose = f"init container {item.raw.get('name')}'s"
         else:
             whose = f"{item.raw.get('name')}'s"
-        edits.append(_lowering(target, item.path, whose, resource, old, new))
+        edit = _lowering(target, item.path, whose, resource, old, new)
+        edits.append(_within_ratio(target, item.path, edit, resource, new, dict(container.limits).get(resource, 0)))
     return edits
+
+
+def _within_ratio(target: PatchTarget, path: FieldPath, edit: Edit, resource: str, request: int, limit: int) -> Edit:
+    """The edit, with a lower limit too if a LimitRange's maxLimitRequestRatio calls for one."""
+    ranges = target.advice.sources.admission.ranges.get(target.pod.namespace, ())
+    ratios = [each.ratio[resource] for own in ranges for each in own.bounds if resource in each.ratio]
+    most = _rounded_down(resource, request * min(ratios) // 1000) if ratios else limit
+    if limit <= most or not request or resource not in OVERCOMMITTABLE:
+        return edit
+    text = written(resource, scheduler_units(resource, most))
+    changes = *edit.changes, FieldChange("set", (*path, "resources", "limits", resource), text)
+    return replace(edit, summary=f"{edit.summary} and its limit to {text}", changes=changes)
 
 
 def _lowering(target: PatchTarget, path: FieldPath, whose: str, resource: str, old: int, new: int) -> Edit:

@@ -28,7 +28,10 @@ def node_after_one_leaves(context: AdviceContext, pod: Pod) -> str | None:
 
 
 def looser_strategies(workload: Workload, running: int) -> Iterator[Edit]:
-    """Higher values of maxUnavailable, from the least that lets one of the `running` pods leave, up to all of them."""
+    """No partition; or higher values of maxUnavailable, from the least that lets one of the `running` pods leave."""
+    if workload.partition:
+        changes = setting(("spec", "updateStrategy", "rollingUpdate", "partition"), 0)
+        yield Edit("set the partition to 0", "every replica is then updated", Cost.ADJUST, changes, at_top=True)
     path, replicas = workload.unavailable_path, workload.replicas
     if path is None or workload.rolling is None or not workload.controller.scales_children:
         return
@@ -37,15 +40,17 @@ def looser_strategies(workload: Workload, running: int) -> Iterator[Edit]:
     while count < replicas:
         count, more = min(present + more, replicas), 2 * more
         serving = f"{replicas - count:,} of {replicas:,} replicas serve" if count < replicas else "no replica serves"
-        cost = Cost.CORRECT if count < replicas or replicas == 1 else Cost.SOFTEN
+        cost = Cost.CORRECT if count <= max(1, replicas // 2) else Cost.SOFTEN
         gives_up = f"{serving} during a rollout"
         yield Edit(f"set maxUnavailable: {count}", gives_up, cost, setting(path, count), at_top=True)
 
 
 def strategy_offers(target: PatchTarget, running: int) -> Iterator[Offer]:
-    """Offer a higher maxUnavailable, if the pod gets a node once an old replica has left."""
-    context, workload = target.advice, target.workload
-    node = node_after_one_leaves(context, target.pod) if target.holds_strategy else None
-    edit = next(looser_strategies(workload, running), None) if workload and node else None
-    if node and edit and (patched := target.patched([edit])):
-        yield Offer(target.identity, [edit], patched.patch, node, target=target)
+    """Offer a higher maxUnavailable for the pod of a rollout that is under way, and in which no old pod is leaving."""
+    context, pod, workload = target.advice, target.pod, target.workload
+    old = [each for each in context.by_deployment.sharing_with(pod) if is_older(each, pod)]
+    if not (workload and target.holds_strategy and old) or any(each.terminating for each in old):
+        return
+    edit = next(looser_strategies(workload, running), None)
+    if edit and (patched := target.patched([edit])):
+        yield Offer(target.identity, [edit], patched.patch, node_after_one_leaves(context, pod) or "", target=target)

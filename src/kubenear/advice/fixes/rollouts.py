@@ -14,17 +14,30 @@ from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
 
 
-def rolled_out(context: AdviceContext, workload: Workload, old: Sequence[Pod], deleting_stuck: bool) -> Forecast:
-    """Replace the `old` pods with those of the workload's template.
-
-    With `deleting_stuck`, the old pods that have no node are deleted first, if the controller may not do that itself.
-    """
-    deleted = [pod for pod in old if not pod.node] if deleting_stuck and leaves_stuck_pods(workload) else []
+def rolled_out(context: AdviceContext, workload: Workload, old: Sequence[Pod], deleted: Sequence[Pod] = ()) -> Forecast:
+    """Replace the `old` pods with those of the workload's template, once somebody has `deleted` these among them."""
     for pod in deleted:
         context.cluster.set_pod(pod.key, None)
         context.sources.quotas.delete(pod)
-    kept = [pod for pod in old if pod.node] if deleted else old
-    return replace(_forecast(context, workload, kept, next_revision(context, workload)), deleted=deleted)
+    gone = {pod.key for pod in deleted}
+    kept = [pod for pod in old if pod.key not in gone]
+    forecast = _forecast(context, workload, kept, next_revision(context, workload))
+    down = max(forecast.down, [pod for pod in deleted if pod.node], key=len)
+    return replace(forecast, deleted=deleted, down=down)
+
+
+def to_delete(workload: Workload, old: Sequence[Pod], and_one_running: bool) -> list[Pod]:
+    """The old pods without a node that the controller may not replace by itself, and perhaps the last that runs.
+
+    A pod below a StatefulSet's partition is not among them, since it would be made again as it is.
+    """
+    if not leaves_stuck_pods(workload):
+        return []
+    names = workload.controller.stable_names(workload)
+    position = {name: index for index, name in enumerate(names)}
+    renewed = [pod for pod in old if position.get(pod.name, len(names)) >= workload.partition]
+    running = sorted((pod for pod in renewed if pod.node), key=lambda pod: position.get(pod.name, 0))
+    return [*(running[-1:] if and_one_running else ()), *(pod for pod in renewed if not pod.node)]
 
 
 def continued(context: AdviceContext, workload: Workload, existing: Sequence[Pod], pending: Pod) -> Forecast | None:

@@ -26,6 +26,10 @@ def steps_after(replicas: Replicas, patched: Identity, forecast: Forecast) -> tu
         return ("delete the pod and create it again, since little of a pod can be edited",) if has_been_created else ()
     assert workload is not None
     if workload.controller.has_scale or workload.controller.one_per_node:
+        if running := [pod for pod in deleted if pod.node]:
+            others = [pod for pod in deleted if not pod.node]
+            also = f" and the Pending {names(others)}" if others else ""
+            return (f"delete the running pod {names(running)}{also}, or the update never gets past it",)
         return (f"delete the Pending {agree(len(deleted), 'pod', 'pods')} {names(deleted)}, or the patch is not used",)
     holder = replicas.pod.owner if workload.controller.owns and not workload.roles else None
     if holder:

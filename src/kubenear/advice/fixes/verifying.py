@@ -63,16 +63,16 @@ class Verifier:
         if tried is None:
             return None
         if tried.forecast and not tried.forecast.is_complete:
-            tried = self._with_looser_strategy(self._taken_further(tried))
-            if self._strategy_suffices and any(each.at_top and each not in offer.edits for each in tried.edits):
+            tried = self._unstalled(self._taken_further(tried))
+            if self._strategy_suffices and tried.changes_template and any(each.at_top for each in tried.edits):
                 return None
         if reason := self._objection(tried):
-            if offer.cost < Cost.DROP and (offer.node or offer.quotas):
+            if offer.cost < Cost.DROP and (offer.node or offer.quotas or offer.changes_template):
                 self._refused.setdefault(reason, offer.summary)
             return None
         if tried.forecast is None:
             return tried
-        if offer.target and not tried.changes_template and offer.node and tried.forecast.is_complete:
+        if offer.target and not (tried.changes_template or offer.forecast) and tried.forecast.is_complete:
             self._strategy_suffices = True
         if offer.node and not self._must_help:
             return tried
@@ -117,20 +117,26 @@ class Verifier:
             steps *= 2
         return best
 
-    def _with_looser_strategy(self, offer: Offer) -> Offer:
-        """If its rollout stalls, the offer with the least change of strategy that gets as far as any could."""
-        target, forecast = offer.target, offer.forecast
-        if not (target and forecast and forecast.old_left and offer.changes_template and target.holds_strategy):
+    def _unstalled(self, offer: Offer) -> Offer:
+        """If its rollout leaves old pods, the offer with the least that it takes besides to replace them all."""
+        target, forecast, replicas = offer.target, offer.forecast, self._replicas
+        if not (target and forecast and target.holds_strategy and replicas.existing):
             return offer
         revised = target.revised(offer.edits)
-        assert revised is not None
-        best = self._replicas.at_once(revised)
+        if revised is None or not (forecast.old_left or revised.partition):
+            return offer
+        best = replicas.at_once(revised)
         if best.hazard or best.harms(forecast) or not best.helps(forecast):
             return offer
-        for edit in looser_strategies(revised, self._replicas.running_now):
-            tried = self._with_edits(offer, [*offer.edits, edit])
+        kept = [each for each in offer.edits if not each.at_top]
+        for edit in looser_strategies(revised, replicas.running_now):
+            tried = self._with_edits(offer, [*kept, edit])
             if tried and tried.forecast and not (tried.forecast.old_left or tried.forecast.hazard):
                 return tried
+        if revised.controller.has_stable_names and offer.changes_template:
+            forced = replicas.with_template(revised, deleting_one_running=True)
+            if not (forced.old_left or forced.hazard):
+                return replace(offer, forecast=forced)
         return offer
 
     def _objection(self, offer: Offer) -> str | None:

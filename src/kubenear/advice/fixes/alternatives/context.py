@@ -10,7 +10,7 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.edits import Cost
 from kubenear.advice.fixes.forecast import Forecast
 from kubenear.advice.fixes.hazards import hazard_of
-from kubenear.advice.fixes.presenting import with_forecast
+from kubenear.advice.fixes.presenting import stall_cost, with_forecast
 from kubenear.advice.fixes.replicas import Replicas
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.state.cluster import Cluster
@@ -61,4 +61,4 @@ class AlternativeContext(Struct, frozen=True):
         forecast = forecast or replicas.with_same_template()
         if forecast.harms(replicas.before) or hazard_of(self.advice, self.pod, node, forecast):
             return Finding()
-        return Finding(with_forecast(alternative, replicas, forecast), cost=cost)
+        return Finding(with_forecast(alternative, replicas, forecast), cost=cost + stall_cost(forecast))

@@ -8,6 +8,7 @@ from kubenear.advice.fixes.edits import Cost
 from kubenear.advice.fixes.hazards import hazard_of
 from kubenear.advice.new_nodes.empty_pool import missing_nodes
 from kubenear.advice.node_life import is_starting
+from kubenear.advice.starting.platform import platform_of
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.words import either, names
 from kubenear.engine.plugins.dynamic_resources.filtering import DEVICES
@@ -98,15 +99,15 @@ def _deciding_key(context: AlternativeContext) -> str:
 
 
 def _models(context: AlternativeContext, key: str) -> list[Node]:
-    """Pick one worker node from each set of similar nodes in each domain."""
+    """Pick one worker node from each set of similar nodes in each domain, and of each platform."""
     models: list[Node] = []
     for similar in context.similar_nodes:
         # If nodes do not finish starting, a new one is no more likely to.
         if similar.control_plane or is_starting(similar.nodes[0]):
             continue
-        by_domain: dict[str | None, Node] = {}
+        by_domain: dict[object, Node] = {}
         for node in similar.nodes:
-            by_domain.setdefault(node.labels.get(key), node)
+            by_domain.setdefault((node.labels.get(key), platform_of(node.labels)), node)
         models += by_domain.values()
     return models
 

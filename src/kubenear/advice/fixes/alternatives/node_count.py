@@ -20,26 +20,27 @@ class Growth(NamedTuple):
 
 
 def least_growth(context: AlternativeContext, models: Sequence[Node]) -> Growth | None:
-    """Add copies of the models for as long as more replicas then run. None if even one of each is not safe.
+    """Add copies of the models for as long as more of the wanted replicas then run. None if even one of each is not safe.
 
     Each round goes by how many replicas a copy took in the round before.
     """
-    before, best, copies = context.replicas.before, None, 1
+    before, copies = context.replicas.before, 1
+    best: Growth | None = None
     for _ in range(_MOST_ROUNDS):
         forecast = _with_copies(context, models, copies)
-        if forecast is None or (best and forecast.running <= best.forecast.running):
+        if forecast is None or (best and forecast.updated <= best.forecast.updated):
             break
-        gain = forecast.running - before.running
-        if best and forecast.waiting:
+        gain, lacking = forecast.updated - before.updated, forecast.replicas - forecast.updated
+        if best and lacking:
             # Something other than room stopped it, and perhaps before the last copy was of use.
-            enough = -(-gain * best.copies // max(1, best.forecast.running - before.running))
+            enough = -(-gain * best.copies // max(1, best.forecast.updated - before.updated))
             fewer = _with_copies(context, models, enough) if enough < copies else None
-            if fewer and fewer.running == forecast.running:
+            if fewer and fewer.updated == forecast.updated:
                 return Growth(enough, fewer)
         best = Growth(copies, forecast)
-        if gain <= 0 or not forecast.waiting or copies == _MOST_COPIES:
+        if gain <= 0 or not lacking or copies == _MOST_COPIES:
             break
-        copies = min(_MOST_COPIES, copies - (-forecast.waiting * copies // gain))
+        copies = min(_MOST_COPIES, copies - (-lacking * copies // gain))
     return best
 
 

@@ -11,6 +11,7 @@ from kubenear.advice.fixes.alternatives.context import AlternativeContext, Findi
 from kubenear.advice.fixes.hazards import hazard_of
 from kubenear.advice.fixes.patch_target import keeps_pods_running
 from kubenear.advice.fixes.presenting import with_forecast
+from kubenear.advice.fixes.steps import steps_after
 from kubenear.advice.words import names
 from kubenear.engine.scheduling.decision import NoPreemption
 from kubenear.model.pod import Pod
@@ -70,7 +71,9 @@ def _offered(context: AlternativeContext, summary: str, priority: int, node: str
         return Finding()
     if hazard_of(context.advice, context.pod, node, forecast):
         return Finding()
-    return Finding(with_forecast(Alternative(summary, node, gives_up or GIVES_UP_NOTHING), replicas, forecast))
+    then = steps_after(replicas, workload.identity, forecast) if workload else ()
+    alternative = Alternative(summary, node, gives_up or GIVES_UP_NOTHING, then=then)
+    return Finding(with_forecast(alternative, replicas, forecast))
 
 
 def _with_priority(pod: Pod, priority: int) -> Pod:

@@ -67,7 +67,8 @@ def _remove_old_replica(context: AlternativeContext) -> Finding:
 def _move_other_pods(context: AlternativeContext) -> Finding:
     """The moves make room for this pod and its group. They cost less than a node only if no other replica waits."""
     found = move_other_pods(context)
-    others = context.replicas.before.waiting - 1 - len(context.companions)
+    before = context.replicas.before
+    others = before.replicas - before.updated - 1 - len(context.companions)
     if found.alternative is None or others <= 0:
         return found._replace(cost=Cost.ADD_ROOM - 1)
     gives_up = f"{found.alternative.gives_up}; {counted(others, 'other replica')} may still not fit"
