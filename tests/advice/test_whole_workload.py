@@ -21,6 +21,7 @@ from tests.support.objects import (
     workload,
     zonal_volume,
 )
+from tests.support.random_fixes import broken_promises
 
 OS = "kubernetes.io/os"
 
@@ -107,6 +108,11 @@ def test_some_fix_runs_every_replica_and_each_runs_as_many_as_it_says(name):
     for fix in explanation.fixes:
         assert (fix.running_before, fix.running) == (planned(objects), planned(patched(objects, fix))), fix
         assert fix.running > fix.running_before or fix.replicas == fix.running
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_each_fix_of_a_random_workload_runs_as_many_replicas_as_it_says(seed):
+    assert broken_promises(seed) == []
 
 
 def test_a_fix_that_leaves_replicas_pending_says_so_and_comes_after_those_that_do_not(kubenear):
@@ -224,9 +230,9 @@ def test_no_remedy_leads_to_another_platform(labels, spec):
 
 
 def test_a_workload_that_spans_two_architectures_anyway_gets_a_node_of_the_usual_one():
-    nodes = [node(name, {"kubernetes.io/arch": name}) for name in ("amd64", "arm64")]
+    nodes = [node(name, {"kubernetes.io/arch": arch}) for name, arch in (("m", "arm64"), ("n", "amd64"))]
     found = summaries(advise("deploy/web", [*nodes, web(9, cpu="1")]))
-    assert found[:2] == ["add a node like amd64", "lower its cpu request from 1 to 800m"]
+    assert found[:2] == ["add a node like n", "lower its cpu request from 1 to 800m"]
 
 
 def test_no_fix_starts_a_second_pod_on_a_disk_that_one_holds():

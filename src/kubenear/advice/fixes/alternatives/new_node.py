@@ -8,6 +8,7 @@ from kubenear.advice.fixes.edits import Cost
 from kubenear.advice.fixes.hazards import hazard_of
 from kubenear.advice.new_nodes.empty_pool import missing_nodes
 from kubenear.advice.node_life import is_starting
+from kubenear.advice.starting.checks import obstacles
 from kubenear.advice.starting.platform import platform_of
 from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.words import either, names
@@ -37,7 +38,8 @@ def add_node(context: AlternativeContext) -> Finding:
             useless = f"more nodes like {'the present ones' if tried_all else names(tried)}"
         found = _larger_node(context) or _first_of_its_kind(context) or Finding()
         return found._replace(useless=useless)
-    best = min(helping, key=lambda model: not _is_full(context, model))
+    sure = [model for model in helping if not obstacles(context.cluster, context.pod, model.name)]
+    best = min(sure or helping, key=lambda model: not _is_full(context, model))
     node = decided[best.name]
     assert node is not None
     place = f" in {best.labels[key]}" if key in best.labels else ""

@@ -20,7 +20,7 @@ class Growth(NamedTuple):
 
 
 def least_growth(context: AlternativeContext, models: Sequence[Node]) -> Growth | None:
-    """Add copies of the models for as long as more of the wanted replicas then run. None if even one of each is not safe.
+    """Add copies of the models while more of the wanted replicas then run. None if one of each is not safe.
 
     Each round goes by how many replicas a copy took in the round before.
     """
