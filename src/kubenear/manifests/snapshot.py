@@ -27,6 +27,8 @@ _CONFINED = "confined"
 """The kinds that could be listed only in some namespaces, and those. It is optional too."""
 _CHECKSUM, _CHECKSUM_MASK = "templateChecksum", 0xFFFF
 """Enough to notice that a template's commands or environment have changed, and too little to recover them."""
+_REFERENCES = "referencesChecksum"
+"""The same for the names of its ConfigMaps and Secrets. It is optional."""
 
 
 class Recorder(ServedReader):
@@ -42,6 +44,8 @@ class Recorder(ServedReader):
             kept = essentials(item, kind.snapshot_fields)
             if isinstance(entry.value, Workload):
                 kept[_CHECKSUM] = entry.value.fingerprint & _CHECKSUM_MASK
+                if entry.value.references is not None:
+                    kept[_REFERENCES] = entry.value.references
             self._objects[entry.identity] = msgspec.json.encode(kept)
         return entry, warnings
 
@@ -127,6 +131,8 @@ def _read_item(item: Field, reader: ServedReader) -> Entry | None:
     entry, warnings = reader.read(kind, item.value)
     for warning in warnings:
         item.reading.report(replace(warning, file=item.document.file))
-    if entry and isinstance(entry.value, Workload) and checksum is not None:
-        entry.value = replace(entry.value, fingerprint=checksum, fingerprint_mask=_CHECKSUM_MASK)
+    if entry and isinstance(entry.value, Workload):
+        entry.value = replace(entry.value, references=item.integer(_REFERENCES, None))
+        if checksum is not None:
+            entry.value = replace(entry.value, fingerprint=checksum, fingerprint_mask=_CHECKSUM_MASK)
     return entry

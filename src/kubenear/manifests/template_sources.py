@@ -26,6 +26,7 @@ def join_template_sources(entries: Mapping[Identity, Entry]) -> Iterator[LeftOut
             template=source.value.template,
             selector=workload.selector or source.value.selector,
             fingerprint=source.value.fingerprint,
+            references=source.value.references,
             fingerprint_mask=source.value.fingerprint_mask,
         )
         if workload.scales_source_down:

@@ -23,7 +23,6 @@ from kubenear.model.quantity import Share
 from kubenear.results.placement import Cause, Progress
 
 _RULE = "rollout-deadlock"
-_NO_ROOM = _RULE
 _NOT_THE_ROLLOUT = ("claim", "annotation", "unsupported", "unknown", "scheduler", "os", "architecture")
 """Kinds of cause that other rules report, or that may only be due to what the input leaves out."""
 _MAKE_IT_FIT = "change the template or the replicas, or add room; no update strategy helps"
@@ -118,7 +117,7 @@ def _of_more_replicas(context: AdviceContext, workload: Workload, pods: list[Pod
     if cause and cause.kind not in _NOT_THE_ROLLOUT:
         running = sum(1 for pod in pods if pod.node)
         message = f"only {running:,} of {workload.replicas:,} replicas fit: {cause.summary}"
-        yield Remark(_NO_ROOM, ("spec", "replicas"), message, "ask for fewer replicas, or add room")
+        yield Remark("replicas-do-not-fit", ("spec", "replicas"), message, "ask for fewer replicas, or add room")
 
 
 def _of_daemon_set(

@@ -20,6 +20,7 @@ from kubenear.manifests.readers.workloads import (
     UpdateStrategy,
     made_up_hash,
     read_rolling,
+    references_checksum,
     template_fingerprint,
     warn_of_misplaced_annotations,
     with_workload_marks,
@@ -56,6 +57,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     indexed: bool = False
     fingerprint_mask: int = -1
     """The bits of the fingerprint that are known. A snapshot keeps only some."""
+    references: int | None = None
+    """A checksum of the ConfigMaps and Secrets that its template names. None if they are not known."""
     rolling: Rolling | None = None
     """None unless its controller has an update strategy, and the type is RollingUpdate."""
     paused: bool = False
@@ -154,6 +157,8 @@ class Workload(Struct, frozen=True, kw_only=True):
         known_bits = self.fingerprint_mask & other.fingerprint_mask
         if self.fingerprint & known_bits != other.fingerprint & known_bits:
             return False
+        if None not in (self.references, other.references) and self.references != other.references:
+            return False
         if self.controller.has_roles:
             return self._roles_as_written() == other._roles_as_written()
         return self._template_as_written() == other._template_as_written()
@@ -249,6 +254,7 @@ class Controller:
             template=template,
             spec_path=(*spec.path, "template", "spec"),
             fingerprint=fingerprint,
+            references=references_checksum(spec),
             owner=header.controller(NO_LABELS),
             first_ordinal=spec.section("ordinals").integer("start", 0),
             claim_templates=tuple(map(read_claim_template, spec.sections("volumeClaimTemplates"))),

@@ -9,12 +9,16 @@ from msgspec import Struct
 from kubenear.manifests.readers.field import Field, Origin
 from kubenear.manifests.readers.marks import annotated
 from kubenear.manifests.readers.metadata import Header
-from kubenear.manifests.syntax.document import dig
+from kubenear.manifests.syntax.document import dig, listed
 from kubenear.model.network import PREFIX
 from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+_REFERENCES = (
+    *((key, "name") for key in ("configMap", "configMapRef", "configMapKeyRef", "secret", "secretRef", "secretKeyRef")),
+    ("secret", "secretName"),
+)
 _WORKLOAD_MARKS = ("kai.scheduler/topology-", "scheduling.volcano.sh/group-min-member")
 
 
@@ -62,6 +66,21 @@ def template_fingerprint(spec: Field, template_key: str = "template") -> int:
             ]
             facts.append([environment, *(container.value.get(name) or None for name in ("name", "command", "args"))])
     return zlib.crc32(msgspec.json.encode(facts))
+
+
+def references_checksum(spec: Field) -> int:
+    """A 16-bit checksum of the names of the ConfigMaps and Secrets that the template uses.
+
+    Kustomize and many charts put a hash of the contents in those names, so that new contents start a rollout.
+    """
+    pod_spec = dig(spec.value, ("template", "spec"))
+    holders = [each for _, each in listed(pod_spec, "volumes")]
+    holders += [each for volume in holders for _, each in listed(volume, "projected", "sources")]
+    for _, container in (*listed(pod_spec, "initContainers"), *listed(pod_spec, "containers")):
+        holders += [each for _, each in listed(container, "envFrom")]
+        holders += [dig(each, ("valueFrom",)) for _, each in listed(container, "env")]
+    names = [name for holder in holders for path in _REFERENCES if isinstance(name := dig(holder, path), str)]
+    return zlib.crc32(repr(sorted(names)).encode()) & 0xFFFF
 
 
 def warn_of_misplaced_annotations(header: Header) -> None:
