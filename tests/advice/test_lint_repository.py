@@ -69,7 +69,7 @@ def test_what_is_no_manifest_is_skipped_with_a_note_and_the_rest_is_linted(write
 def test_a_broken_manifest_is_not_taken_for_a_patch_or_another_file(write, lint, kubenear):
     write({"dispatch/web.yaml": SCALE, "Chart.yaml": "name: c", "deploy/tiny.yaml": TINY})
     assert {file for file, _ in lint()[0]} == {"dispatch/web.yaml", "deploy/tiny.yaml"}
-    write({"broken.yaml": "apiVersion: v1\nkind: [\n", "Chart.yaml": "name: c"})
+    write({"broken.yaml": "apiVersion: v1\nsummary: '{{ $value }} failed'\nkind: [\n"})
     assert kubenear("lint", "-R", "-f", ".").exit_code == 2
 
 

@@ -21,7 +21,7 @@ from kubenear.model.diagnostic import Diagnostic, counted, quoted, some
 from kubenear.model.identity import Identity
 
 _ENVELOPE = re.compile(rb"""\b(kind|apiVersion)["']?\s*:""")
-_TEMPLATE = re.compile(rb"\{\{|\{%")
+_BARE_TAG = re.compile(rb"(^|[:-] )[ \t]*\{[{%]", re.MULTILINE)
 _PLACEHOLDER = re.compile(rb"\$\{|\$\(|\{\{")
 _PATCH_WORD = re.compile(r"(?<![a-z])patch(es)?(?![a-z])", re.IGNORECASE)
 _WORKLOAD_KINDS = {controller.kind for controller in CONTROLLERS if not controller.has_roles}
@@ -56,11 +56,24 @@ class _File:
         return data if data is None or is_binary(data) else to_utf8(data)
 
     @cached_property
+    def _parsed(self) -> list[Document | Diagnostic]:
+        return list(parse(self.text, self.name)[0]) if self.text is not None else []
+
+    @cached_property
     def values(self) -> list[Any] | None:
         """Its documents, or None if it cannot be parsed."""
-        parsed = list(parse(self.text, self.name)[0]) if self.text is not None else []
-        documents = [each.value for each in parsed if isinstance(each, Document)]
-        return documents if len(documents) == len(parsed) else None
+        documents = [each.value for each in self._parsed if isinstance(each, Document)]
+        return documents if len(documents) == len(self._parsed) else None
+
+    @property
+    def is_template(self) -> bool:
+        """Whether it cannot be parsed, and template tags are the likely cause. Those in an alert's text are not."""
+        errors = [each.line or 0 for each in self._parsed if isinstance(each, Diagnostic)]
+        return bool(errors) and bool(_BARE_TAG.search(self.text or b"") or b"{{" in self.line(errors[0]))
+
+    def line(self, number: int) -> bytes:
+        lines = (self.text or b"").splitlines()
+        return lines[number - 1] if 0 < number <= len(lines) else b""
 
 
 class Repository:
@@ -99,8 +112,7 @@ class Repository:
         """Whether a line has a variable, as Flux and envsubst fill in. A file that is named outright is final."""
         if name not in self._files or name in self._given:
             return False
-        lines = (self._files[name].text or b"").splitlines()
-        return line <= len(lines) and bool(_PLACEHOLDER.search(lines[line - 1].partition(b" #")[0]))
+        return bool(_PLACEHOLDER.search(self._files[name].line(line).partition(b" #")[0]))
 
     def environments(self) -> list[Environment]:
         """One, unless directories define the same object. Files that are named outright are in every one."""
@@ -136,6 +148,8 @@ class Repository:
             if not matching:
                 self.notes.append(Diagnostic("note", f"{quoted(pattern)} matches no file", field="--exclude"))
             excluded.update(matching)
+        for name in sorted(excluded & self._given):
+            self.notes.append(Diagnostic("note", "is left out by --exclude", name))
         return [name for name in names if name not in excluded]
 
     def _values_in(self, path: Path) -> list[Any]:
@@ -144,7 +158,7 @@ class Repository:
     def _why_skipped(self, file: _File) -> _Skipped | None:
         path = file.path
         for chart in self._charts.intersection(path.parents):
-            is_source = path.relative_to(chart).parts[0] in ("Chart.yaml", "templates", "charts")
+            is_source = path.relative_to(chart).parts[0] in ("Chart.yaml", "values.yaml", "templates", "charts")
             if not self._kustomizations.is_resource(path) and (is_source or not _has_objects(file)):
                 return _Skipped.CHART
         if self._kustomizations.is_patch(path):
@@ -154,7 +168,7 @@ class Repository:
         if not file.text.strip():
             # That is what a failed export leaves, and the answer would look fine without it.
             self.notes.append(Diagnostic("warning", "is empty", file.name))
-        if file.values is None and _TEMPLATE.search(file.text):
+        if file.is_template:
             return _Skipped.TEMPLATE
         if _is_json_patch(file):
             return _Skipped.PATCH
