@@ -58,12 +58,20 @@ def settle(
     of_targets = {pod.key for pods in unmade.values() for pod in pods}
     simulation.unmade = {pod.key: (pod, context.workload_of(pod)) for pod in planned if pod.key not in of_targets}
     for workload, *_ in targets:
-        simulation.controlled.update(f"{workload.namespace}/{it}" for it in workload.controller.stable_names(workload))
+        # No other workload's new pod may take one of these names.
+        for name in workload.controller.stable_names(workload):
+            simulation.controlled[f"{workload.namespace}/{name}"] = None
     rollouts: dict[Identity, Rollout] = {}
     for target in targets:
         identity = target.workload.identity
         revisions = _revisions(context, target, have, unmade[identity])
         rollouts[identity] = rollout_of(simulation, target.workload, revisions)
+    hopeless = _hopeless(simulation)
+    for pod in hopeless:
+        del simulation.pending[pod.key]
+    simulation.run(list(rollouts.values()))
+    for pod in hopeless:
+        simulation.add(pod)
     simulation.run(list(rollouts.values()))
     outcomes = {identity: rollout.outcome() for identity, rollout in rollouts.items()}
     return Settled(_at_rest(simulation, (pod for pod in existing if pod.finished)), simulation, outcomes)
@@ -72,6 +80,19 @@ def settle(
 def _planned_pods(workload: Workload, families: Families) -> list[Pod]:
     child = workload.controller.planned_child(workload)
     return list({pod.key: pod for pod in (*families.pods(workload), *(families.pods(child) if child else ()))}.values())
+
+
+def _hopeless(simulation: Simulation) -> list[Pod]:
+    """The Pending pods of other workloads that no room left by a rollout would help. They need be tried only once."""
+    context = simulation.context
+    others = [pod for pod in simulation.pending.values() if pod.key not in simulation.controlled]
+    if not others:
+        return []
+    with context.cluster.trial():
+        for key in simulation.controlled:
+            context.cluster.set_pod(key, None)
+        decisions = [(pod, context.engine.decide(pod)) for pod in others if not pod.network.may_have_size]
+    return [pod for pod, decision in decisions if not (decision.node or decision.eviction)]
 
 
 def _provision_anywhere(cluster: Cluster) -> None:

@@ -57,6 +57,8 @@ class Rollout:
         self._models = {pod.key: recreated(pod, pod.name) for pod in revisions.current}
         """The pods of its template, as it would create them."""
         self._models |= {pod.key: pod for pod in revisions.unmade}
+        if workload.controller.has_stable_names:
+            simulation.controlled |= dict.fromkeys(self._models, self)
         for pod in revisions.old:
             self._own(pod, is_old=True)
         for pod in revisions.current:
@@ -96,7 +98,7 @@ class Rollout:
 
     def _own(self, pod: Pod, is_old: bool) -> None:
         self._is_old[pod.key] = is_old
-        self.simulation.controlled.add(pod.key)
+        self.simulation.controlled[pod.key] = self
 
     def _create(self, pod: Pod, is_old: bool = False) -> bool:
         self._own(pod, is_old)

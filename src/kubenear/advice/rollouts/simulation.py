@@ -61,13 +61,17 @@ class Simulation:
         """What last held each pod back. It is up to date once `run` has returned."""
         self.assumed: dict[str, Assumed] = {}
         self.preempted: list[Preempted] = []
-        self.controlled: set[str] = set()
-        """The keys of the pods that a controller of this simulation replaces. Any other with an owner is copied."""
+        self.controlled: dict[str, Syncing | None] = {}
+        """By key, the controller that replaces a pod. Any other pod with an owner is replaced by a copy."""
         self.unmade: dict[str, tuple[Pod, Workload | None]] = {}
         """The pods outside those controllers that have yet to be created."""
         self._starting: dict[str, None] = {}
         self._terminating: dict[str, None] = {}
         self._must_schedule = False
+        self._awake: set[Syncing | None] = set()
+        """The controllers that may have something to do."""
+        self._refused: set[Syncing | None] = set()
+        """Those that ask again when a pod has gone."""
 
     def add(self, pod: Pod) -> None:
         """Take in a pod that exists, in any state but finished."""
@@ -107,6 +111,7 @@ class Simulation:
         pod = creation.create(pod, [each for each in mounted if each and not (each.uid or each.owner_pod)])
         if pod.spec.refusal:
             self.stuck[pod.key] = Stuck(pod)
+            self._refused.add(self.controlled.get(pod.key))
             return False
         self.stuck.pop(pod.key, None)
         for claim in ephemeral_claims(pod):
@@ -132,10 +137,20 @@ class Simulation:
 
     def run(self, controllers: Sequence[Syncing]) -> None:
         """Go on until nothing more happens."""
+        self._awake.update(controllers)
         while True:
-            steps = [self._create_unmade(), *(each.sync() for each in controllers), self._schedule()]
-            if not (any(steps) or self._finish_terminating() or self._start() or self._assume()):
+            steps = [self._create_unmade(), *map(self._sync, filter(self._awake.__contains__, controllers))]
+            if not (self._schedule() or any(steps) or self._finish_terminating() or self._start() or self._assume()):
                 return
+
+    def _sync(self, controller: Syncing) -> bool:
+        has_changed = controller.sync()
+        if not has_changed:
+            self._awake.discard(controller)
+        return has_changed
+
+    def _wake(self, key: str) -> None:
+        self._awake.add(self.controlled.get(key))
 
     def _give_to_kubelet(self, pod: Pod) -> None:
         if obstacle := admit_in_turn(self.context.engine, [pod]).get(pod.key):
@@ -150,6 +165,9 @@ class Simulation:
         self._quotas.delete(pod)
         for table in (self.pending, self.stuck, self.assumed, self._starting, self._terminating):
             table.pop(pod.key, None)
+        self._wake(pod.key)
+        self._awake |= self._refused
+        self._refused.clear()
         self._must_schedule = True
 
     def _create_unmade(self) -> bool:
@@ -214,6 +232,7 @@ class Simulation:
                 self.stuck[key] = Stuck(pod, obstacle=obstacle)
             else:
                 del self._starting[key]
+                self._wake(key)
                 self.stuck.pop(key, None)
         return len(self._starting) < count
 
@@ -227,6 +246,7 @@ class Simulation:
             found = [Assumed(pod, awaited[pod.key].summary, True) for pod in waiting if pod.key in awaited]
         for each in found:
             self.assumed[each.pod.key] = each
+            self._wake(each.pod.key)
             del self.pending[each.pod.key], self.stuck[each.pod.key]
         return bool(found)
 
