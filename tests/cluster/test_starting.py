@@ -9,10 +9,17 @@ from tests.support.objects import HOST, as_list, make, node, pod
 from tests.support.starting import DRIVER, answer, bound, claim, mounts, node_pool, storage_class, told, volume
 
 
+class PlaneWithQuickBinder(ControlPlane):
+    def start(self, program, *flags):
+        if program == "kube-controller-manager":
+            flags = (*flags, "--pvclaimbinder-sync-period=1s")
+        return super().start(program, *flags)
+
+
 @pytest.fixture(scope="module")
 def server(_shared_plane):
     """A control plane of this module's own, since it gets a CustomResourceDefinition."""
-    with ControlPlane(_shared_plane.release) as plane:
+    with PlaneWithQuickBinder(_shared_plane.release) as plane:
         plane.start_controllers("persistentvolume-binder", "attachdetach")
         plane.start_scheduler()
         nodes = [node("a"), node("b")]

@@ -21,6 +21,7 @@ from tests.support.objects import config_map, make, matrix, node, taint, workloa
 from tests.support.offline import read
 from tests.support.random_devices import DeviceScenario
 from tests.support.scenarios import Scenario
+from tests.support.starting import node_pools_with_every_field
 from tests.support.training import one_of_each
 
 HEADER = {"apiVersion": "scheduler.topology/v1alpha1", "kind": "Snapshot", "formatVersion": 1}
@@ -75,6 +76,7 @@ def random_objects(seed):
     yield from (each for each in quotas_and_autoscalers() if find_kind(each["kind"], each["apiVersion"]))
     yield config_map(matrix(("r1", "r2", seed)))
     yield from pod_groups_of_each_kind()
+    yield from node_pools_with_every_field()
     if seed % 4 == 0:
         yield from device_objects(seed)
 
