@@ -28,6 +28,8 @@ from kubenear.topology.domains import NOWHERE
 
 _MOST_CLOSEST = 5
 _MOST_UNTRIED = 3
+_MOST_RIVALS = 1000
+"""With more pending pods of other workloads before a pod, it takes too long to place them all."""
 
 
 def find_node(context: AdviceContext, name: str) -> Node:
@@ -148,13 +150,16 @@ def crowding_notes(context: AdviceContext, pod: Pod, node: str) -> list[str]:
     earlier = list(takewhile(lambda each: each.key != pod.key, queue))
     if not earlier:
         return []
+    replicas = [each for each in earlier if each.owner and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
+    if len(earlier) - len(replicas) > _MOST_RIVALS:
+        count = counted(len(earlier), "pending pod")
+        return [f"That is for this pod alone. In `plan`, {count} come first, and may take its room."]
     with context.cluster.trial():
         decisions = {each.key: decision for each, decision in context.settle([*earlier, pod]).decisions}
         if decisions[pod.key].node or decisions[pod.key].eviction:
             return []
         cause = cause_of(context, pod, decisions[pod.key].failure)
         ahead = [placed[each.key] for each in earlier if each.key in placed]
-    replicas = [each for each in earlier if each.owner and (each.owner, each.namespace) == (pod.owner, pod.namespace)]
     if len(replicas) == len(earlier):
         count = counted(len(replicas), "earlier replica")
         return [f"It does not fit after {count}; for why, explain its workload, as KIND/NAME."]

@@ -87,22 +87,29 @@ def device_plugin_facts(context: CauseContext) -> list[str]:
     resource = context.failure.subject
     if not is_extended(resource):
         return []
-    failed = context.failed
-    return context.advice.remembered(("device plugin", resource, failed.identity), lambda: _signs(context, resource))
+    question = "device plugin", resource, context.failed.identity
+    return unhealthy_device_facts(context) or context.advice.remembered(question, lambda: _signs(context, resource))
+
+
+def unhealthy_device_facts(context: CauseContext) -> list[str]:
+    """Name the failed nodes whose capacity of the resource is above what they offer."""
+    resource, nodes = context.failure.subject, context.advice.cluster.nodes.nodes
+    faulty = context.advice.remembered("unhealthy devices", lambda: [node for node in nodes if node.unhealthy_devices])
+    unhealthy = [node for node in faulty if resource in dict(node.unhealthy_devices) and context.failed.has(node.name)]
+    if not unhealthy:
+        return []
+    node = unhealthy[0]
+    offered = (node.allocatable or {}).get(resource, 0)
+    capacity = offered + dict(node.unhealthy_devices)[resource]
+    others = f", and so for {names(unhealthy[1:])}" if unhealthy[1:] else ""
+    return [
+        f"{node.name} has a capacity of {capacity:,} {resource} but {offered or 'none'} allocatable{others}: "
+        "its device plugin has stopped, or reports devices as unhealthy"
+    ]
 
 
 def _signs(context: CauseContext, resource: str) -> list[str]:
-    nodes = list(context.failed)
-    if unhealthy := [node for node in nodes if resource in dict(node.unhealthy_devices)]:
-        node = unhealthy[0]
-        offered = (node.allocatable or {}).get(resource, 0)
-        capacity = offered + dict(node.unhealthy_devices)[resource]
-        others = f", and so for {names(unhealthy[1:])}" if unhealthy[1:] else ""
-        return [
-            f"{node.name} has a capacity of {capacity:,} {resource} but {offered or 'none'} allocatable{others}: "
-            "its device plugin has stopped, or reports devices as unhealthy"
-        ]
-    without = [node for node in nodes if not (node.allocatable or {}).get(resource)]
+    without = [node for node in context.failed if not (node.allocatable or {}).get(resource)]
     if listing := [node for node in without if resource in (node.allocatable or ())]:
         return [f"{resource} is listed as 0 on {names(listing)}: a device plugin offered it there, and has stopped"]
     for node in without:

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from kubenear.advice.causes.context import CauseContext, Clause
-from kubenear.advice.causes.held_room import device_plugin_facts, passing_facts
+from kubenear.advice.causes.held_room import device_plugin_facts, passing_facts, unhealthy_device_facts
 from kubenear.advice.causes.inter_pod import rollout_facts
 from kubenear.advice.words import amount, distinguishing_domains, names, nominated, where
 from kubenear.engine.plugins.resources import charge
 from kubenear.model.diagnostic import closest
 from kubenear.model.node import Node
-from kubenear.model.quantity import CPU, PODS, is_extended, scheduler_units
+from kubenear.model.quantity import CPU, PODS, scheduler_units
 from kubenear.model.resources import peak_containers
 
 
@@ -32,8 +32,7 @@ def resources(context: CauseContext) -> Clause:
         short = amount(resource, need - free)
         facts.append(f"{best.name} has the most free, {amount(resource, free)}, and is {short} short")
     facts += _usage_facts(context, best)
-    if is_extended(resource) and any(node.unhealthy_devices for node in context.failed):
-        facts += device_plugin_facts(context)
+    facts += unhealthy_device_facts(context)
     facts += rollout_facts(context, context.same_deployment(context.failed))
     return Clause(f"{needs}, more than is free on {context.any_of_these}", facts)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -36,7 +37,7 @@ class Verifier:
         """The cheapest few offers that were refused, each with the reason."""
         return [f"{summary}, since {reason}" for reason, summary in self._refused.items()][:_MOST_TOLD]
 
-    def safe(self, offers: Iterable[Offer], cost_of: Callable[[Offer], float]) -> list[Offer]:
+    def safe(self, offers: Iterable[Offer], cost_of: Callable[[Offer], float] = attrgetter("cost")) -> list[Offer]:
         """The offers that pass, each with its forecast. The cheapest are tried first."""
         distinct = {(each.object, repr(each.patch), each.summary): each for each in offers}
         passed, complete, tries = list[Offer](), set[object](), Counter[object]()
