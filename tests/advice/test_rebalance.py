@@ -271,3 +271,9 @@ def test_explain_offers_the_move():
 def test_bad_arguments(kubenear, arguments, error):
     done = kubenear("rebalance", *arguments, objects=[*TWO_ZONES, web()])
     assert done.exit_code == 2 and error in done.stderr
+
+
+@pytest.mark.parametrize(("allowed", "count"), [("3", 1), ("1", 0)])
+def test_a_pod_stays_if_the_quota_would_refuse_its_replacement(allowed, count):
+    quota = make("ResourceQuota", "team", spec={"hard": {"pods": allowed}})
+    assert len(moves_for([*TWO_ZONES, web(), quota]).moves) == count

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.budgets import BudgetLedger
@@ -83,22 +84,25 @@ class Movability:
         if len(self._revisions.get((pod.namespace, pod.owner.deployment), ())) > 1:
             return "is in a rollout"
         sources, owner = self._context.sources, owner_identity(pod.owner, pod.namespace)
+        with sources.quotas.trial():
+            if refusal := sources.quotas.create(replace(pod, node="")).spec.refusal:
+                return f"would not be replaced: {refusal.summary}"
         workload = sources.workloads.get(owner) or sources.workload_of(pod)
         if workload is None:
             return None
         if workload.template.node:
             return "has a template that sets nodeName"
-        if workload.is_being_deleted or workload.suspended or self._is_surplus(workload):
+        if workload.template.spec.gates:
+            return "has a template with scheduling gates, so it is not known when or where a replacement would run"
+        if workload.is_being_deleted or workload.suspended or (workload.replicas == 0 and not workload.roles):
             return "would not be replaced"
+        if sources.has_cluster and sources.admitted(workload.template) is None:
+            return "would not be replaced: the API server would now refuse its template"
         if owner.kind == STATEFUL_SET and self._has_other_template(pod, workload):
             return "would be replaced by a pod of another revision"
         if owner.kind == JOB and _eviction_fails_job(sources.written(owner), self._living_counts[self._owner_key(pod)]):
             return "belongs to a Job whose backoffLimit evictions could exceed"
         return None
-
-    @staticmethod
-    def _is_surplus(workload: Workload) -> bool:
-        return workload.replicas == 0 and not workload.roles
 
     @staticmethod
     def _has_other_template(pod: Pod, workload: Workload) -> bool:

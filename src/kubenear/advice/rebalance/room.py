@@ -11,8 +11,9 @@ from kubenear.engine.groups.commit import place_group
 from kubenear.engine.groups.membership import common_spec, groups_among, placed_members
 from kubenear.engine.groups.shape import shape_of
 from kubenear.engine.groups.solver.step_limit import WorkLimit
+from kubenear.engine.queries.partial_layout import Layout
 from kubenear.engine.queries.relocation import Relocator
-from kubenear.engine.queries.room_search import Layout, RoomSearch
+from kubenear.engine.queries.room_search import RoomSearch
 from kubenear.model.network import GroupSpec
 from kubenear.model.pod import Pod
 from kubenear.model.resources import demand_of

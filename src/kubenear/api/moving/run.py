@@ -1,10 +1,7 @@
 """Making the moves one at a time. The cluster is read again before each, and planned again if it has changed."""
 
 import asyncio
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple, TypeVar, Unpack
+from typing import NamedTuple, Unpack
 
 from msgspec.structs import replace
 
@@ -13,23 +10,19 @@ from kubenear.advice.rebalance.landings import Landings
 from kubenear.advice.rebalance.movable import Limits
 from kubenear.advice.rebalance.planning import Planner
 from kubenear.api.loading import Keywords
-from kubenear.api.moving.one_move import OneMove, wait_until
-from kubenear.api.moving.session import Say, Session, StoppedError, open_session
+from kubenear.api.moving.freed_room import check_right_to_hand_over, hand_over, hold_for_first_move
+from kubenear.api.moving.one_move import OneMove
+from kubenear.api.moving.session import TAINT_SECONDS, Say, Session, StoppedError, open_session
 from kubenear.api.rebalance import State, read_state, with_warnings
-from kubenear.engine.queries.group_health import covers, place_name
+from kubenear.engine.queries.group_health import covers
 from kubenear.kube.client import NotLeadingError, StatusError
-from kubenear.kube.node_holds import add_toleration
 from kubenear.kube.replacements import request_eviction
-from kubenear.kube.writes import node_of
 from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import ClusterError, InputError, counted, some
 from kubenear.model.pod import Pod
 from kubenear.results.rebalance import PodMove, Rebalancing, Room
 
-T = TypeVar("T")
-
-_TAINT_SECONDS = 1.0
-"""The time that schedulers are given to see a taint. They watch nodes and pods apart."""
+_MOST_LOOKS_FOR_A_MOVE = 12
 _SCHEDULER_LOOKS = 5
 _NEEDED_API_GROUPS = ("", "apps", "batch", "policy", "resource.k8s.io", "scheduler.topology", "storage.k8s.io")
 
@@ -62,13 +55,17 @@ def apply_moves(
 
 
 class _Run:
-    def __init__(self, session: Session, wanted: str | None, limits: Limits, timeout: float, keywords: Keywords):
+    def __init__(
+        self, session: Session, wanted: str | None, limits: Limits, timeout: float, keywords: Keywords
+    ) -> None:
         self._session, self._client, self._say = session, session.client, session.say
         self._wanted, self._limits, self._timeout, self._keywords = wanted, limits, timeout, keywords
         self._made: list[PodMove] = []
         self._landings = Landings()
         self._leaving: list[OneMove] = []
         """The moves whose old pods may still be terminating."""
+        self._looks = 0
+        """How often the cluster has been read for the next move."""
         self._first: _Planned | None = None
         self._last: _Planned | None = None
 
@@ -97,13 +94,18 @@ class _Run:
         while True:
             moves = planned.result.moves
             if moves:
-                moves = moves if await self._prepare(planned) else await self._move(planned)
+                needs_new_look = await self._prepare(planned)
+                if not needs_new_look:
+                    moves, self._looks = await self._move(planned), 0
             elif self._leaving and self._wanted is None:
                 # The room of the pods that were moved may allow further moves.
                 while self._leaving:
                     await self._leaving.pop().wait_until_gone()
             else:
-                return await self._hand_over(planned)
+                (_, context, target), room = planned.state, planned.result.room
+                if target is None or room is None or not room.nodes:
+                    return room
+                return await hand_over(self._session, target, room, context.cluster, self._timeout)
             planned = await self._plan(moves, await self._read())
 
     async def _first_state(self) -> State:
@@ -128,7 +130,7 @@ class _Run:
         raise StoppedError(f"no scheduler named {some(sorted(unserved))} has tried any pod, so none may be running.")
 
     async def _read(self) -> State:
-        state = await self._in_background(lambda: read_state(self._wanted, (), self._keywords))
+        state = await self._session.in_background(lambda: read_state(self._wanted, (), self._keywords))
         gaps = state.gathered.gaps
         if hidden := [each.kind for each in (*gaps.forbidden, *gaps.confined) if each.group in _NEEDED_API_GROUPS]:
             raise ClusterError(f"--apply has to see the whole cluster, but you may not list every {some(hidden)}")
@@ -148,7 +150,7 @@ class _Run:
             planner.place_pending_pods(holds_are_kept=True)
             return _Planned(state, planner, planner.plan(earlier))
 
-        self._last = await self._in_background(plan)
+        self._last = await self._session.in_background(plan)
         if lost := self._landings.no_longer_ready(state.context):
             raise StoppedError(f"the replacement {some(lost)} was ready, but no longer is.")
         moves = self._last.result.moves
@@ -157,41 +159,21 @@ class _Run:
             self._say(f"{again}{counted(len(moves), 'move')} to make.")
         return self._last
 
-    async def _in_background(self, work: Callable[[], T]) -> T:
-        """In a thread that a signal need not wait for."""
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[T] = loop.create_future()
-
-        def run() -> None:
-            with suppress(RuntimeError):  # The loop may have ended.
-                try:
-                    loop.call_soon_threadsafe(done.set_result, work())
-                except Exception as error:
-                    loop.call_soon_threadsafe(done.set_exception, error)
-
-        threading.Thread(target=run, daemon=True).start()
-        while not done.done():
-            await asyncio.wait([done], timeout=0.1)
-            await self._session.pause(0)
-        return done.result()
-
     async def _prepare(self, planned: _Planned) -> bool:
         """Hold the room that the first move must not take. True if that changed a node, and so calls for a new look."""
         target, way = planned.state.target, planned.planner.way
         if target is None or way is None:
             return False
-        taint = hold_for(target.name)
+        self._looks += 1
+        if self._looks > _MOST_LOOKS_FOR_A_MOVE:
+            raise StoppedError("the cluster changes too quickly for any plan to hold.")
         if not self._made:
             # Nothing is evicted unless the API server would take every write that is still to come.
-            await add_toleration(self._client, target.pods[0], taint, dry_run=True)
+            await check_right_to_hand_over(self._session, target)
             for pod, _ in way.moves:
                 if not await self._may_evict(pod):
                     return True
-        if not await self._session.hold(held := way.held_during(0), taint):
-            return False
-        self._say(f"Holding {some(sorted(held))} for {target.name}.")
-        await self._session.pause(_TAINT_SECONDS)
-        return True
+        return await hold_for_first_move(self._session, target, way)
 
     async def _may_evict(self, pod: Pod) -> bool:
         try:
@@ -242,7 +224,7 @@ class _Run:
                 return False
             if await self._session.hold(farther := planned.planner.nodes_to_steer_from(pod), STEERING) and farther:
                 self._say(f"Marking {counted(len(farther), 'farther node')} PreferNoSchedule for a moment.")
-                await self._session.pause(_TAINT_SECONDS)
+                await self._session.pause(TAINT_SECONDS)
         await self._session.pause(0)
         try:
             if await one.evict(may_be_last=not self._limits.keeps_only_ready_pods):
@@ -256,31 +238,3 @@ class _Run:
         assert one.replacement is not None
         node, key = one.replacement.node, f"{one.pod.namespace}/{one.replacement.name}"
         return replace(move, to=node, replacement=key, gain=planned.planner.gain_of(one.pod, node))
-
-    async def _hand_over(self, planned: _Planned) -> Room | None:
-        """Let the target's pods into the held room, which stays closed to all others until they are bound."""
-        target, room = planned.state.target, planned.result.room
-        if target is None or room is None or not room.nodes:
-            return room
-        if self._session.holds_any or self._made:
-            await self._session.hold(room.nodes, hold_for(target.name))
-            for pod in target.pods:
-                await add_toleration(self._client, pod, hold_for(target.name))
-        self._say(f"Waiting for {target.name} to be bound.")
-        nodes: dict[str, str] = {}
-
-        async def is_bound() -> bool:
-            for pod in (each for each in target.pods if each.key not in nodes):
-                node = await node_of(self._client, pod)
-                if node is None:
-                    raise StoppedError(f"{pod.key} has been deleted.")
-                if not node:
-                    return False
-                nodes[pod.key] = node
-            return True
-
-        if not await wait_until(self._session, self._timeout, is_bound):
-            raise StoppedError(f"{target.name} has room, but its scheduler has not bound it in {self._timeout:g} s.")
-        cluster, names = planned.state.context.cluster, tuple(sorted(set(nodes.values())))
-        known = [name for name in names if name in cluster.nodes.rows]
-        return replace(room, nodes=names, place=place_name(cluster, target.pods, known))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from kubenear.advice.rebalance.holds import HOLD_KEY
 from kubenear.control.lease import Timing
@@ -22,6 +23,10 @@ _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _RELEASE_SECONDS = 20
 """Less than a pod's default grace period."""
 
+TAINT_SECONDS = 1.0
+"""The time that schedulers are given to see a taint. They watch nodes and pods apart."""
+
+T = TypeVar("T")
 Say = Callable[[str], None]
 
 
@@ -44,6 +49,24 @@ class Session:
             await asyncio.wait_for(self.interrupted.wait(), seconds)
         if self.interrupted.is_set():
             raise StoppedError("it was interrupted.")
+
+    async def in_background(self, work: Callable[[], T]) -> T:
+        """In a thread that a signal need not wait for."""
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[T] = loop.create_future()
+
+        def run() -> None:
+            with suppress(RuntimeError):  # The loop may have ended.
+                try:
+                    loop.call_soon_threadsafe(done.set_result, work())
+                except Exception as error:
+                    loop.call_soon_threadsafe(done.set_exception, error)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not done.done():
+            await asyncio.wait([done], timeout=0.1)
+            await self.pause(0)
+        return done.result()
 
     async def acquire(self) -> None:
         """Take the Lease, which a run that was killed gives up within its duration. Raises ClusterError."""
@@ -71,8 +94,8 @@ class Session:
         return len(kept) < len(found)
 
     @property
-    def holds_any(self) -> bool:
-        return bool(self._held)
+    def held(self) -> set[str]:
+        return set(self._held)
 
     async def hold(self, nodes: Collection[str], taint: Taint | None) -> bool:
         """Have the taint on just these nodes. True if any node has changed."""
