@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.whatif.budgets import BudgetLedger
+from kubenear.engine.queries.group_health import covers
 from kubenear.engine.state.calls import workload_of
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.registry import owner_identity
 from kubenear.manifests.syntax.document import dig, listed
 from kubenear.model.identity import JOB, STATEFUL_SET
+from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.network import PREFIX
 from kubenear.model.pod import Pod
 
@@ -43,8 +45,10 @@ class Movability:
         self._running = {pod.key: pod for pod in context.pods if pod.node and pod.key in self._cluster.pods.by_key}
         self._ledger = BudgetLedger(context)
         self._reasons: dict[str, str | None] = {}
-        if self._cluster.budgets:
-            self._ledger.track({(pod.namespace, pod.labels): pod for pod in self._running.values()}.values())
+        self._untracked: dict[str, list[DisruptionBudget]] = {}
+        """By namespace, the budgets whose status the ledger has yet to take."""
+        for budget in self._cluster.budgets.values():
+            self._untracked.setdefault(budget.namespace, []).append(budget)
 
     def allows(self, pod: Pod) -> bool:
         return self.why_not(pod) is None
@@ -111,12 +115,24 @@ class Movability:
         return any(image.rpartition("/")[2] not in running for image in workload.template.spec.images)
 
     def _disruption_reason(self, pod: Pod) -> str | None:
+        self._track_budgets(pod)
         if refusal := self._ledger.evict(pod):
             return f"may not be evicted: {refusal}"
         self._ledger.record_replacement(pod)
         if self._limits.keeps_only_ready_pods and self.is_only_ready_pod(pod):
             return "is the only ready pod of its workload; --allow-downtime would move it"
         return None
+
+    def _track_budgets(self, pod: Pod) -> None:
+        """Have the ledger take their statuses with their pods as they were read, whatever a search has moved since."""
+        for budget in list(self._untracked.get(pod.namespace, ())):
+            if budget.selector and covers(budget, pod):
+                self._untracked[pod.namespace].remove(budget)
+                with self._cluster.trial():
+                    for each in self._context.selected(budget.selector):
+                        if each.namespace == pod.namespace:
+                            self._cluster.set_pod(each.key, self._running.get(each.key), keeps_claims=True)
+                    self._ledger.status(budget)
 
     def _workload_key(self, pod: Pod) -> Hashable:
         return workload_of(pod, self._cluster)

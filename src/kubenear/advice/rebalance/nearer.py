@@ -76,19 +76,22 @@ class NearerMoves:
         """The cluster is left as it is."""
         gains = {pod.key: self._first_gain(pod) for pod in self._concerned if self._movability.allows(pod)}
         order = sorted(gains, key=lambda key: -gains[key])
-        best, settled_count, attempt = None, 0, 0
-        while best is None or (settled_count < _ENOUGH_ORDERS and self._evaluations < _MOST_EVALUATIONS):
+        outcomes: list[Outcome] = []
+        while not self._has_tried_enough(outcomes, len(order)):
             if progress:
                 progress("Trying moves", min(self._evaluations, _MOST_EVALUATIONS), _MOST_EVALUATIONS)
-            outcome = self._with_deferrals(order)
-            if not outcome.steps:
-                return outcome
-            best = outcome if best is None else min(best, outcome, key=lambda each: each.rank)
-            settled_count, attempt = settled_count + (not outcome.unsettled), attempt + 1
-            if attempt >= 4 * len(order):
-                break
-            order = sorted(order, key=lambda key: crc32(f"{crc32(key.encode())} {attempt}".encode()))
-        return best
+            outcomes.append(self._with_deferrals(order))
+            order = sorted(order, key=lambda key: crc32(f"{crc32(key.encode())} {len(outcomes)}".encode()))
+        return min(outcomes, key=lambda each: each.rank)
+
+    def _has_tried_enough(self, outcomes: list[Outcome], pod_count: int) -> bool:
+        if not outcomes:
+            return False
+        if not outcomes[0].steps or self._evaluations >= _MOST_EVALUATIONS or len(outcomes) >= 4 * pod_count:
+            return True
+        ranks = [each.rank for each in outcomes if not each.unsettled]
+        # If the first two orders do equally well, the order is unlikely to matter.
+        return len(ranks) >= _ENOUGH_ORDERS or (len(outcomes) == len(ranks) == 2 and ranks[0] == ranks[1])
 
     def _first_gain(self, pod: Pod) -> float:
         step = self.step_for(pod)

@@ -23,6 +23,7 @@ from kubenear.results.placement import Progress
 from kubenear.results.rebalance import PodMove, Rebalancing, Room
 
 _MOST_NODES_TO_STEER_FROM = 100
+_MOST_REPLAYED = 30
 
 
 class Target(NamedTuple):
@@ -59,11 +60,12 @@ class Planner:
             self.held_nodes = lift_holds(self._cluster)
 
     def plan(self, earlier: Sequence[PodMove] = (), progress: Progress | None = None) -> Rebalancing:
-        """The `earlier` moves are kept, with no search, if they all still go as they were planned."""
+        """The `earlier` moves are kept, with no search, if the next of them still go as they were planned."""
         if self._target:
             return self._room(self._target, earlier)
         search = NearerMoves(self._context, self._movability, self._limits)
-        steps = self._replayed(search, earlier)
+        steps = self._replayed(search, earlier[:_MOST_REPLAYED])
+        later = tuple(earlier[_MOST_REPLAYED:]) if steps else ()
         outcome = Outcome(steps, []) if steps else search.best(progress)
         before = self.cost()
         with self._cluster.trial():
@@ -73,7 +75,7 @@ class Planner:
                 self._move(each.pod, each.to, _reason(each), each.gain, bool(each.mends)) for each in outcome.steps
             )
             return Rebalancing(
-                moves=moves,
+                moves=moves + later,
                 cost_before=before,
                 cost_after=self.cost(),
                 staying=tuple(search.staying(outcome.steps)),

@@ -159,11 +159,10 @@ class Clearing:
             domain = cluster.nodes.labels[row].get(term.topology_key)
             if not (term.is_required_anti_affinity and term.selector and domain is not None):
                 continue
-            for _, nodes in cluster.pods.by_labels.selected(term.selector):
-                for name in sorted(nodes):
-                    if name in cluster.nodes.rows and cluster.nodes.labels_of(name).get(term.topology_key) == domain:
-                        movable = self.movable_on(cluster.nodes.rows[name])
-                        yield from (each for each in movable if term.selector.matches(each.labels))
+            for name in sorted({name for _, nodes in cluster.pods.by_labels.selected(term.selector) for name in nodes}):
+                if name in cluster.nodes.rows and cluster.nodes.labels_of(name).get(term.topology_key) == domain:
+                    movable = self.movable_on(cluster.nodes.rows[name])
+                    yield from (each for each in movable if term.selector.matches(each.labels))
 
 
 def _requests(pod: Pod) -> list[tuple[str, int]]:

@@ -67,7 +67,8 @@ class DisplacedPods:
     def _ways_to_clear(self, pod: Pod, nodes: Mask) -> Iterator[tuple[int, Victims]]:
         partial, clearing = self._partial, self._clearing
         rows = (nodes & clearing.reachable(pod)).nonzero()[0]
-        rows = rows.take(clearing.lacking_share(pod).take(rows).argsort(kind="stable")[:_NODES_TO_CLEAR])
+        rows = rows.take(clearing.lacking_share(pod).take(rows).argsort(kind="stable"))
+        rows = rows[: min(_NODES_TO_CLEAR, partial.most_nodes)]
         partial.steps.spend(len(rows) // 8)
         for row in rows.tolist():
             for proposed in clearing.by_requests(pod, row, partial.moves_left):

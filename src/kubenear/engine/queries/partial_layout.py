@@ -9,6 +9,8 @@ from kubenear.engine.queries.relocation import place_on
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.model.pod import Pod
 
+_FEWEST_NODES, _STEPS_FOR_A_NODE = 8, 100
+
 
 class Layout(NamedTuple):
     moves: tuple[tuple[Pod, str], ...]
@@ -43,6 +45,8 @@ class PartialLayout:
         self.engine, self.cluster = engine, engine.cluster
         self.clearing, self.steps = Clearing(engine, may_move), Steps(steps)
         self.most_moves = most_moves
+        self.most_nodes = max(_FEWEST_NODES, steps // _STEPS_FOR_A_NODE)
+        """How many nodes are looked into for one pod, those that lack least first."""
         self.displaced: list[Pod] = []
         self.new_rows: dict[str, int] = {}
         """By key, the nodes of the pending and the displaced pods that have been placed."""

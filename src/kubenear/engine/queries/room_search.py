@@ -20,8 +20,6 @@ from kubenear.engine.queries.room_areas import areas_for
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.model.pod import Pod
 
-_SPARE_NODES = 64
-"""How many nodes of an area are looked at, besides two for each pending pod."""
 _ROUNDS = ((300, 30), (3000, 400))
 """The steps for each area, and for the displaced pods of each way to place the pending ones, beyond one a pod."""
 _MOST_REFUSALS = 40
@@ -107,10 +105,10 @@ class RoomSearch:
         nodes = self._clearing.reachable(pod)
         rows = (nodes if pod.network.is_outside else nodes & area).nonzero()[0]
         for row in rows.take(self._clearing.lacking_share(pod).take(rows).argsort(kind="stable")).tolist():
-            if len(found) >= _SPARE_NODES + 2 * len(run) or self._steps.in_all <= 0:
+            if len(found) >= self._partial.most_nodes + 2 * len(run) or self._steps.in_all <= 0:
                 self.was_cut_short = True
                 break
-            self._steps.in_all -= 1
+            self._steps.in_all -= 1 + len(self._cluster.pods.by_node.get(self._cluster.nodes.names[row], ())) // 4
             if costs := self._clearing.least_evictions(pod, row, len(run)):
                 found.append((row, costs))
         found.sort(key=lambda each: each[1][0])
