@@ -26,7 +26,7 @@ from tests.support.control_plane import RefusedError, address, path_of, until
 from tests.support.objects import as_list
 from tests.support.random_changes import NEW_IMAGE, SHARED, WORKLOAD_KINDS, ChangeScenario
 
-_AT_ONCE = 50
+_AT_ONCE = 100
 _TIE_BREAKS = 40
 
 
@@ -111,7 +111,10 @@ class Check:
             files = self._write(f"{name}-after", as_list(scenario.after))
             real = self._real_review(name, before[name])
             self.tally["changes that make something worse"] += bool(real[1])
-            self._compare("diff", scenario, snapshots[name], lambda it, _, files=files: _review(it, files), real)
+            if len(self._lab.preempted[name]) > 1 and _differs_only_in_victims(_review(snapshots[name], files), real):
+                self.tally["diff: agree but for the victims of several preemptions at once"] += 1
+            else:
+                self._compare("diff", scenario, snapshots[name], lambda it, _, files=files: _review(it, files), real)
 
     def _apply(self, obj):
         """As `kubectl apply`, which keeps the replicas that a manifest leaves out."""
@@ -254,6 +257,16 @@ def _review(snapshot, files):
     counts = {it.object.rpartition("/")[2]: (it.wanted, it.before, it.after) for it in review.workloads}
     kinds = [(it.object.rpartition("/")[2], str(it.kind)) for it in review.regressions]
     return counts, {(name, "lacks pods" if kind.startswith("not-") else kind) for name, kind in kinds}
+
+
+def _differs_only_in_victims(forecast, real):
+    """Preemptors race for the room that each other's victims leave, so who loses in the end depends on timing."""
+    preemptors = {name for name, kind in real[1] if kind == "eviction"}
+
+    def own(review):
+        return [review[0][each] for each in preemptors], {each for each in review[1] if each[0] in preemptors}
+
+    return bool(preemptors) and forecast != real and own(forecast) == own(real)
 
 
 def check_seeds(seeds, directory, release="1.34"):

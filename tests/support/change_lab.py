@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
+from urllib.parse import quote
 
 from tests.support.control_plane import ControlPlane, RefusedError, address, path_of, until
 from tests.support.objects import budget, make, pod, workload
@@ -70,7 +71,7 @@ class Lab:
     """It plays kubelets that are slower than the controllers, and that attach a disk to one node at a time."""
 
     def __init__(self, plane):
-        self.plane, self._count = plane, 0
+        self.plane, self._count, self._placed_at_waking = plane, 0, {}
         self.objects = {}
         """As they were last listed, by namespace and kind."""
         self.preempted = defaultdict(list)
@@ -105,7 +106,7 @@ class Lab:
             for namespace in quiet.keys() & seen.keys():
                 self._retry_refused(namespace)
             self.catch_up()
-            self._list()
+            self._list(quiet, namespaces)
             for namespace in list(quiet):
                 objects = self.objects[namespace]
                 state, earlier = _state(objects), seen.get(namespace)
@@ -114,7 +115,7 @@ class Lab:
                     claims_changed[namespace] = time.monotonic()
                 may_be_binding = time.monotonic() - claims_changed.get(namespace, 0) < _BINDING_POLL_SECONDS
                 is_busy = state != earlier or may_be_binding or not _has_caught_up(objects)
-                if is_busy or self._play_kubelets(namespace) or when_idle(namespace):
+                if is_busy or self._play_kubelets(namespace) or self._wake_sleepers(namespace) or when_idle(namespace):
                     quiet[namespace] = 0
                 elif quiet[namespace] + 1 < _QUIET_PASSES:
                     quiet[namespace] += 1
@@ -124,11 +125,28 @@ class Lab:
     def pods(self, namespace, app=None):
         return [each for each in self.objects[namespace]["Pod"] if app in (None, app_of(each))]
 
-    def _list(self):
-        self.objects = defaultdict(lambda: defaultdict(list))
+    def _list(self, wanted, namespaces):
+        others = ",".join(f"metadata.namespace!={each}" for each in (_MARKERS, *namespaces) if each not in wanted)
+        for namespace in wanted:
+            self.objects[namespace] = defaultdict(list)
         for kind in _KINDS:
-            for each in self.plane.call("GET", path_of(kind))["items"]:
+            for each in self.plane.call("GET", f"{path_of(kind)}?fieldSelector={quote(others)}")["items"]:
                 self.objects[each["metadata"]["namespace"]][kind].append(each | {"kind": kind})
+
+    def _wake_sleepers(self, namespace):
+        """kube-scheduler 1.34 takes five minutes to try a pod again when another whose anti-affinity kept it out goes.
+
+        A new pod is tried at once, so the sleeper is deleted for its controller to make again. Return whether any is.
+        """
+        pods = self.pods(namespace)
+        placed = {each["metadata"]["uid"] for each in pods if node_of(each)}
+        sleepers = [each for each in pods if not node_of(each) and "existing pods anti-affinity" in str(each["status"])]
+        if not sleepers or self._placed_at_waking.get(namespace) == placed:
+            return False
+        self._placed_at_waking[namespace] = placed
+        for each in sleepers:
+            self.plane.delete(each)
+        return True
 
     def _retry_refused(self, namespace):
         """A controller that a quota has refused waits ever longer to try again, unless its object is touched."""

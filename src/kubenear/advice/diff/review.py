@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from kubenear.advice.diff.settling import Settled, Target, settle
 from kubenear.advice.rollouts.registry import is_modelled
 from kubenear.engine.queries.group_health import covers
 from kubenear.model.identity import CRON_JOB, POD, Identity
+from kubenear.model.inventory import DisruptionBudget
 from kubenear.model.pod import Pod
 from kubenear.results.diff import Note, Regression, RegressionKind, Review, WorkloadCounts
 from kubenear.results.placement import Progress
@@ -26,6 +28,9 @@ def review(before: AdviceContext, after: AdviceContext, ignored: Collection[str]
     """
     changes = changes_of(before.sources, after.sources)
     existing = [pod for pod in before.pods if not _is_planned(before, pod)]
+    for key, budget in list(after.cluster.budgets.items()):
+        if _has_same_terms(before.cluster.budgets.get(key), budget):
+            after.cluster.change(before.cluster.budgets[key])  # Applying it again keeps its status.
     without, settled = _settle_both(before, after, existing, changes)
     running = {pod.key: pod for pod in existing if pod.node and not (pod.finished or pod.terminating)}
     now = Counter(map(TopOwners(before).of, running.values()))
@@ -116,13 +121,16 @@ def _rejections(changes: dict[str, Change]) -> Iterator[Regression]:
             yield Regression(name, RegressionKind.NOT_CREATED, summary)
 
 
+def _has_same_terms(served: DisruptionBudget | None, budget: DisruptionBudget) -> bool:
+    terms = attrgetter("selector", "min_available", "max_unavailable", "frees_unready")
+    return served is not None and terms(served) == terms(budget)
+
+
 def _under_changed_budgets(without: Settled, settled: Settled) -> Iterator[Pod]:
     """One pod of each budget that the files add or change."""
     cluster, earlier = settled.context.cluster, without.context.cluster.budgets
     for key, budget in cluster.budgets.items():
-        terms = budget.selector, budget.min_available, budget.max_unavailable
-        old = earlier.get(key)
-        if old and (old.selector, old.min_available, old.max_unavailable) == terms:
+        if _has_same_terms(earlier.get(key), budget):
             continue
         if pod := next((each for each in cluster.pods.by_key.values() if covers(budget, each)), None):
             yield pod

@@ -9,12 +9,11 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.rollouts.base import Outcome, Revisions, Rollout
 from kubenear.advice.rollouts.registry import is_modelled, rollout_of
 from kubenear.advice.rollouts.simulation import Simulation
-from kubenear.advice.rollouts.stateful_set import ordinal_of
-from kubenear.advice.whatif.rollout import missing_pods
+from kubenear.advice.whatif.budgets import BudgetLedger
+from kubenear.advice.whatif.rollout import missing_pods, revisions_of
 from kubenear.engine.state.cluster import Cluster
-from kubenear.manifests.controllers.base import REVISION_HASH, Workload
+from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.families import Families
-from kubenear.manifests.controllers.registry import owner_identity
 from kubenear.model.identity import CRON_JOB, Identity
 from kubenear.model.pod import Pod
 from kubenear.model.storage import NO_PROVISIONER
@@ -52,6 +51,7 @@ def settle(
     for pod in existing:
         if not pod.finished:
             simulation.add(pod)
+    _work_out_budgets(context)
     workloads = context.sources.workloads.values()
     have, lack = Families(workloads, existing), Families(workloads, planned)
     unmade = {target.workload.identity: _planned_pods(target.workload, lack) for target in targets}
@@ -80,6 +80,13 @@ def settle(
 def _planned_pods(workload: Workload, families: Families) -> list[Pod]:
     child = workload.controller.planned_child(workload)
     return list({pod.key: pod for pod in (*families.pods(workload), *(families.pods(child) if child else ()))}.values())
+
+
+def _work_out_budgets(context: AdviceContext) -> None:
+    """Preemption goes by what a budget allows, which no controller has written yet for one from a file."""
+    ledger = BudgetLedger(context)
+    for budget in [each for each in context.cluster.budgets.values() if each.status is None]:
+        context.cluster.change(replace(budget, allowed=max(0, ledger.status(budget).spare_pods)))
 
 
 def _hopeless(simulation: Simulation) -> list[Pod]:
@@ -112,22 +119,8 @@ def _revisions(context: AdviceContext, target: Target, have: Families, planned: 
         return Revisions((), (), missing_pods(context, workload) if target.has_new_template else planned)
     if not is_modelled(workload):
         return Revisions(living, (), planned) if target.has_new_template else Revisions((), living, planned)
-    old_keys = {pod.key for pod in _old_pods(context, target, living, have.children[workload.identity])}
-    old, current = [pod for pod in living if pod.key in old_keys], [pod for pod in living if pod.key not in old_keys]
-    return Revisions(old, current, missing_pods(context, workload, current), target.replicas_before)
-
-
-def _old_pods(context: AdviceContext, target: Target, pods: list[Pod], children: list[Workload]) -> list[Pod]:
-    """Those of earlier templates. A rollout may be under way already, or the files may go back to an old template."""
-    workload = target.workload
-    if matching := {each.identity for each in children if each.has_same_template(workload)}:
-        return [pod for pod in pods if pod.owner and owner_identity(pod.owner, pod.namespace) not in matching]
-    if target.has_new_template:
-        return pods
-    if workload.controller.has_stable_names and pods:
-        newest = max(pods, key=ordinal_of).labels.get(REVISION_HASH)
-        return [pod for pod in pods if pod.labels.get(REVISION_HASH) != newest]
-    return []
+    revisions = revisions_of(context, workload, living, have.children[workload.identity], target.has_new_template)
+    return revisions._replace(replicas_before=target.replicas_before)
 
 
 def _at_rest(simulation: Simulation, finished: Iterable[Pod]) -> AdviceContext:

@@ -10,9 +10,13 @@ from kubenear.advice.rollouts.base import Outcome, Revisions
 from kubenear.advice.rollouts.deployment import leaving_order, limits
 from kubenear.advice.rollouts.registry import rollout_of
 from kubenear.advice.rollouts.simulation import Simulation, Stuck
+from kubenear.advice.rollouts.stateful_set import ordinal_of
 from kubenear.engine.queries.binder import add_claim
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.controllers.base import REVISION_HASH, Workload
+from kubenear.manifests.controllers.families import Families
+from kubenear.manifests.controllers.registry import owner_identity
+from kubenear.model.identity import POD, Identity
 from kubenear.model.labels import Labels, Operator
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.quantity import Share
@@ -27,6 +31,8 @@ __all__ = [
     "limits",
     "missing_pods",
     "next_revision",
+    "revisions_of",
+    "roll_on",
     "roll_out",
     "why_stuck",
 ]
@@ -40,19 +46,60 @@ def roll_out(
 ) -> Outcome:
     """Replace the `old` pods with the `new` ones, as far as that goes. The cluster and the quotas keep the result.
 
-    `new` are all the pods that the workload wants. `rivals` are other pending pods, which compete for the room.
+    `new` are all the pods that the workload wants. `rivals` are other pods that are pending or that a quota has
+    refused so far, which compete for the room.
     """
+    return _run(context, workload, Revisions(old, (), new), rivals)
+
+
+def roll_on(context: AdviceContext, workload: Workload, rivals: Iterable[Pod] = ()) -> Outcome:
+    """Do as `roll_out`, for a workload whose template stays as it is. Any rollout that is under way goes on."""
+    sources, existing = context.sources, []
+    for pod in context.family(workload):
+        if Identity(POD, pod.namespace, pod.name) in sources.entries or pod.node:
+            existing.append(pod)
+        else:
+            sources.quotas.delete(pod)
+    children = Families(sources.workloads.values(), ()).children[workload.identity]
+    return _run(context, workload, revisions_of(context, workload, existing, children, has_new_template=False), rivals)
+
+
+def _run(context: AdviceContext, workload: Workload, revisions: Revisions, rivals: Iterable[Pod]) -> Outcome:
     simulation, placed = Simulation(context), context.cluster.pods.by_key
-    for pod in old:
+    for pod in revisions.old:
         if pod.spec.refusal:
             context.sources.quotas.delete(pod)
-    old = [pod for pod in old if not pod.spec.refusal]
-    namesakes = [placed[pod.key] for pod in new if pod.key in placed and placed[pod.key].terminating]
-    for pod in (*(each for each in rivals if not each.spec.refusal), *old, *namesakes):
-        simulation.add(pod)
-    rollout = rollout_of(simulation, workload, Revisions(old, (), new))
+    old = [pod for pod in revisions.old if not pod.spec.refusal]
+    namesakes = [placed[pod.key] for pod in revisions.unmade if pod.key in placed and placed[pod.key].terminating]
+    for pod in (*rivals, *old, *revisions.current, *namesakes):
+        if pod.spec.refusal:
+            simulation.unmade[pod.key] = pod, context.workload_of(pod)
+        else:
+            simulation.add(pod)
+    rollout = rollout_of(simulation, workload, revisions._replace(old=old))
     simulation.run([rollout])
     return rollout.outcome()
+
+
+def revisions_of(
+    context: AdviceContext, workload: Workload, pods: list[Pod], children: list[Workload], has_new_template: bool
+) -> Revisions:
+    """Sort the workload's living pods by template, and make those that it lacks, as `missing_pods` does.
+
+    A rollout may be under way already, and a new template may be that of one of its `children`.
+    """
+    if matching := {each.identity for each in children if each.has_same_template(workload)}:
+        old = [pod for pod in pods if pod.owner and owner_identity(pod.owner, pod.namespace) not in matching]
+    elif has_new_template:
+        old = pods
+    elif workload.controller.has_stable_names and pods:
+        newest = max(pods, key=ordinal_of).labels.get(REVISION_HASH)
+        old = [pod for pod in pods if pod.labels.get(REVISION_HASH) != newest]
+    else:
+        old = []
+    old_keys = {pod.key for pod in old}
+    current = [pod for pod in pods if pod.key not in old_keys]
+    return Revisions(old, current, missing_pods(context, workload, current))
 
 
 def why_stuck(context: AdviceContext, stuck: Stuck) -> Cause:
