@@ -38,3 +38,17 @@ def test_the_recipe_passes_the_status_on_and_leaves_sarif_unless_lint_could_not_
         results = json.loads((tmp_path / "kubenear.sarif").read_text())["runs"][0]["results"]
         paths = {each["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for each in results}
         assert paths == ({"manifests/app.yaml"} if status else set())
+
+
+@pytest.mark.parametrize(("manifest", "status"), [("docs/change.yaml", 1), ("docs/mistakes.yaml", 2)])
+def test_the_review_recipe_passes_the_status_on_and_writes_the_summary(tmp_path, manifest, status):
+    (step,) = [each for each in yaml.safe_load(RECIPES[1])["jobs"]["diff"]["steps"] if each.get("id") == "review"]
+    (tmp_path / "manifests").mkdir()
+    shutil.copy(ROOT / manifest, tmp_path / "manifests/app.yaml")
+    if status == 1:
+        shutil.copy(ROOT / "docs/snapshot.json", tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    summary = tmp_path / "summary.md"
+    environment = os.environ | {"GITHUB_STEP_SUMMARY": str(summary), "RUNNER_TEMP": str(tmp_path), "PATH": path}
+    done = subprocess.run(["bash", "-e", "-c", step["run"]], cwd=tmp_path, env=environment, capture_output=True)
+    assert (done.returncode, "**rollout-hangs**" in summary.read_text()) == (status, status == 1)
