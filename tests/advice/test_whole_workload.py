@@ -369,3 +369,25 @@ def test_a_pod_that_fits_alone_is_told_which_pending_pods_take_its_room(kubenear
     (note,) = json.loads(kubenear("explain", "p", "-o", "json", objects=objects).stdout)["notes"]
     assert "other pending pods come first (urgent). Then it needs 3 cpu" in note
     assert not advise("urgent", objects).notes
+
+
+def test_a_quota_is_raised_for_the_other_refused_pods_too_and_for_a_rollout_that_is_under_way():
+    mine, other = web(2, cpu="1"), workload("Deployment", "other", pod("other", cpu="1"), replicas=2)
+    mine["metadata"]["uid"] = "in-the-cluster"
+    fix = advise("deploy/web", [*ZONES, quota(requests_cpu="1"), mine, other, *pods_of(mine, "a1")]).fixes[0]
+    assert (fix.summary, fix.running) == ("raise requests.cpu in ResourceQuota team from 1 to 4", 2)
+    grown = web(3, {"maxSurge": 0, "maxUnavailable": 1}, cpu="2")
+    newest = owned(web(1, kind="ReplicaSet", cpu="2"), "Deployment", "web")
+    newest["metadata"]["name"] = "web-2b"
+    objects = [*ZONES, quota(requests_cpu="3"), grown, newest, *pods_of(web(3, cpu="1"), "a1", "b1")]
+    # The last old pod is still terminating when the third new one is made.
+    assert advise("deploy/web", objects).fixes[0].summary == "raise requests.cpu in ResourceQuota team from 3 to 7"
+
+
+def test_no_rollout_is_advised_that_hands_the_workloads_room_to_a_pending_pod():
+    deployment = web(2, {"maxSurge": 0, "maxUnavailable": 2}, cpu="3")
+    deployment["metadata"]["uid"] = "in-the-cluster"
+    objects = [node("n"), deployment, *pods_of(deployment, "n", None)]
+    assert "lower its cpu request from 3 to 2" in summaries(advise("deploy/web", objects))
+    waiting = pod("waiting", cpu="4", priority=1, preemptionPolicy="Never")
+    assert "lower its cpu request from 3 to 2" not in summaries(advise("deploy/web", [*objects, waiting]))

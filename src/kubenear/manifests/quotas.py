@@ -44,6 +44,7 @@ class QuotaLedger:
         self._default_priority_class = default_priority_class
         self._used: Counter[tuple[str, str, str]] = Counter()
         """By a quota's namespace and name, and an item of its `hard`."""
+        self._peaks: Counter[tuple[str, str, str]] | None = None
         self._charges: dict[Identity, _Charge] = {}
         self._undo: list[tuple[Identity, _Charge | None]] | None = None
 
@@ -72,9 +73,14 @@ class QuotaLedger:
         finally:
             self.by_namespace = real
 
-    def used(self, quota: ResourceQuota, name: str) -> int:
-        """How much of one item of the quota is taken."""
-        return self._used[quota.namespace, quota.name, name]
+    @contextmanager
+    def recording_peaks(self) -> Iterator[Counter[tuple[str, str, str]]]:
+        """Give the most that new objects bring each item to inside, by a quota's namespace and name and the item."""
+        self._peaks = Counter()
+        try:
+            yield self._peaks
+        finally:
+            self._peaks = None
 
     def create(self, pod: Pod) -> Pod:
         """Ask to create the pod, in place of any of its name, and count it unless it is refused.
@@ -207,7 +213,10 @@ class QuotaLedger:
     def _count(self, charge: _Charge, sign: int) -> None:
         for quota in charge.quotas:
             for name in quota.hard:
-                self._used[quota.namespace, quota.name, name] += sign * charge.usage.get(name, 0)
+                key, change = (quota.namespace, quota.name, name), sign * charge.usage.get(name, 0)
+                self._used[key] += change
+                if self._peaks is not None and change > 0:
+                    self._peaks[key] = max(self._peaks[key], self._used[key])
 
 
 def _exceeded(quota: ResourceQuota, used: Usage, asked: Usage, noun: str) -> Refusal:

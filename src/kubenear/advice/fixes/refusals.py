@@ -18,21 +18,21 @@ from kubenear.model.resources import Container
 
 
 def _needed(replicas: Replicas) -> list[tuple[ResourceQuota, dict[str, int]]]:
-    """Each quota that is too small for the whole workload, with what its short items would have to be."""
-    sources, claims = replicas.context.sources, replicas.context.cluster.storage.claims
-    ledger = sources.quotas
+    """Each quota that is too small, with what its short items would have to be.
+
+    That is the most that is in use while the workload, and its rivals for the quota, get all their pods.
+    """
+    ledger = replicas.context.sources.quotas
     quotas = ledger.by_namespace.get(replicas.pod.namespace, [])
     lifted = [replace(each, hard=dict.fromkeys(each.hard, 1000 * LARGEST)) for each in quotas]
-    with ledger.trial(), ledger.imagining(lifted):
-        for pod in replicas.pods:
-            if pod.spec.refusal:
-                own = [claims.get((pod.namespace, name)) for name in pod.claims]
-                sources.creation.create(pod, [each for each in own if each and not each.uid])
-        used = [{name: ledger.used(quota, name) for name in quota.hard} for quota in quotas]
-    found = [
-        (quota, {k: v for k, v in own.items() if v > quota.hard[k]}) for quota, own in zip(quotas, used, strict=True)
-    ]
-    return [(quota, short) for quota, short in found if short]
+    with ledger.imagining(lifted), ledger.recording_peaks() as peaks:
+        replicas.with_same_template()
+    found = []
+    for quota in quotas:
+        most = {name: peaks[quota.namespace, quota.name, name] for name in quota.hard}
+        if short := {name: millis for name, millis in most.items() if millis > quota.hard[name]}:
+            found.append((quota, short))
+    return found
 
 
 def quota_offers(replicas: Replicas) -> Iterator[Offer]:

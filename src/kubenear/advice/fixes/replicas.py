@@ -10,6 +10,7 @@ from kubenear.advice.causes.pending import unserved
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.forecast import Forecast
 from kubenear.advice.fixes.hazards import disk_hazard
+from kubenear.advice.fixes.rivals import rivals_of
 from kubenear.advice.fixes.rollouts import continued, rolled_out, to_delete
 from kubenear.advice.whatif.rollout import missing_pods
 from kubenear.engine.queries.daemon_nodes import daemon_nodes
@@ -42,6 +43,7 @@ class Replicas:
         """As they were read. A DaemonSet may have none."""
         superseded = context.sources.superseded.get(self.workload.identity, []) if self.workload else []
         self.superseded = [each for each in superseded if not (each.finished or each.terminating)]
+        self.rivals = rivals_of(context, self.workload, keys) if self.workload else []
         self._placements = 0
         self.can_forecast = not self.companions or len(self.pods) <= _LARGEST_GROUP
         self.before = self.with_same_template() if self.can_forecast else Forecast(replicas=0, running=0, waiting=0)
@@ -78,13 +80,16 @@ class Replicas:
         planned = {each.key for each in self.pods if not self.exists(each)}
         return [each for each in self.before.placed if each.key in planned]
 
-    def with_same_template(self, workload: Workload | None = None) -> Forecast:
-        """The forecast for the cluster as it is now. A `workload` may differ from the pod's in its strategy."""
-        workload = workload or self.workload
+    def with_same_template(self, workload: Workload | None = None, has_rivals: bool = True) -> Forecast:
+        """The forecast for the cluster as it is now. A `workload` may differ from the pod's in its strategy.
+
+        Without `has_rivals`, no other workload's pod competes for the room.
+        """
+        workload, rivals = workload or self.workload, self.rivals if has_rivals else []
         with self._only_existing(keeping_planned=self._keeps_planned) as existing:
             if workload and self.superseded and workload.controller.update_strategy:
-                return rolled_out(self.context, workload, existing)
-            if workload and (forecast := continued(self.context, workload, existing, self.pod)):
+                return rolled_out(self.context, workload, existing, rivals)
+            if workload and (forecast := continued(self.context, workload, existing, self.pod, rivals)):
                 return forecast
             if self.superseded:
                 return self._replacing(existing, self.pods)
@@ -93,23 +98,24 @@ class Replicas:
                 nodes = daemon_nodes(self.context.cluster.nodes.nodes)
                 planned = [each for each in planned if each.key in self.context.cluster.pods.by_key]
                 planned += self.context.sources.make_pods(workload, nodes, [*existing, *planned])[0]
-            return self._settled(existing, planned)
+            return self._settled(existing, planned, rivals)
 
     def with_template(self, workload: Workload, deleting_one_running: bool = False) -> Forecast:
         """The forecast once the template is this one's, and the stuck pods that would not be replaced are deleted."""
         self._placements += len(self.pods)
         with self._only_existing() as existing:
             if not existing:
-                return self._settled([], missing_pods(self.context, workload))
+                return self._settled([], missing_pods(self.context, workload), self.rivals)
             old = [*existing, *self._scaled_up]
-            return rolled_out(self.context, workload, old, to_delete(workload, old, deleting_one_running))
+            deleted = to_delete(workload, old, deleting_one_running)
+            return rolled_out(self.context, workload, old, self.rivals, deleted)
 
     def at_once(self, workload: Workload) -> Forecast:
         """As `with_template`, with every old pod gone first. It shows the most that any rollout could reach."""
         self._placements += len(self.pods)
         with self._only_existing() as existing:
             self._delete(existing)
-            return self._settled([], missing_pods(self.context, workload))
+            return self._settled([], missing_pods(self.context, workload), self.rivals)
 
     def with_pods(self, pods: Sequence[Pod]) -> Forecast:
         """The forecast once these pods are made in place of those of their names, all at once."""
@@ -145,11 +151,13 @@ class Replicas:
         self._delete(gone)
         gone_keys = {each.key for each in gone}
         kept = [each for each in self.existing if each.key not in gone_keys]
-        return replace(self._settled(kept, made), down=[each for each in gone if each.node])
+        return replace(self._settled(kept, made, self.rivals), down=[each for each in gone if each.node])
 
-    def _settled(self, existing: Sequence[Pod], planned: Sequence[Pod]) -> Forecast:
-        """Create the planned pods and schedule all that have no node. The cluster keeps the result."""
+    def _settled(self, existing: Sequence[Pod], planned: Sequence[Pod], rivals: Sequence[Pod]) -> Forecast:
+        """Create the planned pods and schedule all that have no node, after the rivals. The cluster keeps that."""
         context, placed = self.context, self.context.cluster.pods.by_key
+        made_first = [self._created(each) if each.spec.refusal else each for each in rivals]
+        context.settle([each for each in made_first if each.priority >= self.pod.priority])
         ordered = self.workload.controller.stable_names(self.workload) if self.workload else []
         position = {name: index for index, name in enumerate(ordered or [pod.name for pod in self.pods])}
         waiting = [each for each in (*existing, *planned) if each.key not in placed]

@@ -14,14 +14,16 @@ from kubenear.model.pod import Pod
 from kubenear.model.quantity import Share
 
 
-def rolled_out(context: AdviceContext, workload: Workload, old: Sequence[Pod], deleted: Sequence[Pod] = ()) -> Forecast:
+def rolled_out(
+    context: AdviceContext, workload: Workload, old: Sequence[Pod], rivals: Sequence[Pod], deleted: Sequence[Pod] = ()
+) -> Forecast:
     """Replace the `old` pods with those of the workload's template, once somebody has `deleted` these among them."""
     for pod in deleted:
         context.cluster.set_pod(pod.key, None)
         context.sources.quotas.delete(pod)
     gone = {pod.key for pod in deleted}
     kept = [pod for pod in old if pod.key not in gone]
-    forecast = _forecast(context, workload, kept, next_revision(context, workload))
+    forecast = _forecast(context, workload, kept, next_revision(context, workload), rivals)
     down = max(forecast.down, [pod for pod in deleted if pod.node], key=len)
     return replace(forecast, deleted=deleted, down=down)
 
@@ -40,18 +42,21 @@ def to_delete(workload: Workload, old: Sequence[Pod], and_one_running: bool) -> 
     return [*(running[-1:] if and_one_running else ()), *(pod for pod in renewed if not pod.node)]
 
 
-def continued(context: AdviceContext, workload: Workload, existing: Sequence[Pod], pending: Pod) -> Forecast | None:
+def continued(
+    context: AdviceContext, workload: Workload, existing: Sequence[Pod], pending: Pod, rivals: Sequence[Pod]
+) -> Forecast | None:
     """Take a Deployment's rollout on from where it is. None unless one is under way.
 
     `pending` is taken to be of the newest revision, unless the ReplicaSets show otherwise.
     """
-    if not (workload.rolling and workload.controller.scales_children) or len({pod.owner for pod in existing}) < 2:
+    if not (workload.rolling and workload.controller.scales_children and existing):
         return None
     siblings = sorted(existing, key=lambda pod: pod.key == pending.key)
     made, _ = context.sources.make_pods(replace(workload, replicas=len(existing) + 1), lambda _: [], siblings)
-    current = [pod for pod in existing if made and pod.owner == made[0].owner]
-    if not current:
+    old = [pod for pod in existing if made and pod.owner not in (None, made[0].owner)]
+    if not old:
         return None
+    current = [pod for pod in existing if pod.owner in (None, made[0].owner)]
     updated = [pod for pod in current if pod.node]
     stuck = [pod for pod in current if not pod.node]
     for pod in stuck:
@@ -61,8 +66,7 @@ def continued(context: AdviceContext, workload: Workload, existing: Sequence[Pod
     left, (surge, unavailable) = max(0, workload.replicas - len(updated)), limits(workload.rolling, workload.replicas)
     rest = replace(workload, replicas=left, rolling=Rolling(Share(surge), Share(unavailable)))
     names = [*(pod.name for pod in stuck), *(f"{made[0].name}+{number}" for number in range(left))][:left]
-    old = [pod for pod in existing if pod.owner != made[0].owner]
-    forecast = _forecast(context, rest, old, [recreated(current[0], name) for name in names])
+    forecast = _forecast(context, rest, old, [recreated((current or made)[0], name) for name in names], rivals)
     return replace(
         forecast, replicas=workload.replicas, running=min(workload.replicas, forecast.running + len(updated))
     )
@@ -75,8 +79,10 @@ def leaves_stuck_pods(workload: Workload) -> bool:
     return controller.has_stable_names or is_on_delete or not controller.applies_template_changes
 
 
-def _forecast(context: AdviceContext, workload: Workload, old: Sequence[Pod], new: Sequence[Pod]) -> Forecast:
-    outcome = roll_out(context, workload, old, new)
+def _forecast(
+    context: AdviceContext, workload: Workload, old: Sequence[Pod], new: Sequence[Pod], rivals: Sequence[Pod]
+) -> Forecast:
+    outcome = roll_out(context, workload, old, new, rivals)
     # A StatefulSet's new pod has the name of an old one, but the label of another revision.
     were_old = {(pod.key, pod.labels) for pod in old}
     placed = [pod for pod in outcome.pods if pod.node and (pod.key, pod.labels) not in were_old]

@@ -58,7 +58,7 @@ class AlternativeContext(Struct, frozen=True):
         alternative, replicas = Alternative(summary, node, gives_up), self.replicas
         if not replicas.can_forecast:
             return Finding(alternative, cost=cost)
-        forecast = forecast or replicas.with_same_template()
+        forecast = forecast or replicas.with_same_template(has_rivals=False)
         if forecast.harms(replicas.before) or hazard_of(self.advice, self.pod, node, forecast):
             return Finding()
         return Finding(with_forecast(alternative, replicas, forecast), cost=cost + stall_cost(forecast))

@@ -48,5 +48,5 @@ def _with_copies(context: AlternativeContext, models: Sequence[Node], copies: in
     with context.cluster.trial():
         for model in models:
             added = add_nodes(context.advice, model, copies, daemons_of(context.advice, model))
-        forecast = context.replicas.with_same_template()
+        forecast = context.replicas.with_same_template(has_rivals=False)
         return None if hazard_of(context.advice, context.pod, added[0].name, forecast) else forecast
