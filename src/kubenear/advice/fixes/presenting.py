@@ -54,9 +54,10 @@ def cost_of(offer: Offer, replicas: Replicas, has_own_pool: bool) -> float:
     return offer.cost + stall_cost(offer.forecast) + (Cost.OTHERS_POOL if intrudes else 0)
 
 
-def candidate_of(offer: Offer, replicas: Replicas, cost: float) -> Candidate:
+def candidate_of(offer: Offer, replicas: Replicas, has_own_pool: bool) -> Candidate:
     """A fix, or an alternative if there is no one patch for a user to apply."""
     context, forecast, is_last_resort = replicas.context, offer.forecast, offer.cost >= Cost.DROP
+    cost = cost_of(offer, replicas, has_own_pool)
     fix = Fix(offer.summary, str(offer.object), tuple(offer.patch), offer.node, offer.gives_up, is_last_resort)
     if forecast:
         fix = with_forecast(fix, replicas, forecast)

@@ -1,7 +1,6 @@
 """The entry point of this package: everything that is tried to get one pod, and its whole workload, a node."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -73,9 +72,9 @@ def remedies(
         offers += outside_offers(context, pod, failure)
         offers += _for_whole_workload(replicas, targets, similar)
     verifier = Verifier(replicas, must_help=not only and explanation.preemption is None)
-    cost = partial(cost_of, replicas=replicas, has_own_pool=not only and has_own_pool(pod, similar))
-    offers = verifier.safe(offers, cost)
-    candidates = [candidate_of(each, replicas, cost(each)) for each in offers]
+    own_pool = not only and has_own_pool(pod, similar)
+    offers = verifier.safe(offers, lambda offer: cost_of(offer, replicas, own_pool))
+    candidates = [candidate_of(each, replicas, own_pool) for each in offers]
     useless: list[str] = []
     if is_filtered and not only and not (explanation.cause and explanation.cause.kind in _WAITING_CAUSES):
         findings = try_alternatives(
