@@ -46,6 +46,13 @@ def test_a_pending_pod_shows_its_cause_and_its_patches(open_page):
     assert "/spec/topologySpreadConstraints/0/nodeTaintsPolicy" in page.locator("#fixes code").first.inner_text()
 
 
+def test_remedies_come_in_their_order_with_the_replicas_that_they_help(open_page):
+    objects = [node("n"), workload("Deployment", "web", pod("web", cpu="1"), replicas=5)]
+    first, second, *_ = open_page("explain", "deploy/web", objects=objects).locator("#fixes li").all_inner_texts()
+    assert first.startswith("add a node like n")
+    assert "lower its cpu request from 1 to 800m → n; all 5 replicas run, 1 more" in second
+
+
 def test_names_stay_text(open_page):
     objects = [
         node(HOSTILE, {"kubernetes.io/hostname": "n"}, rack="a"),

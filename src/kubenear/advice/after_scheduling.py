@@ -26,7 +26,7 @@ _MOST_REFUSALS = 3
 def completed(context: AdviceContext, pod: Pod, explanation: Explanation) -> Explanation:
     """The explanation with the causes, facts and notes that no scheduler would give. The cluster is left as it is."""
     if pod.node and (cause := _cause_on_own_node(context, pod)):
-        return replace(explanation, cause=cause, why=None, fixes=(), alternatives=(), will_not_help=())
+        return replace(explanation, cause=cause, why=None, fixes=(), alternatives=(), will_not_help=(), not_offered=())
     if explanation.node:
         return _with_obstacles(context, pod, explanation, explanation.node)
     if explanation.cause is None or explanation.preemption:
@@ -36,7 +36,7 @@ def completed(context: AdviceContext, pod: Pod, explanation: Explanation) -> Exp
         explanation = _with_freeing_fix(context, pod, explanation)
     cause = _with_new_nodes(context, pod, cause) if not pod.node else cause
     if cause.kind == AWAITS_NODE and not explanation.asked_node:
-        return replace(explanation, cause=cause, fixes=(), alternatives=(), will_not_help=())
+        return replace(explanation, cause=cause, fixes=(), alternatives=(), will_not_help=(), not_offered=())
     return replace(explanation, cause=cause)
 
 

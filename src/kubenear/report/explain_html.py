@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from kubenear.report.device_text import device_sentences
 from kubenear.report.explain_nodes_text import scored_nodes, total_score
-from kubenear.report.explain_text import patch_line, verdict
+from kubenear.report.explain_text import verdict
+from kubenear.report.fixes_text import effects, in_order, patch_line
 from kubenear.report.page import render
 from kubenear.report.shortening import distinct_parts, without_key_prefix
 from kubenear.results.placement import GIVES_UP_NOTHING, Explanation, Illustrated, NodeVerdict
@@ -159,9 +160,10 @@ def explain_html(picture: Illustrated) -> bytes:
     return render(
         "explanation",
         scripted=False,
-        helpers={"tip": _tooltip, "patch_line": patch_line},
+        helpers={"tip": _tooltip, "patch_line": patch_line, "effects": effects},
         extra_style=_colour_rules(colour for colour, _ in scores),
         e=explanation,
+        remedies=in_order(explanation),
         verdict=verdict(explanation),
         devices=device_sentences(explanation.devices),
         short=distinct_parts([node.name for node in explanation.nodes]),

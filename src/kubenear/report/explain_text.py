@@ -16,13 +16,11 @@ from kubenear.report.explain_nodes_text import (
     rejections_section,
     scores_section,
 )
-from kubenear.report.fixes_text import fixes_section, patch_line
+from kubenear.report.fixes_text import fixes_section
 from kubenear.report.group_text import group_sentence
 from kubenear.report.layout import first_that_fits, paragraphs, safe, wrapped
 from kubenear.report.start_text import start_verdict
 from kubenear.results.placement import Backlog, Explanation
-
-__all__ = ["backlog_text", "explain_text", "patch_line", "verdict"]
 
 
 class _Limits(NamedTuple):

@@ -68,7 +68,7 @@ class Verifier:
             if self._strategy_suffices and tried.changes_template and any(each.at_top for each in tried.edits):
                 return None
         if reason := self._objection(tried):
-            if offer.cost < Cost.DROP and (offer.node or offer.quotas or offer.changes_template):
+            if offer.cost < Cost.DROP and (offer.node or offer.quotas):
                 self._refused.setdefault(reason, offer.summary)
             return None
         if tried.forecast is None:
