@@ -28,6 +28,14 @@ def claim(**spec):
     return make("PersistentVolumeClaim", "data", spec=spec)
 
 
+def bounded(**item):
+    return make("LimitRange", "bounds", spec={"limits": [{"type": "Container", **item}]})
+
+
+def with_disks(**spec):
+    return app("StatefulSet", volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": spec}])
+
+
 def without(obj, key):
     return {name: value for name, value in obj.items() if name != key}
 
@@ -96,6 +104,13 @@ REFUSED = [
     ("apiVersion", BUDGET | {"apiVersion": "policy/v1beta1"}, BUDGET),
     ("apiVersion", scaler(1, 2, "v2beta2"), scaler(1, 2, "v1")),
     ("apiVersion", make("PriorityClass", "c", value=1) | {"apiVersion": "scheduling.k8s.io/v1beta1"}, pod("p")),
+    ("spec.volumeClaimTemplates[0].spec.accessModes", with_disks(**SIZE), with_disks(**SIZE, **ONCE)),
+    ("spec.limits[0].max.cpu", bounded(min={"cpu": 2}, max={"cpu": 1}), bounded(min={"cpu": 1}, max={"cpu": 1})),
+    (
+        "spec.limits[0].default.memory",
+        bounded(defaultRequest={"memory": "1Gi"}, default={"memory": "1G"}),
+        bounded(defaultRequest={"memory": "1G"}, default={"memory": "1Gi"}),
+    ),
     ("spec.maxReplicas", scaler(3, 2), scaler(2, 2)),
     ("value", make("PriorityClass", "c", value=1_000_000_001), make("PriorityClass", "c", value=1_000_000_000)),
     ("metadata.name", make("PriorityClass", "system-ours", value=1), make("PriorityClass", "ours", value=1)),

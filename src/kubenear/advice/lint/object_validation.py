@@ -1,16 +1,18 @@
-"""What the API server rejects around a pod's spec: in a workload, a node, a claim or a class, and in `apiVersion`."""
+"""What the API server rejects around a pod's spec: in a workload, a node, a claim or a policy, and in `apiVersion`."""
 
 from kubenear.advice.lint.subject import Remarks, Subject, invalid
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.entries import Entry
 from kubenear.manifests.kinds import KINDS, Kind
 from kubenear.manifests.readers.policies import PriorityClass
-from kubenear.manifests.syntax.document import FieldPath, dig
+from kubenear.manifests.syntax.document import FieldPath, dig, listed
 from kubenear.model import identity as ids
 from kubenear.model.diagnostic import quoted
 from kubenear.model.identity import api_group
 from kubenear.model.labels import Selector
 from kubenear.model.node import Node
+from kubenear.model.quantity import parse_millis
+from kubenear.model.quotas import LimitRange
 from kubenear.model.storage import Claim
 
 _SETTLED_GROUPS = ("", "apps", "batch", "policy", "autoscaling", "node.k8s.io", "storage.k8s.io")
@@ -31,7 +33,10 @@ def of_object(entry: Entry) -> Remarks:
             taint = value.taints[index]
             yield invalid(("spec", "taints", index), f"{taint.key}:{taint.effect} is listed twice", "remove one")
     elif isinstance(value, Claim) and not value.volume:
-        yield from _claim(written)
+        yield from _claim(written, ())
+    elif isinstance(value, LimitRange):
+        for path, item in listed(written, "spec", "limits"):
+            yield from _bounds(path, item)
     elif isinstance(value, PriorityClass) and value.name.startswith("system-") and value.value <= 10**9:
         yield invalid(("metadata", "name"), "the prefix system- is reserved for Kubernetes' own classes", "rename it")
 
@@ -59,12 +64,28 @@ def _may_be_served(kind: Kind, api_version: str) -> bool:
     return True
 
 
-def _claim(written: object) -> Remarks:
-    modes_path, size_path = ("spec", "accessModes"), ("spec", "resources", "requests", "storage")
+def _bounds(path: FieldPath, item: object) -> Remarks:
+    """Report the amounts in one item of a LimitRange that are out of order."""
+    previous: dict[str, tuple[str, int]] = {}
+    for key in ("min", "defaultRequest", "default", "max"):
+        amounts = dig(item, (key,))
+        for resource, amount in amounts.items() if isinstance(amounts, dict) else ():
+            try:
+                millis = parse_millis(str(amount))
+            except ValueError:
+                continue
+            if resource in previous and millis < previous[resource][1]:
+                fix = "keep min, defaultRequest, default and max in that order"
+                yield invalid((*path, key, resource), f"{amount} is less than its {previous[resource][0]}", fix)
+            previous[resource] = key, millis
+
+
+def _claim(written: object, root: FieldPath) -> Remarks:
+    modes_path, size_path = (*root, "spec", "accessModes"), (*root, "spec", "resources", "requests", "storage")
     modes = dig(written, modes_path)
     if not modes:
         yield invalid(modes_path, "is required", "add one, such as ReadWriteOnce")
-    elif "ReadWriteOncePod" in modes and len(set(modes)) > 1:
+    elif isinstance(modes, list) and 0 < modes.count("ReadWriteOncePod") < len(modes):
         yield invalid(modes_path, "ReadWriteOncePod cannot stand beside another mode", "keep one")
     if dig(written, size_path) is None:
         yield invalid(size_path, "is required", "add a size, such as 10Gi")
@@ -91,6 +112,8 @@ def _of_lasting_pods(subject: Subject, workload: Workload) -> Remarks:
         yield invalid((*subject.spec, "activeDeadlineSeconds"), f"cannot be set in a {workload.kind}", "remove it")
     if workload.controller.kind == ids.STATEFUL_SET:
         yield from _choice(subject, ("spec", "podManagementPolicy"), "OrderedReady", "Parallel")
+        for path, _ in subject.items("spec", "volumeClaimTemplates"):
+            yield from _claim(subject.document.value, path)
 
 
 def _job_selector(subject: Subject, workload: Workload, spec: FieldPath) -> Remarks:
