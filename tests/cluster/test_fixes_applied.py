@@ -23,6 +23,11 @@ CASES = {
         2,
         "lower its cpu request from 3 to 1",
     ),
+    "a StatefulSet whose running pod has to be deleted too": (
+        workload("StatefulSet", "web", pod("web", affinity=apart("web")), replicas=3),
+        2,
+        "make the pod anti-affinity preferred",
+    ),
 }
 
 
@@ -38,7 +43,7 @@ def test_the_first_fix_runs_as_many_replicas_as_it_promises(world, name):  # noq
     assert (fix["summary"], fix["running_before"], fix["running"]) == (summary, before, subject["spec"]["replicas"])
     world.plane.kubectl("patch", subject["kind"], "web", "--type=json", "-p", json.dumps(fix["patch"]))
     for key in fix["delete_pods"]:
-        world.plane.kubectl("delete", "pod", key.partition("/")[2])
+        world.plane.kubectl("delete", "pod", key.partition("/")[2], "--wait=false")
     if any("stays Pending" in step for step in fix["then"]):
         world.rest(lambda pods: sum("nodeName" in each["spec"] for each in pods) != before)
         world.plane.kubectl("delete", "pods", "--field-selector=status.phase=Pending")

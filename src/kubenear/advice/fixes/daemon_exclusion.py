@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kubenear.advice.fixes.edits import Cost, Edit, FieldChange, appending, setting
 from kubenear.advice.fixes.node_selection import NODE_AFFINITY_PATH
 from kubenear.advice.fixes.patch_target import PatchTarget
+from kubenear.advice.fixes.replicas import Replicas
 from kubenear.advice.node_life import reserves
 from kubenear.advice.words import names
 from kubenear.engine.plugins.resources import RESOURCES
@@ -19,7 +20,7 @@ _POOL_WORDS = "compute-type", "pool", "nodegroup", "instance-type", "type", "rol
 """Parts of the keys that name a sort of node, the most telling first."""
 
 
-def exclusions(target: PatchTarget) -> Iterator[list[Edit]]:
+def exclusions(replicas: Replicas, target: PatchTarget) -> Iterator[list[Edit]]:
     """Propose a required node affinity that leaves out the pod's node, with those like it that run no such pod."""
     context, workload = target.advice, target.workload
     node = context.cluster.nodes.get(pinned_node(target.pod) or "")
@@ -31,7 +32,7 @@ def exclusions(target: PatchTarget) -> Iterator[list[Edit]]:
         return
     takes_one_pod = (node.allocatable or {}).get(PODS, 2) <= 1
     is_hopeless = takes_one_pod or any(each.stage is RESOURCES and each.even_when_empty for each in failed)
-    key = _key_of_pool(node, _nodes_with_a_daemon(target)) if is_hopeless else HOSTNAME
+    key = _key_of_pool(node, _nodes_with_a_daemon(replicas)) if is_hopeless else HOSTNAME
     if key not in node.labels:
         return
     wanted = Requirement(key, Operator.NOT_IN, (node.labels[key],))
@@ -41,12 +42,10 @@ def exclusions(target: PatchTarget) -> Iterator[list[Edit]]:
     yield [Edit(summary, f"{workload.name} does not run there", cost, _requiring(target, wanted))]
 
 
-def _nodes_with_a_daemon(target: PatchTarget) -> list[Node]:
+def _nodes_with_a_daemon(replicas: Replicas) -> list[Node]:
     """The nodes on which a pod of the DaemonSet runs or would."""
-    context = target.advice
-    assert target.workload is not None
-    used = [pod.node or context.engine.decide(pod).node for pod in context.family(target.workload)]
-    return [node for name in used if (node := context.cluster.nodes.get(name or ""))]
+    nodes = replicas.context.cluster.nodes
+    return [node for pod in (*replicas.existing, *replicas.before.placed) if (node := nodes.get(pod.node))]
 
 
 def _key_of_pool(node: Node, served: list[Node]) -> str:

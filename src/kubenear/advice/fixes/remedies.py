@@ -155,7 +155,7 @@ def _for_whole_workload(replicas: Replicas, targets: list[PatchTarget], similar:
         return
     target = targets[0]
     yield from strategy_offers(target, replicas.running_now)
-    proposed = [*shared_requests(replicas, target, similar), *exclusions(target)]
+    proposed = [*shared_requests(replicas, target, similar), *exclusions(replicas, target)]
     proposed += [*within_quota(replicas, target), *admissible(target)]
     for edits in filter(None, proposed):
         yield from _offer(target, edits)
