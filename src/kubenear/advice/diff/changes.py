@@ -1,12 +1,26 @@
 """How the files change each workload of the cluster."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from kubenear.advice.rollouts.registry import is_modelled
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.families import lineage
 from kubenear.manifests.sources import Sources
 from kubenear.model.identity import Identity
+
+budget_terms = attrgetter("selector", "min_available", "max_unavailable", "frees_unready")
+_COMPARED: dict[str, Callable[[Any], object]] = {
+    "Pod": attrgetter("name"),
+    "Node": attrgetter("labels", "taints", "cordoned", "allocatable"),
+    "PodDisruptionBudget": budget_terms,
+    "ResourceQuota": attrgetter("hard", "scopes"),
+    "LimitRange": lambda whole: whole,
+}
+"""What applying an object of each kind can change."""
 
 
 class Change(NamedTuple):
@@ -31,6 +45,15 @@ class Change(NamedTuple):
         if _strategy(before) != _strategy(after):
             parts.append("strategy")
         return ", ".join(parts)
+
+    @property
+    def bears_on_placement(self) -> bool:
+        """False if it keeps its number of pods and all that decides where they fit, as with a new image."""
+        before, after = self.before, self.after
+        if before is None or not is_modelled(after):
+            return bool(self.words)
+        old, new = (replace(each.template, spec=replace(each.template.spec, images=())) for each in (before, after))
+        return before.replicas != after.replicas or old != new
 
     @property
     def immutable_field(self) -> str | None:
@@ -70,3 +93,13 @@ def _strategy(workload: Workload) -> object:
 
 def _claim_templates(workload: Workload) -> object:
     return [(each.name, each.size_bytes, each.access_modes, each.storage_class) for each in workload.claim_templates]
+
+
+def has_other_changes(before: Sources, after: Sources) -> bool:
+    """Whether the files add or change a Pod, a Node, a budget, a quota or a LimitRange."""
+    for identity, entry in after.entries.items():
+        if entry.document.file is not None and identity.kind.kind in _COMPARED:
+            served, terms = before.entries.get(identity), _COMPARED[identity.kind.kind]
+            if served is None or terms(served.value) != terms(entry.value):
+                return True
+    return False

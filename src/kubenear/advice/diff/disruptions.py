@@ -18,7 +18,7 @@ from kubenear.results.placement import Progress
 from kubenear.results.whatif import Disruption, Move, PodOutcome
 
 _MOST_DRAINS, _FEWEST_DRAINS = 50, 5
-_POD_VISITS = 1_000_000
+_POD_VISITS = 250_000
 """Each drain looks at every pod, so a large cluster gets fewer."""
 _NODES_PER_WORKLOAD = 5
 _WITHOUT_NODE = PodOutcome.PENDING, PodOutcome.STRANDED, PodOutcome.STUCK

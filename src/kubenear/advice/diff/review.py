@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from operator import attrgetter
 
 from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
-from kubenear.advice.diff.changes import Change, changes_of
+from kubenear.advice.diff.changes import Change, budget_terms, changes_of, has_other_changes
 from kubenear.advice.diff.disruptions import Disruptions
 from kubenear.advice.diff.owners import TopOwners
 from kubenear.advice.diff.regressions import NO_PODS, evictions, notes_of, outcomes_by_object, regression_of
@@ -54,18 +53,28 @@ def review(before: AdviceContext, after: AdviceContext, ignored: Collection[str]
         elif name in listed:
             notes += notes_of(settled.context, name, change, outcome)
     regressions += evictions(without, settled, running)
-    disruptions, harmed = Disruptions(without.context, settled.context, progress), {each.object for each in regressions}
-    if RegressionKind.DRAIN not in ignored:
-        found_in_drains = disruptions.of_drains(words, _under_changed_budgets(without, settled))
-        regressions += [each for each in found_in_drains if each.object not in harmed]
-    if RegressionKind.OUTAGE not in ignored:
-        regressions += [each for each in disruptions.of_outages(words) if each.object not in harmed]
+    if any(each.bears_on_placement for each in changes.values()) or has_other_changes(before.sources, after.sources):
+        harmed = {each.object for each in regressions}
+        in_disruptions, their_notes = _disruptions(without, settled, words, ignored, progress)
+        regressions += [each for each in in_disruptions if each.object not in harmed]
+        notes += [each for each in their_notes if each.object not in harmed]
     return Review(
         workloads=tuple(counts),
         regressions=tuple(each for each in regressions if each.kind not in ignored),
         changes={each.object: words[each.object] for each in counts if each.object in words},
-        notes=(*notes, *(each for each in disruptions.notes if each.object not in harmed)),
+        notes=tuple(notes),
     )
+
+
+def _disruptions(
+    without: Settled, settled: Settled, changed: Collection[str], ignored: Collection[str], progress: Progress | None
+) -> tuple[list[Regression], list[Note]]:
+    disruptions, found = Disruptions(without.context, settled.context, progress), list[Regression]()
+    if RegressionKind.DRAIN not in ignored:
+        found += disruptions.of_drains(changed, _under_changed_budgets(without, settled))
+    if RegressionKind.OUTAGE not in ignored:
+        found += disruptions.of_outages(changed)
+    return found, disruptions.notes
 
 
 def _identity(pod: Pod) -> Identity:
@@ -122,8 +131,7 @@ def _rejections(changes: dict[str, Change]) -> Iterator[Regression]:
 
 
 def _has_same_terms(served: DisruptionBudget | None, budget: DisruptionBudget) -> bool:
-    terms = attrgetter("selector", "min_available", "max_unavailable", "frees_unready")
-    return served is not None and terms(served) == terms(budget)
+    return served is not None and budget_terms(served) == budget_terms(budget)
 
 
 def _under_changed_budgets(without: Settled, settled: Settled) -> Iterator[Pod]:
