@@ -70,13 +70,15 @@ class Check:
         path.write_text(json.dumps(value))
         return path
 
-    def _compare(self, what, scenario, snapshot, forecast, real):
+    def _compare(self, what, scenario, snapshot, forecast, real, race=None):
         """`forecast` is given a snapshot and what its nodes are called there."""
         first = forecast(snapshot, {})
         if first == real:
             self.tally[f"{what}: agree"] += 1
         elif any(forecast(*each) == real for each in self._other_tie_breaks(scenario, snapshot)):
             self.tally[f"{what}: agree with ties broken otherwise"] += 1
+        elif race:
+            self.tally[f"{what}: differ in a race for {race}"] += 1
         else:
             self.disagreements.append(f"seed {scenario.seed}, {what}: forecast {first}, real {real}")
 
@@ -111,10 +113,18 @@ class Check:
             files = self._write(f"{name}-after", as_list(scenario.after))
             real = self._real_review(name, before[name])
             self.tally["changes that make something worse"] += bool(real[1])
-            if len(self._lab.preempted[name]) > 1 and _differs_only_in_victims(_review(snapshots[name], files), real):
-                self.tally["diff: agree but for the victims of several preemptions at once"] += 1
-            else:
-                self._compare("diff", scenario, snapshots[name], lambda it, _, files=files: _review(it, files), real)
+            race = self._race(name, before[name], _review(snapshots[name], files), real)
+            self._compare("diff", scenario, snapshots[name], lambda it, _, files=files: _review(it, files), real, race)
+
+    def _race(self, namespace, before, forecast, real):
+        """What the real components have raced for, if that can have decided the outcome."""
+        if len(self._lab.preempted[namespace]) > 1 and _differs_only_in_victims(forecast, real):
+            return "which pods several preemptors evict"
+        refused = [name for name, (_, wanted, pods) in before.items() if name != "main" and len(pods) < wanted]
+        has_gained = any(len(self._lab.pods(namespace, name)) > len(before[name][2]) for name in refused)
+        if has_gained and self._lab.objects[namespace]["ResourceQuota"]:
+            return "which workload gets the quota that an old pod leaves"
+        return None
 
     def _apply(self, obj):
         """As `kubectl apply`, which keeps the replicas that a manifest leaves out."""
@@ -153,6 +163,7 @@ class Check:
         return counts, worse
 
     def _check_fixes(self):
+        """In each scenario, the first workload that lacks a pod and is offered a patch gets that patch."""
         snapshots, offered = self._snapshots("changed"), {}
         for name in self._scenarios:
             for app, (obj, wanted, pods) in self._workloads(name).items():

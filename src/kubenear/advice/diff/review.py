@@ -90,7 +90,10 @@ def _is_planned(context: AdviceContext, pod: Pod) -> bool:
 def _settle_both(
     before: AdviceContext, after: AdviceContext, existing: list[Pod], changes: dict[Identity, Change]
 ) -> tuple[Settled, Settled]:
-    """Both simulate the same controllers in the same order, so that only the files can make a difference."""
+    """Both simulate the same controllers in the same order, so that only the files can make a difference.
+
+    The changed ones go first, since a controller that a quota has refused for long is slow to ask again.
+    """
     planned_before = [pod for pod in before.pods if _is_planned(before, pod)]
     changed = {key: change for key, change in changes.items() if change.words and not change.immutable_field}
     planned = [pod for pod in planned_before if _workload_identity(before, pod) not in changed]
@@ -104,7 +107,7 @@ def _settle_both(
     incomplete = {each for pod in planned_before if (each := _workload_identity(before, pod))}
     incomplete = {each for each in incomplete if is_modelled(before.sources.workloads[each])}
     targets_without, targets = [], []
-    for identity in sorted({*changes, *incomplete}, key=str):
+    for identity in sorted({*changes, *incomplete}, key=lambda each: (each not in changed, str(each))):
         served, change = before.sources.workloads.get(identity), changed.get(identity)
         if served and change and served.controller.kind == CRON_JOB:
             # A cluster's CronJob has no pods between its runs, and it is two runs that are to be compared.

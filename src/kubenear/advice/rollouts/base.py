@@ -1,6 +1,7 @@
 """What the models of all controllers share, and the model of those that have no rolling update."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -21,6 +22,9 @@ class Revisions(NamedTuple):
     unmade: Sequence[Pod]
     """Those that it lacks, if the old ones are not counted."""
     replicas_before: int | None = None
+    old_sizes: Mapping[str, int] = MappingProxyType({})
+    """The replicas of its old ReplicaSets, by name, as far as they are known. A quota may have refused some."""
+    current_size: int = 0
 
 
 class Outcome(Struct, frozen=True):

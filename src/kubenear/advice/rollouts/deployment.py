@@ -63,13 +63,14 @@ class DeploymentRollout(Rollout):
         by_owner: dict[Owner | None, list[Pod]] = {}
         for pod in sorted(revisions.old, key=lambda each: each.started):
             by_owner.setdefault(pod.owner, []).append(pod)
-        self._old = [
-            _ReplicaSet(len(pods), [pod.key for pod in pods], [], recreated(pods[0], workload.name), is_old=True)
-            for pods in by_owner.values()
-        ]
+        self._old: list[_ReplicaSet] = []
         """The oldest comes first."""
+        for owner, pods in by_owner.items():
+            size = revisions.old_sizes.get(owner.name if owner else "") or len(pods)
+            self._old.append(_ReplicaSet(size, [it.key for it in pods], [], recreated(pods[0], ""), is_old=True))
         current, model = [pod.key for pod in revisions.current], next(reversed(self._models.values()), None)
-        self._new = _ReplicaSet(len(current), current, list(reversed(revisions.unmade)), model, is_old=False)
+        size = revisions.current_size or len(current)
+        self._new = _ReplicaSet(size, current, list(reversed(revisions.unmade)), model, is_old=False)
         if not workload.controller.applies_template_changes:
             self._new.keys, self._old = [*current, *(pod.key for pod in revisions.old)], []
         self._sets = [*self._old, self._new]

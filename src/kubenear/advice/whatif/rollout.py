@@ -53,7 +53,7 @@ def roll_out(
 
 
 def roll_on(context: AdviceContext, workload: Workload, rivals: Iterable[Pod] = ()) -> Outcome:
-    """Do as `roll_out`, for a workload whose template stays as it is. Any rollout that is under way goes on."""
+    """Do as `roll_out`, for a workload whose template stays. Any rollout that is under way goes on."""
     sources, existing = context.sources, []
     for pod in context.family(workload):
         if Identity(POD, pod.namespace, pod.name) in sources.entries or pod.node:
@@ -61,7 +61,9 @@ def roll_on(context: AdviceContext, workload: Workload, rivals: Iterable[Pod] = 
         else:
             sources.quotas.delete(pod)
     children = Families(sources.workloads.values(), ()).children[workload.identity]
-    return _run(context, workload, revisions_of(context, workload, existing, children, has_new_template=False), rivals)
+    revisions = revisions_of(context, workload, existing, children, has_new_template=False)
+    as_read = sources.workloads.get(workload.identity, workload)
+    return _run(context, workload, revisions._replace(replicas_before=as_read.replicas), rivals)
 
 
 def _run(context: AdviceContext, workload: Workload, revisions: Revisions, rivals: Iterable[Pod]) -> Outcome:
@@ -88,18 +90,38 @@ def revisions_of(
 
     A rollout may be under way already, and a new template may be that of one of its `children`.
     """
-    if matching := {each.identity for each in children if each.has_same_template(workload)}:
+    if matching := {each.identity: each.replicas for each in children if each.has_same_template(workload)}:
         old = [pod for pod in pods if pod.owner and owner_identity(pod.owner, pod.namespace) not in matching]
     elif has_new_template:
         old = pods
-    elif workload.controller.has_stable_names and pods:
-        newest = max(pods, key=ordinal_of).labels.get(REVISION_HASH)
-        old = [pod for pod in pods if pod.labels.get(REVISION_HASH) != newest]
+    elif workload.controller.has_stable_names or workload.controller.one_per_node:
+        old = _of_other_revisions(context, workload, pods)
     else:
         old = []
     old_keys = {pod.key for pod in old}
     current = [pod for pod in pods if pod.key not in old_keys]
-    return Revisions(old, current, missing_pods(context, workload, current))
+    sizes = {each.name: each.replicas for each in children}
+    return Revisions(old, current, missing_pods(context, workload, current), None, sizes, sum(matching.values()))
+
+
+def _of_other_revisions(context: AdviceContext, workload: Workload, pods: list[Pod]) -> list[Pod]:
+    """Which revision a StatefulSet or a DaemonSet means to have is not read, so its pods are compared with its template.
+
+    Webhooks change pods too. So all of them count as old only if something shows that an update has stopped.
+    """
+    template = (context.sources.admitted(workload.template) or workload.template).spec
+
+    def is_like_template(pod: Pod) -> bool:
+        has_resources = set(template.resources.containers) <= set(pod.spec.resources.containers)
+        return has_resources and set(template.images) <= set(pod.spec.images)
+
+    revisions = {pod.labels.get(REVISION_HASH) for pod in pods}
+    current = {pod.labels.get(REVISION_HASH) for pod in pods if is_like_template(pod)}
+    if len(revisions) > 1 and len(current) != 1 and workload.controller.has_stable_names:
+        current = {max(pods, key=ordinal_of).labels.get(REVISION_HASH)}
+    if not (current or workload.partition or missing_pods(context, workload, pods)):
+        return []
+    return [pod for pod in pods if pod.labels.get(REVISION_HASH) not in current]
 
 
 def why_stuck(context: AdviceContext, stuck: Stuck) -> Cause:
