@@ -43,7 +43,8 @@ class ChangeScenario:
         self.policies = [*self._limit_ranges(), *self._quotas(workloads)]
         self.before = [*workloads, *autoscalers, *self._budgets(workloads)]
         if self._chance(0.3):
-            self.surroundings.append(pod("too-big", namespace=self.name, cpu="64", nodeSelector={SCENARIO: self.name}))
+            spec = {"containers": [container(memory="1Ti")], "nodeSelector": {SCENARIO: self.name}}
+            self.surroundings.append(pod("too-big", namespace=self.name, **spec))
         self.after = copy.deepcopy(self.before)
         self.change = self._change(self.after[0], self.after[len(workloads)] if autoscalers else None)
         self.drained = self._pick(*self.nodes)["metadata"]["name"]

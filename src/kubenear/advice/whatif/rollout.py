@@ -105,7 +105,7 @@ def revisions_of(
 
 
 def _of_other_revisions(context: AdviceContext, workload: Workload, pods: list[Pod]) -> list[Pod]:
-    """Which revision a StatefulSet or a DaemonSet means to have is not read, so its pods are compared with its template.
+    """The revision that a StatefulSet or a DaemonSet wants is not read, so its pods are compared with its template.
 
     Webhooks change pods too. So all of them count as old only if something shows that an update has stopped.
     """
