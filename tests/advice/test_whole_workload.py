@@ -391,3 +391,10 @@ def test_no_rollout_is_advised_that_hands_the_workloads_room_to_a_pending_pod():
     assert "lower its cpu request from 3 to 2" in summaries(advise("deploy/web", objects))
     waiting = pod("waiting", cpu="4", priority=1, preemptionPolicy="Never")
     assert "lower its cpu request from 3 to 2" not in summaries(advise("deploy/web", [*objects, waiting]))
+
+
+def test_a_quota_is_raised_for_the_rest_of_a_stateful_sets_update_and_replicas_are_not_lowered_during_one():
+    grown = web(3, kind="StatefulSet", cpu="2")
+    objects = [*ZONES, quota(requests_cpu="3"), grown, *pods_of(web(3, kind="StatefulSet", cpu="1"), "a1", "b1")]
+    assert summaries(advise("sts/web", objects))[0] == "raise requests.cpu in ResourceQuota team from 3 to 6"
+    assert not any("lower replicas" in each for each in summaries(advise("sts/web", objects)))

@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.fixes.forecast import Forecast, Hazard
-from kubenear.advice.whatif.rollout import limits, next_revision, roll_out
+from kubenear.advice.rollouts.registry import is_modelled
+from kubenear.advice.whatif.rollout import Outcome, limits, next_revision, revisions_of, roll_on, roll_out
 from kubenear.manifests.controllers.base import Workload
+from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.readers.workloads import Rolling
 from kubenear.manifests.sources import recreated
 from kubenear.model.pod import Pod
@@ -45,12 +47,22 @@ def to_delete(workload: Workload, old: Sequence[Pod], and_one_running: bool) -> 
 def continued(
     context: AdviceContext, workload: Workload, existing: Sequence[Pod], pending: Pod, rivals: Sequence[Pod]
 ) -> Forecast | None:
-    """Take a Deployment's rollout on from where it is. None unless one is under way.
-
-    `pending` is taken to be of the newest revision, unless the ReplicaSets show otherwise.
-    """
-    if not (workload.rolling and workload.controller.scales_children and existing):
+    """Take the workload's rollout on from where it is. None unless one is under way."""
+    if not (existing and is_modelled(workload)):
         return None
+    children = Families(context.sources.workloads.values(), ()).children[workload.identity]
+    if old := revisions_of(context, workload, list(existing), children, has_new_template=False).old:
+        return _as_forecast(workload, old, existing, roll_on(context, workload, rivals))
+    if children or not (workload.rolling and workload.controller.scales_children):
+        return None
+    return _continued_by_pods(context, workload, existing, pending, rivals)
+
+
+def _continued_by_pods(
+    context: AdviceContext, workload: Workload, existing: Sequence[Pod], pending: Pod, rivals: Sequence[Pod]
+) -> Forecast | None:
+    """For a Deployment whose ReplicaSets the input lacks. `pending` is taken to be of the newest revision."""
+    assert workload.rolling is not None
     siblings = sorted(existing, key=lambda pod: pod.key == pending.key)
     made, _ = context.sources.make_pods(replace(workload, replicas=len(existing) + 1), lambda _: [], siblings)
     old = [pod for pod in existing if made and pod.owner not in (None, made[0].owner)]
@@ -82,13 +94,17 @@ def leaves_stuck_pods(workload: Workload) -> bool:
 def _forecast(
     context: AdviceContext, workload: Workload, old: Sequence[Pod], new: Sequence[Pod], rivals: Sequence[Pod]
 ) -> Forecast:
-    outcome = roll_out(context, workload, old, new, rivals)
+    return _as_forecast(workload, old, old, roll_out(context, workload, old, new, rivals))
+
+
+def _as_forecast(workload: Workload, old: Sequence[Pod], existing: Sequence[Pod], outcome: Outcome) -> Forecast:
+    """`existing` are the pods that it started from, and `old` those of them that have an earlier template."""
     # A StatefulSet's new pod has the name of an old one, but the label of another revision.
     were_old = {(pod.key, pod.labels) for pod in old}
-    placed = [pod for pod in outcome.pods if pod.node and (pod.key, pod.labels) not in were_old]
+    not_new = were_old | {(pod.key, pod.labels) for pod in existing if pod.node}
+    placed = [pod for pod in outcome.pods if pod.node and (pod.key, pod.labels) not in not_new]
     left = {(pod.key, pod.labels) for pod in outcome.pods if pod.node} & were_old
-    were_running = [pod for pod in old if pod.node]
-    replaced = [pod for pod in were_running if (pod.key, pod.labels) not in left]
+    replaced = [pod for pod in old if pod.node and (pod.key, pod.labels) not in left]
     obstacle = next((each.obstacle for each in outcome.stuck if each.obstacle), None)
     running = min(outcome.wanted, outcome.running)
     return Forecast(
@@ -97,7 +113,7 @@ def _forecast(
         waiting=max(outcome.wanted - running, len(outcome.stuck)),
         placed=placed,
         old_left=len(left) if outcome.hangs else 0,
-        down=replaced[: _most_down(workload, len(were_running), outcome.wanted)],
+        down=replaced[: _most_down(workload, sum(bool(pod.node) for pod in existing), outcome.wanted)],
         evicted=outcome.victims,
         hazard=Hazard(obstacle.summary) if obstacle else None,
     )
