@@ -93,7 +93,7 @@ class Planner:
         return kept if is_whole and all(map(self._movability.allows, kept)) else []
 
     def _replayed(self, search: NearerMoves, earlier: Sequence[PodMove]) -> list[Step]:
-        steps = []
+        steps: list[Step] = []
         with self._cluster.trial():
             for pod, move in zip(self._movable(earlier), earlier, strict=False):
                 step = search.step_for(pod)
