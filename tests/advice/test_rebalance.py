@@ -7,7 +7,10 @@ import pytest
 
 from benchmarks import calls as benchmark
 from kubenear.advice.rebalance.holds import HOLD_KEY
+from kubenear.advice.rebalance.landings import Landings
+from kubenear.api.rebalance import read_state
 from kubenear.manifests.snapshot_fields import POD, essentials
+from kubenear.results.rebalance import PodMove
 from tests.support import fragmented, random_moves
 from tests.support.fixing import advise
 from tests.support.objects import (
@@ -16,6 +19,7 @@ from tests.support.objects import (
     REQUIRED,
     ZONE,
     apart,
+    as_list,
     budget,
     container,
     make,
@@ -277,3 +281,16 @@ def test_bad_arguments(kubenear, arguments, error):
 def test_a_pod_stays_if_the_quota_would_refuse_its_replacement(allowed, count):
     quota = make("ResourceQuota", "team", spec={"hard": {"pods": allowed}})
     assert len(moves_for([*TWO_ZONES, web(), quota]).moves) == count
+
+
+def test_no_more_pods_are_evicted_for_a_controller_whose_replacement_landed_no_nearer(tmp_path):
+    (path := tmp_path / "in.json").write_text(
+        json.dumps(as_list([*TWO_ZONES, web("web-0"), web("web-1"), web("api-0")]))
+    )
+    context, landings = read_state(None, path, {}).context, Landings()
+    pods = context.cluster.pods.by_key
+    missed = PodMove("default/web-0", "a1", "a1", "", gain=0, replacement="default/web-2")
+    landings.record(pods["default/web-0"], missed, planned_node="b1", is_for_room=False)
+    assert landings.excluded(context).keys() == {"default/web-0", "default/web-1", "default/web-2"}
+    landings.record(pods["default/api-0"], missed, planned_node="b1", is_for_room=False)
+    assert landings.excluded(context).keys() >= pods.keys()

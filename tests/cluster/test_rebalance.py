@@ -90,6 +90,13 @@ def with_budget(plane, app):
     until(lambda: plane.get(made)["status"]["disruptionsAllowed"] == 1, "the budget's status")
 
 
+def grant_the_charts_rights(plane):
+    """To the account default/kubenear-rebalance."""
+    objects = render(plane, {"scheduler": {"enabled": False}, "rebalance": {"enabled": True}}, "--namespace=default")
+    rights = [each for (kind, _), each in objects.items() if kind != "CronJob"]
+    plane.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(rights))
+
+
 def callers_left_behind(plane, scheduler, replicas=3, kind="Deployment"):
     """They run in zone a, and their database in zone b."""
     plane.create(node("a1", zone="a", cpu="16"), node("a2", zone="a", cpu="16"), pod("db-0", {"app": "db"}, on="a1"))
@@ -103,8 +110,7 @@ def callers_left_behind(plane, scheduler, replicas=3, kind="Deployment"):
 def test_the_charts_account_brings_callers_after_their_database(plane, kubelet, start, apply, scheduler, kind):
     if scheduler == "kubenear":
         start()
-    rights = render(plane, {"scheduler": {"enabled": False}, "rebalance": {"enabled": True}}, "--namespace=default")
-    plane.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(v for k, v in rights.items() if k[0] != "CronJob"))
+    grant_the_charts_rights(plane)
     kubeconfig = plane.write_kubeconfig("rebalance", plane.token_of("kubenear-rebalance", "default"))
     callers_left_behind(plane, scheduler, kind=kind)
     with_budget(plane, "web")
@@ -192,8 +198,18 @@ def test_any_next_run_releases_what_was_left_held_and_a_question_only_says_so(pl
 def test_nothing_is_evicted_for_a_workload_that_could_not_be_let_into_the_room(plane, kubelet, start, apply):
     start()
     before, names = scattered(plane), plane.pods().keys()
-    rights = render(plane, {"scheduler": {"enabled": False}, "rebalance": {"enabled": True}}, "--namespace=default")
-    plane.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(v for k, v in rights.items() if k[0] != "CronJob"))
+    grant_the_charts_rights(plane)
     _, said = ended(apply("--for", "train", "--as", "system:serviceaccount:default:kubenear-rebalance"), status=2)
     assert 'cannot patch resource "pods"' in said
     assert (taints(plane), plane.pods().keys()) == (before, names)
+
+
+def test_a_plan_is_made_again_when_a_move_has_lost_its_room(plane, kubelet, apply):
+    callers_left_behind(plane, "default-scheduler", replicas=2)
+    kubelet.starts = lambda _: False
+    process = apply()
+    until(lambda: sum(each["spec"].get("nodeName") == "b1" for each in plane.pods().values()) == 2, "the first move")
+    plane.create(pod("newcomer", cpu="3", on="b1"), node("b2", zone="b"))
+    kubelet.starts = lambda _: True
+    result, _ = ended(process)
+    assert [each["to"] for each in result["moves"]] == nodes_of(plane, "web") == ["b1", "b2"]

@@ -18,6 +18,7 @@ from kubenear.model.diagnostic import ClusterError, counted, some
 from kubenear.model.node import Taint
 
 LEASE_NAMESPACE, LEASE_NAME = "kube-system", "kubenear-rebalance"
+_LEASE_PATH = f"/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases/{LEASE_NAME}"
 _TIMING = Timing(duration=10, renew_deadline=7, retry_period=1)
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _RELEASE_SECONDS = 20
@@ -73,13 +74,17 @@ class Session:
         give_up = time.monotonic() + _TIMING.duration + 3 * _TIMING.retry_period
         if not self._election.leads():
             self.say(f"Waiting to see whether the run of {self._election.holder} is still alive.")
+        renewals: set[str] = set()
         while not self._election.leads():
-            if time.monotonic() > give_up:
+            spec = (await self.client.call("GET", _LEASE_PATH)).get("spec") or {}
+            if spec.get("holderIdentity") not in (None, "", self._election.candidate.identity):
+                renewals.add(spec.get("renewTime", ""))
+            if len(renewals) > 1 or time.monotonic() > give_up:
                 raise self._election.error or ClusterError(
                     f"another `rebalance --apply` is running: {self._election.holder} holds the Lease "
                     f"{LEASE_NAMESPACE}/{LEASE_NAME}"
                 )
-            await self.pause(0.1)
+            await self.pause(0.25)
         term = self._election.candidate.term
         self.client.may_write = lambda: self._election.leads(term)
 

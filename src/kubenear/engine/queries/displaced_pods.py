@@ -27,7 +27,7 @@ class DisplacedPods:
         if not waiting:
             yield partial.layout()
             return
-        if self._further_evictions(waiting) > partial.moves_left:
+        if self.further_evictions(waiting) > partial.moves_left:
             return
         old = min(waiting, key=lambda each: (-self._size(each), clearing.suitable(each).sum()))
         pod, allowed = replacement_of(old), clearing.suitable(old).copy()
@@ -83,7 +83,7 @@ class DisplacedPods:
         is_larger = self._size(victim) > self._size(pod)
         return is_larger and bool((self._clearing.suitable(victim) <= self._clearing.suitable(pod)).all())
 
-    def _further_evictions(self, waiting: list[Pod]) -> int:
+    def further_evictions(self, waiting: list[Pod]) -> int:
         """A lower bound. Each further eviction makes at most one more hole of any size than it fills."""
         if not self._nodes.offered(self._resource).any():
             return 0

@@ -56,6 +56,8 @@ class RoomSearch:
         self._partial = PartialLayout(engine, may_move, most_moves, steps)
         self._clearing, self._steps = self._partial.clearing, self._partial.steps
         self._resource = self._clearing.scarcest(self._pods[0])
+        largest = self._cluster.nodes.offered(self._resource).max(initial=0)
+        self._fills_nodes = all(charge(pod, self._resource) >= largest for pod in self._pods)
         self._steps_for_displaced, self._steps_for_refusal = 0, steps // _MOST_REFUSALS
         self._refused: set[frozenset[tuple[str, str]]] = set()
         self.shares_nodes = True
@@ -146,13 +148,14 @@ class RoomSearch:
         """The choices for the next pod of a run. It takes no node that comes before that of the pod before it."""
         partial, run, names = self._partial, self._runs[index], self._cluster.nodes.names
         pod, reachable = run[done], self._clearing.reachable(run[done])
+        further = self._further_evictions()
         for position in range(start, len(slots.rows)):
             row = slots.rows[position]
             there = sum(partial.new_rows[each.key] == row for each in run[:done]) if position == start else 0
             spent = sum(each.node == names[row] for each in partial.displaced) if there else 0
             if not reachable[row] or there >= len(slots.costs[position]):
                 continue
-            if slots.least_cost(position, len(run) - done, there, spent) > partial.moves_left:
+            if slots.least_cost(position, len(run) - done, there, spent) + further > partial.moves_left:
                 return
             with closing(self._on_node(pod, row)) as ways:
                 for _ in ways:
@@ -162,6 +165,15 @@ class RoomSearch:
                         yield self._start_run(index + 1, area)
             if self._steps.are_spent():
                 return
+
+    def _further_evictions(self) -> int:
+        """A lower bound on those that the pods displaced so far will need, besides any for the other pending pods.
+
+        It is known only if every pending pod fills a node, so that an eviction for one leaves no hole.
+        """
+        if not self._fills_nodes:
+            return 0
+        return DisplacedPods(self._partial, self._resource, []).further_evictions(self._partial.displaced)
 
     def _on_node(self, pod: Pod, row: int) -> Generator[None, None, None]:
         """Yields once for each way to clear the node, while the pod is on it."""
