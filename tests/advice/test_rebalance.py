@@ -110,7 +110,12 @@ def test_an_only_ready_pod_is_planned_with_a_mark_and_can_be_kept():
     starting = web("web-1") | {"status": {"phase": "Pending"}}
     objects = [*TWO_ZONES, web("web-0"), starting]
     assert [each.only_ready_pod for each in moves_for(objects).moves] == [True, False]
-    assert moves_for(objects, keeps_only_ready_pods=True, moves_starting_pods=False).moves == ()
+    assert [each.pod for each in moves_for(objects, keeps_only_ready_pods=True).moves] == ["default/web-1"]
+
+
+def test_a_workload_with_a_pod_that_has_not_started_can_be_left_whole():
+    objects = [*TWO_ZONES, web("web-0"), web("web-1"), web("web-2") | {"status": {"phase": "Pending"}}, web("api-0")]
+    assert steps(moves_for(objects, needs_all_ready=True)) == [("api-0", "a1", "b1")]
 
 
 @pytest.mark.parametrize(("disruption", "count"), [({}, 0), ({"disruption": "group"}, 1)])

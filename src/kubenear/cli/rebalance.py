@@ -83,7 +83,7 @@ def rebalance(
 
     from kubenear.api.moving.run import apply_moves
 
-    limits = Limits(max_moves, min_gain, keeps_only_ready_pods=not allow_downtime, moves_starting_pods=False)
+    limits = Limits(max_moves, min_gain, keeps_only_ready_pods=not allow_downtime, needs_all_ready=True)
     answer(lambda _: apply_moves(wanted, limits, timeout, _say, **options), rebalancing_text, output, everything)
 
 

@@ -28,7 +28,8 @@ class Limits(Struct, frozen=True):
     max_moves: int | None = None
     min_gain: float = 0.0
     keeps_only_ready_pods: bool = False
-    moves_starting_pods: bool = True
+    needs_all_ready: bool = False
+    """Whether a workload's pods stay while any is not ready. Else each run could cost it one more that never starts."""
     excluded: Mapping[str, str] = {}
     """By a pod's key, why it is not moved."""
 
@@ -74,7 +75,7 @@ class Movability:
             return "belongs to its node"
         if pod.node not in self._cluster.nodes.rows:
             return "is on a node that is not known"
-        if pod.health == "unready" or (pod.health == "starting" and not self._limits.moves_starting_pods):
+        if pod.health == "unready" or (pod.health == "starting" and self._limits.needs_all_ready):
             return "is not ready, so its replacement might never be"
         spec = self._cluster.groups.spec_for(pod)
         if (spec.size or pod.network.may_have_size) and not spec.lifetime.disrupts_together:
@@ -121,6 +122,8 @@ class Movability:
         self._ledger.record_replacement(pod)
         if self._limits.keeps_only_ready_pods and self.is_only_ready_pod(pod):
             return "is the only ready pod of its workload; --allow-downtime would move it"
+        if self._limits.needs_all_ready and self._workload_key(pod) in self._not_all_ready:
+            return "is of a workload that has a pod which is not ready"
         return None
 
     def _track_budgets(self, pod: Pod) -> None:
@@ -145,6 +148,11 @@ class Movability:
     def _ready_counts(self) -> Counter[Hashable]:
         ready = (pod for pod in self._running.values() if pod.owner and pod.health == "ready" and not pod.terminating)
         return Counter(map(self._workload_key, ready))
+
+    @cached_property
+    def _not_all_ready(self) -> set[Hashable]:
+        pods = (pod for pod in self._running.values() if pod.owner and pod.health != "ready" and not pod.terminating)
+        return set(map(self._workload_key, pods))
 
     @cached_property
     def _revisions(self) -> dict[tuple[str, str], set[str]]:
