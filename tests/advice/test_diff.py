@@ -246,6 +246,32 @@ def test_using_up_the_spare_room_is_a_regression_only_if_there_was_enough(review
     assert review(running(app(cpu="3"), *ALL), [app(name="small", cpu="1")])[1] == {}
 
 
+def test_a_new_workload_is_blamed_for_the_room_that_it_takes_and_not_for_its_own_rules(review):
+    assert set(review([], [app(cpu="3")])[1]) == {("web", "drain"), ("web", "outage")}
+    assert review([], [app(affinity=apart("web"))])[1] == {}
+    assert review([], [app(replicas=1, nodeSelector={ZONE: "a"})])[1] == {}
+
+
+def test_a_template_that_sets_node_name_is_left_to_the_kubelet(review):
+    _, worse, _ = review([], [app(cpu="3", replicas=2, on="n0")], *PLACEMENT_ONLY)
+    assert "1 of 2 pods would not start: nodeName n0" in worse["web", "not-started"]
+
+
+def test_replicas_that_change_during_a_rollout_are_shared_out_among_its_replica_sets(review):
+    cluster = [*running(app(), *ALL)[1:], *running(app(cpu="5"), None, revision="v2")]
+    assert review(cluster, [app(cpu="5", replicas=6)], *PLACEMENT_ONLY)[0] == {"web": (6, 3, 5)}
+
+
+def test_lowering_the_partition_goes_on_with_the_update(review):
+    def at(partition):
+        return app("StatefulSet", cpu="5", top=rolling("updateStrategy", partition=partition))
+
+    cluster = [at(3), *running(app("StatefulSet"), *ALL)[1:]]
+    assert review(cluster, [at(3)])[:2] == ({"web": (3, 3, 3)}, {})
+    counts, worse, _ = review(cluster, [at(0)])
+    assert (counts, list(worse)) == ({"web": (3, 3, 2)}, [("web", "rollout-hangs")])
+
+
 def test_markdown_keeps_the_input_s_text_as_text(ask):
     text = ask([], [app(nodeSelector={"a.io/b_c": "d_e"}), app(name="ok")], "-o", "markdown").stdout
     assert "| `Deployment/default/ok` | new | 3 | 0 | 3 |" in text

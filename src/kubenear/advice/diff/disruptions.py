@@ -4,15 +4,19 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kubenear.advice.context import AdviceContext
 from kubenear.advice.diff.owners import TopOwners
 from kubenear.advice.whatif.domains import Domain
 from kubenear.advice.whatif.drain import drain
 from kubenear.advice.whatif.outage import Outages
 from kubenear.advice.words import either
+from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.model.diagnostic import counted
 from kubenear.model.labels import ZONE
 from kubenear.model.pod import Pod
+from kubenear.model.resources import Resources
 from kubenear.results.diff import Note, Regression, RegressionKind
 from kubenear.results.placement import Progress
 from kubenear.results.whatif import Disruption, Move, PodOutcome
@@ -30,6 +34,7 @@ class _Harm(NamedTuple):
     blocked: dict[str, Move]
     unplaced: dict[str, Move]
     down: tuple[str, ...]
+    nodes: tuple[str, ...] = ()
 
     @property
     def lacks_room(self) -> bool:
@@ -56,7 +61,7 @@ class _Side:
         return self._harm(Outages(self._context, [Domain(zone, nodes)]).simulate(0))
 
     def _harm(self, disruption: Disruption) -> _Harm:
-        harm, placed = _Harm({}, {}, disruption.down), self._context.cluster.pods.by_key
+        harm, placed = _Harm({}, {}, disruption.down, disruption.nodes), self._context.cluster.pods.by_key
         for move in disruption.pods:
             pod = placed[move.pod]
             if move.outcome is PodOutcome.BLOCKED:
@@ -64,6 +69,17 @@ class _Side:
             elif move.outcome in _WITHOUT_NODE and not (move.new_node or self._awaits_volume(pod)):
                 harm.unplaced.setdefault(self._owners.of(pod), move)
         return harm
+
+    def is_only_too_big(self, move: Move, lost: tuple[str, ...]) -> bool:
+        """Whether a node that is left would take the pod if it asked for less. A group's member is never said to."""
+        cluster = self._context.cluster
+        pod = cluster.pods.by_key[move.pod]
+        if move.outcome is not PodOutcome.PENDING or pod.network.may_have_size:
+            return False
+        with cluster.trial():
+            cluster.set_pod(pod.key, None)
+            small = replace(pod.as_pending(), spec=replace(pod.spec, resources=Resources()))
+            return any(node.name not in lost for node in FilterFailures(self._context.engine, small).feasible())
 
     def _awaits_volume(self, pod: Pod) -> bool:
         """Which nodes will reach a volume is not known before it is provisioned."""
@@ -134,10 +150,11 @@ class Disruptions:
             for workload, move in harm(event).unplaced.items():
                 if workload in skipped or without(event).lacks_room:
                     continue
-                is_new = workload not in self._without.nodes_of
-                if is_new and (move.outcome is not PodOutcome.PENDING or any(without(it).lacks_room for it in events)):
-                    continue
-                found.setdefault(workload, []).append(event)
+                if workload in self._without.nodes_of or (
+                    self._with.is_only_too_big(move, harm(event).nodes)
+                    and not any(without(each).lacks_room for each in events)
+                ):
+                    found.setdefault(workload, []).append(event)
         return found
 
     def _places(self, workload: str, preferred: list[str]) -> list[str]:

@@ -67,7 +67,12 @@ def review(before: AdviceContext, after: AdviceContext, ignored: Collection[str]
 
 
 def _disruptions(
-    without: Settled, settled: Settled, changed: Collection[str], ignored: Collection[str], progress: Progress | None
+    without: Settled,
+    Target,
+    settled: Settled,
+    changed: Collection[str],
+    ignored: Collection[str],
+    progress: Progress | None,
 ) -> tuple[list[Regression], list[Note]]:
     disruptions, found = Disruptions(without.context, settled.context, progress), list[Regression]()
     if RegressionKind.DRAIN not in ignored:
@@ -111,11 +116,13 @@ def _settle_both(
         served, change = before.sources.workloads.get(identity), changed.get(identity)
         if served and change and served.controller.kind == CRON_JOB:
             # A cluster's CronJob has no pods between its runs, and it is two runs that are to be compared.
-            targets_without.append(Target(replace(served, replicas=change.after.replicas), change.has_new_template))
+            targets_without.append(
+                Target(replace(served, replicas=change.after.replicas), served, change.has_new_template)
+            )
         elif served:
             targets_without.append(Target(served))
         if change:
-            targets.append(Target(change.after, change.has_new_template, served.replicas if served else None))
+            targets.append(Target(change.after, served, change.has_new_template))
         elif served:
             targets.append(Target(served))
     return settle(before, existing, planned_before, targets_without), settle(after, existing, planned, targets)
@@ -137,7 +144,7 @@ def _has_same_terms(served: DisruptionBudget | None, budget: DisruptionBudget) -
     return served is not None and budget_terms(served) == budget_terms(budget)
 
 
-def _under_changed_budgets(without: Settled, settled: Settled) -> Iterator[Pod]:
+def _under_changed_budgets(without: Settled, Target, settled: Settled) -> Iterator[Pod]:
     """One pod of each budget that the files add or change."""
     cluster, earlier = settled.context.cluster, without.context.cluster.budgets
     for key, budget in cluster.budgets.items():

@@ -23,8 +23,9 @@ class Target(NamedTuple):
     """A workload whose controller is simulated."""
 
     workload: Workload
+    before: Workload | None = None
+    """As the cluster has it now."""
     has_new_template: bool = False
-    replicas_before: int | None = None
 
 
 class Settled(NamedTuple):
@@ -119,8 +120,8 @@ def _revisions(context: AdviceContext, target: Target, have: Families, planned: 
         return Revisions((), (), missing_pods(context, workload) if target.has_new_template else planned)
     if not is_modelled(workload):
         return Revisions(living, (), planned) if target.has_new_template else Revisions((), living, planned)
-    revisions = revisions_of(context, workload, living, have.children[workload.identity], target.has_new_template)
-    return revisions._replace(replicas_before=target.replicas_before)
+    children = have.children[workload.identity]
+    return revisions_of(context, workload, living, children, target.has_new_template, target.before)
 
 
 def _at_rest(simulation: Simulation, finished: Iterable[Pod]) -> AdviceContext:

@@ -61,9 +61,9 @@ def roll_on(context: AdviceContext, workload: Workload, rivals: Iterable[Pod] = 
         else:
             sources.quotas.delete(pod)
     children = Families(sources.workloads.values(), ()).children[workload.identity]
-    revisions = revisions_of(context, workload, existing, children, has_new_template=False)
-    as_read = sources.workloads.get(workload.identity, workload)
-    return _run(context, workload, revisions._replace(replicas_before=as_read.replicas), rivals)
+    before = sources.workloads.get(workload.identity)
+    revisions = revisions_of(context, workload, existing, children, has_new_template=False, before=before)
+    return _run(context, workload, revisions, rivals)
 
 
 def _run(context: AdviceContext, workload: Workload, revisions: Revisions, rivals: Iterable[Pod]) -> Outcome:
@@ -84,24 +84,32 @@ def _run(context: AdviceContext, workload: Workload, revisions: Revisions, rival
 
 
 def revisions_of(
-    context: AdviceContext, workload: Workload, pods: list[Pod], children: list[Workload], has_new_template: bool
+    context: AdviceContext,
+    workload: Workload,
+    pods: list[Pod],
+    children: list[Workload],
+    has_new_template: bool,
+    before: Workload | None = None,
 ) -> Revisions:
     """Sort the workload's living pods by template, and make those that it lacks, as `missing_pods` does.
 
-    A rollout may be under way already, and a new template may be that of one of its `children`.
+    A rollout may be under way already, and a new template may be that of one of its `children`. `before` is the
+    workload as the cluster has it now.
     """
+    before = before or workload
     if matching := {each.identity: each.replicas for each in children if each.has_same_template(workload)}:
         old = [pod for pod in pods if pod.owner and owner_identity(pod.owner, pod.namespace) not in matching]
     elif has_new_template:
         old = pods
     elif workload.controller.has_stable_names or workload.controller.one_per_node:
-        old = _of_other_revisions(context, workload, pods)
+        old = _of_other_revisions(context, before, pods)
     else:
         old = []
     old_keys = {pod.key for pod in old}
     current = [pod for pod in pods if pod.key not in old_keys]
     sizes = {each.name: each.replicas for each in children}
-    return Revisions(old, current, missing_pods(context, workload, current), None, sizes, sum(matching.values()))
+    unmade = missing_pods(context, workload, current)
+    return Revisions(old, current, unmade, before.replicas, sizes, sum(matching.values()))
 
 
 def _of_other_revisions(context: AdviceContext, workload: Workload, pods: list[Pod]) -> list[Pod]:
@@ -119,7 +127,8 @@ def _of_other_revisions(context: AdviceContext, workload: Workload, pods: list[P
     current = {pod.labels.get(REVISION_HASH) for pod in pods if is_like_template(pod)}
     if len(revisions) > 1 and len(current) != 1 and workload.controller.has_stable_names:
         current = {max(pods, key=ordinal_of).labels.get(REVISION_HASH)}
-    if not (current or workload.partition or missing_pods(context, workload, pods)):
+    is_held = workload.partition or workload.updates_on_delete
+    if not (current or is_held or missing_pods(context, workload, pods)):
         return []
     return [pod for pod in pods if pod.labels.get(REVISION_HASH) not in current]
 
