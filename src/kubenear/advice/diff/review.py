@@ -38,20 +38,7 @@ def review(before: AdviceContext, after: AdviceContext, ignored: Collection[str]
     pods_of_files = [key for key, entry in after.sources.entries.items() if key.kind == POD and entry.document.file]
     words |= {str(key): "new" for key in pods_of_files if key not in before.sources.entries}
     listed = {*named, *map(str, pods_of_files)}
-    counts, regressions, notes = [], list(_rejections(named)), list[Note]()
-    outcomes_without, outcomes = outcomes_by_object(without), outcomes_by_object(settled)
-    for name in sorted({*outcomes, *outcomes_without}):
-        baseline, change = outcomes_without.get(name, NO_PODS), named.get(name)
-        outcome = outcomes.get(name) or replace(NO_PODS, wanted=baseline.wanted)
-        if name not in listed and outcome.running == baseline.running:
-            continue
-        counts.append(WorkloadCounts(name, outcome.wanted, now[name], outcome.running))
-        found = regression_of(settled.context, name, baseline, outcome, bool(change and change.has_new_template))
-        # A pod of another workload that is Pending now has lost nothing.
-        if found and (name in listed or outcome.running < now[name]):
-            regressions.append(found)
-        elif name in listed:
-            notes += notes_of(settled.context, name, change, outcome)
+    counts, regressions, notes = _compare_workloads(without, settled, named, listed, now)
     regressions += evictions(without, settled, running)
     if any(each.bears_on_placement for each in changes.values()) or has_other_changes(before.sources, after.sources):
         harmed = {each.object for each in regressions}
@@ -66,13 +53,29 @@ def review(before: AdviceContext, after: AdviceContext, ignored: Collection[str]
     )
 
 
+def _compare_workloads(
+    without: Settled, settled: Settled, named: dict[str, Change], listed: set[str], now: Counter[str]
+) -> tuple[list[WorkloadCounts], list[Regression], list[Note]]:
+    """Cover the `listed` objects, and any other whose count the files change. `now` counts the pods with a node."""
+    counts, regressions, notes = [], list(_rejections(named)), list[Note]()
+    outcomes_without, outcomes = outcomes_by_object(without), outcomes_by_object(settled)
+    for name in sorted({*outcomes, *outcomes_without}):
+        baseline, change = outcomes_without.get(name, NO_PODS), named.get(name)
+        outcome = outcomes.get(name) or replace(NO_PODS, wanted=baseline.wanted)
+        if name not in listed and outcome.running == baseline.running:
+            continue
+        counts.append(WorkloadCounts(name, outcome.wanted, now[name], outcome.running))
+        found = regression_of(settled.context, name, baseline, outcome, bool(change and change.has_new_template))
+        # A pod of another workload that is Pending now has lost nothing.
+        if found and (name in listed or outcome.running < now[name]):
+            regressions.append(found)
+        elif name in listed:
+            notes += notes_of(settled.context, name, change, outcome)
+    return counts, regressions, notes
+
+
 def _disruptions(
-    without: Settled,
-    Target,
-    settled: Settled,
-    changed: Collection[str],
-    ignored: Collection[str],
-    progress: Progress | None,
+    without: Settled, settled: Settled, changed: Collection[str], ignored: Collection[str], progress: Progress | None
 ) -> tuple[list[Regression], list[Note]]:
     disruptions, found = Disruptions(without.context, settled.context, progress), list[Regression]()
     if RegressionKind.DRAIN not in ignored:
@@ -144,7 +147,7 @@ def _has_same_terms(served: DisruptionBudget | None, budget: DisruptionBudget) -
     return served is not None and budget_terms(served) == budget_terms(budget)
 
 
-def _under_changed_budgets(without: Settled, Target, settled: Settled) -> Iterator[Pod]:
+def _under_changed_budgets(without: Settled, settled: Settled) -> Iterator[Pod]:
     """One pod of each budget that the files add or change."""
     cluster, earlier = settled.context.cluster, without.context.cluster.budgets
     for key, budget in cluster.budgets.items():
