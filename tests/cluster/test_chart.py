@@ -8,7 +8,7 @@ import yaml
 
 from kubenear.cli.main import main
 from kubenear.manifests.kinds import KINDS, Watched, watched_kinds
-from kubenear.model.identity import NODE, POD
+from kubenear.model.identity import NODE, POD, SERVICE
 from tests.conftest import ROOT
 from tests.support.live import CHART
 from tests.support.objects import make
@@ -105,9 +105,9 @@ def test_the_plain_manifest_grants_run_just_the_rights_that_the_kinds_declare():
     assert rights(yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text())) == rights_of_run()
 
 
-def test_the_chart_lets_the_extender_watch_nodes_pods_and_the_matrix_and_retry_pods(plane):
+def test_the_chart_lets_the_extender_watch_nodes_pods_services_and_the_matrix_and_retry_pods(plane):
     rendered = plane.helm("template", "kubenear", CHART, "--set=scheduler.enabled=false,extender.enabled=true")
-    to_watch = rights_to_watch([KINDS[NODE], KINDS[POD], *watched_kinds(Watched.FOR_MATRIX)])
+    to_watch = rights_to_watch([KINDS[NODE], KINDS[POD], KINDS[SERVICE], *watched_kinds(Watched.FOR_MATRIX)])
     assert rights(yaml.safe_load_all(rendered)) == to_watch | {("ClusterRole", "", "pods/status", "patch")}
 
 

@@ -8,7 +8,7 @@ metadata:
   {{- include "kubenear.metadata" $part | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, services]
     verbs: [list, watch]
   - apiGroups: [scheduler.topology]
     resources: [topologymatrices]
