@@ -158,6 +158,11 @@ def test_a_rollout_that_hangs_now_ends_once_the_strategy_allows(review):
     assert review(cluster, [freed]) == review(cluster, [app(affinity=apart("web"))]) == ({"web": (3, 3, 3)}, {}, "")
 
 
+def test_a_daemon_set_gives_up_the_surge_pod_of_an_update_that_is_superseded(review):
+    daemon_set, *pods = running(app("DaemonSet"), *ALL, "n0")
+    assert review([daemon_set, *pods], [app("DaemonSet", image="app:3")])[:2] == ({"web": (3, 4, 3)}, {})
+
+
 def test_a_new_config_map_name_starts_a_rollout(review):
     def using(name):
         return app(affinity=apart("web"), containers=[container() | {"envFrom": [{"configMapRef": {"name": name}}]}])

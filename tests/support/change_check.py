@@ -26,7 +26,7 @@ from tests.support.control_plane import RefusedError, address, path_of, until
 from tests.support.objects import as_list
 from tests.support.random_changes import NEW_IMAGE, SHARED, WORKLOAD_KINDS, ChangeScenario
 
-_AT_ONCE = 100
+_AT_ONCE = 200
 _TIE_BREAKS = 40
 
 
@@ -39,10 +39,13 @@ class Check:
         self.tally, self.disagreements = Counter(), []
 
     def run(self):
-        self._create()
-        self._check_changes()
-        self._check_fixes()
-        self._check_drains()
+        for stage in (self._create, self._check_changes, self._check_fixes, self._check_drains):
+            stage()
+            while self._lab.restless:
+                name, objects = self._lab.restless.popitem()
+                self._write(f"{name}-restless", objects)
+                self.disagreements.append(f"seed {self._scenarios[name].seed} never came to rest in {stage.__name__}")
+            print(stage.__name__, dict(self.tally), *self.disagreements, sep="\n  ", file=sys.stderr)
         return self
 
     def _create(self):

@@ -18,7 +18,8 @@ _KINDS = (
     *("ResourceQuota", "PodDisruptionBudget", "HorizontalPodAutoscaler", "PersistentVolumeClaim"),
 )
 _MARKERS = "markers"
-_QUIET_PASSES = 2
+_QUIET_PASSES, _MOST_PASSES = 2, 150
+_POLL_SECONDS = 0.2
 _BINDING_POLL_SECONDS = 1.5
 """kube-scheduler looks once a second whether a pod's claims have been bound, and nothing shows that it waits."""
 
@@ -72,6 +73,8 @@ class Lab:
 
     def __init__(self, plane):
         self.plane, self._count, self._placed_at_waking = plane, 0, {}
+        self._last_pass, self.restless = 0, {}
+        """The objects of each namespace that has not come to rest."""
         self.objects = {}
         """As they were last listed, by namespace and kind."""
         self.preempted = defaultdict(list)
@@ -89,7 +92,7 @@ class Lab:
         self._count += 1
         for each in self._markers:
             field = "minAvailable" if each["kind"] == "PodDisruptionBudget" else "minReadySeconds"
-            self.plane.call("PATCH", address(each), {"spec": {field: self._count}})
+            self.plane.call("PATCH", address(each), {"spec": {field: 1 + self._count % 2}})
         for each in self._markers:
             until(lambda each=each: _is_observed(self.plane.get(each)), f"the {each['kind']} controller", 300)
         last = pod(f"marker-{self._count}", namespace=_MARKERS, nodeSelector={"no": "node"})
@@ -100,9 +103,11 @@ class Lab:
     def come_to_rest(self, namespaces, when_idle=lambda namespace: False):
         """Play the kubelets until nothing more happens. `when_idle` may act too, and says whether it has."""
         seen, quiet, claims_changed = {}, dict.fromkeys(namespaces, 0), {}
-        give_up = time.monotonic() + 600
-        while quiet:
-            assert time.monotonic() < give_up, f"these never came to rest: {sorted(quiet)}"
+        for _ in range(_MOST_PASSES):
+            if not quiet:
+                return
+            time.sleep(max(0, self._last_pass + _POLL_SECONDS - time.monotonic()))
+            self._last_pass = time.monotonic()
             for namespace in quiet.keys() & seen.keys():
                 self._retry_refused(namespace)
             self.catch_up()
@@ -121,6 +126,7 @@ class Lab:
                     quiet[namespace] += 1
                 else:
                     del quiet[namespace]
+        self.restless |= {namespace: self.objects[namespace] for namespace in quiet}
 
     def pods(self, namespace, app=None):
         return [each for each in self.objects[namespace]["Pod"] if app in (None, app_of(each))]

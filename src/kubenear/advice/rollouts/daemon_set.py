@@ -21,8 +21,10 @@ class DaemonSetRollout(Rollout):
         for pod in revisions.unmade:
             self._new[_node_of(pod)] = pod = replace(pod, name=self._free_name(pod.name))
             self._own(pod, is_old=False)
-        self._unwanted = [pod.key for pod in revisions.old if _node_of(pod) not in self._new]
-        self._old = {_node_of(pod): pod.key for pod in revisions.old if _node_of(pod) in self._new}
+        ready_last = sorted(revisions.old, key=lambda pod: simulation.is_ready(pod.key))
+        self._old = {_node_of(pod): pod.key for pod in ready_last if _node_of(pod) in self._new}
+        self._unwanted = [pod.key for pod in revisions.old if self._old.get(_node_of(pod)) != pod.key]
+        """Those on nodes that it no longer selects, and the surge pods of an update that it has given up."""
         self._untouched = dict.fromkeys(sorted(self._old, reverse=True))
         """The nodes whose old pod has not had its turn."""
         self._busy = {node: None for node in self._new if node not in self._old}
