@@ -1,13 +1,13 @@
 """A plan, with what comes after the scheduler: the pods that would not start, and those that a node would come for."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
 from kubenear.advice.starting.checks import obstacles
 from kubenear.advice.starting.node_name import admit_in_turn
 from kubenear.advice.starting.obstacle import Obstacle
-from kubenear.advice.starting.platform import OS, platform_of
+from kubenear.advice.starting.platform import platform_needs, platform_of
 from kubenear.advice.starting.provisioners import not_installed, unanswered
 from kubenear.engine.queries.plan import make_plan
 from kubenear.engine.scheduling.engine import Engine
@@ -43,11 +43,12 @@ def plan_to_start(engine: Engine, inventory: Inventory, progress: Progress | Non
 
 
 def _problems(cluster: Cluster, placed: list[Pod], stalled: dict[str, Obstacle]) -> Iterator[StartProblem]:
-    platforms = {node.name: (platform_of(node.labels), node.taints) for node in cluster.nodes.nodes}
-    sound = set()
+    nodes = (node for node in cluster.nodes.nodes if any(platform_of(node.labels)))
+    platforms = {node.name: (platform_of(node.labels), node.taints) for node in nodes}
+    sound: set[Hashable] = {None}
     for pod in placed:
-        key = pod.spec, pod.labels.get(OS), platforms.get(pod.node)
-        if key in sound:
+        key = (platform_needs(pod), platforms[pod.node]) if pod.node in platforms else None
+        if key in sound and pod.spec.volumes is None:
             continue
         found = [each for each in obstacles(cluster, pod, pod.node) if not each.is_guess]
         if obstacle := stalled.get(pod.key) or next(iter(found), None):

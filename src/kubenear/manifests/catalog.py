@@ -121,19 +121,20 @@ class Catalog:
                 self.report(each.finding("error", f"nested more than {MOST_DEPTH} levels deep"))
 
     def _add_document(self, document: Document) -> None:
-        if is_snapshot(document):
+        kind = document.value.get("kind") if isinstance(document.value, dict) else None
+        if kind == POD.kind:  # Most documents are, and they need none of the tests below.
+            self._add_object(document)
+        elif is_snapshot(document):
             self._add_snapshot(document)
-            return
-        if is_kueue_topology(document):
+        elif is_kueue_topology(document):
             self.kueue.add(document)
-            return
-        if template := compute_domain_template(document, self.namespace):
+        elif template := compute_domain_template(document, self.namespace):
             self._compute_domains.append(template)
-            return
-        before, is_lenient = len(self.findings), dig(document.value, ("kind",)) in LENIENT_KINDS
-        self._add_object(document)
-        if is_lenient:
-            self.findings[before:] = map(as_warning, self.findings[before:])
+        else:
+            before = len(self.findings)
+            self._add_object(document)
+            if kind in LENIENT_KINDS:
+                self.findings[before:] = map(as_warning, self.findings[before:])
 
     def _add_object(self, document: Document) -> None:
         entry = self._reader.read(document)

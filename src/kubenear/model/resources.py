@@ -97,8 +97,10 @@ class Demand(Struct, frozen=True, cache_hash=True):
     """What the pod adds to its node's totals: its requests, one pod, and the SCORED amounts."""
 
 
-def container_totals(containers: Iterable[Container], assumed: Mapping[str, int]) -> dict[str, int]:
+def container_totals(containers: Sequence[Container], assumed: Mapping[str, int]) -> dict[str, int]:
     """The peak of each resource over the pod's life; `assumed` stands in for a container's missing request."""
+    if len(containers) == 1:
+        return {**assumed, **dict(containers[0].requests)}
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
     for container in containers:
@@ -112,7 +114,7 @@ def container_totals(containers: Iterable[Container], assumed: Mapping[str, int]
 
 def limit_totals(containers: Iterable[Container]) -> dict[str, int]:
     """As `container_totals`, for the limits that are stated."""
-    return container_totals((replace(each, requests=each.limits) for each in containers), {})
+    return container_totals([replace(each, requests=each.limits) for each in containers], {})
 
 
 def peak_containers(containers: Sequence[Container], resource: str) -> list[int]:

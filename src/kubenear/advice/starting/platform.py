@@ -1,7 +1,7 @@
 """A node whose operating system or architecture is not the pod's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 from kubenear.advice.starting.obstacle import Obstacle
@@ -31,6 +31,12 @@ def on_platform(cluster: Cluster, pod: Pod, node: Node, as_written: Pod) -> Iter
             found = _declared(pod, node, value) if key == OS else None
             if found := found or _from_images(cluster, pod, node, as_written, key, value):
                 yield found
+
+
+def platform_needs(pod: Pod) -> Hashable:
+    """All that `on_platform` reads of a pod."""
+    spec = pod.spec
+    return spec.os, pod.labels.get(OS), spec.images, spec.node_selector, spec.node_affinity, spec.tolerations
 
 
 def platform_of(labels: Labels) -> tuple[str | None, str | None]:

@@ -93,8 +93,18 @@ class NodeResourcesFitFilter(Filter):
                 offered = np.where(offered == 0, LARGEST, offered)
             self._needs.append((resource, amount, offered, cluster.pods.used(resource)))
 
+    def rebuild(self) -> None:
+        """While every node has room, no array over the nodes is made or read."""
+        self.passed = None
+        for resource, amount, _, _ in self._needs:
+            if not self.cluster.pods.is_free_everywhere(resource, amount):
+                self.retest()
+                return
+
     def follow(self, changes: list[PodChange]) -> None:
-        assert self.passed is not None
+        if self.passed is None:
+            self.rebuild()
+            return
         for _, row, _ in changes:
             if row is not None:
                 self.passed[row] = all(self.tests(one_node(row)))

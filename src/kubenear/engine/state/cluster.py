@@ -151,6 +151,7 @@ class Cluster:
             self.nodes.remove(name)
         else:
             self.nodes.put(node)
+            self.pods.node_changed()
             row = self.nodes.rows[name]
             if old is None:
                 self.pods.node_added(name)

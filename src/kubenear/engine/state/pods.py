@@ -33,6 +33,8 @@ class PlacedPods:
         self._totals: dict[str, dict[str, int]] = {}
         self._used: dict[str, Ints] = {}
         self._used_read_only: dict[str, Ints] = {}
+        self._free_everywhere: dict[str, int] = {}
+        """For some resources, an amount that every node is known to have free. Nodes may have more."""
         self.priorities: Counter[int] = Counter()
         self.by_labels = PodsByLabels()
         self.ports: CountIndex[tuple[str, int], tuple[str, str]] = CountIndex()
@@ -63,6 +65,13 @@ class PlacedPods:
             self._used_read_only[resource] = read_only(self._used[resource])
         return self._used_read_only[resource]
 
+    def is_free_everywhere(self, resource: str, amount: int) -> bool:
+        """Whether every node has this much of a resource free. The nodes are looked at only when that is in doubt."""
+        if self._free_everywhere.get(resource, -1) < amount:
+            free = self._nodes.allocatable(resource).amounts - self.used(resource)
+            self._free_everywhere[resource] = free.item(free.argmin()) if len(free) else -1
+        return self._free_everywhere[resource] >= amount
+
     def any_below(self, priority: int) -> bool:
         """Whether any placed pod has a lower priority."""
         return min(self.priorities, default=priority) < priority
@@ -70,6 +79,9 @@ class PlacedPods:
     def has_leaving_victim(self, node: str, priority: int) -> bool:
         """Whether a pod of lower priority on the node is terminating because it was preempted."""
         return any(pod.preempted and pod.priority < priority for pod in self.by_node.get(node, {}).values())
+
+    def node_changed(self) -> None:
+        self._free_everywhere.clear()
 
     def node_added(self, name: str) -> None:
         row, totals = self._nodes.rows[name], self._totals.get(name, {})
@@ -122,6 +134,8 @@ class PlacedPods:
             totals[resource] = total = totals.get(resource, 0) + sign * amount
             if row is not None and resource in columns:
                 columns[resource][row] = total if total <= LARGEST else LARGEST + 1
+                if sign > 0 and resource in self._free_everywhere:
+                    self._free_everywhere[resource] -= amount
         self.priorities[spec.priority or 0] += sign
         self.by_labels.add((pod.namespace, pod.labels, pod.terminating), node, sign)
         for port in spec.host_ports:
