@@ -65,7 +65,6 @@ class ClusterFeed:
             await self.watches.start()
         finally:
             gc.enable()
-        gc.collect()
         gc.freeze()
         self.has_listed = True
 

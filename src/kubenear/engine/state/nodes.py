@@ -280,12 +280,14 @@ class NodeTable:
         if old == new:
             return
         self.images_version += 1
-        self.image_counts.update(new.keys() - old.keys())
+        self.image_counts.update(new.keys() - old.keys() if old else new.keys())
         for image in old.keys() - new.keys():
             self.image_counts[image] -= 1
             if not self.image_counts[image]:
                 del self.image_counts[image]
         node_id = self.id_of(name)
+        if not self._image_holders:
+            return
         for image in (old.keys() ^ new.keys()) & self._image_holders.keys():
             # A mask that is too short for this id is made again when it is next asked for.
             self._image_holders[image][node_id : node_id + 1] = image in new
