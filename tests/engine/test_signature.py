@@ -28,6 +28,7 @@ UNSIGNED = {
     "started": 1.0,
     "created": 7.0,
     "health": "unready",
+    "stays_because": "has local data",
     "terminating": True,
     "preempted": True,
     "finished": True,
