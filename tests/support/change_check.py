@@ -159,7 +159,7 @@ class Check:
                 worse.add((name, "rollout-hangs"))
             elif ready < min(wanted, ready_before) or wanted - ready > wanted_before - ready_before:
                 worse.add((name, "lacks pods"))
-        ran = {pod["metadata"]["uid"] for name, (_, _, pods) in before.items() for pod in pods}
+        ran = {pod["metadata"]["uid"] for _, _, pods in before.values() for pod in pods if node_of(pod)}
         preemptor = "added" if "added" in counts else "main"
         if any(each["metadata"]["uid"] in ran and app_of(each) != preemptor for each in self._lab.preempted[namespace]):
             worse.add((preemptor, "eviction"))

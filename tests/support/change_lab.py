@@ -36,6 +36,8 @@ def running_lab(release="1.34"):
             f"--controllers={_CONTROLLERS}",
             *("--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=2000"),
             *("--horizontal-pod-autoscaler-sync-period=2s", "--pvclaimbinder-sync-period=2s", *workers),
+            # A quota's status can lose a race with admission, and is then wrong until the next full count.
+            "--resource-quota-sync-period=5s",
         )
         yield Lab(plane)
 
