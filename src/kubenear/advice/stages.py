@@ -20,10 +20,10 @@ from kubenear.engine.plugins.declared_features import DECLARED_FEATURES
 from kubenear.engine.plugins.dynamic_resources.filtering import ALLOCATED_CLAIMS, DEVICES
 from kubenear.engine.plugins.network import MAX_DISTANCE, TOPOLOGY_ANTI_AFFINITY, WITHIN
 from kubenear.engine.plugins.node_affinity import ADDED_AFFINITY, NODE_AFFINITY, NODE_NAMES, NODE_SELECTOR
-from kubenear.engine.plugins.pod_affinity import ANTI_AFFINITY, OTHERS_ANTI_AFFINITY, POD_AFFINITY
+from kubenear.engine.plugins.pod_affinity.filtering import ANTI_AFFINITY, OTHERS_ANTI_AFFINITY, POD_AFFINITY
 from kubenear.engine.plugins.ports import HOST_PORTS
 from kubenear.engine.plugins.resources import RESOURCES
-from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.spread.filtering import SPREAD
 from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.plugins.unschedulable import CORDONS
 from kubenear.engine.plugins.volume_binding.filtering import VOLUMES

@@ -33,7 +33,7 @@ from kubenear.manifests.syntax.document import Document, FieldPath, dig
 from kubenear.manifests.syntax.limits import MOST_DEPTH, MOST_PODS
 from kubenear.manifests.syntax.parsing import parse
 from kubenear.manifests.template_sources import join_template_sources
-from kubenear.manifests.typed_objects import TypedObjects, surroundings
+from kubenear.manifests.typed_objects import TypedObjects, by_type, surroundings
 from kubenear.model.devices import ResourceClaimTemplate
 from kubenear.model.diagnostic import Diagnostic, some
 from kubenear.model.gaps import Gaps
@@ -43,7 +43,6 @@ from kubenear.model.network import Matrix
 from kubenear.model.node import Node
 from kubenear.model.node_pools import NodePool
 from kubenear.model.pod import Pod, PodSpec
-from kubenear.model.storage import Claim, Volume
 from kubenear.results.placement import LeftOut, Progress
 
 DaemonNodes = Callable[[Sequence[Node]], Callable[[PodSpec], list[str]]]
@@ -201,7 +200,7 @@ class Catalog:
         entries = [entry for key, entry in self._served.items() if key not in self._written]
         entries += [entry for entry in self._written.values() if not entry.faulty]
         self.findings.extend(settle_replicas(entries, self._served))
-        objects = self._by_type(entries)
+        objects = by_type(entries, self._served)
         release, lacking = settle_release(self._reading, objects.nodes)
         if not self._served:
             self.gaps = replace(self.gaps, absent=absent_kinds(objects))
@@ -243,58 +242,12 @@ class Catalog:
         list(join_template_sources(self._templates_before))
         self.left_out += join_template_sources(self._served | self._written)
 
-    def _by_type(self, entries: list[Entry]) -> TypedObjects:
-        objects = TypedObjects()
-        for entry in entries:
-            value = entry.value
-            if isinstance(value, Pod):
-                objects.pods.append(value)
-            elif isinstance(value, Node):
-                objects.nodes.append(self._over_served_node(entry))
-            elif isinstance(value, Workload):
-                objects.workloads.append(value)
-            elif isinstance(value, Claim):
-                objects.claims.append(self._over_served_claim(entry))
-            elif isinstance(value, Volume):
-                objects.others.append(self._over_served_volume(entry))
-            else:
-                objects.others.append(value)
-        return objects
-
     def _chosen_matrix(self) -> Matrix | None:
         for identity in (matrix.RESOURCE, matrix.CONFIG_MAP):
             if entry := self._written.get(identity) or self._served.get(identity):
                 chosen: Matrix = entry.value
                 return chosen
         return None
-
-    def _over_served_node(self, entry: Entry) -> Node:
-        """A file cannot change a node's status, so a sketch of a real node keeps its resources."""
-        node: Node = entry.value
-        served = self._served.get(entry.identity)
-        if served and node.allocatable is None:
-            return replace(
-                node,
-                allocatable=served.value.allocatable,
-                image_bytes=served.value.image_bytes,
-                declared_features=served.value.declared_features,
-                kubelet=served.value.kubelet,
-            )
-        return node
-
-    def _over_served_claim(self, entry: Entry) -> Claim:
-        """Applying a claim's manifest again does not undo its binding."""
-        served = self._served.get(entry.identity)
-        claim: Claim = served.value if served and served.value.volume else entry.value
-        return claim
-
-    def _over_served_volume(self, entry: Entry) -> Volume:
-        """Nor does applying a volume's manifest again take its claimRef away."""
-        volume: Volume = entry.value
-        served = self._served.get(entry.identity)
-        if served is None or served is entry or served.value.claim is None:
-            return volume
-        return replace(volume, claim=served.value.claim, available=False, released=served.value.released)
 
     def _expand(
         self, entries: list[Entry], objects: TypedObjects, admission: Admission, daemon_nodes: DaemonNodes

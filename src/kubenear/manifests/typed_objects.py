@@ -1,19 +1,21 @@
 """The model values of an input by type, and those of them that plugins consult."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubenear.manifests.admission import Admission
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.controllers.expansion import Expansion
+from kubenear.manifests.entries import Entry
 from kubenear.model.devices import DeviceObject
-from kubenear.model.identity import DEPLOYMENT, GroupKind
+from kubenear.model.identity import DEPLOYMENT, GroupKind, Identity
 from kubenear.model.inventory import ClusterObject, SpreadSelector
 from kubenear.model.network import DeclaredGroup, WorkloadSize
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
-from kubenear.model.storage import Claim
+from kubenear.model.storage import Claim, Volume
 
 
 class TypedObjects(Struct):
@@ -24,6 +26,49 @@ class TypedObjects(Struct):
     workloads: list[Workload] = []
     claims: list[Claim] = []
     others: list[object] = []
+
+
+def by_type(entries: Iterable[Entry], served: Mapping[Identity, Entry]) -> TypedObjects:
+    """An object of the files keeps what only the cluster can give it."""
+    objects = TypedObjects()
+    for entry in entries:
+        value = entry.value
+        if isinstance(value, Pod):
+            objects.pods.append(value)
+        elif isinstance(value, Workload):
+            objects.workloads.append(value)
+        elif isinstance(value, Node | Claim | Volume):
+            old = served.get(entry.identity, entry).value
+            if isinstance(value, Node):
+                objects.nodes.append(_node_over(value, old))
+            elif isinstance(value, Claim):
+                # Applying a claim's manifest again does not undo its binding.
+                objects.claims.append(old if old.volume else value)
+            else:
+                objects.others.append(_volume_over(value, old))
+        else:
+            objects.others.append(value)
+    return objects
+
+
+def _node_over(node: Node, old: Node) -> Node:
+    """A file cannot change a node's status, so a sketch of a real node keeps its resources."""
+    if node.allocatable is not None:
+        return node
+    return replace(
+        node,
+        allocatable=old.allocatable,
+        image_bytes=old.image_bytes,
+        declared_features=old.declared_features,
+        kubelet=old.kubelet,
+    )
+
+
+def _volume_over(volume: Volume, old: Volume) -> Volume:
+    """Applying a volume's manifest again does not take its claimRef away."""
+    if old is volume or old.claim is None:
+        return volume
+    return replace(volume, claim=old.claim, available=False, released=old.released)
 
 
 def _not_in_input(

@@ -10,7 +10,7 @@ from kubenear.engine.framework.checks import Stage, StageRole
 from kubenear.engine.plugins.network import MAX_DISTANCE
 from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
 from kubenear.engine.plugins.resources import RESOURCES
-from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.spread.filtering import SPREAD
 from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures
 from kubenear.model.diagnostic import closest

@@ -13,7 +13,7 @@ from kubenear.engine.framework.checks import StageRole
 from kubenear.engine.groups.failures import AwaitsOldRevision, GroupFailure, KeyMissing, MembersApart, MembersMissing
 from kubenear.engine.plugins.node_affinity import NODE_NAMES
 from kubenear.engine.plugins.resources import RESOURCES
-from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.spread.filtering import SPREAD
 from kubenear.engine.queries.filter_failures import FilterFailure, FilterFailures, Step, awaited_pods
 from kubenear.engine.scheduling.failures import Failure
 from kubenear.model.diagnostic import did_you_mean, quoted

@@ -7,7 +7,7 @@ from kubenear.advice.causes.taints import main_taints
 from kubenear.advice.words import agree, domain_noun, domains_are_nodes, either, state
 from kubenear.engine.plugins.node_affinity import NODE_AFFINITY, NODE_SELECTOR
 from kubenear.engine.plugins.resources import RESOURCES
-from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.spread.filtering import SPREAD
 from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.plugins.unschedulable import CORDONS
 from kubenear.engine.queries.filter_failures import FilterFailures, Step

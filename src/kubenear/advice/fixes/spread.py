@@ -4,7 +4,7 @@ from kubenear.advice.fixes.context import EditOptions, FixContext
 from kubenear.advice.fixes.edits import Cost, Edit, removing, setting
 from kubenear.advice.fixes.patch_target import ListItem
 from kubenear.advice.words import domain_noun
-from kubenear.engine.plugins.spread import PodTopologySpreadFilter
+from kubenear.engine.plugins.spread.filtering import PodTopologySpreadFilter
 from kubenear.manifests.syntax.document import FieldPath
 from kubenear.model.diagnostic import counted
 

@@ -11,9 +11,9 @@ from msgspec import Struct
 from kubenear.engine.arrays import Ints, Mask
 from kubenear.engine.framework.checks import Check, Stage, StageRole
 from kubenear.engine.framework.extensions import Filter
-from kubenear.engine.plugins.pod_affinity import IncomingPod
+from kubenear.engine.plugins.pod_affinity.terms import IncomingPod
 from kubenear.engine.plugins.resources import charge
-from kubenear.engine.plugins.spread import PodTopologySpreadFilter, SpreadState
+from kubenear.engine.plugins.spread.filtering import PodTopologySpreadFilter, SpreadState
 from kubenear.engine.queries.node_list import NodeList
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.nominees import nominees_before

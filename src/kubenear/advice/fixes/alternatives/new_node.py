@@ -14,7 +14,7 @@ from kubenear.advice.whatif.growth import add_nodes, daemons_of
 from kubenear.advice.words import either, names
 from kubenear.engine.plugins.dynamic_resources.filtering import DEVICES
 from kubenear.engine.plugins.resources import RESOURCES
-from kubenear.engine.plugins.spread import SPREAD
+from kubenear.engine.plugins.spread.filtering import SPREAD
 from kubenear.engine.plugins.taints import TAINTS
 from kubenear.engine.plugins.unschedulable import CORDONS
 from kubenear.engine.plugins.volume_limits import ATTACH_LIMITS
