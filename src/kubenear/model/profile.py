@@ -72,6 +72,8 @@ class Profile(Struct, frozen=True, kw_only=True, eq=False):
     filters: tuple[str, ...] = ()
     """In the order in which they run, which decides the reason that a node reports."""
     weights: tuple[tuple[str, int], ...] = ()
+    pre_scores_alone: tuple[str, ...] = ()
+    """The plugins whose preScore runs though their score is switched off. It can still fail a pod."""
     honor_gates: bool = True
     preempts: bool = True
     configured: Mapping[Arguments[Any], Any] = {}

@@ -49,6 +49,8 @@ class Release(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The operators Gt and Lt exist, behind a gate that is off."""
 
     # Filters and their messages.
+    negated_namespace_selector_matches_all: bool = False
+    """The incoming pod's namespaceSelector is also tried on an empty label set, which NotIn and DoesNotExist match."""
     names_untolerated_taint: bool = True
     single_pod_claim_message_is_old: bool = True
     """The reason for a ReadWriteOncePod claim in use speaks of the node, though the claim may be used anywhere."""
@@ -96,6 +98,7 @@ _1_34 = replace(
     version=Version(1, 34),
     pod_level_resources=True,
     sidecar_host_ports=True,
+    negated_namespace_selector_matches_all=True,
     names_untolerated_taint=False,
     single_pod_claim_message_is_old=False,
     oversized_request_is_unresolvable=True,

@@ -75,7 +75,7 @@ def _fitting_requests(containers: list[Container], resource: str, most: int, lea
     asked = [_request(each, resource) for each in containers]
 
     def excess(amounts: list[int]) -> int:
-        changed = (_with_request(each, resource, millis) for each, millis in zip(containers, amounts, strict=True))
+        changed = [_with_request(each, resource, millis) for each, millis in zip(containers, amounts, strict=True)]
         return max(0, container_totals(changed, {}).get(resource, 0) - most)
 
     # From a start that fits, each container gets back all that it can, the smallest first.

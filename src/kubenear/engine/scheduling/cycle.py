@@ -54,6 +54,8 @@ class Cycle:
         self.ranking = Ranking(scorers, self.near, shared.last_contenders)
         self.scoring_fault = next((scorer.rejection for scorer, _ in scorers if scorer.rejection), None)
         """kube-scheduler gives up on the pod as soon as it has to score."""
+        if profile.pre_scores_alone and not self.scoring_fault:
+            self.scoring_fault = registry.pre_score_fault(pod, profile)
 
     def _filter_error(self) -> PreFilterRejection | None:
         """An error that a filter meets on a node that has passed the filters before it. It fails the whole attempt."""

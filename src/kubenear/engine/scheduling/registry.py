@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -127,6 +127,15 @@ class Registry:
             if key is not None:
                 scorers.append(((self._static if extension.static else self._dynamic)(name, extension, key), weight))
         return scorers
+
+    def pre_score_fault(self, pod: Pod, profile: Profile) -> PreFilterRejection | None:
+        """That of the first plugin which cannot score the pod, among those whose score is switched off."""
+        for name in profile.pre_scores_alone:
+            scoring = self.plugins[name].scoring
+            key = scoring.scorer.key(pod, self._cluster, profile) if scoring and scoring.scorer.static else None
+            if scoring and key is not None and (fault := self._static(name, scoring.scorer, key).rejection):
+                return cast(PreFilterRejection, fault)
+        return None
 
     def _phases_of(self, profile: Profile) -> _Phases:
         phases = _Phases([], [])

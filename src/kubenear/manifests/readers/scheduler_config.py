@@ -105,11 +105,13 @@ class _ProfileReader:
         configured: dict[Arguments[Any], Any] = {}
         for each in field.sections("pluginConfig", _PLUGIN_CONFIG):
             configured |= self._arguments(each)
+        scores = active["score"]
         return Profile(
             scheduler_name=name,
             pre_filters=tuple(each for each in active["preFilter"] if self._plugins[each].has_pre_filter),
             filters=tuple(filters),
-            weights=tuple(active["score"].items()),
+            weights=tuple(scores.items()),
+            pre_scores_alone=tuple(each for each in active["preScore"] if each not in scores) if scores else (),
             honor_gates=bool(active["preEnqueue"]),
             preempts=bool(active["postFilter"]),
             configured=configured,

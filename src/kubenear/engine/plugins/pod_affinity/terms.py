@@ -25,9 +25,10 @@ class IncomingPod:
         """Whether one of its terms matches a pod."""
         if term.selector is None or not term.selector.matches(labels):
             return False
-        # kube-scheduler 1.34 also tries the incoming pod's namespaceSelector on an empty label set.
-        anywhere = term.namespace_selector is not None and term.namespace_selector.matches(NO_LABELS)
-        return anywhere or self._reaches(term, self.namespace, namespace)
+        is_negated = term.namespace_selector is not None and term.namespace_selector.matches(NO_LABELS)
+        if is_negated and self._cluster.release.negated_namespace_selector_matches_all:
+            return True
+        return self._reaches(term, self.namespace, namespace)
 
     def is_matched_by(self, term: PodTerm, home: str) -> bool:
         """Whether a term of a pod in namespace `home` matches it."""
