@@ -322,3 +322,12 @@ def test_lint_counts_the_surge_pod_in_the_quota_and_follows_the_disk(kubenear):
     wiki = app(replicas=1, volumes=mounting("data")), *zonal_volume("data", "a")
     assert fixes(*wiki) == []
     assert ["Recreate" in each for each in fixes(*wiki, node("n3", zone="a"))] == [True]
+
+
+@pytest.mark.parametrize(
+    ("top", "outcome"), [(ON_DELETE, "pending"), (rolling("updateStrategy", partition=3), "moves")]
+)
+def test_a_drained_pod_gets_the_template_that_its_stateful_set_has_for_its_ordinal(kubenear, top, outcome):
+    cluster = [*NODES, app("StatefulSet", cpu="5", top=top), *running(app("StatefulSet"), *ALL)[1:]]
+    result = kubenear("whatif", "drain", "n2", "-o", "json", "-f", "-", stdin=snapshot_of(cluster))
+    assert [each["outcome"] for each in json.loads(result.stdout)["scenarios"][0]["pods"]] == [outcome]

@@ -11,11 +11,11 @@ from kubenear.advice.unknown import hidden_kind, why_unknown
 from kubenear.advice.whatif.groups import group_impacts
 from kubenear.advice.whatif.ordered_sets import awaited_pods
 from kubenear.advice.whatif.unstarted import UnstartedPods
+from kubenear.advice.whatif.rollout import made_again
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.manifests.controllers.expansion import ephemeral_claims
 from kubenear.manifests.gaps import supply
-from kubenear.manifests.sources import recreated
 from kubenear.model.node import CORDON
 from kubenear.model.pod import Pod
 from kubenear.results.whatif import GroupImpact, Move, PodOutcome
@@ -159,7 +159,7 @@ class Replacer:
             return None
         for released in self._cluster.devices.released_by(pod):
             self._cluster.change(released)
-        new = self._created(replace(recreated(pod, pod.name), health=pod.health))
+        new = self._created(replace(made_again(self._context, pod), health=pod.health))
         if new.spec.refusal:
             self.record(pod, PodOutcome.STUCK, detail=f"its replacement is not created: {new.spec.refusal.summary}")
             return None

@@ -16,7 +16,8 @@ from kubenear.engine.queries.daemon_nodes import daemon_nodes
 from kubenear.manifests.controllers.base import REVISION_HASH, Workload
 from kubenear.manifests.controllers.families import Families
 from kubenear.manifests.controllers.registry import owner_identity
-from kubenear.model.identity import POD, Identity
+from kubenear.manifests.sources import recreated
+from kubenear.model.identity import POD, STATEFUL_SET, Identity
 from kubenear.model.labels import Labels, Operator
 from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.quantity import Share
@@ -29,6 +30,7 @@ __all__ = [
     "least_unavailable",
     "leaving_order",
     "limits",
+    "made_again",
     "missing_pods",
     "next_revision",
     "revisions_of",
@@ -131,6 +133,21 @@ def _of_other_revisions(context: AdviceContext, workload: Workload, pods: list[P
     if not (current or is_held or missing_pods(context, workload, pods)):
         return []
     return [pod for pod in pods if pod.labels.get(REVISION_HASH) not in current]
+
+
+def made_again(context: AdviceContext, pod: Pod) -> Pod:
+    """The replacement of a deleted pod: a copy, unless its StatefulSet has a newer template for that ordinal."""
+    workload, copy = context.workload_of(pod), recreated(pod, pod.name)
+    if workload is None or workload.controller.kind != STATEFUL_SET:
+        return copy
+    template, spec = workload.template.spec, pod.spec
+    if (template.images, template.resources.containers) == (spec.images, spec.resources.containers):
+        return copy
+    if ordinal_of(pod) - workload.first_ordinal < workload.partition:
+        return copy
+    if all(each.key != pod.key for each in _of_other_revisions(context, workload, context.family(workload))):
+        return copy
+    return next((each for each in missing_pods(context, workload) if each.name == pod.name), copy)
 
 
 def why_stuck(context: AdviceContext, stuck: Stuck) -> Cause:
