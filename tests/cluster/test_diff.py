@@ -24,7 +24,7 @@ def test_without_a_snapshot_it_reads_the_cluster_and_sees_through_the_server_s_d
 
 def test_changes_first_fixes_and_drains_go_as_forecast(_shared_plane, tmp_path):
     """It has a control plane of its own, since its namespaces are never emptied."""
-    tally, disagreements = check_seeds(range(12), tmp_path, _shared_plane.release)
+    tally, disagreements = check_seeds([*range(11), 318], tmp_path, _shared_plane.release)
     assert disagreements == []
     for what in (
         "unchanged manifests beside Pending pods",

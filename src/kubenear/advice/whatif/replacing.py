@@ -10,8 +10,8 @@ from kubenear.advice.context import AdviceContext
 from kubenear.advice.unknown import hidden_kind, why_unknown
 from kubenear.advice.whatif.groups import group_impacts
 from kubenear.advice.whatif.ordered_sets import awaited_pods
-from kubenear.advice.whatif.unstarted import UnstartedPods
 from kubenear.advice.whatif.rollout import made_again
+from kubenear.advice.whatif.unstarted import UnstartedPods
 from kubenear.engine.queries.filter_failures import FilterFailures
 from kubenear.engine.scheduling.decision import Decision
 from kubenear.manifests.controllers.expansion import ephemeral_claims
