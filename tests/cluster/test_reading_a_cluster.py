@@ -116,4 +116,4 @@ def test_the_api_server_accepts_every_example(plane):
     plane.create(make("Namespace", "shop"))
     result = plane.kubectl("create", "--dry-run=server", *(f"--filename={each}" for each in files))
     documents = [document for each in files for document in yaml.safe_load_all(each.read_text())]
-    assert result.stdout.count("created (server dry run)") == len(documents)
+    assert result.stdout.count("created (server dry run)") == sum(len(each.get("items", [each])) for each in documents)

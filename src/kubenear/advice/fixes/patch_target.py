@@ -114,7 +114,9 @@ class PatchTarget:
         if not self.workload.controller.one_per_node:
             spec = replace(spec, node_selector=model.node_selector, tolerations=model.tolerations)
         strategy = read if self.holds_strategy else self.workload
-        template = replace(read.template, spec=spec)
+        # A template that no edit touches has to stay equal to its ReplicaSet's, which has nothing from admission.
+        is_untouched = all(each.at_top for each in edits)
+        template = self.workload.template if is_untouched else replace(read.template, spec=spec)
         return replace(self.workload, template=template, rolling=strategy.rolling, partition=strategy.partition)
 
     def edited(self, edits: Sequence[Edit], pods: Sequence[Pod]) -> EditedPods | None:
