@@ -52,13 +52,10 @@ def _images(status: Field) -> list[_Image]:
 
 
 def _image_bytes(status: Field) -> dict[str, int]:
-    """Few nodes have the same list of images, so only the names are shared."""
-    sizes: dict[str, int] = {}
-    if status.has("images"):
-        for image in _images(status):
-            for name in image.names:
-                sizes.setdefault(shared(name), image.size_bytes)
-    return sizes
+    """Few nodes have the same list of images, so only the names are shared. A name listed twice has its first size."""
+    if not status.has("images"):
+        return {}
+    return {shared(name): image.size_bytes for image in reversed(_images(status)) for name in image.names}
 
 
 def _features(status: Field, key: str) -> frozenset[str]:
