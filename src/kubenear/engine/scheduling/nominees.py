@@ -45,7 +45,10 @@ def nodes_with_nominees(cluster: Cluster, requester: Requester) -> NodeSubset | 
 def passes(filters: list[Filter], subset: NodeSubset) -> Mask:
     """Whether each node of the subset passes the filters, both with its nominees and without."""
     passed = np.ones(len(subset.rows), dtype=np.bool_)
-    variants = (False, True) if subset.nominees else (False,)
+    variants = [bool(subset.nominees)]
+    if subset.nominees and any(each.helped_by_arrivals for each in filters):
+        # For any other filter, a node that passes with its nominees passes without them too.
+        variants = [False, True]
     for with_nominees in variants:
         subset.with_nominees = with_nominees
         for each in filters:
