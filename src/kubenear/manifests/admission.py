@@ -1,6 +1,7 @@
 """What the API server does to a new pod or claim before any scheduler sees it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ from kubenear.model.storage import Claim, StorageClass
 NODE_LOST = tuple(
     Toleration(f"node.kubernetes.io/{condition}", None, Effect.NO_EXECUTE) for condition in ("not-ready", "unreachable")
 )
+_MOST_REMEMBERED = 8_000
 _DEFAULT_TOLERATIONS = tuple(replace(each, seconds=300) for each in NODE_LOST)
 _USUAL_PLUGINS = Plugins()
 _NO_GAPS = Gaps()
@@ -135,8 +137,10 @@ class Admission:
             spec = self.with_priority(_without(pod.spec, self._lacking) if self._lacking else pod.spec)
             spec = self._with_extended_tolerations(self._with_limits(spec, pod.namespace))
             spec = self._with_namespace_selector(self._with_runtime(spec), pod.namespace)
-            spec = replace(spec, refusal=self._refusal(spec, pod.namespace))
-            spec = self._admitted[pod.spec, pod.namespace] = _with_default_tolerations(spec)
+            refusal, tolerations = self._refusal(spec, pod.namespace), _with_default_tolerations(spec.tolerations)
+            if len(self._admitted) >= _MOST_REMEMBERED:
+                self._admitted.clear()
+            spec = self._admitted[pod.spec, pod.namespace] = replace(spec, refusal=refusal, tolerations=tolerations)
         for term in spec.pod_terms:
             if term.match_label_keys or term.mismatch_label_keys:
                 spec = replace(spec, pod_terms=tuple(_narrowed(term, pod.labels) for term in spec.pod_terms))
@@ -251,12 +255,13 @@ def _check_agreement(spec: PodSpec, named: PriorityClass) -> None:
         raise RejectedError("preemptionPolicy", f"differs from the {named.policy} of PriorityClass {named.name}")
 
 
-def _with_default_tolerations(spec: PodSpec) -> PodSpec:
+@lru_cache(maxsize=1024)
+def _with_default_tolerations(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
     missing = list(_DEFAULT_TOLERATIONS)
-    for each in spec.tolerations:
+    for each in tolerations:
         if each.effect is None or each.effect is Effect.NO_EXECUTE:
             missing = [default for default in missing if each.key not in ("", default.key)]
-    return replace(spec, tolerations=(*spec.tolerations, *missing))
+    return (*tolerations, *missing)
 
 
 def _narrowed(term: PodTerm, labels: Labels) -> PodTerm:

@@ -287,7 +287,7 @@ class Catalog:
         """Nothing refuses a pod that exists."""
         pod = self._admitted(entry.value, entry.document, admission)
         if entry.value.pending and not (pod.uid or entry.identity in self._served):
-            return Batch([pod], True)
+            return Batch((pod,), True)
         return Batch([replace(refused(pod, None), node=entry.value.node) if pod.spec.refusal else pod], False)
 
     def _missing_pods(self, entry: Entry, expansion: Expansion, admission: Admission, is_changed: bool) -> list[Pod]:

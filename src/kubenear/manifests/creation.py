@@ -1,8 +1,8 @@
 """Which of the input's new pods, claims and workloads the API server would create, taken in the input's order."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.manifests.admission import Admission
@@ -21,10 +21,10 @@ from kubenear.model.storage import Claim
 ClaimKey = tuple[str, str]
 
 
-class Batch(NamedTuple):
+class Batch(Struct, frozen=True, gc=False):
     """The pods that one object of the input stands for."""
 
-    pods: list[Pod]
+    pods: Sequence[Pod]
     is_new: bool
     """False for a pod that exists already."""
     workload: Workload | None = None
@@ -122,7 +122,7 @@ class Creation:
 
     def _create_pods(self, batches: Iterable[Batch], new_claims: Mapping[ClaimKey, Claim]) -> list[Pod]:
         """All the pods, with the new ones marked if they are refused. `new_claims` are those that controllers make."""
-        pods = []
+        pods: list[Pod] = []
         for batch in batches:
             if not (batch.is_new and batch.pods and self._admission.has_bounds(batch.pods[0].namespace)):
                 pods += batch.pods
