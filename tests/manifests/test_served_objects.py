@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from kubenear.manifests.controllers.base import Workload
-from kubenear.manifests.from_server import ServedReader
+from kubenear.manifests.from_server import ServedReader, version_of
 from kubenear.manifests.kinds import KINDS, Watched, find_kind, watched_kinds
 from kubenear.manifests.snapshot import Recorder
 from kubenear.model.identity import NODE, POD
@@ -64,20 +64,18 @@ def test_only_advice_gets_the_fields_that_no_reader_looks_at():
     obj = pod("p", containers=[container() | {"env": [{"name": "A"}]}])
     obj["metadata"]["managedFields"] = [{"manager": "kubelet"}]
     line = json.dumps({"type": "ADDED", "object": obj}).encode()
-    part = ServedReader().decoder(PODS)(line)["object"]
+    part = ServedReader().decoder(PODS)(line)["object"].as_dictionary()
     assert "managedFields" not in part["metadata"] and "env" not in part["spec"]["containers"][0]
     assert ServedReader(keep=lambda kind, value: True).decoder(PODS)(line)["object"] == obj
 
 
-@pytest.mark.parametrize(
-    "event",
-    [
-        {"type": "ERROR", "object": {"code": 410, "message": "too old", "status": "Failure"}},
-        {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}},
-    ],
-)
-def test_events_about_the_watch_itself_keep_their_fields(event):
-    assert ServedReader().decoder(PODS)(json.dumps(event).encode()) == event
+def test_events_about_the_watch_itself_keep_their_fields():
+    decode = ServedReader().decoder(PODS)
+    error = {"type": "ERROR", "object": {"code": 410, "message": "too old", "status": "Failure"}}
+    assert decode(json.dumps(error).encode()) == error
+    for rest in ({}, {"spec": {"containers": None}, "status": {}}):
+        bookmark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}, **rest}}
+        assert version_of(decode(json.dumps(bookmark).encode())["object"]) == "7"
 
 
 def test_a_field_of_an_unexpected_type_affects_only_its_own_object():
@@ -107,6 +105,8 @@ def test_a_replica_that_is_being_resized_does_not_change_the_others():
     [
         ("metadata", {"uid": "other"}),
         ("metadata", {"uid": 7}),
+        ("metadata", {"resourceVersion": "9", "generation": 2}),
+        ("metadata", {"creationTimestamp": None}),
         ("metadata", {"name": "", "generateName": "made-"}),
         ("metadata", {"namespace": "other"}),
         ("metadata", {"labels": {"app": "other"}}),
@@ -117,6 +117,10 @@ def test_a_replica_that_is_being_resized_does_not_change_the_others():
         ("spec", {"nodeName": ""}),
         ("spec", {"nodeName": 7}),
         ("spec", {"priority": 7}),
+        ("spec", {"volumes": {"name": "no-list"}}),
+        ("spec", {"volumes": None}),
+        ("spec", {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
+        ("spec", {"containers": [container(cpu="2")]}),
         ("status", {"startTime": "2026-01-01T00:00:00Z"}),
         ("status", {"startTime": "yesterday"}),
         ("status", {"phase": "Failed"}),
@@ -132,7 +136,8 @@ def test_a_pod_is_read_the_same_before_and_after_a_replica_that_differs(section,
         ((alone, warnings_alone),) = listed(ServedReader(), PODS, second)
         entry, warnings = listed(ServedReader(), PODS, first, second)[1]
         assert (entry.identity, entry.value, entry.uid) == (alone.identity, alone.value, alone.uid)
-        assert warnings == warnings_alone
+        assert (entry.version, entry.generation, warnings) == (alone.version, alone.generation, warnings_alone)
+        assert entry.value == ServedReader().read(PODS, second)[0].value
 
 
 def test_every_random_pod_is_read_the_same_as_a_copy_of_its_replica():

@@ -78,13 +78,13 @@ class SchedulerCache:
 
     def _observe_pod(self, pod: Pod, present: bool, is_namesake: bool) -> None:
         """A namesake is a new pod under the name of an old one, and nothing decided for that one applies to it."""
-        old_one_is_gone = is_namesake or not present
+        key, old_one_is_gone = pod.key, is_namesake or not present
         if old_one_is_gone or not pod.pending:
-            self._end_assumption(pod.key)
-            self.nominations.pop(pod.key, None)
+            self._end_assumption(key)
+            self.nominations.pop(key, None)
         if old_one_is_gone or pod.terminating:
-            self._evicted.discard(pod.key)
-        self._apply(pod.key, pod if present else None)
+            self._evicted.discard(key)
+        self._apply(key, pod if present else None)
 
     def _observe_object(self, identity: Identity, item: ClusterObject, present: bool) -> None:
         if reserved := self._reserved.get(identity):
@@ -185,7 +185,7 @@ class SchedulerCache:
         """Give the cluster the pod as the watch shows it, with what has been decided laid over it."""
         pod = served and self._as_decided(key, served)
         counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
-        if not self.cluster.set_pod(key, pod):
+        if not self.cluster.set_pod(key, pod) or self._changes.everything:
             return
         now_counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
         if not (counted and now_counted and _without_progress(counted) == _without_progress(now_counted)):

@@ -22,6 +22,7 @@ from kubenear.engine.state.peers import group_key_of
 from kubenear.model.devices import awaits_claims
 from kubenear.model.identity import POD, GroupKind, Identity
 from kubenear.model.inventory import Inventory
+from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
@@ -58,12 +59,16 @@ class WaitingPods:
 
     def observe(self, identity: Identity, value: object, now: float, version: str = "") -> None:
         """The latest state of an object; None if it is gone."""
-        if identity.kind == POD:
-            self.life.restarts.observe(self.cache.served.get(identity), value)
+        if identity.kind != POD:
+            self.cache.observe(identity, value)
+            return
+        self.life.restarts.observe(self.cache.served.get(identity), value)
         old = self.cache.observe(identity, value)
         pod = value or old
-        if identity.kind != POD or not isinstance(pod, Pod):
+        if not isinstance(pod, Pod):
             return
+        if old is None and pod.node and pod.network is NO_ANNOTATIONS and not self.queue.waiting:
+            return  # As most pods of a first list are, it is in no group, and nothing waits that it could wake.
         is_ours = value is not None and pod.pending and pod.spec.scheduler_name == self.name
         is_gated = is_ours and (bool(pod.spec.gates) or awaits_claims(pod.spec.device_claims, pod.claim_statuses))
         if is_gated:

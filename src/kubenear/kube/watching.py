@@ -18,7 +18,7 @@ from kubenear.kube.discovery import in_served_version
 from kubenear.kube.listing import Listing, collection, list_kind, list_kinds, listing_after_refusal
 from kubenear.kube.probing import PROBE_SECONDS, current_version, has_reached, last_change_after
 from kubenear.manifests.entries import Entry
-from kubenear.manifests.from_server import ServedReader
+from kubenear.manifests.from_server import ServedReader, version_of
 from kubenear.manifests.kinds import Kind
 from kubenear.model.diagnostic import ClusterError, Diagnostic
 from kubenear.model.identity import GroupKind
@@ -218,7 +218,7 @@ class Watches:
         item = event["object"]
         if event["type"] == "ERROR":
             raise StatusError(item.get("code", 500), item.get("message", "the watch failed"))
-        self._versions[kind.group_kind] = item["metadata"]["resourceVersion"]
+        self._versions[kind.group_kind] = version_of(item)
         if event["type"] != "BOOKMARK":
             entry, warnings = self._reader.read(kind, item)
             if entry:

@@ -6,16 +6,19 @@ from msgspec.structs import replace
 
 from kubenear.manifests.entries import Entry, read_object
 from kubenear.manifests.kinds import Kind, Watched
-from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole
+from kubenear.manifests.partial_decoding import Decode, PartialDecoder, decode_whole, dictionary_type
 from kubenear.manifests.readers.field import Keep, Origin, Reading
 from kubenear.manifests.readers.marks import may_be_in_group
-from kubenear.manifests.replicas import read_replica, replica_key
+from kubenear.manifests.replicas import ServedPod, as_served_pod, read_replica, replica_key
 from kubenear.manifests.syntax.document import Document
 from kubenear.model.diagnostic import Diagnostic
 from kubenear.model.identity import POD, Identity
 from kubenear.model.network import DeclaredGroup, Matrix
 from kubenear.model.node import Node
 from kubenear.model.pod import Pod
+
+Item = dict[str, Any] | ServedPod
+"""An object in a reply, as a ServedReader's decoder gives it."""
 
 
 class ServedReader:
@@ -28,24 +31,42 @@ class ServedReader:
         if self._reading.for_advice:
             return decode_whole
         if kind.read not in self._decoders:
-            self._decoders[kind.read] = PartialDecoder(kind)
+            self._decoders[kind.read] = PartialDecoder(self._item_type(kind))
         return self._decoders[kind.read].decode
 
-    def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
-        """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission."""
+    def read(self, kind: Kind, item: Item) -> tuple[Entry | None, list[Diagnostic]]:
+        """The object, and a warning for each thing wrong with it. No doubt about it becomes a permission.
+
+        Of a workload's pods only the first is read in full, unless advice needs each as it was written.
+        """
+        reading, key = self._reading, None
+        if kind.group_kind == POD and not reading.for_advice:
+            served = as_served_pod(item) if isinstance(item, dict) else item
+            key = served and replica_key(served)
+            sibling = reading.remembered[read_replica].get(key)
+            if served and sibling and (entry := read_replica(served, sibling)):
+                return entry, []
+        return self._read_in_full(kind, item if isinstance(item, dict) else item.as_dictionary(), key)
+
+    def _item_type(self, kind: Kind) -> Any:
+        return ServedPod if kind.group_kind == POD else dictionary_type(kind, leaves_json=True)
+
+    def _read_in_full(
+        self, kind: Kind, item: dict[str, Any], key: bytes | None
+    ) -> tuple[Entry | None, list[Diagnostic]]:
+        """A pod without a fault is remembered under `key`, if there is one."""
         if kind.group_kind == POD and _is_spent(item):
             metadata = item["metadata"]
-            return Entry(
-                Identity(POD, metadata.get("namespace", ""), metadata.get("name", "")),
-                None,
-                Document(None),
-                faulty=False,
-            ), []
+            identity = Identity(POD, metadata.get("namespace", ""), metadata.get("name", ""))
+            return Entry(identity, None, Document(None), faulty=False), []
         item["kind"] = kind.name
         item.setdefault("apiVersion", kind.api_version)
-        entry = self._entry(kind, item)
-        errors = [each for each in self._reading.findings if each.severity == "error"]
-        self._reading.findings.clear()
+        reading = self._reading
+        entry = read_object(Document(item), reading, kind=kind)
+        if key and entry and not reading.findings:
+            reading.remember(read_replica, key, entry.value)
+        errors = [each for each in reading.findings if each.severity == "error"]
+        reading.findings.clear()
         if entry:
             metadata = item["metadata"]
             entry.version, entry.uid = metadata.get("resourceVersion", ""), metadata.get("uid", "")
@@ -55,17 +76,10 @@ class ServedReader:
             entry.value = _made_unusable(entry, cause)
         return entry, [replace(each, severity="warning") for each in errors]
 
-    def _entry(self, kind: Kind, item: dict[str, Any]) -> Entry | None:
-        """Of a workload's pods only the first is read in full, unless advice needs each as it was written."""
-        reading = self._reading
-        key = replica_key(item) if kind.group_kind == POD and not reading.for_advice else None
-        sibling = reading.remembered[read_replica].get(key)
-        if sibling and (entry := read_replica(item, sibling, reading)):
-            return entry
-        entry = read_object(Document(item), reading, kind=kind)
-        if key and entry and not reading.findings:
-            reading.remember(read_replica, key, entry.value)
-        return entry
+
+def version_of(item: Item) -> str:
+    """Its resourceVersion."""
+    return item["metadata"]["resourceVersion"] if isinstance(item, dict) else item.metadata.resource_version
 
 
 def stand_ins(forbidden: Kind) -> list[Entry]:

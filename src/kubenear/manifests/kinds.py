@@ -117,7 +117,15 @@ def _pod_group_kind(kind: GroupKind, plural: str, version: str, *other_versions:
 
 
 _ALL = (
-    Kind(ids.NODE, "nodes", read_node, fields.NODE, optional=False, watched=Watched.ALWAYS, decoded_fields=fields.NODE),
+    Kind(
+        ids.NODE,
+        "nodes",
+        read_node,
+        fields.NODE,
+        optional=False,
+        watched=Watched.ALWAYS,
+        decoded_fields=fields.SERVED_NODE,
+    ),
     Kind(
         ids.POD,
         "pods",

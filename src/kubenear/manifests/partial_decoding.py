@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from kubenear.manifests.kinds import Kind
-from kubenear.manifests.snapshot_fields import Fields, whole
+from kubenear.manifests.snapshot_fields import EACH_AS_JSON, Fields, whole
 
 _METADATA = whole(
     "name generateName namespace uid resourceVersion generation labels annotations ownerReferences creationTimestamp "
@@ -25,13 +25,11 @@ decode_whole: Decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class PartialDecoder:
-    """Decodes the pages of one kind's lists, and its watch events."""
+    """Decodes the pages of one kind's lists, and its watch events. Each object in them becomes an `item_type`."""
 
-    def __init__(self, kind: Kind) -> None:
-        fields = kind.decoded_fields or dict.fromkeys(kind.snapshot_fields)
-        item = {**fields, **_STATUS, "metadata": _METADATA}
-        reply = whole("metadata type", items=item, object=item)
-        self._decoder = msgspec.json.Decoder(_typed_dict(reply))
+    def __init__(self, item_type: Any) -> None:
+        types = {"metadata": Any, "type": Any, "items": list[item_type] | None, "object": item_type}
+        self._decoder = msgspec.json.Decoder(TypedDict("Reply", types, total=False))  # type: ignore[operator]
 
     def decode(self, data: bytes) -> dict[str, Any]:
         """Raises msgspec.DecodeError unless `data` is a JSON object.
@@ -45,12 +43,20 @@ class PartialDecoder:
         return reply
 
 
-def _typed_dict(fields: Fields) -> Any:
+def dictionary_type(kind: Kind, leaves_json: bool) -> Any:
+    """The item type that has what is read of a kind. Only with `leaves_json` does EACH_AS_JSON take effect."""
+    fields = kind.decoded_fields or dict.fromkeys(kind.snapshot_fields)
+    return _typed_dict({**fields, **_STATUS, "metadata": _METADATA}, leaves_json)
+
+
+def _typed_dict(fields: Fields, leaves_json: bool) -> Any:
     types: dict[str, Any] = {}
     for name, inner in fields.items():
-        if inner is None or callable(inner):
+        if inner is EACH_AS_JSON and leaves_json:
+            types[name] = inner
+        elif inner is None or callable(inner):
             types[name] = Any
         else:
-            mapping = _typed_dict(inner)
+            mapping = _typed_dict(inner, leaves_json)
             types[name] = mapping | list[mapping] | None  # type: ignore[valid-type]
     return TypedDict("Decoded", types, total=False)  # type: ignore[operator]

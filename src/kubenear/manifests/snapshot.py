@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from kubenear.manifests.controllers.base import Workload
 from kubenear.manifests.entries import Entry
-from kubenear.manifests.from_server import ServedReader, stand_ins
+from kubenear.manifests.from_server import Item, ServedReader, stand_ins
 from kubenear.manifests.gaps import warnings_of_gaps
 from kubenear.manifests.kinds import KINDS, Kind, find_kind
+from kubenear.manifests.partial_decoding import dictionary_type
 from kubenear.manifests.readers.field import Field, Reading
 from kubenear.manifests.snapshot_fields import essentials
 from kubenear.manifests.syntax.document import Document
@@ -38,7 +39,11 @@ class Recorder(ServedReader):
         super().__init__()
         self._objects: dict[Identity, bytes] = {}
 
-    def read(self, kind: Kind, item: dict[str, Any]) -> tuple[Entry | None, list[Diagnostic]]:
+    def _item_type(self, kind: Kind) -> Any:
+        return dictionary_type(kind, leaves_json=False)
+
+    def read(self, kind: Kind, item: Item) -> tuple[Entry | None, list[Diagnostic]]:
+        assert isinstance(item, dict)
         entry, warnings = super().read(kind, item)
         if entry and entry.value is not None:
             kept = essentials(item, kind.snapshot_fields)

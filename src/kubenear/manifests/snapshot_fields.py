@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from msgspec import Raw
+
 from kubenear.manifests.readers.disruption_marks import DISRUPTION_MARKS
 from kubenear.manifests.readers.marks import PLACEMENT_PREFIXES
 from kubenear.model.devices import EXTENDED_CLAIM_ANNOTATION
@@ -12,6 +14,9 @@ Fields: TypeAlias = Mapping[str, "Fields | Callable[[Any], Any] | None"]
 
 None keeps the whole value. A function is given the value, and returns what to keep, or None to drop the field.
 """
+
+EACH_AS_JSON = list[Raw]
+"""Among the fields to decode of a served object, a list whose items its reader will decode itself."""
 
 LINT_IGNORE = "lint.kubenear/ignore"
 _ANNOTATIONS = {
@@ -132,12 +137,11 @@ WORKLOAD_SPEC = whole(
 WORKLOAD: Fields = {"spec": WORKLOAD_SPEC, "status": whole("succeeded failed updateRevision", conditions=_CONDITIONS)}
 WORKLOAD_SELECTOR: Fields = {"spec": whole("selector", template={"metadata": whole("labels")})}
 CRON_JOB: Fields = {"spec": whole("suspend schedule", jobTemplate={"spec": WORKLOAD_SPEC})}
-NODE: Fields = {
-    "spec": whole("taints unschedulable"),
-    "status": whole(
-        "capacity allocatable images declaredFeatures", nodeInfo=whole("kubeletVersion"), conditions=_CONDITIONS
-    ),
-}
+_NODE_STATUS = whole(
+    "capacity allocatable images declaredFeatures", nodeInfo=whole("kubeletVersion"), conditions=_CONDITIONS
+)
+NODE: Fields = {"spec": whole("taints unschedulable"), "status": _NODE_STATUS}
+SERVED_NODE: Fields = {**NODE, "status": {**_NODE_STATUS, "images": EACH_AS_JSON}}
 _POD_STATUS = whole(
     "phase nominatedNodeName startTime resourceClaimStatuses resources allocatedResources",
     conditions=_pod_conditions,

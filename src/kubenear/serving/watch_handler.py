@@ -28,10 +28,16 @@ class WatchHandler:
     ) -> None:
         self._cache, self._observe, self._set_unreadable = cache, observe, set_unreadable
         self._unreadable: frozenset[GroupKind] = frozenset()
+        self._absent: set[GroupKind] = set()
+        """The kinds whose last list had nothing, not even something to watch. They are listed every few seconds."""
 
     def replace(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
-        for kind, listing in listings:
-            self._replace_objects(kind.group_kind, listing)
+        self._drop_unlisted(listings)
+        for _, listing in listings:
+            for entry in listing.entries:
+                self._pass_on(entry.identity, entry.value, entry.version)
+            for warning in listing.warnings:
+                log.warning("%s", warning)
         listed = {kind.group_kind for kind, _ in listings}
         forbidden = {kind.group_kind for kind, listing in listings if listing.forbidden}
         unreadable = (self._unreadable - listed) | forbidden
@@ -48,15 +54,17 @@ class WatchHandler:
         for warning in warnings:
             log.warning("%s", warning)
 
-    def _replace_objects(self, kind: GroupKind, listing: Listing) -> None:
-        listed = {entry.identity for entry in listing.entries}
-        gone = [identity for identity in self._cache.served if identity.kind == kind and identity not in listed]
+    def _drop_unlisted(self, listings: Sequence[tuple[Kind, Listing]]) -> None:
+        kinds = {kind.group_kind for kind, _ in listings}
+        may_be_cached = kinds - self._absent
+        absent = {kind.group_kind for kind, listing in listings if not (listing.entries or listing.version)}
+        self._absent = (self._absent - kinds) | absent
+        if not (may_be_cached and self._cache.served):
+            return
+        listed = {entry.identity for _, listing in listings for entry in listing.entries}
+        gone = [each for each in self._cache.served if each.kind in may_be_cached and each not in listed]
         for identity in gone:
             self._pass_on(identity, None, "")
-        for entry in listing.entries:
-            self._pass_on(entry.identity, entry.value, entry.version)
-        for warning in listing.warnings:
-            log.warning("%s", warning)
 
     def _pass_on(self, identity: Identity, value: object, version: str) -> None:
         try:

@@ -92,7 +92,7 @@ class NodeTable:
         """By id, for the images most recently asked about."""
         for node in self.nodes:
             self.image_counts.update(node.image_bytes.keys())
-        self._forget_masks()
+        self._make_caches()
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -122,9 +122,7 @@ class NodeTable:
             self.nodes.insert(row, replace(node, image_bytes={}))
             self.names.insert(row, node.name)
             self.labels.insert(row, node.labels)
-            self._resize(
-                row, lambda array: np.concatenate([array[:row], [0], array[row:]], dtype=array.dtype, casting="unsafe")
-            )
+            self._resize(row, lambda array: np.concatenate([array[:row], np.zeros(1, array.dtype), array[row:]]))
             self.ids[row] = self.id_of(node.name)
         row = self.rows[node.name]
         self.put_unnoticed(node)
@@ -251,7 +249,8 @@ class NodeTable:
             return Allocatable(offered, offered, on_every_node=True)
         return Allocatable(offered, read_only(np.maximum(offered, 1)), on_every_node=False)
 
-    def _forget_masks(self) -> None:
+    def _make_caches(self) -> None:
+        self._caches_are_for = len(self.nodes)
         self.allocatable = lru_cache(maxsize=None)(self._allocatable)
         cache = lru_cache(maxsize=max(64, 8_000_000 // (len(self.nodes) + 1)))
         self.meeting = cache(self._meeting)
@@ -259,6 +258,12 @@ class NodeTable:
         # Storage objects come by the thousand, and most reach a single node.
         self.rows_matching = lru_cache(maxsize=4 * len(self.nodes) + 64)(self._rows_matching)
         self.rows_selected = lru_cache(maxsize=4 * len(self.nodes) + 64)(self._rows_selected)
+
+    def _forget_masks(self) -> None:
+        if abs(len(self.nodes) - self._caches_are_for) > self._caches_are_for // 8:
+            self._make_caches()
+        for cache in (self.allocatable, self.meeting, self.in_term, self.rows_matching, self.rows_selected):
+            cache.cache_clear()
         # Nodes that come and go would leave their values behind for ever.
         most = 2 * len(self.nodes) + 64
         self._labels = {key: column for key, column in self._labels.items() if len(column.values) <= most}

@@ -85,6 +85,15 @@ def shared(text: str) -> str:
     return text
 
 
+def parse_time(text: str) -> float | None:
+    """Seconds since 1970. None unless the text is a date and a time with its zone."""
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.timestamp() if moment.tzinfo else None
+    except ValueError:
+        return None
+
+
 def described(value: Any) -> str:
     if isinstance(value, bool):
         return f"the boolean {str(value).lower()}"
@@ -239,12 +248,8 @@ class Field:
     def seconds(self, key: str, default: float) -> float:
         """A timestamp, in seconds since 1970."""
         if text := self.text(key):
-            try:
-                moment = datetime.fromisoformat(text)
-                if moment.tzinfo:
-                    return moment.timestamp()
-            except ValueError:
-                pass
+            if (seconds := parse_time(text)) is not None:
+                return seconds
             self.error(f"{quoted(text)} is not a time such as 2025-03-01T12:00:00Z", key)
         return default
 

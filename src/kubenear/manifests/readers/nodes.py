@@ -1,9 +1,11 @@
 """Nodes."""
 
+from functools import lru_cache
+from itertools import chain
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.constraints import EFFECTS
@@ -51,10 +53,23 @@ def _images(status: Field) -> list[_Image]:
         return images
 
 
+@lru_cache(maxsize=1 << 14)
+def _sizes_by_name(text: bytes) -> tuple[tuple[str, int], ...]:
+    """For an image that is still JSON. Most are on many nodes, and are decoded once."""
+    image = msgspec.json.decode(text, type=_Image)
+    return tuple([(name, image.size_bytes) for name in image.names])
+
+
 def _image_bytes(status: Field) -> dict[str, int]:
     """Few nodes have the same list of images, so only the names are shared. A name listed twice has its first size."""
-    if not status.has("images"):
+    listed = status.value.get("images")
+    if listed is None:
         return {}
+    if isinstance(listed, list) and listed and isinstance(listed[0], Raw):
+        try:
+            return dict(chain.from_iterable(map(_sizes_by_name, map(bytes, reversed(listed)))))
+        except msgspec.ValidationError:
+            status.value["images"] = [msgspec.json.decode(each) for each in listed]
     return {shared(name): image.size_bytes for image in reversed(_images(status)) for name in image.names}
 
 

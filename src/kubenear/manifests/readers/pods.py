@@ -88,11 +88,11 @@ def read_spec(parent: Field) -> tuple[PodSpec, str]:
     written, node = parent.value.get("spec"), ""
     if isinstance(written, dict) and ("nodeName" in written or "volumes" in written):
         node = shared(parent.section("spec").text("nodeName"))
-        parent = Field({"spec": common_to_replicas(written)}, parent.document, parent.reading, parent.path)
+        parent = Field({"spec": _common_to_replicas(written)}, parent.document, parent.reading, parent.path)
     return parent.once("spec", _shared_spec), node
 
 
-def common_to_replicas(written: dict[str, Any]) -> dict[str, Any]:
+def _common_to_replicas(written: dict[str, Any]) -> dict[str, Any]:
     """A copy of a spec without its node, and without the names of volumes, since each pod's token volume has its own.
 
     An ephemeral volume keeps its name, which is part of its claim's.
