@@ -1,6 +1,7 @@
 """`kubenear run`."""
 
 import gc
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -35,6 +36,18 @@ def _switch(name: str, default: bool | None, about: str) -> Callable[[Command], 
 def _time(name: str, default: str, about: str) -> Callable[[Command], Command]:
     option = f"--leader-elect-{name}", name.replace("-", "_")
     return click.option(*option, metavar="TIME", default=default, show_default=True, callback=_seconds, help=about)
+
+
+def _import_aiohttp() -> None:
+    """On import it loads the system's authorities twice, for two TLS contexts. Every request here brings its own."""
+    kept = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    import kubenear.kube.sessions  # noqa: F401
+
+    if kept is None:
+        del os.environ["SSL_CERT_FILE"]
+    else:
+        os.environ["SSL_CERT_FILE"] = kept
 
 
 @click.command()
@@ -89,6 +102,7 @@ def run(
     own = {name: options.pop(name) for name in own_names}
 
     gc.set_threshold(200_000)  # Imports make next to no garbage. The ClusterFeed sets the lasting pace.
+    _import_aiohttp()
     import uvloop
 
     from kubenear.cli.console import failures

@@ -12,7 +12,6 @@ from kubenear.extender.verbs import Verbs
 from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube import writes
 from kubenear.kube.client import Client, StatusError, connect
-from kubenear.kube.sessions import decompress_quickly
 from kubenear.kube.watching import Watches
 from kubenear.manifests.kinds import KINDS
 from kubenear.model.diagnostic import ClusterError, InputError, counted
@@ -40,7 +39,6 @@ async def serve(options: InputOptions, settings: Settings) -> None:
     rules, tls = read_scheduler_config(options), _tls(settings)
     for warning in rules.warnings:
         log.warning("%s", warning)
-    decompress_quickly()
     async with connect(options.access) as client:
         service = _Service(client, rules, certified=bool(settings.client_ca))
         listener, routes = Listener(service.registry, service.unready), service.verbs.routes()

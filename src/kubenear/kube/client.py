@@ -11,6 +11,7 @@ import aiohttp
 import msgspec
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
+from zlib_ng import zlib_ng
 
 from kubenear.kube.credentials import Credentials
 from kubenear.kube.sessions import NETWORK_ERRORS, new_session, unreachable
@@ -26,6 +27,7 @@ _WRITING = aiohttp.ClientTimeout(total=15)
 _JSON = "application/json"
 _Params = Mapping[str, str] | None
 _MOST_RETRIES = 10
+_GZIP = 16 + zlib_ng.MAX_WBITS
 
 
 class StatusError(ClusterError):
@@ -86,7 +88,7 @@ class Client:
     ) -> dict[str, Any]:
         with self._failures():
             async with await self._response(method, path, params, body, _READING) as response:
-                return _decoded(await response.read(), decode)
+                return _decoded(await _body(response), decode)
 
     async def send(self, method: str, path: str, body: object) -> None:
         """A write whose reply is not needed. It is tried once, so that no stale decision is sent after a pause."""
@@ -101,7 +103,9 @@ class Client:
         timeout = aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS)
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         with self._failures():
-            async with await self._response("GET", path, params, None, timeout, retries=0) as response:
+            async with await self._response(
+                "GET", path, params, None, timeout, retries=0, is_streamed=True
+            ) as response:
                 self._open_watches.add(response)
                 unfinished = b""
                 # aiohttp's own readline gives up on a line longer than its buffer.
@@ -135,7 +139,9 @@ class Client:
         body: object,
         timeout: aiohttp.ClientTimeout,
         retries: int = _MOST_RETRIES,
+        is_streamed: bool = False,
     ) -> aiohttp.ClientResponse:
+        """Unless it `is_streamed`, its body has to be read with `_body`."""
         credentials, renewed = self.credentials, False
         while True:
             headers, data = await credentials.headers(), None
@@ -155,12 +161,13 @@ class Client:
                 ssl=credentials.tls,
                 server_hostname=credentials.server_name,
                 allow_redirects=False,
+                auto_decompress=is_streamed,
             )
             if response.status < 300:
                 return response
             async with response:
                 wait = response.headers.get("Retry-After", "")
-                reply = await response.read()
+                reply = await (response.read() if is_streamed else _body(response))
             refusal = StatusError(response.status, _message(reply), _causes(reply))
             refusal.retry_after = min(int(wait), 60) if wait.isascii() and wait.isdecimal() else None
             if refusal.status == 401 and not renewed and await credentials.renew(used):
@@ -192,6 +199,15 @@ async def connect_with(credentials: Credentials) -> AsyncIterator[Client]:
     """A client with connections of its own, for credentials that are loaded already."""
     async with new_session(credentials.proxy) as session:
         yield Client(credentials, session)
+
+
+async def _body(response: aiohttp.ClientResponse) -> bytes:
+    """aiohttp would unpack a list in hundreds of pieces, with zlib. That takes several times as long."""
+    data = await response.read()
+    try:
+        return zlib_ng.decompress(data, _GZIP) if response.headers.get("Content-Encoding") == "gzip" else data
+    except zlib_ng.error as error:
+        raise aiohttp.ClientPayloadError(f"the reply is not valid gzip: {error}") from error
 
 
 def _decoded(data: bytes, decode: Decode = decode_whole) -> dict[str, Any]:

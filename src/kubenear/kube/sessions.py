@@ -6,7 +6,6 @@ import ssl
 
 import aiohttp
 from yarl import URL
-from zlib_ng import zlib_ng
 
 from kubenear.kube.proxies import SOCKS_SCHEMES
 from kubenear.model.diagnostic import ClusterError
@@ -16,11 +15,6 @@ _IDLE_SECONDS = 45
 """How long an idle connection is kept. Load balancers often drop one after 60 s."""
 _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 """With these, the kernel ends a connection whose other end has been gone for 11 s."""
-
-
-def decompress_quickly() -> None:
-    """zlib-ng unpacks a list of pods five times as fast as zlib. This holds for all of aiohttp in this process."""
-    aiohttp.set_zlib_backend(zlib_ng)
 
 
 def new_session(proxy: URL | None) -> aiohttp.ClientSession:
@@ -33,7 +27,7 @@ def new_session(proxy: URL | None) -> aiohttp.ClientSession:
         proxy = None
     else:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_new_socket)
-    headers = {"Accept": "application/json", "User-Agent": "kubenear"}
+    headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "kubenear"}
     return aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy)
 
 

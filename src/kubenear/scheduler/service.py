@@ -10,7 +10,6 @@ from kubenear.inputs import InputOptions, SchedulerConfig, read_scheduler_config
 from kubenear.kube.client import Client, StatusError, connect
 from kubenear.kube.election import Election
 from kubenear.kube.releases import ReleaseFollower
-from kubenear.kube.sessions import decompress_quickly
 from kubenear.kube.watching import Watches
 from kubenear.model.diagnostic import ClusterError
 from kubenear.model.release import Release
@@ -33,7 +32,6 @@ async def serve(options: InputOptions, settings: Settings) -> None:
     rules = read_scheduler_config(options)
     for warning in rules.warnings:
         log.warning("%s", warning)
-    decompress_quickly()
     async with connect(options.access) as client:
         service = _Service(client, settings, rules)
         async with Listener(service.metrics.registry, service.unready).serving(settings.address, _DEFAULT_PORT) as url:

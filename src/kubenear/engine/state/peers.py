@@ -1,12 +1,13 @@
 """Which pods are peers, and the index of the placed ones."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubenear.model.pod import Owner, Pod
 
 
-class PeerSetKey(NamedTuple):
+class PeerSetKey(Struct, frozen=True, order=True, cache_hash=True, gc=False):
     """Names the pods of one group, or of one controller."""
 
     namespace: str
