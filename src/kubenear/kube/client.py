@@ -206,7 +206,7 @@ async def _body(response: aiohttp.ClientResponse) -> bytes:
     data = await response.read()
     try:
         return zlib_ng.decompress(data, _GZIP) if response.headers.get("Content-Encoding") == "gzip" else data
-    except zlib_ng.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]
         raise aiohttp.ClientPayloadError(f"the reply is not valid gzip: {error}") from error
 
 

@@ -1,7 +1,5 @@
 """Labels, label selectors and node selector terms."""
 
-from collections.abc import Iterable
-
 from kubenear.manifests.readers import known_fields
 from kubenear.manifests.readers.field import Field, Origin, shared
 from kubenear.model.affinity import NodeTerm
@@ -35,10 +33,9 @@ def label_key(field: Field, key: str, required: bool = True) -> str:
 def read_labels(parent: Field, key: str) -> Labels:
     """A null value is the empty one, as it is to `kubectl create`."""
     field = parent.section(key)
-    texts: Iterable[str] = field.value.values()
-    if set(map(type, texts)) != {str}:
-        texts = map(field.text, field.value)
-    labels = Labels(zip(map(shared, field.value), map(shared, texts), strict=True))
+    labels = Labels()
+    for name, text in field.value.items():
+        labels[shared(name)] = shared(text if type(text) is str else field.text(name))
     if field.reading.origin is Origin.FILE:
         for name, value in labels.items():
             check_key(field, name, name)
