@@ -23,7 +23,10 @@ class Identity(NamedTuple):
 
     def __str__(self) -> str:
         """`KIND/NAMESPACE/NAME`, as messages name an object. Empty parts are left out."""
-        return "/".join(filter(None, (self.kind.kind, self.namespace, self.name)))
+        kind, namespace, name = self
+        if namespace and name:
+            return f"{kind.kind}/{namespace}/{name}"
+        return "/".join(filter(None, (kind.kind, namespace, name)))
 
 
 def api_group(api_version: str) -> str:

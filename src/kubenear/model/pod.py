@@ -29,7 +29,7 @@ class HostPort(Struct, frozen=True, cache_hash=True):
     address: str
 
 
-class PodSpec(Struct, frozen=True, cache_hash=True):
+class PodSpec(Struct, frozen=True, cache_hash=True, gc=False):
     """Shared by all the replicas of a workload."""
 
     resources: Resources = Resources()

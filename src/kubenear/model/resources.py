@@ -15,7 +15,7 @@ SCORED = {CPU: "scored cpu", MEMORY: "scored memory"}
 _ASSUMED_MILLIS = {CPU: 100, MEMORY: 200 * 1024 * 1024 * 1000}
 
 
-class Container(Struct, frozen=True, cache_hash=True):
+class Container(Struct, frozen=True, cache_hash=True, gc=False):
     """Amounts are in thousandths, and a missing request already copies its limit."""
 
     requests: Amounts = ()
@@ -65,7 +65,7 @@ class Resize(Struct, frozen=True, cache_hash=True):
         return tuple((name, largest.get(name, 0)) for name, _ in asked)
 
 
-class Resources(Struct, frozen=True, cache_hash=True):
+class Resources(Struct, frozen=True, cache_hash=True, gc=False):
     """Everything in a pod that bears on its size, in thousandths."""
 
     containers: tuple[Container, ...] = ()
@@ -86,7 +86,7 @@ class Resources(Struct, frozen=True, cache_hash=True):
         return replace(self, resize=resize)
 
 
-class Demand(Struct, frozen=True, cache_hash=True):
+class Demand(Struct, frozen=True, cache_hash=True, gc=False):
     """A pod's totals, in scheduler units."""
 
     requests: Amounts
@@ -168,12 +168,20 @@ def _totals(resources: Resources, assumed: Mapping[str, int], pod_level: Amounts
     totals.update(pod_level)
     for name, amount in resources.overhead:
         totals[name] = totals.get(name, 0) + amount
-    return {name: min(scheduler_units(name, millis), LARGEST + 1) for name, millis in sorted(totals.items())}
+    in_units = {}
+    for name in sorted(totals):
+        amount = scheduler_units(name, totals[name])
+        in_units[name] = amount if amount <= LARGEST else LARGEST + 1
+    return in_units
 
 
 def _lacks_a_request(containers: Iterable[Container]) -> bool:
     """Whether an amount has to be assumed for any of them."""
-    return any(not dict(each.requests).keys() >= _ASSUMED_MILLIS.keys() for each in containers)
+    for each in containers:
+        requests = dict(each.requests)
+        if CPU not in requests or MEMORY not in requests:
+            return True
+    return False
 
 
 @lru_cache(maxsize=4096)

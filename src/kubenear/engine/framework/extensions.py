@@ -26,10 +26,15 @@ Key = tuple[Hashable, ...] | None
 RoomHint = Callable[[Mapping[str, int]], bool]
 """It is given how much of each resource the node has free."""
 
+NODE_RULES = "node_selector", "node_affinity", "tolerations", "needed_features"
+"""The fields of a PodSpec that pick nodes whatever runs on them. Many workloads have the same."""
+
 
 class Extension(IncrementalState):
     static: ClassVar[bool] = False
     """True if placed pods make no difference to it."""
+    by_node_rules: ClassVar[bool] = False
+    """True if it is static, and its key reads nothing but the profile and the NODE_RULES."""
     rejection: PreFilterRejection | None = None
     """Set by the constructor if no node will do. It may not rest on the pod's labels, or on placed pods."""
     name: str
@@ -152,7 +157,7 @@ class Scorer(Extension):
     uniform = False
     """True if, as of the last `sync`, it gives all nodes one score, whichever compete."""
 
-    def shortfalls(self, competing: Mask) -> tuple[Rows, Ints] | None:
+    def shortfalls(self, competing: Mask) -> tuple[Rows, Values] | None:
         """If it is quicker to say than `score`: the competing nodes that may score under 100, and by how much."""
         return None
 

@@ -24,6 +24,7 @@ class View:
 
     larger: Callable[[Values, Values], Values] = staticmethod(np.maximum)
     smaller: Callable[[Values, Values], Values] = staticmethod(np.minimum)
+    """These two bound the nodes' values by one number."""
 
     def pick(self, array: NDArray[Any]) -> Values:
         """From an array over all the nodes, the items of the view's."""
@@ -62,10 +63,19 @@ one_node = lru_cache(maxsize=8192)(OneNode)
 
 
 class SomeNodes(View):
-    """The nodes in these rows, as they are."""
+    """The nodes in these rows, of which there is at least one, as they are."""
 
     def __init__(self, rows: Rows) -> None:
         self.pick = methodcaller("take", rows)  # type: ignore[method-assign,assignment]
+
+    @staticmethod
+    def larger(values: Values, least: Values) -> Values:
+        """Among the nodes that a pod fits, a bound seldom applies. Finding that out costs half of applying it."""
+        return values if values.item(values.argmin()) >= least else np.maximum(values, least)
+
+    @staticmethod
+    def smaller(values: Values, most: Values) -> Values:
+        return values if values.item(values.argmax()) <= most else np.minimum(values, most)
 
 
 class WithNominees(View):

@@ -18,7 +18,7 @@ DECLARED_FEATURES = Stage("declared-features", "declared features", StageRole.EX
 class NodeDeclaredFeaturesFilter(Filter):
     """It runs in every release. Where the server lacks a feature, admission has taken the need for it away."""
 
-    static = True
+    static = by_node_rules = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:

@@ -40,7 +40,7 @@ ADDED = Arguments("addedAffinity", lambda args: args.node_affinity("addedAffinit
 class NodeAffinityPreFilter(Filter):
     """If every required term names its nodes, kube-scheduler drops the others before any filter runs."""
 
-    static = True
+    static = by_node_rules = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
@@ -72,7 +72,7 @@ class NodeAffinityPreFilter(Filter):
 
 
 class NodeAffinityFilter(Filter):
-    static = True
+    static = by_node_rules = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
@@ -127,7 +127,7 @@ def _unmet(requirements: Iterable[Requirement], node: Node) -> str:
 
 
 class NodeAffinityScore(Scorer):
-    static = True
+    static = by_node_rules = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:

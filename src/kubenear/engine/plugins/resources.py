@@ -85,21 +85,26 @@ class NodeResourcesFitFilter(Filter):
     def __init__(self, cluster: Cluster, requests: Amounts, from_devices: Collection[str]) -> None:
         """On a node that has none of a resource in `from_devices`, DynamicResources judges it and this does not."""
         super().__init__(cluster)
-        self._from_devices = from_devices
-        self._needs: list[tuple[str, int, Ints, Ints]] = []
-        for resource, amount in ((PODS, 1), *requests):
-            offered = self.nodes.allocatable(resource).amounts
-            if resource in from_devices:
-                offered = np.where(offered == 0, LARGEST, offered)
-            self._needs.append((resource, amount, offered, cluster.pods.used(resource)))
+        self._amounts, self._from_devices = ((PODS, 1), *requests), from_devices
+        self._with_arrays: list[tuple[str, int, Ints, Ints]] = []
+
+    @property
+    def _needs(self) -> list[tuple[str, int, Ints, Ints]]:
+        """Each resource and amount, with what the nodes offer and use of it."""
+        if not self._with_arrays:
+            for resource, amount in self._amounts:
+                offered = self.nodes.allocatable(resource).amounts
+                if resource in self._from_devices:
+                    offered = np.where(offered == 0, LARGEST, offered)
+                self._with_arrays.append((resource, amount, offered, self.cluster.pods.used(resource)))
+        return self._with_arrays
 
     def rebuild(self) -> None:
         """While every node has room, no array over the nodes is made or read."""
-        self.passed = None
-        for resource, amount, _, _ in self._needs:
-            if not self.cluster.pods.is_free_everywhere(resource, amount):
-                self.retest()
-                return
+        if self.cluster.pods.is_free_everywhere(self._amounts):
+            self.passed = None
+        else:
+            self.retest()
 
     def follow(self, changes: list[PodChange]) -> None:
         if self.passed is None:
@@ -127,7 +132,7 @@ class NodeResourcesFitFilter(Filter):
         return {resource: (offered - used) // amount for resource, amount, offered, used in self._needs}
 
     def room_hint(self) -> RoomHint:
-        needs = [(resource, amount) for resource, amount, _, _ in self._needs if resource not in self._from_devices]
+        needs = [(resource, amount) for resource, amount in self._amounts if resource not in self._from_devices]
 
         def has_room(free: Mapping[str, int]) -> bool:
             return all(free[resource] >= amount for resource, amount in needs)
@@ -197,7 +202,8 @@ class NodeResourcesFitScore(NodeScorer):
         if not self._parts:
             return view.pick(np.zeros(len(self.nodes), dtype=np.int64))
         pick, curve, on_every_node = view.pick, self._curve, self._on_every_node
-        total = curve_weights = 0
+        total: Values = None
+        curve_weights = 0
         for weight, wanted, offered, divisor, used in self._parts:
             size = pick(offered)
             free = view.larger(size - pick(used) - wanted, 0)
@@ -206,7 +212,9 @@ class NodeResourcesFitScore(NodeScorer):
             if curve is not None:
                 score = curve[score] * (size > 0)
                 curve_weights += (score > 0) * weight
-            total += score if weight == 1 else score * weight
+            if weight != 1:
+                score *= weight
+            total = score if total is None else total + score
         if curve is not None:
             # This mean is rounded to the nearest, and leaves out the resources that score 0.
             return (2 * total + curve_weights) // view.larger(2 * curve_weights, 1)

@@ -16,7 +16,7 @@ TAINTS = Stage("taints", "taints", StageRole.EXCLUDES, rank=2, field=("spec", "t
 
 
 class TaintTolerationFilter(Filter):
-    static = True
+    static = by_node_rules = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
@@ -44,7 +44,7 @@ class TaintTolerationFilter(Filter):
 
 
 class TaintTolerationScore(Scorer):
-    static = True
+    static = by_node_rules = True
     key = staticmethod(TaintTolerationFilter.key)
 
     def __init__(self, cluster: Cluster, tolerations: tuple[Toleration, ...]) -> None:

@@ -14,7 +14,7 @@ CORDONS = Stage("cordons", "cordons", StageRole.EXCLUDES, rank=1)
 
 
 class NodeUnschedulableFilter(Filter):
-    static = True
+    static = by_node_rules = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:

@@ -58,7 +58,7 @@ class Engine:
             key = key, devices, cluster.pods.journal.end
         cycle = self._cycles.get(key)
         if cycle is None:
-            if len(self._cycles) >= cache_size(cluster) // 2:
+            if len(self._cycles) >= self._most_cycles:
                 oldest = self._cycles.pop(next(iter(self._cycles)))
                 self._failures.pop(oldest, None)
             cycle = self._cycles[key] = Cycle(cluster, self._registry, pod, self.profile(pod))
@@ -116,6 +116,7 @@ class Engine:
         self._cycles_version, self._cycles, self._failures = version, {}, {}
         if self._epoch != cluster.epoch:
             self._epoch, self._registry = cluster.epoch, Registry(cluster)
+            self._most_cycles = cache_size(cluster) // 2
 
     def _fail(self, pod: Pod, cycle: Cycle, preempt: bool) -> Decision:
         cluster, node_count = self.cluster, len(self.cluster.nodes)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from operator import attrgetter
+from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.engine.arrays import Mask
 from kubenear.engine.framework.checks import PreFilterRejection, RejectionCode
-from kubenear.engine.framework.extensions import Extension, Filter, Scorer
+from kubenear.engine.framework.extensions import NODE_RULES, Extension, Filter, Scorer
 from kubenear.engine.framework.plugin import Plugin, Scoring
 from kubenear.engine.plugins import (
     balance,
@@ -31,7 +33,7 @@ from kubenear.engine.plugins import (
 )
 from kubenear.engine.scheduling.scoring import LastContenders
 from kubenear.engine.state.cluster import Cluster
-from kubenear.model.pod import Pod
+from kubenear.model.pod import Pod, PodSpec
 from kubenear.model.profile import PluginSchema, Profile, profile_with_all
 from kubenear.topology.arrays import read_only
 
@@ -54,6 +56,8 @@ PLUGINS: list[Plugin] = [
     calls.with_calls(network.PLUGIN),
 ]
 """In kube-scheduler's order, which decides the reason that a node reports."""
+
+_node_rules = attrgetter(*NODE_RULES)
 
 
 def plugin_schemas() -> list[PluginSchema]:
@@ -83,13 +87,23 @@ class StaticPart(NamedTuple):
     last_contenders: LastContenders
 
 
-class _Phases(NamedTuple):
-    """The classes of extension that one profile runs, in order, each after the name of its plugin."""
+class _Step(Struct, gc=False):
+    """One extension that a profile runs."""
 
-    filters: list[tuple[str, type[Filter], bool]]
-    """With whether it tests nodes. At the place of a pre-filter that is its plugin's filter too, it only rejects."""
-    scorers: list[tuple[str, type[Scorer], int]]
-    """With its weight."""
+    name: str
+    """Its plugin's."""
+    extension: type[Extension]
+    weight: int
+    """For a filter, 1 if it tests nodes. A pre-filter that is its plugin's filter too only rejects, and has 0."""
+    built: Any = None
+    """The extension itself, if it follows from the node rules."""
+
+
+class _Phases(NamedTuple):
+    """In the order in which they run."""
+
+    filters: list[_Step]
+    scorers: list[_Step]
 
 
 class Registry:
@@ -102,56 +116,62 @@ class Registry:
         self._static: Callable[..., Any] = lru_cache(cache_size(cluster))(self._build)
         self._dynamic: Callable[..., Any] = lru_cache(cache_size(cluster))(self._build)
         self.static_part = lru_cache(cache_size(cluster))(self._static_part)
-        self._phases = lru_cache(maxsize=64)(self._phases_of)
+        self._phases = lru_cache(cache_size(cluster))(self._phases_of)
 
     def filters(self, pod: Pod, profile: Profile) -> tuple[list[Filter], PreFilterRejection | None]:
         """The filters that test nodes for this pod, in their order, and the first outright rejection."""
-        cluster = self._cluster
-        if cluster.unreadable and (unreadable := self._unreadable_kind(pod, profile)):
+        if self._cluster.unreadable and (unreadable := self._unreadable_kind(pod, profile)):
             return [], unreadable
         filters, rejection = [], None
-        for name, extension, tests_nodes in self._phases(profile).filters:
-            key = extension.key(pod, cluster, profile)
-            if key is not None:
-                found = (self._static if extension.static else self._dynamic)(name, extension, key)
+        for found, tests_nodes in self._extensions(self._phases(profile, _node_rules(pod.spec)).filters, pod, profile):
+            if found.rejection:
                 rejection = rejection or found.rejection
-                if tests_nodes and not found.rejection:
-                    filters.append(found)
+            elif tests_nodes:
+                filters.append(found)
         return filters, rejection
 
     def scorers(self, pod: Pod, profile: Profile) -> list[tuple[Scorer, int]]:
         """Each with its weight."""
-        scorers = []
-        for name, extension, weight in self._phases(profile).scorers:
-            key = extension.key(pod, self._cluster, profile)
-            if key is not None:
-                scorers.append(((self._static if extension.static else self._dynamic)(name, extension, key), weight))
-        return scorers
+        return self._extensions(self._phases(profile, _node_rules(pod.spec)).scorers, pod, profile)
 
     def pre_score_fault(self, pod: Pod, profile: Profile) -> PreFilterRejection | None:
         """That of the first plugin which cannot score the pod, among those whose score is switched off."""
-        for name in profile.pre_scores_alone:
-            scoring = self.plugins[name].scoring
-            key = scoring.scorer.key(pod, self._cluster, profile) if scoring and scoring.scorer.static else None
-            if scoring and key is not None and (fault := self._static(name, scoring.scorer, key).rejection):
-                return cast(PreFilterRejection, fault)
-        return None
+        phases = [(name, self.plugins[name].scoring) for name in profile.pre_scores_alone]
+        steps = [_Step(name, scoring.scorer, 0) for name, scoring in phases if scoring and scoring.scorer.static]
+        return next((each.rejection for each, _ in self._extensions(steps, pod, profile) if each.rejection), None)
 
-    def _phases_of(self, profile: Profile) -> _Phases:
-        phases = _Phases([], [])
+    def _extensions(self, steps: list[_Step], pod: Pod, profile: Profile) -> list[tuple[Any, int]]:
+        """Those that have anything to say about the pod, each with the weight of its step."""
+        cluster, found = self._cluster, []
+        for step in steps:
+            if step.built:
+                found.append((step.built, step.weight))
+            elif (key := step.extension.key(pod, cluster, profile)) is not None:
+                build = self._static if step.extension.static else self._dynamic
+                found.append((build(step.name, step.extension, key), step.weight))
+        return found
+
+    def _phases_of(self, profile: Profile, node_rules: tuple[Any, ...]) -> _Phases:
+        filters, scorers = [], []
         for name in profile.pre_filters:
             plugin = self.plugins[name]
             if plugin.pre_filter:
-                phases.filters.append((name, plugin.pre_filter, plugin.pre_filter is not plugin.filter))
+                filters.append(_Step(name, plugin.pre_filter, plugin.pre_filter is not plugin.filter))
         for name in profile.filters:
-            if extension := self.plugins[name].filter:
-                phases.filters.append((name, extension, True))
-            if later := self.plugins[name].later_filter:
-                phases.filters.append((name, later, True))
+            plugin = self.plugins[name]
+            filters += [_Step(name, each, 1) for each in (plugin.filter, plugin.later_filter) if each]
         for name, weight in profile.weights:
             if scoring := self.plugins[name].scoring:
-                phases.scorers.append((name, scoring.scorer, weight))
-        return phases
+                scorers.append(_Step(name, scoring.scorer, weight))
+        pod = Pod("", "", PodSpec(**dict(zip(NODE_RULES, node_rules, strict=True))))
+        return _Phases(self._built_ahead(filters, pod, profile), self._built_ahead(scorers, pod, profile))
+
+    def _built_ahead(self, steps: list[_Step], pod: Pod, profile: Profile) -> list[_Step]:
+        """The steps, with each that follows from the pod's node rules either built or left out."""
+        for step in steps:
+            if step.extension.by_node_rules and (found := self._extensions([step], pod, profile)):
+                step.built = found[0][0]
+        return [step for step in steps if step.built or not step.extension.by_node_rules]
 
     def _static_part(self, admitted: bool, filters: tuple[Filter, ...], scorers: Hashable) -> StaticPart:
         """No node is allowed unless the pod is `admitted`. The weighted scorers only tell one part from another."""

@@ -1,6 +1,7 @@
 """The score phase for one kind of pod: which of the feasible nodes is best."""
 
 from operator import is_
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,12 @@ _TOP_SCORE = 100
 _MOST_FOR_INT16 = (1 << 14) - 1
 
 Weighted = list[tuple[Scorer, int]]
+
+
+class _Leaders(NamedTuple):
+    rows: Rows
+    static_totals: Ints | None
+    """Less the highest of them. None if they all have that."""
 
 
 class Contenders:
@@ -26,16 +33,16 @@ class Contenders:
         if len(rows) > 1:
             for scorer, weight in static:
                 self.static_totals = _plus(self.static_totals, scorer.score(rows), weight)
-        self._leaders: dict[int, tuple[Rows, Ints, int]] = {}
+        self._leaders: dict[int, _Leaders] = {}
 
-    def leaders(self, margin: int) -> tuple[Rows, Ints, int]:
-        """Those whose static total is less than `margin` below the highest; their totals; and the highest."""
+    def leaders(self, margin: int) -> _Leaders:
+        """Those whose static total is less than `margin` below the highest."""
         if margin not in self._leaders:
-            totals = self.static_totals
-            assert totals is not None
-            highest = totals.item(totals.argmax())
-            close = (totals > highest - margin).nonzero()[0]
-            self._leaders[margin] = self.rows.take(close), totals.take(close), highest
+            assert self.static_totals is not None
+            behind = self.static_totals - self.static_totals.max()
+            close = (behind > -margin).nonzero()[0]
+            behind = behind.take(close)
+            self._leaders[margin] = _Leaders(self.rows.take(close), behind if behind.any() else None)
         return self._leaders[margin]
 
 
@@ -94,13 +101,12 @@ class Ranking:
         # A first pod may be the only one of its size, and is not worth the NodeScorers' whole arrays.
         if self._contenders and self._by_node and not self._static and not self._near:
             totals = self._masked_totals(feasible)
-            if totals is not None:
-                row = int(totals.argmax())
-                return row if totals.item(row) else None
+            if totals is not None and totals.item(row := int(totals.argmax())) > 0:
+                return row
         return self._best_contender(feasible)
 
     def _masked_totals(self, feasible: Mask) -> Values:
-        """Totals that order the feasible nodes rightly and are above 0, with 0 for the others.
+        """Totals that order the feasible nodes rightly, with 0 for the others. A feasible one may have 0 or less too.
 
         This spares picking out the contenders. It is None if a scorer cannot do without them.
         """
@@ -112,10 +118,9 @@ class Ranking:
                 if found is None:
                     return None
                 shortfalls.append((found, weight))
-        totals = self._node_scores() + (self._most + 1)
+        totals = self._node_scores() * feasible
         for (rows, amounts), weight in shortfalls:
-            totals[rows] = totals.take(rows) - amounts * weight
-        totals *= feasible
+            totals[rows] = totals.take(rows) - amounts.astype(self._dtype, copy=False) * weight
         return totals
 
     def _node_scores(self) -> Values:
@@ -185,10 +190,9 @@ class Ranking:
             scorer.used_before = True
             margin += _TOP_SCORE * weight
         if margin and self._totals is not None and self._totals is contenders.static_totals:
-            # The NodeScorers add `margin` at most, so no node but a leader can end above `highest`.
-            rows, static_totals, highest = contenders.leaders(margin)
-            row, total = self._best_of(rows, static_totals)
-            if total > highest:
+            # The NodeScorers add `margin` at most, so no node but a leader can end above the highest static total.
+            row, lead = self._best_of(*contenders.leaders(margin))
+            if lead > 0:
                 return row
         return self._best_of(contenders.rows, self._totals)[0]
 

@@ -285,6 +285,8 @@ class Cluster:
             controller = self.spread_selectors.get((owner.kind, pod.namespace, owner.name))
             if controller:
                 sets.append(controller)
+        if not sets:
+            return None
         requirements = dict.fromkeys(each for spread_selector in sets for each in spread_selector.selector.requirements)
         return Selector(tuple(requirements)) if requirements else None
 

@@ -1,6 +1,6 @@
 """The pods that have a node, with each node's totals and the indexes that plugins read."""
 
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kubenear.model.affinity import PodTerm
 from kubenear.model.labels import Selector
 from kubenear.model.network import NO_ANNOTATIONS
 from kubenear.model.pod import Pod
-from kubenear.model.quantity import LARGEST
+from kubenear.model.quantity import LARGEST, Amounts
 from kubenear.model.resources import demand_of
 from kubenear.model.storage import Volumes
 from kubenear.topology.arrays import read_only
@@ -31,11 +31,12 @@ class PlacedPods:
         self.by_key: dict[str, Pod] = {}
         self.by_node: dict[str, dict[str, Pod]] = {}
         self._totals: dict[str, dict[str, int]] = {}
-        self._used: dict[str, Ints] = {}
+        self._used: dict[str, memoryview] = {}
+        """The buffers of the arrays, in which an item is several times quicker to set."""
         self._used_read_only: dict[str, Ints] = {}
         self._free_everywhere: dict[str, int] = {}
         """For some resources, an amount that every node is known to have free. Nodes may have more."""
-        self.priorities: Counter[int] = Counter()
+        self.priorities: defaultdict[int, int] = defaultdict(int)
         self.by_labels = PodsByLabels()
         self.ports: CountIndex[tuple[str, int], tuple[str, str]] = CountIndex()
         """(protocol, number) to (node, address)."""
@@ -58,19 +59,24 @@ class PlacedPods:
 
     def used(self, resource: str) -> Ints:
         """Each node's total. It is kept current until a node is added or removed."""
-        if resource not in self._used:
-            totals = [self._totals.get(name, {}).get(resource, 0) for name in self._nodes.names]
-            self._used[resource] = np.array([min(each, LARGEST + 1) for each in totals], dtype=np.int64)
-        if resource not in self._used_read_only:
-            self._used_read_only[resource] = read_only(self._used[resource])
-        return self._used_read_only[resource]
+        found = self._used_read_only.get(resource)
+        if found is None:
+            if resource not in self._used:
+                totals = [self._totals.get(name, {}).get(resource, 0) for name in self._nodes.names]
+                self._used[resource] = np.array([min(each, LARGEST + 1) for each in totals], dtype=np.int64).data
+            found = self._used_read_only[resource] = read_only(np.asarray(self._used[resource]))
+        return found
 
-    def is_free_everywhere(self, resource: str, amount: int) -> bool:
-        """Whether every node has this much of a resource free. The nodes are looked at only when that is in doubt."""
-        if self._free_everywhere.get(resource, -1) < amount:
-            free = self._nodes.allocatable(resource).amounts - self.used(resource)
-            self._free_everywhere[resource] = free.item(free.argmin()) if len(free) else -1
-        return self._free_everywhere[resource] >= amount
+    def is_free_everywhere(self, amounts: Amounts) -> bool:
+        """Whether every node has all this free. The nodes are looked at only when that is in doubt."""
+        known = self._free_everywhere
+        for resource, amount in amounts:
+            if known.get(resource, -1) < amount:
+                free = self._nodes.allocatable(resource).amounts - self.used(resource)
+                known[resource] = free.item(free.argmin()) if len(free) else -1
+                if known[resource] < amount:
+                    return False
+        return True
 
     def any_below(self, priority: int) -> bool:
         """Whether any placed pod has a lower priority."""
@@ -87,11 +93,11 @@ class PlacedPods:
         row, totals = self._nodes.rows[name], self._totals.get(name, {})
         self._used_read_only.clear()
         for resource, used in self._used.items():
-            self._used[resource] = np.concatenate([used[:row], [min(totals.get(resource, 0), LARGEST + 1)], used[row:]])
+            self._used[resource] = np.insert(used, row, min(totals.get(resource, 0), LARGEST + 1)).data
 
     def node_removed(self, row: int) -> None:
         self._used_read_only.clear()
-        self._used = {resource: np.delete(used, row) for resource, used in self._used.items()}
+        self._used = {resource: np.delete(used, row).data for resource, used in self._used.items()}
 
     def add(self, key: str, pod: Pod) -> None:
         self.by_key[key] = pod
@@ -129,13 +135,14 @@ class PlacedPods:
     def _count(self, key: str, pod: Pod, sign: int) -> None:
         """Count a pod in (sign 1) or out (sign -1) of every total and index."""
         spec, node = pod.spec, pod.node
-        row, totals, columns = self._nodes.rows.get(node), self._totals[node], self._used
+        row, totals = self._nodes.rows.get(node), self._totals[node]
+        columns, free_everywhere = self._used, self._free_everywhere
         for resource, amount in demand_of(spec.resources).charges:
             totals[resource] = total = totals.get(resource, 0) + sign * amount
             if row is not None and resource in columns:
                 columns[resource][row] = total if total <= LARGEST else LARGEST + 1
-                if sign > 0 and resource in self._free_everywhere:
-                    self._free_everywhere[resource] -= amount
+                if resource in free_everywhere and sign > 0:
+                    free_everywhere[resource] -= amount
         self.priorities[spec.priority or 0] += sign
         self.by_labels.add((pod.namespace, pod.labels, pod.terminating), node, sign)
         for port in spec.host_ports:

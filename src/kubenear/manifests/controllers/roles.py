@@ -90,6 +90,6 @@ def with_container(pod: Pod, resources: Any, place: Field, init: bool = False) -
     `resources` is written as in a container, and a mistake in it is reported at `place`.
     """
     spec = Field({"containers": [{"resources": resources}]}, place.document, place.reading, place.path)
-    added = replace(read_containers(spec, host_network=False)[0].containers[0], init=init)
+    added = replace(read_containers(spec, host_network=False).resources.containers[0], init=init)
     containers = sorted((*pod.spec.resources.containers, added), key=lambda each: not each.init)
     return replace(pod, spec=replace(pod.spec, resources=replace(pod.spec.resources, containers=tuple(containers))))

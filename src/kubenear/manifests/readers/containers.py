@@ -1,8 +1,8 @@
 """What a pod's containers need of a node: resources, host ports and images."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubenear.manifests.readers import known_fields
@@ -23,7 +23,7 @@ _STANDARD = (CPU, MEMORY, STORAGE)
 _PROTOCOLS = ("TCP", "UDP", "SCTP")
 
 
-class Containers(NamedTuple):
+class Containers(Struct, gc=False):
     """The parts of a PodSpec that its containers decide, under their names there."""
 
     resources: Resources

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from kubenear.manifests.readers.known_fields import HOMES, Shape
 from kubenear.manifests.release_choice import KnownVersions
@@ -104,13 +105,13 @@ def described(value: Any) -> str:
     return "null" if value is None else "a list" if isinstance(value, list) else "a mapping"
 
 
-class Field:
+class Field(Struct, eq=False, gc=False):
     """Every accessor takes a key of this mapping, and treats null as absent."""
 
-    __slots__ = ("document", "path", "reading", "value")
-
-    def __init__(self, value: dict[str, Any], document: Document, reading: Reading, path: FieldPath = ()) -> None:
-        self.value, self.document, self.reading, self.path = value, document, reading, path
+    value: dict[str, Any]
+    document: Document
+    reading: Reading
+    path: FieldPath = ()
 
     def error(self, message: str, *path: str | int, code: str | None = None, fix: str | None = None) -> None:
         self.reading.report(self.document.finding("error", message, self.path + path, code).with_fix(fix))
@@ -136,7 +137,7 @@ class Field:
 
     def expect(self, shape: Shape) -> "Field":
         """Report the keys that do not belong. One that could hide a constraint is an error."""
-        if self.value.keys() <= shape.names or self.reading.origin is Origin.SERVER:
+        if shape.names.issuperset(self.value) or self.reading.origin is Origin.SERVER:
             return self
         for key in [key for key in self.value if key not in shape.names]:
             if key in HOMES:

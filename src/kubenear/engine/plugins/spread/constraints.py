@@ -117,15 +117,14 @@ class DomainCounts:
 
     def holding_at_most(self, limit: int) -> Mask:
         """The nodes whose domain's count is within a limit. Among a few domains the same answers keep coming back."""
-        within = self.counts <= limit
         if self.size > _FEW_DOMAINS:
-            return within[self.codes]
-        key = within.tobytes()
-        if key not in self._masks:
+            return (self.counts <= limit)[self.codes]
+        within = bytes([count <= limit for count in self.counts.tolist()])
+        if within not in self._masks:
             if len(self._masks) > 2 * _FEW_DOMAINS:
                 self._masks.clear()
-            self._masks[key] = read_only(within[self.codes])
-        return self._masks[key]
+            self._masks[within] = read_only(np.frombuffer(within, dtype=np.bool_).take(self.codes))
+        return self._masks[within]
 
     def follow(self, changes: list[PodChange]) -> bool:
         """True if any count has changed."""

@@ -69,7 +69,7 @@ class PodTopologySpreadScore(Scorer):
                     if row is not None:
                         self._occupied[row] = counter.counts.item(row) > 0
 
-    def shortfalls(self, competing: Mask) -> tuple[Rows, Ints] | None:
+    def shortfalls(self, competing: Mask) -> tuple[Rows, Values] | None:
         if not self._by_host_alone:
             return None
         counter, rows = self._counters[0], (self._occupied & competing).nonzero()[0]
@@ -117,7 +117,8 @@ def _least_crowded_first(crowding: Values) -> Ints | int:
 
 
 @lru_cache(maxsize=256)
-def _shortfalls_by_count(fewest: int, most: int, node_count: int, max_skew: int) -> Ints:
+def _shortfalls_by_count(fewest: int, most: int, node_count: int, max_skew: int) -> Values:
     """What each count's score lacks of 100 under a lone constraint over hosts, which hold from `fewest` to `most`."""
     counts = np.arange(most + 1).clip(min=fewest)
-    return np.broadcast_to(100 - _least_crowded_first(_crowding(counts, node_count, max_skew)), len(counts))
+    scores = _least_crowded_first(_crowding(counts, node_count, max_skew))
+    return np.full(len(counts), 100 - scores, dtype=np.int16)
