@@ -35,6 +35,8 @@ class Extension(IncrementalState):
     """True if placed pods make no difference to it."""
     by_node_rules: ClassVar[bool] = False
     """True if it is static, and its key reads nothing but the profile and the NODE_RULES."""
+    needs_volumes: ClassVar[bool] = False
+    """True if it has no key for a pod whose `volumes` are None."""
     rejection: PreFilterRejection | None = None
     """Set by the constructor if no node will do. It may not rest on the pod's labels, or on placed pods."""
     name: str

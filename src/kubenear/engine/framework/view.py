@@ -30,6 +30,10 @@ class View:
         """From an array over all the nodes, the items of the view's."""
         return array
 
+    def pick_fixed(self, array: NDArray[Any]) -> Values:
+        """As `pick`, for an array that does not change within an epoch. The result must not be altered."""
+        return self.pick(array)
+
     def change(self, measure: Measure, *arguments: Hashable) -> Values:
         """How much each node's count differs from what the cluster holds."""
         return 0
@@ -56,7 +60,7 @@ class OneNode(View):
     larger, smaller = staticmethod(max), staticmethod(min)
 
     def __init__(self, row: int) -> None:
-        self.pick = methodcaller("item", row)  # type: ignore[method-assign,assignment]
+        self.pick = self.pick_fixed = methodcaller("item", row)  # type: ignore[method-assign,assignment]
 
 
 one_node = lru_cache(maxsize=8192)(OneNode)
@@ -66,7 +70,18 @@ class SomeNodes(View):
     """The nodes in these rows, of which there is at least one, as they are."""
 
     def __init__(self, rows: Rows) -> None:
-        self.pick = methodcaller("take", rows)  # type: ignore[method-assign,assignment]
+        self.rows = rows
+        self._fixed: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
+        """By the id of the whole array, which is kept so that no other gets that id."""
+
+    def pick(self, array: NDArray[Any]) -> Values:
+        return array.take(self.rows)
+
+    def pick_fixed(self, array: NDArray[Any]) -> Values:
+        known = self._fixed.get(id(array))
+        if known is None:
+            known = self._fixed[id(array)] = array, array.take(self.rows)
+        return known[1]
 
     @staticmethod
     def larger(values: Values, least: Values) -> Values:

@@ -18,6 +18,7 @@ def _read_arguments(args: ArgumentReader) -> tuple[str, ...]:
 
 
 _DEFAULT_RESOURCES: tuple[str, ...] = CPU, MEMORY
+_ALWAYS_COUNTED = CPU, MEMORY, STORAGE
 ARGUMENTS = Arguments("resources", _read_arguments, _DEFAULT_RESOURCES)
 
 
@@ -25,10 +26,12 @@ class BalancedAllocationScore(NodeScorer):
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
         requests, balanced = dict(demand_of(pod.spec.resources).requests), profile.arguments(ARGUMENTS)
-        if requests.keys().isdisjoint(balanced):
-            return None
-        counted = [name for name in balanced if name in requests or name in (CPU, MEMORY, STORAGE)]
-        return (tuple([(name, requests.get(name, 0)) for name in counted]),)
+        counted, is_requested = [], False
+        for name in balanced:
+            if name in requests or name in _ALWAYS_COUNTED:
+                counted.append((name, requests.get(name, 0)))
+                is_requested |= name in requests
+        return (tuple(counted),) if is_requested else None
 
     def __init__(self, cluster: Cluster, requests: Amounts) -> None:
         super().__init__(cluster)
@@ -37,7 +40,7 @@ class BalancedAllocationScore(NodeScorer):
         on_every_node = True
         for name, amount in requests:
             allocatable = self.nodes.allocatable(name)
-            self._parts.append((amount, allocatable.divisor, cluster.pods.used(name)))
+            self._parts.append((amount, allocatable.float_divisor, cluster.pods.used(name)))
             on_every_node &= allocatable.on_every_node
         self._present: list[Mask] = []
         """For each resource, the nodes that have it. Left empty for two resources that every node has."""
@@ -56,15 +59,16 @@ class BalancedAllocationScore(NodeScorer):
         fractions = []
         for wanted, divisor, used in self._parts:
             taken = pick(used) + wanted if with_pod else pick(used)
-            fractions.append(view.smaller(taken / pick(divisor), 1.0))
+            fractions.append(view.smaller(taken / view.pick_fixed(divisor), 1.0))
         if len(fractions) == 2:
-            deviation = abs(fractions[0] - fractions[1]) * 0.5
+            span = abs(fractions[0] - fractions[1])
             if self._present:
-                deviation *= pick(self._present[0]) & pick(self._present[1])
+                span *= pick(self._present[0]) & pick(self._present[1])
+            # The deviation is half the span. Halving is exact, so this rounds as the line below does.
+            score = (2.0 - span) * 50.0
         else:
             present = np.array([pick(each) for each in self._present])
-            deviation = _deviation(np.array(fractions) * present, present)
-        score = (1 - deviation) * 100
+            score = (1 - _deviation(np.array(fractions) * present, present)) * 100
         return int(score) if isinstance(score, float) else score.astype(np.int64)
 
 

@@ -190,7 +190,7 @@ class NodeResourcesFitScore(NodeScorer):
         weights: Values = 0
         for name, weight in arguments.scored_resources:
             if name in _BASIC or wanted.get(name):
-                offered, divisor, on_every_node = self.nodes.allocatable(name)
+                offered, divisor, _, on_every_node = self.nodes.allocatable(name)
                 used = cluster.pods.used(SCORED.get(name, name))
                 self._parts.append((weight, wanted.get(name, 0), offered, divisor, used))
                 self._on_every_node &= on_every_node
@@ -205,10 +205,10 @@ class NodeResourcesFitScore(NodeScorer):
         total: Values = None
         curve_weights = 0
         for weight, wanted, offered, divisor, used in self._parts:
-            size = pick(offered)
+            size = view.pick_fixed(offered)
             free = view.larger(size - pick(used) - wanted, 0)
             share = free if self._scores_free else size - free
-            score = share * 100 // (size if on_every_node else pick(divisor))
+            score = share * 100 // (size if on_every_node else view.pick_fixed(divisor))
             if curve is not None:
                 score = curve[score] * (size > 0)
                 curve_weights += (score > 0) * weight

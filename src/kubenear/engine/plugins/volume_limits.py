@@ -40,7 +40,7 @@ def _must_be_installed(name: str, cluster: Cluster) -> bool:
 
 
 class NodeVolumeLimitsFilter(Filter):
-    local = True
+    local = needs_volumes = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:

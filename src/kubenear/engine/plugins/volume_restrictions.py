@@ -40,6 +40,8 @@ def _uses(pod: Pod, namespace: str, claims: tuple[str, ...]) -> int:
 
 
 class VolumeRestrictionsFilter(Filter):
+    needs_volumes = True
+
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
         if not (volumes := pod.spec.volumes):

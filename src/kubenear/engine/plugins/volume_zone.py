@@ -48,7 +48,7 @@ def _claims_with_volumes(pod: Pod, cluster: Cluster) -> list[Claim]:
 
 
 class VolumeZoneFilter(Filter):
-    static = True
+    static = needs_volumes = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:

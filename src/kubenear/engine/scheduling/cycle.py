@@ -52,7 +52,7 @@ class Cycle:
         self.static = shared.allowed
         """The nodes that pass the other filters."""
         self.ranking = Ranking(scorers, self.near, shared.last_contenders)
-        self.scoring_fault = next((scorer.rejection for scorer, _ in scorers if scorer.rejection), None)
+        self.scoring_fault = self.ranking.fault
         """kube-scheduler gives up on the pod as soon as it has to score."""
         if profile.pre_scores_alone and not self.scoring_fault:
             self.scoring_fault = registry.pre_score_fault(pod, profile)

@@ -123,7 +123,7 @@ class Registry:
         if self._cluster.unreadable and (unreadable := self._unreadable_kind(pod, profile)):
             return [], unreadable
         filters, rejection = [], None
-        for found, tests_nodes in self._extensions(self._phases(profile, _node_rules(pod.spec)).filters, pod, profile):
+        for found, tests_nodes in self._extensions(self._phases_for(pod, profile).filters, pod, profile):
             if found.rejection:
                 rejection = rejection or found.rejection
             elif tests_nodes:
@@ -132,7 +132,7 @@ class Registry:
 
     def scorers(self, pod: Pod, profile: Profile) -> list[tuple[Scorer, int]]:
         """Each with its weight."""
-        return self._extensions(self._phases(profile, _node_rules(pod.spec)).scorers, pod, profile)
+        return self._extensions(self._phases_for(pod, profile).scorers, pod, profile)
 
     def pre_score_fault(self, pod: Pod, profile: Profile) -> PreFilterRejection | None:
         """That of the first plugin which cannot score the pod, among those whose score is switched off."""
@@ -151,7 +151,10 @@ class Registry:
                 found.append((build(step.name, step.extension, key), step.weight))
         return found
 
-    def _phases_of(self, profile: Profile, node_rules: tuple[Any, ...]) -> _Phases:
+    def _phases_for(self, pod: Pod, profile: Profile) -> _Phases:
+        return self._phases(profile, _node_rules(pod.spec), pod.spec.volumes is not None)
+
+    def _phases_of(self, profile: Profile, node_rules: tuple[Any, ...], has_volumes: bool) -> _Phases:
         filters, scorers = [], []
         for name in profile.pre_filters:
             plugin = self.plugins[name]
@@ -164,6 +167,9 @@ class Registry:
             if scoring := self.plugins[name].scoring:
                 scorers.append(_Step(name, scoring.scorer, weight))
         pod = Pod("", "", PodSpec(**dict(zip(NODE_RULES, node_rules, strict=True))))
+        if not has_volumes:
+            filters = [step for step in filters if not step.extension.needs_volumes]
+            scorers = [step for step in scorers if not step.extension.needs_volumes]
         return _Phases(self._built_ahead(filters, pod, profile), self._built_ahead(scorers, pod, profile))
 
     def _built_ahead(self, steps: list[_Step], pod: Pod, profile: Profile) -> list[_Step]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.framework.extensions import DistanceFilter, NodeScorer, Scorer
 from kubenear.engine.framework.view import SomeNodes
 
@@ -16,7 +17,7 @@ Weighted = list[tuple[Scorer, int]]
 
 
 class _Leaders(NamedTuple):
-    rows: Rows
+    view: SomeNodes
     static_totals: Ints | None
     """Less the highest of them. None if they all have that."""
 
@@ -42,7 +43,7 @@ class Contenders:
             behind = self.static_totals - self.static_totals.max()
             close = (behind > -margin).nonzero()[0]
             behind = behind.take(close)
-            self._leaders[margin] = _Leaders(self.rows.take(close), behind if behind.any() else None)
+            self._leaders[margin] = _Leaders(SomeNodes(self.rows.take(close)), behind if behind.any() else None)
         return self._leaders[margin]
 
 
@@ -62,8 +63,11 @@ class Ranking:
         self._normalised: Weighted = []
         self._most = 0
         """No node's total is higher."""
+        self.fault: PreFilterRejection | None = None
+        """That of the first scorer that cannot make sense of the pod."""
         for scorer, weight in scorers:
             self._most += _TOP_SCORE * weight
+            self.fault = self.fault or scorer.rejection
             if scorer.static:
                 if not scorer.uniform:
                     self._static.append((scorer, weight))
@@ -194,16 +198,15 @@ class Ranking:
             row, lead = self._best_of(*contenders.leaders(margin))
             if lead > 0:
                 return row
-        return self._best_of(contenders.rows, self._totals)[0]
+        return self._best_of(SomeNodes(contenders.rows), self._totals)[0]
 
-    def _best_of(self, rows: Rows, totals: Ints | None) -> tuple[int, int]:
+    def _best_of(self, view: SomeNodes, totals: Ints | None) -> tuple[int, int]:
         """The best of these nodes once the NodeScorers are added to their totals, and its total."""
-        view = SomeNodes(rows)
         for scorer, weight in self._by_node:
             totals = _plus(totals, scorer.formula(view), weight)
         assert totals is not None
         position = totals.argmax()
-        return rows.item(position), totals.item(position)
+        return view.rows.item(position), totals.item(position)
 
 
 def _plus(total: Ints | None, score: Ints | int, weight: int) -> Ints | None:

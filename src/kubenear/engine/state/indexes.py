@@ -94,14 +94,19 @@ class PodsByLabels:
 
     def __init__(self) -> None:
         self._nodes: CountIndex[LabelSet, str] = CountIndex()
-        self._by_label: Postings[tuple[str, str], LabelSet] = Postings()
+        self._by_label: Postings[_Label, LabelSet] | None = None
+        """It is made when a selector first asks."""
 
     def add(self, label_set: LabelSet, node: str, sign: int) -> None:
-        if self._nodes.add(label_set, node, sign):
+        if self._nodes.add(label_set, node, sign) and self._by_label is not None:
             self._by_label.file(label_set[1].items(), label_set, sign)
 
     def selected(self, selector: Selector) -> Iterator[tuple[LabelSet, dict[str, int]]]:
         """The label sets of any namespace that match, each with its count by node."""
+        if self._by_label is None:
+            self._by_label = Postings()
+            for label_set in self._nodes:
+                self._by_label.file(label_set[1].items(), label_set, 1)
         choices = [
             [self._by_label.get((each.key, value), set()) for value in set(each.values)]
             for each in selector.requirements

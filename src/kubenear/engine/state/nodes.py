@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from kubenear.engine.arrays import Ints, Mask, Rows
+from kubenear.engine.arrays import Floats, Ints, Mask, Rows
 from kubenear.engine.state.journal import Journal
 from kubenear.model.affinity import NodeTerm
 from kubenear.model.labels import Labels, Operator, Requirement, Selector
@@ -58,6 +58,7 @@ class Allocatable(NamedTuple):
     amounts: Ints
     divisor: Ints
     """The amounts, with 1 in place of 0."""
+    float_divisor: Floats
     on_every_node: bool
 
 
@@ -245,9 +246,9 @@ class NodeTable:
 
     def _allocatable(self, resource: str) -> Allocatable:
         offered = self.offered(resource)
-        if offered.all():
-            return Allocatable(offered, offered, on_every_node=True)
-        return Allocatable(offered, read_only(np.maximum(offered, 1)), on_every_node=False)
+        on_every_node = bool(offered.all())
+        divisor = offered if on_every_node else read_only(np.maximum(offered, 1))
+        return Allocatable(offered, divisor, read_only(divisor.astype(np.float64)), on_every_node)
 
     def _make_caches(self) -> None:
         self._caches_are_for = len(self.nodes)

@@ -234,7 +234,7 @@ class Field(Struct, eq=False, gc=False):
         value = self.value.get(key)
         if value is None:
             return 0
-        if type(value) not in (str, int, float) or (type(value) is float and not math.isfinite(value)):
+        if not (type(value) is str or type(value) is int or (type(value) is float and math.isfinite(value))):
             self.error(f"must be a quantity, not {described(value)}", key)
             return 0
         try:
@@ -244,7 +244,8 @@ class Field(Struct, eq=False, gc=False):
             return 0
         if millis < 0:
             self.error(f"must not be negative, but is {value}", key)
-        return max(0, millis)
+            return 0
+        return millis
 
     def seconds(self, key: str, default: float) -> float:
         """A timestamp, in seconds since 1970."""

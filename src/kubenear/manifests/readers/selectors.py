@@ -38,8 +38,9 @@ def read_labels(parent: Field, key: str) -> Labels:
         labels[shared(name)] = shared(text if type(text) is str else field.text(name))
     if field.reading.origin is Origin.FILE:
         for name, value in labels.items():
-            check_key(field, name, name)
-            check_value(field, value, name)
+            if not (is_label_key(name) and is_label_value(value)):
+                check_key(field, name, name)
+                check_value(field, value, name)
             if key == "labels" and name.startswith(PREFIX):
                 fix = "move it to the annotations"
                 field.warn("does nothing as a label", name, code="misplaced-annotation", fix=fix)

@@ -28,7 +28,7 @@ OTHERS_ANTI_AFFINITY = Stage("others-anti-affinity", "other pods' anti-affinity"
 class InterPodAffinityFilter(Filter):
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        terms = tuple([term for term in pod.spec.pod_terms if term.is_required])
+        terms = pod.spec.pod_terms and tuple([term for term in pod.spec.pod_terms if term.is_required])
         return (as_terms_see_it(pod, cluster, terms), terms) if terms or cluster.pods.had_terms else None
 
     def __init__(self, cluster: Cluster, pod: PodAsSeen, terms: tuple[PodTerm, ...]) -> None:

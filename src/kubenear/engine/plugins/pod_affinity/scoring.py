@@ -32,7 +32,7 @@ ARGUMENTS = Arguments("hardPodAffinityWeight ignorePreferredTermsOfExistingPods"
 class InterPodAffinityScore(Scorer):
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
-        terms = tuple([term for term in pod.spec.pod_terms if not term.is_required])
+        terms = pod.spec.pod_terms and tuple([term for term in pod.spec.pod_terms if not term.is_required])
         arguments = profile.arguments(ARGUMENTS)
         if not terms and (arguments.ignores_existing_preferences or not cluster.pods.had_terms):
             return None

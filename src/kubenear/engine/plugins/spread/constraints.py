@@ -54,6 +54,8 @@ def constraints_of(pod: Pod, cluster: Cluster, profile: Profile, hard: bool) -> 
     if pod.spec.spread:
         own = [each for each in pod.spec.spread if each.hard == hard]
         return tuple([_narrowed(each, pod.labels) if each.match_label_keys else each for each in own])
+    if not (pod.owner or cluster.spread_selectors):
+        return ()
     wanted = [each for each in profile.arguments(ARGUMENTS).defaults if each.hard == hard]
     selector = cluster.default_spread_selector(pod) if wanted else None
     return tuple([replace(each, selector=selector) for each in wanted]) if selector else ()

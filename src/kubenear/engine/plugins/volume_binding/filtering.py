@@ -69,7 +69,7 @@ class _ClaimFailure(Struct, frozen=True):
 
 
 class VolumeBindingFilter(Filter):
-    static = True
+    static = needs_volumes = True
     reports_all = True
 
     @staticmethod

@@ -28,7 +28,7 @@ ARGUMENTS = Arguments("bindTimeoutSeconds shape", _read_arguments, _MOST_FREE)
 
 
 class VolumeBindingScore(Scorer):
-    static = True
+    static = needs_volumes = True
 
     @staticmethod
     def key(pod: Pod, cluster: Cluster, profile: Profile) -> Key:
