@@ -40,7 +40,7 @@ class BalancedAllocationScore(NodeScorer):
         on_every_node = True
         for name, amount in requests:
             allocatable = self.nodes.allocatable(name)
-            self._parts.append((amount, allocatable.float_divisor, cluster.pods.used(name)))
+            self._parts.append((amount, allocatable.divisor, cluster.pods.used(name)))
             on_every_node &= allocatable.on_every_node
         self._present: list[Mask] = []
         """For each resource, the nodes that have it. Left empty for two resources that every node has."""

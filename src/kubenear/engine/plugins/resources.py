@@ -190,12 +190,16 @@ class NodeResourcesFitScore(NodeScorer):
         weights: Values = 0
         for name, weight in arguments.scored_resources:
             if name in _BASIC or wanted.get(name):
-                offered, divisor, _, on_every_node = self.nodes.allocatable(name)
-                used = cluster.pods.used(SCORED.get(name, name))
-                self._parts.append((weight, wanted.get(name, 0), offered, divisor, used))
-                self._on_every_node &= on_every_node
-                # A resource that a node lacks counts for nothing there, weight included.
-                weights = weights + (weight if on_every_node else weight * (offered > 0))
+                allocatable = self.nodes.allocatable(name)
+                self._parts.append(
+                    (weight, wanted.get(name, 0), allocatable, cluster.pods.used(SCORED.get(name, name)))
+                )
+                if allocatable.on_every_node:
+                    weights = weights + weight
+                else:
+                    # A resource that a node lacks counts for nothing there, weight included.
+                    self._on_every_node = False
+                    weights = weights + weight * (allocatable.amounts > 0)
         self._weights: Values = max(weights, 1) if self._on_every_node else np.maximum(weights, 1)
 
     def formula(self, view: View) -> Values:
@@ -204,11 +208,17 @@ class NodeResourcesFitScore(NodeScorer):
         pick, curve, on_every_node = view.pick, self._curve, self._on_every_node
         total: Values = None
         curve_weights = 0
-        for weight, wanted, offered, divisor, used in self._parts:
-            size = view.pick_fixed(offered)
+        for weight, wanted, allocatable, used in self._parts:
+            size = view.pick_fixed(allocatable.amounts)
             free = view.larger(size - pick(used) - wanted, 0)
             share = free if self._scores_free else size - free
-            score = share * 100 // (size if on_every_node else view.pick_fixed(divisor))
+            if isinstance(share, int):
+                score: Values = share * 100 // (size or 1)
+            elif allocatable.is_exact_in_floats:
+                # Many processors divide floats several times as fast as 64-bit integers.
+                score = (share * 100.0 / view.pick_fixed(allocatable.divisor)).astype(np.int64)
+            else:
+                score = share * 100 // np.maximum(size, 1)
             if curve is not None:
                 score = curve[score] * (size > 0)
                 curve_weights += (score > 0) * weight

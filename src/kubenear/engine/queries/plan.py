@@ -9,7 +9,7 @@ from kubenear.engine.calls.order import in_call_order
 from kubenear.engine.groups.membership import groups_among
 from kubenear.engine.plugins.dynamic_resources.reservations import device_uses
 from kubenear.engine.scheduling.decision import Decision, Eviction
-from kubenear.engine.scheduling.engine import Engine
+from kubenear.engine.scheduling.engine import CYCLES_AHEAD, Engine
 from kubenear.engine.scheduling.failures import FitError
 from kubenear.engine.scheduling.running_groups import groups_broken_by
 from kubenear.engine.state.cluster import Cluster
@@ -37,6 +37,8 @@ def schedule_all(engine: Engine, pods: Iterable[Pod], progress: Progress | None 
     for done, pod in enumerate(pending):
         if progress and done % _PROGRESS_EVERY == 0:
             progress("Placing pods", done, len(pending))
+        if done % CYCLES_AHEAD == 0:
+            engine.prepare(pending[done : done + CYCLES_AHEAD])
         group = groups.get(pod.key) if groups else None
         batch = batches.get(pod.key) if batches else None
         if batch and pod is batch[0]:

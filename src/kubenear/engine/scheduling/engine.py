@@ -18,6 +18,9 @@ from kubenear.model.identity import POD_DISRUPTION_BUDGET
 from kubenear.model.pod import Pod
 from kubenear.model.profile import Profile
 
+CYCLES_AHEAD = 32
+"""The engine always has room for this many cycles."""
+
 
 class Engine:
     """It keeps what it has worked out for as long as the cluster's version counters say that it holds."""
@@ -63,6 +66,18 @@ class Engine:
                 self._failures.pop(oldest, None)
             cycle = self._cycles[key] = Cycle(cluster, self._registry, pod, self.profile(pod))
         return cycle
+
+    def prepare(self, pods: Sequence[Pod]) -> None:
+        """Make the cycles of pods that are about to be decided. It changes no decision.
+
+        That is quicker than making each between two decisions, whose arrays displace this code in the CPU's caches.
+        """
+        last = None
+        for pod in pods:
+            # The cycle of a pod with volumes or devices may not outlast the decisions before its own.
+            if pod.spec is not last and pod.spec.volumes is None and self.cluster.devices.cycle_key(pod) is None:
+                self.cycle(pod)
+            last = pod.spec
 
     @property
     def plugins(self) -> dict[str, Plugin]:

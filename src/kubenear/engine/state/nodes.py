@@ -22,6 +22,8 @@ T = TypeVar("T", bound=Hashable)
 ABSENT = -1
 """The code of a node without a value. Arrays over values end in one extra slot, which it selects."""
 
+_MOST_FOR_FLOATS = 1 << 45
+"""A hundred times this is a float64 exactly, and no quotient by it is rounded up to a whole number."""
 _SPARE_IDS = 4096
 _MOST_IMAGE_MASKS = 512
 
@@ -56,10 +58,11 @@ class Allocatable(NamedTuple):
     """What each node has of one resource, in the forms that scores divide by."""
 
     amounts: Ints
-    divisor: Ints
+    divisor: Floats
     """The amounts, with 1 in place of 0."""
-    float_divisor: Floats
     on_every_node: bool
+    is_exact_in_floats: bool
+    """Whether a whole percentage of any node's amount comes out the same in floating point."""
 
 
 class NodeTable:
@@ -246,9 +249,8 @@ class NodeTable:
 
     def _allocatable(self, resource: str) -> Allocatable:
         offered = self.offered(resource)
-        on_every_node = bool(offered.all())
-        divisor = offered if on_every_node else read_only(np.maximum(offered, 1))
-        return Allocatable(offered, divisor, read_only(divisor.astype(np.float64)), on_every_node)
+        divisor = read_only(np.maximum(offered, 1).astype(np.float64))
+        return Allocatable(offered, divisor, bool(offered.all()), bool(offered.max(initial=0) <= _MOST_FOR_FLOATS))
 
     def _make_caches(self) -> None:
         self._caches_are_for = len(self.nodes)
