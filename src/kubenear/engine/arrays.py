@@ -19,6 +19,11 @@ the one node that has changed.
 """
 
 
+def total_type(most: int) -> type[np.signedinteger[Any]]:
+    """For scores of up to `most`, with room for twice that. int16 is several times quicker to add up than int64."""
+    return np.int16 if most < 1 << 14 else np.int64
+
+
 def extremes(values: Ints) -> tuple[int, int]:
     """The least and the greatest item. `argmin` and `argmax` cost half of what `min` and `max` do."""
     return values.item(values.argmin()), values.item(values.argmax())

@@ -159,8 +159,8 @@ class Scorer(Extension):
     uniform = False
     """True if, as of the last `sync`, it gives all nodes one score, whichever compete."""
 
-    def shortfalls(self, competing: Mask) -> tuple[Rows, Values] | None:
-        """If it is quicker to say than `score`: the competing nodes that may score under 100, and by how much."""
+    def shortfalls(self, competing: Mask, weight: int) -> tuple[Rows, Values] | None:
+        """If it is quicker to say than `score`: the competing nodes that may score under 100, and the weighted loss."""
         return None
 
     def score(self, rows: Rows) -> Ints | int:

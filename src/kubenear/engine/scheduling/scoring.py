@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Mask, Rows, Values
+from kubenear.engine.arrays import Ints, Mask, Rows, Values, total_type
 from kubenear.engine.framework.checks import PreFilterRejection
 from kubenear.engine.framework.extensions import DistanceFilter, NodeScorer, Scorer
 from kubenear.engine.framework.view import SomeNodes
 
 _TOP_SCORE = 100
-_MOST_FOR_INT16 = (1 << 14) - 1
 
 Weighted = list[tuple[Scorer, int]]
 
@@ -75,8 +74,8 @@ class Ranking:
                 self._by_node.append((scorer, weight))
             else:
                 self._normalised.append((scorer, weight))
-        self._dtype = np.int16 if self._most <= _MOST_FOR_INT16 else np.int64
-        """For totals over all the nodes. It has room for twice `_most`."""
+        self._dtype = total_type(self._most)
+        """For totals over all the nodes."""
         self._contenders: Contenders | None = None
         self._normalised_scores: list[Ints | int] = []
         self._totals: Ints | None = None
@@ -118,13 +117,13 @@ class Ranking:
         for scorer, weight in self._normalised:
             scorer.sync()
             if not scorer.uniform:
-                found = scorer.shortfalls(feasible)
+                found = scorer.shortfalls(feasible, weight)
                 if found is None:
                     return None
-                shortfalls.append((found, weight))
+                shortfalls.append(found)
         totals = self._node_scores() * feasible
-        for (rows, amounts), weight in shortfalls:
-            totals[rows] = totals.take(rows) - amounts.astype(self._dtype, copy=False) * weight
+        for rows, amounts in shortfalls:
+            totals.put(rows, totals.take(rows) - amounts)
         return totals
 
     def _node_scores(self) -> Values:

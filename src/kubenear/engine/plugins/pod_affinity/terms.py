@@ -99,7 +99,8 @@ class DomainSums(dict[str, Ints]):
         if (code := column.codes.item(row)) != ABSENT:
             if key not in self:
                 self[key] = column.zeros()
-            self[key].data[code] += amount
+            sums = self[key]
+            sums[code] = sums.item(code) + amount
             self.total += amount
 
     def add_all(self, key: str, by_node: dict[str, int], amount: int) -> int:

@@ -15,7 +15,8 @@ from kubenear.model.pod import Pod
 from kubenear.model.profile import ArgumentReader, Arguments, Profile
 from kubenear.topology.arrays import read_only
 
-_FEW_DOMAINS = 8
+FEW_DOMAINS = 8
+"""Over this many, plain Python is quicker than NumPy."""
 
 
 class SpreadArguments(Struct, frozen=True):
@@ -104,7 +105,9 @@ class DomainCounts:
         """int64, (domains + 1,)."""
         rows, work = self._cluster.nodes.rows, 0
         label_sets = self._cluster.pods.by_labels.selected(self._selector) if self._selector else ()
-        counts, codes, eligible = self.counts.data, self.codes.data, self.eligible.data
+        self._cells = self.counts.data
+        """Indexing an array's buffer is several times quicker than indexing the array."""
+        counts, codes, eligible = self._cells, self.codes.data, self.eligible.data
         for (namespace, _, terminating), by_node in label_sets:
             if namespace == self._namespace and not terminating:
                 work += len(by_node)
@@ -119,11 +122,11 @@ class DomainCounts:
 
     def holding_at_most(self, limit: int) -> Mask:
         """The nodes whose domain's count is within a limit. Among a few domains the same answers keep coming back."""
-        if self.size > _FEW_DOMAINS:
+        if self.size > FEW_DOMAINS:
             return (self.counts <= limit)[self.codes]
-        within = bytes([count <= limit for count in self.counts.tolist()])
+        within = bytes([count <= limit for count in self._cells.tolist()])
         if within not in self._masks:
-            if len(self._masks) > 2 * _FEW_DOMAINS:
+            if len(self._masks) > 2 * FEW_DOMAINS:
                 self._masks.clear()
             self._masks[within] = read_only(np.frombuffer(within, dtype=np.bool_).take(self.codes))
         return self._masks[within]
@@ -137,7 +140,7 @@ class DomainCounts:
             if pod.labels is not self._last_labels:  # Replicas arrive in runs, and share their labels.
                 self._last_labels, self._selects_last = pod.labels, self.selects(pod)
             if self._selects_last:
-                self.counts.data[self.codes.item(row)] += sign
+                self._cells[self.codes.item(row)] += sign
                 changed = True
         return changed
 

@@ -12,6 +12,7 @@ from kubenear.engine.framework.extensions import Filter, Key
 from kubenear.engine.framework.group_constraints import Shared, Skew
 from kubenear.engine.framework.view import View
 from kubenear.engine.plugins.spread.constraints import (
+    FEW_DOMAINS,
     DomainCounts,
     Scope,
     constraints_of,
@@ -56,6 +57,7 @@ class PodTopologySpreadFilter(Filter):
         labelled = having_all_keys(cluster, constraints)
         self._counters = [DomainCounts(cluster, scope, each, labelled) for each in constraints]
         self._labelled = [counter.codes != ABSENT for counter in self._counters]
+        self._is_one_constraint_over_all = len(constraints) == 1 and bool(labelled.all())
         self._domains = [
             np.bincount(counter.codes[counter.eligible], minlength=counter.size).nonzero()[0]
             for counter in self._counters
@@ -71,6 +73,13 @@ class PodTopologySpreadFilter(Filter):
             changed |= counter.follow(changes)
         if changed:
             self.retest()
+
+    def retest(self) -> None:
+        if not self._is_one_constraint_over_all:
+            super().retest()
+            return
+        counter = self._counters[0]
+        self.passed = counter.holding_at_most(self._fewest(0) + counter.constraint.max_skew - self._own[0])
 
     def tests(self, view: View) -> list[Values]:
         tests = []
@@ -108,6 +117,8 @@ class PodTopologySpreadFilter(Filter):
         counter, domains = self._counters[index], self._domains[index]
         if len(domains) < counter.constraint.min_domains:
             return 0
+        if len(domains) <= FEW_DOMAINS:
+            return min(map(counter.counts.item, domains.tolist()))
         counts = counter.counts.take(domains)
         return counts.item(counts.argmin())
 

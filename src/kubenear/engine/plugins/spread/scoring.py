@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from kubenear.engine.arrays import Ints, Mask, Rows, Values, extremes
+from kubenear.engine.arrays import Ints, Mask, Rows, Values, extremes, total_type
 from kubenear.engine.framework.extensions import Key, Scorer
 from kubenear.engine.plugins.spread.constraints import (
     ARGUMENTS,
@@ -69,7 +69,7 @@ class PodTopologySpreadScore(Scorer):
                     if row is not None:
                         self._occupied[row] = counter.counts.item(row) > 0
 
-    def shortfalls(self, competing: Mask) -> tuple[Rows, Values] | None:
+    def shortfalls(self, competing: Mask, weight: int) -> tuple[Rows, Values] | None:
         if not self._by_host_alone:
             return None
         counter, rows = self._counters[0], (self._occupied & competing).nonzero()[0]
@@ -78,8 +78,8 @@ class PodTopologySpreadScore(Scorer):
             return rows, counts
         node_count = int(np.count_nonzero(competing))
         fewest = 0 if len(rows) < node_count else counts.item(counts.argmin())
-        by_count = _shortfalls_by_count(fewest, counts.item(counts.argmax()), node_count, counter.constraint.max_skew)
-        return rows, by_count.take(counts)
+        most, max_skew = counts.item(counts.argmax()), counter.constraint.max_skew
+        return rows, _shortfalls_by_count(fewest, most, node_count, max_skew, weight).take(counts)
 
     def score(self, rows: Rows) -> Ints | int:
         if self._ranked is None:
@@ -117,8 +117,8 @@ def _least_crowded_first(crowding: Values) -> Ints | int:
 
 
 @lru_cache(maxsize=256)
-def _shortfalls_by_count(fewest: int, most: int, node_count: int, max_skew: int) -> Values:
-    """What each count's score lacks of 100 under a lone constraint over hosts, which hold from `fewest` to `most`."""
+def _shortfalls_by_count(fewest: int, most: int, node_count: int, max_skew: int, weight: int) -> Values:
+    """What each count lacks of the top weighted score, where hosts hold from `fewest` to `most` of the pods."""
     counts = np.arange(most + 1).clip(min=fewest)
     scores = _least_crowded_first(_crowding(counts, node_count, max_skew))
-    return np.full(len(counts), 100 - scores, dtype=np.int16)
+    return np.full(len(counts), (100 - scores) * weight, dtype=total_type(100 * weight))
