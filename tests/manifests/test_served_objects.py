@@ -124,12 +124,17 @@ def test_a_replica_that_is_being_resized_does_not_change_the_others():
         ("status", {"startTime": "2026-01-01T00:00:00Z"}),
         ("status", {"startTime": "yesterday"}),
         ("status", {"phase": "Failed"}),
+        ("status", {"nominatedNodeName": "another"}),
+        ("status", {"nominatedNodeName": 7}),
         ("status", {"conditions": [{"type": "PodScheduled", "status": "False", "message": "no room"}]}),
     ],
 )
-def test_a_pod_is_read_the_same_before_and_after_a_replica_that_differs(section, fields):
+@pytest.mark.parametrize("is_bound", [True, False])
+def test_a_pod_is_read_the_same_before_and_after_a_replica_that_differs(section, fields, is_bound):
     plain, other = replica("a"), replica("b")
     for each in (plain, other):
+        if not is_bound:
+            del each["spec"]["nodeName"]
         each["status"]["nominatedNodeName"] = "elsewhere"
     other[section] |= fields
     for first, second in ((plain, other), (other, plain)):

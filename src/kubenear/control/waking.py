@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kubenear.control.changes import Changes
 from kubenear.control.queue import PodQueue
 from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import Filter
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.requeue import NodeCheck, RequeueHint
 from kubenear.model.pod import Pod
@@ -48,6 +49,25 @@ class _Index(dict[Hashable, dict[str, _Watched]]):
                 del self[key][watched.pod.key]
                 if not self[key]:
                     del self[key]
+
+
+class _Moves:
+    """Pods that have left, or pods that have arrived. Replicas share their filters, so each filter is asked once."""
+
+    def __init__(self, pods: list[Pod]) -> None:
+        self._pods = pods
+        self._concern: dict[Filter, bool] = {}
+
+    def bear_on(self, watched: _Watched, filters: tuple[Filter, ...]) -> bool:
+        owner = watched.pod.owner
+        if watched.rolls_out and owner and any(owner.is_other_revision(other.owner) for other in self._pods):
+            return True
+        for each in filters:
+            if each not in self._concern:
+                self._concern[each] = any(map(each.concerns, self._pods))
+            if self._concern[each]:
+                return True
+        return False
 
 
 class Waker:
@@ -133,11 +153,15 @@ class Waker:
                         yield _Wake(key, label, name)
 
     def _by_changed_pods(self, changes: Changes) -> Iterator[_Wake]:
+        if not changes.pods:
+            return
+        departures = _Moves([old for old, _ in changes.pods if old])
+        arrivals = _Moves([new for _, new in changes.pods if new])
         for alike in self._by_other_pods.values():
             first = next(iter(alike.values()))
-            if any(old and _bears_on(first, old, arrives=False) for old, _ in changes.pods):
+            if departures.bear_on(first, first.hint.on_departure):
                 yield from (_Wake(key, _POD_DELETE) for key in alike)
-            elif any(new and _bears_on(first, new, arrives=True) for _, new in changes.pods):
+            elif arrivals.bear_on(first, first.hint.on_arrival):
                 yield from (_Wake(key, _POD_ADD) for key in alike)
 
 
@@ -148,10 +172,3 @@ def _node_of(pod: Pod | None) -> str:
 def _may_free_room(old: Pod, new: Pod | None) -> bool:
     """A pod that only starts to terminate keeps all that it has."""
     return new is None or (_node_of(old), old.signature) != (_node_of(new), new.signature)
-
-
-def _bears_on(watched: _Watched, other: Pod, arrives: bool) -> bool:
-    owner = watched.pod.owner
-    if watched.rolls_out and owner and owner.is_other_revision(other.owner):
-        return True
-    return any(each.concerns(other) for each in (watched.hint.on_arrival if arrives else watched.hint.on_departure))

@@ -19,7 +19,7 @@ from kubenear.model.identity import POD, Identity
 from kubenear.model.pod import NOT_STARTED, Pod
 
 _NULL = Raw(b"null")
-_TEXT_FIELDS = ("nodeName", "startTime")
+_TEXT_FIELDS = ("nodeName", "nominatedNodeName", "startTime")
 _SINGLE_MAPPINGS = ("spec", "status")
 
 
@@ -71,7 +71,7 @@ def as_served_pod(item: dict[str, Any]) -> ServedPod | None:
 
 
 def replica_key(pod: ServedPod) -> bytes | None:
-    """Equal for pods that are read alike, apart from their names, uids, nodes, and creation and start times.
+    """Equal for pods that are read alike, apart from their names, uids, nodes, nominations, and times.
 
     It holds all else that `read_pod` looks at. None if the pod has no spec, or its volumes are no list.
     """
@@ -88,20 +88,23 @@ def replica_key(pod: ServedPod) -> bytes | None:
         metadata.deletion_timestamp is None,
         [(key, annotations[key]) for key in annotations if key.startswith(PLACEMENT_PREFIXES)],
         replace(spec, nodeName=bool(spec.nodeName), volumes=volumes),
-        replace(status, startTime=UNSET) if status else None,
+        replace(status, nominatedNodeName=UNSET, startTime=UNSET) if status else None,
     )
     return _encode(parts)
 
 
 def read_replica(served: ServedPod, sibling: Pod) -> Entry | None:
     """The pod `served`, whose `replica_key` is that of `sibling`. None if it has to be read in full, being faulty."""
-    metadata, node = served.metadata, served.spec.nodeName or ""
+    metadata, status, node = served.metadata, served.status, served.spec.nodeName or ""
     name, uid = metadata.name, metadata.uid
-    started = _seconds(served.status and served.status.startTime)
+    started = _seconds(status.startTime) if status else NOT_STARTED
     created = NOT_STARTED if node else _seconds(metadata.creation_timestamp)
     if not name or started is None or created is None:
         return None
-    pod = replace(sibling, name=name, uid=uid, node=shared(node), started=started, created=created)
+    nominated = (status.nominatedNodeName or "") if status and not node else ""
+    pod = replace(
+        sibling, name=name, uid=uid, node=shared(node), nominated_node=nominated, started=started, created=created
+    )
     identity = Identity(POD, pod.namespace, name)
     return Entry(identity, pod, Document(None), False, metadata.resource_version, uid, metadata.generation)
 

@@ -179,9 +179,9 @@ class NodeSubset(View):
         """Take potential victims off their nodes or put them back, at most one on each node."""
         assert self._victims is not None
         self.gone[members] = gone
-        positions = self._victims.positions[members]
+        positions, update = self._victims.positions.take(members), np.subtract if gone else np.add
         for count in self._counts.values():
-            count.absent[positions] += -count.amounts[members] if gone else count.amounts[members]
+            update.at(count.absent, positions, count.amounts.take(members))
 
     def moved(self, among: Mask) -> Iterator[tuple[int, Pod, int]]:
         if self.with_nominees:

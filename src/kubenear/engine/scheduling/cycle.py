@@ -85,7 +85,7 @@ class Cycle:
             each.sync()
             if each.passed is not None:
                 mask = mask & each.passed
-        if self.cluster.nominees and (subset := nodes_with_nominees(self.cluster, requester)):
+        if self.cluster.nominees and (subset := nodes_with_nominees(self.cluster, requester, mask)):
             mask = mask.copy()
             mask[subset.rows] &= passes(self.dynamic, subset)
         return mask

@@ -35,10 +35,14 @@ def nominees_before(cluster: Cluster, requester: Requester, rows: Rows | None = 
     return [(positions[row], other) for row, other in found if row in positions]
 
 
-def nodes_with_nominees(cluster: Cluster, requester: Requester) -> NodeSubset | None:
-    """The nodes of the nominees that it yields to. None if there are none."""
+def nodes_with_nominees(cluster: Cluster, requester: Requester, among: Mask | None = None) -> NodeSubset | None:
+    """The nodes of the nominees that it yields to, among all nodes or some. None if there are none."""
     positions: dict[int, int] = {}
-    nominees = [(positions.setdefault(row, len(positions)), pod) for row, pod in nominees_before(cluster, requester)]
+    nominees = [
+        (positions.setdefault(row, len(positions)), pod)
+        for row, pod in nominees_before(cluster, requester)
+        if among is None or among.item(row)
+    ]
     return NodeSubset(np.array(list(positions), dtype=np.intp), nominees) if nominees else None
 
 

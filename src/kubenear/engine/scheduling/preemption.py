@@ -4,7 +4,7 @@ Nodes are compared by budget violations, and then by the highest victim's priori
 is as in kube-scheduler too. Where members of groups are at stake, the harm to whole groups comes next.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -146,17 +146,21 @@ class Preemptor:
             else:
                 # No potential victim bears on it, so it has had its say, unless a nominee bears on it.
                 others.append(each)
-        special = cluster.nodes.named(
-            nominee.nominated_node
-            for key, nominee in cluster.nominees.items()
-            if key == requester.key or any(each.concerns(nominee) for each in others)
-        )
+        special = cluster.nodes.named(self._nodes_of_special_nominees(requester, others))
         outcomes = self._shared_outcomes(requester, filters, hopeful & ~special)
         rows = (hopeful & special).nonzero()[0]
         if not len(rows):
             return outcomes
         more = self._select_victims(requester, cycle.dynamic, rows)
         return _Outcomes._make(np.concatenate(pair, axis=-1) for pair in zip(outcomes, more, strict=True))
+
+    def _nodes_of_special_nominees(self, requester: Requester, filters: list[Filter]) -> Iterator[str]:
+        """The requester's own, and those of the nominees that one of the filters concerns."""
+        nominees = self._cluster.nominees
+        if own := nominees.get(requester.key):
+            yield own.nominated_node
+        for each in filters:
+            yield from (nominee.nominated_node for nominee in nominees.values() if each.concerns(nominee))
 
     def _shared_outcomes(self, requester: Requester, filters: list[Filter], nodes: Mask) -> _Outcomes:
         """For nodes on which every requester of this priority meets the same nominees."""

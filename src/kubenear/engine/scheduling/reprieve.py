@@ -66,7 +66,9 @@ def reprieve(table: VictimTable, filters: list[Filter], order: ReturnOrder) -> V
         at = (counts > rank).nonzero()[0]
         members = starts.take(at) + rank
         subset.move(members, gone=False)
-        subset.move(members[~passes(filters, subset).take(at)], gone=True)
+        still_fits = passes(filters, subset).take(at)
+        if not still_fits.all():
+            subset.move(members[~still_fits], gone=True)
 
     chosen = (subset.gone & fits.take(positions)).nonzero()[0]
     victims, costs = table.records.take(slots.take(chosen)), np.zeros((len(CRITERIA), len(rows)))

@@ -46,18 +46,18 @@ class RunningGroups:
         """For each group that may have a size, a member to ask. The object that gives the size can come or go."""
         self._priorities: Counter[int] = Counter()
 
-    def count(self, pod: Pod, sign: int) -> int:
-        """Count a pod in (sign 1) or out (sign -1), and return its group's number or NO_GROUP."""
+    def count(self, pod: Pod, change: int) -> int:
+        """Count that many replicas of a pod in, or out if it is negative. Returns their group's number or NO_GROUP."""
         identity = _identity(pod)
         if identity is None:
             return NO_GROUP
         number = self._numbers.setdefault(identity, len(self._numbers))
-        self._counts[number] += sign
+        self._counts[number] += change
         if not self._counts[number]:
             self._sized_members.pop(number, None)
-        elif pod.network.may_have_size and sign > 0:
+        elif pod.network.may_have_size and change > 0:
             self._sized_members[number] = pod
-        self._priorities[pod.priority] += sign
+        self._priorities[pod.priority] += change
         return number
 
     def any_below(self, priority: int) -> bool:

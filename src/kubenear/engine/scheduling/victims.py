@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import accumulate, groupby
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
@@ -55,20 +57,28 @@ class VictimTable(LastingIndex):
         self._ordered: dict[int, Rows] = {}
         self._amounts = lru_cache(maxsize=64)(_AmountsByKind)
         self.totals_below = lru_cache(maxsize=64)(partial(LowerPriorityTotals, self))
-        self._apply([(pod, None, 1) for pod in self.cluster.pods.by_key.values()])
+        self._add(self.cluster.pods.by_key.keys(), list(self.cluster.pods.by_key.values()))
 
     def follow(self, changes: list[PodChange]) -> None:
         if len(self.pods) > 2 * len(self.cluster.pods.by_key) + 1024:
             self.rebuild()
-        else:
-            self._apply(changes)
+            return
+        for sign, run in groupby(changes, itemgetter(2)):
+            pods = [pod for pod, _, _ in run]
+            if sign > 0:
+                self._add([pod.key for pod in pods], pods)
+            else:
+                self._remove(pods)
 
     def below(self, priority: int, rows: Rows) -> tuple[Rows, Rows]:
         """The slots of the pods of lower priority on these nodes, and the position in `rows` of each one's node.
 
         They are in order of node, and on each the most important is first.
         """
-        by_node = [self._by_importance(node_id) for node_id in self.nodes.ids.take(rows).tolist()]
+        node_ids = self.nodes.ids.take(rows).tolist()
+        if unordered := [each for each in set(node_ids) if each not in self._ordered]:
+            self._order_by_importance(unordered)
+        by_node = [self._ordered[each] for each in node_ids]
         slots: Rows = np.concatenate([rows[:0], *by_node])
         positions = np.arange(len(rows)).repeat([len(each) for each in by_node]) if by_node else rows
         lower = self.records["priority"][slots] < priority
@@ -81,39 +91,46 @@ class VictimTable(LastingIndex):
         """int64, (slots,)."""
         return self._amounts(measure, arguments).of(self._exemplars).take(self.records["kind"][slots])
 
-    def _by_importance(self, node_id: int) -> Rows:
-        if node_id in self._ordered:
-            return self._ordered[node_id]
-        by_name = [slot for _, slot in sorted(self._slots[node_id].items())]
+    def _order_by_importance(self, node_ids: list[int]) -> None:
+        on_nodes = [self._slots[each] for each in node_ids]
+        by_name = np.array([on_node[key] for on_node in on_nodes for key in sorted(on_node)], dtype=np.intp)
+        counts, places = list(map(len, on_nodes)), np.arange(len(by_name))
+        priorities, started = self.records["priority"][by_name], self.records["started"][by_name]
+        # kube-scheduler's sort turns the pods that have not started upside down.
+        ties = np.where(started == NOT_STARTED, -places, places)
+        ordered = by_name.take(np.lexsort((ties, started, -priorities, np.arange(len(counts)).repeat(counts))))
+        for node_id, count, end in zip(node_ids, counts, accumulate(counts), strict=True):
+            self._ordered[node_id] = ordered[end - count : end]
 
-        def importance(index: int) -> tuple[int, float, int]:
-            pod = self.pods[by_name[index]]
-            # kube-scheduler's sort turns the pods that have not started upside down.
-            return -pod.priority, pod.started, -index if pod.started == NOT_STARTED else index
-
-        order = sorted(range(len(by_name)), key=importance)
-        self._ordered[node_id] = np.array([by_name[index] for index in order], dtype=np.intp)
-        return self._ordered[node_id]
-
-    def _apply(self, changes: list[PodChange]) -> None:
-        first, records, left = len(self.pods), [], []
-        for pod, _, sign in changes:
-            node_id = self.nodes.id_of(pod.node)
-            self._ordered.pop(node_id, None)
-            group = self.groups.count(pod, sign)
-            if sign < 0:
-                left.append(self._slots[node_id].pop(pod.key))
-                continue
-            number = self._kinds.setdefault((pod.signature, pod.terminating), len(self._kinds))
-            if number == len(self._exemplars):
-                self._exemplars.append(pod)
-            records.append((node_id, number, pod.priority, pod.started, group))
-            self._slots[node_id][pod.key] = len(self.pods)
-            self.pods.append(pod)
+    def _add(self, keys: Iterable[str], pods: list[Pod]) -> None:
+        first = len(self.pods)
+        self.pods += pods
         if len(self.pods) > len(self.records):
             self.records = np.resize(self.records, 2 * len(self.pods))
-        self.records[first : len(self.pods)] = np.array(records, dtype=_RECORD)
-        self.records["priority"][left] = _LEFT
+        node_ids = [self.nodes.id_of(pod.node) for pod in pods]
+        for slot, (key, node_id) in enumerate(zip(keys, node_ids, strict=True), first):
+            self._slots[node_id][key] = slot
+        for node_id in self._ordered.keys() & node_ids:
+            del self._ordered[node_id]
+        kinds, priorities, groups = [], [], []
+        for kind, run in groupby(pods, attrgetter("signature", "terminating")):
+            replicas = list(run)
+            number = self._kinds.setdefault(kind, len(self._kinds))
+            if number == len(self._exemplars):
+                self._exemplars.append(replicas[0])
+            kinds += [number] * len(replicas)
+            priorities += [replicas[0].priority] * len(replicas)
+            groups += [self.groups.count(replicas[0], len(replicas))] * len(replicas)
+        new = self.records[first : len(self.pods)]
+        new["node"], new["kind"], new["priority"], new["group"] = node_ids, kinds, priorities, groups
+        new["started"] = [pod.started for pod in pods]
+
+    def _remove(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            node_id = self.nodes.id_of(pod.node)
+            self._ordered.pop(node_id, None)
+            self.groups.count(pod, -1)
+            self.records["priority"][self._slots[node_id].pop(pod.key)] = _LEFT
 
 
 class LowerPriorityTotals(LastingIndex):
