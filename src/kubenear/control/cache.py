@@ -76,6 +76,12 @@ class SchedulerCache:
             self._observe_object(identity, latest, present)
         return old
 
+    def add_running(self, identity: Identity, pod: Pod) -> None:
+        """`observe`, for a pod with a node that has not been seen before. Nothing has been decided about it."""
+        self.served[identity] = pod
+        self.cluster.set_pod(pod.key, pod)
+        self._changes.pod_changed(None, pod)
+
     def _observe_pod(self, pod: Pod, present: bool, is_namesake: bool) -> None:
         """A namesake is a new pod under the name of an old one, and nothing decided for that one applies to it."""
         key, old_one_is_gone = pod.key, is_namesake or not present
@@ -185,7 +191,7 @@ class SchedulerCache:
         """Give the cluster the pod as the watch shows it, with what has been decided laid over it."""
         pod = served and self._as_decided(key, served)
         counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
-        if not self.cluster.set_pod(key, pod) or self._changes.everything:
+        if not self.cluster.set_pod(key, pod):
             return
         now_counted = self.cluster.pods.by_key.get(key) or self.cluster.nominees.get(key)
         if not (counted and now_counted and _without_progress(counted) == _without_progress(now_counted)):

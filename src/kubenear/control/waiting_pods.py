@@ -62,13 +62,16 @@ class WaitingPods:
         if identity.kind != POD:
             self.cache.observe(identity, value)
             return
-        self.life.restarts.observe(self.cache.served.get(identity), value)
-        old = self.cache.observe(identity, value)
+        old = self.cache.served.get(identity)
+        if old is None and not self.queue.waiting and isinstance(value, Pod) and _runs_in_no_group(value):
+            # Nearly all of a first list goes this way.
+            self.cache.add_running(identity, value)
+            return
+        self.life.restarts.observe(old, value)
+        self.cache.observe(identity, value)
         pod = value or old
         if not isinstance(pod, Pod):
             return
-        if old is None and pod.node and pod.network is NO_ANNOTATIONS and not self.queue.waiting:
-            return  # As most pods of a first list are, it is in no group, and nothing waits that it could wake.
         is_ours = value is not None and pod.pending and pod.spec.scheduler_name == self.name
         is_gated = is_ours and (bool(pod.spec.gates) or awaits_claims(pod.spec.device_claims, pod.claim_statuses))
         if is_gated:
@@ -250,3 +253,7 @@ class WaitingPods:
         self.queue.retry(pod.key, now)
         status = Status(SCHEDULER_ERROR, message, self.cache.nominations.get(pod.key, ""))
         return self._statuses.reject(pod, status, None, now, error)
+
+
+def _runs_in_no_group(pod: Pod) -> bool:
+    return bool(pod.node) and pod.network is NO_ANNOTATIONS and not pod.finished

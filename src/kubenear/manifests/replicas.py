@@ -76,7 +76,7 @@ def replica_key(pod: ServedPod) -> bytes | None:
     It holds all else that `read_pod` looks at. None if the pod has no spec, or its volumes are no list.
     """
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    if spec is UNSET or isinstance(spec.volumes, Struct):
+    if spec is UNSET or (spec.volumes and type(spec.volumes) is not list):
         return None
     # Each pod's token volume has a name of its own. That of an ephemeral volume is part of its claim's name.
     volumes = [replace(each, name=UNSET) if each.ephemeral is UNSET else each for each in spec.volumes or ()]
