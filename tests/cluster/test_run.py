@@ -254,3 +254,16 @@ def test_with_only_the_rights_to_bind_it_says_what_it_goes_without_and_binds(pla
             scheduler.logs(warning)
     finally:
         assert scheduler.stop() == 0
+
+
+def test_a_kubeconfig_without_an_authority_trusts_the_systems_and_only_those(plane, tmp_path, monkeypatch):
+    config = json.loads(plane.kubeconfig.read_text())
+    del config["clusters"][0]["cluster"]["certificate-authority"]
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    for file, words in ((plane.directory / "apiserver.crt", "ready: "), (tmp_path / "none", "is not trusted")):
+        monkeypatch.setenv("SSL_CERT_FILE", str(file))
+        running = Running(tmp_path / "kubeconfig", tmp_path / "log", "run", "--dry-run")
+        try:
+            running.logs(words)
+        finally:
+            running.stop()

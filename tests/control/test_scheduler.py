@@ -82,6 +82,18 @@ def test_a_fresh_list_deletes_what_it_lacks(live):
     assert live.outcomes() == [("a", "n")]
 
 
+def test_a_kind_that_comes_and_goes_takes_its_objects_with_it(live):
+    relay = WatchHandler(live.core.cache, lambda identity, value, _: live.core.observe(identity, value, 0))
+    namespace = entry(make("Namespace", "team"))
+    kind = KINDS[namespace.identity.kind]
+    for _ in range(2):
+        relay.replace([(kind, Listing())])
+        assert namespace.identity not in live.core.cache.served
+        relay.replace([(kind, Listing(version="1"))])
+        relay.update(namespace, False, [])
+        assert namespace.identity in live.core.cache.served
+
+
 def test_changes_that_cannot_help_wake_nobody_and_an_unchanged_reason_is_no_news(live):
     live.see(pod("old", on="n"), ours("a", cpu="2"))
     assert [each.news for each in live.actions()] == [True]

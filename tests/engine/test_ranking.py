@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from kubenear.engine.framework.view import EVERY_NODE, SomeNodes, one_node
+from kubenear.engine.plugins.resources import NodeResourcesFitScore
 from kubenear.engine.scheduling.engine import Engine
 from kubenear.engine.scheduling.registry import default_profile
 from kubenear.engine.state.cluster import Cluster
@@ -71,3 +73,20 @@ def test_the_chosen_node_has_the_highest_total_as_pods_come_and_go(rules, factor
         engine.simulate(pending, decision)
         if placed and dice.random() < 0.2:
             engine.cluster.set_pod(dice.choice(sorted(placed)), None)
+
+
+@pytest.mark.parametrize("bits", [10, 36, 45, 46, 52, 56])
+def test_a_node_scores_the_same_in_an_array_as_alone_even_just_below_a_whole_percent(bits):
+    dice, objects, expected = random.Random(bits), [], []
+    for n in range(60):
+        size = (1 << bits) - dice.randrange(100)
+        free = -(-size * dice.randrange(1, 100) // 100) - n % 2
+        taken = container(cpu="1", memory=str(size - free - 1))
+        objects += [node(f"n{n:02}", cpu="2", memory=str(size)), pod(f"p{n}", on=f"n{n:02}", containers=[taken])]
+        expected.append(free * 100 // size // 2)
+    inventory = inventory_of([*objects, pod("new", containers=[container(cpu="1", memory="1")])])
+    cluster, rows = Cluster(inventory), range(60)
+    scorer = NodeResourcesFitScore(cluster, *NodeResourcesFitScore.key(inventory.pods[-1], cluster, default_profile()))
+    assert [scorer.formula(one_node(row)) for row in rows] == expected
+    for view in (EVERY_NODE, SomeNodes(np.array(rows))):
+        assert scorer.formula(view).tolist() == expected

@@ -60,6 +60,14 @@ def test_decoding_in_part_changes_nothing_in_a_snapshot():
         assert of_part.snapshot(entries[:1], [], "now") == of_whole.snapshot(entries[1:], [], "now")
 
 
+def test_a_snapshot_names_the_kind_of_every_replica_in_a_list():
+    recorder = Recorder()
+    items = [{key: replica(name)[key] for key in ("metadata", "spec", "status")} for name in "ab"]
+    entries = [entry for entry, _ in listed(recorder, PODS, *items)]
+    saved = json.loads(recorder.snapshot(entries, [], "now"))["objects"]
+    assert [(each["apiVersion"], each["kind"]) for each in saved] == [("v1", "Pod")] * 2
+
+
 def test_only_advice_gets_the_fields_that_no_reader_looks_at():
     obj = pod("p", containers=[container() | {"env": [{"name": "A"}]}])
     obj["metadata"]["managedFields"] = [{"manager": "kubelet"}]

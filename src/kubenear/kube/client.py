@@ -204,8 +204,10 @@ async def connect_with(credentials: Credentials) -> AsyncIterator[Client]:
 async def _body(response: aiohttp.ClientResponse) -> bytes:
     """aiohttp would unpack a list in hundreds of pieces, with zlib. That takes several times as long."""
     data = await response.read()
+    if not data or response.headers.get("Content-Encoding", "").lower() != "gzip":
+        return data
     try:
-        return zlib_ng.decompress(data, _GZIP) if response.headers.get("Content-Encoding") == "gzip" else data
+        return zlib_ng.decompress(data, _GZIP)
     except zlib_ng.error as error:  # type: ignore[misc]
         raise aiohttp.ClientPayloadError(f"the reply is not valid gzip: {error}") from error
 

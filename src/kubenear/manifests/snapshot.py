@@ -46,7 +46,8 @@ class Recorder(ServedReader):
         assert isinstance(item, dict)
         entry, warnings = super().read(kind, item)
         if entry and entry.value is not None:
-            kept = essentials(item, kind.snapshot_fields)
+            # The items of a list do not say what they are.
+            kept = essentials({"apiVersion": kind.api_version, **item, "kind": kind.name}, kind.snapshot_fields)
             if isinstance(entry.value, Workload):
                 kept[_CHECKSUM] = entry.value.fingerprint & _CHECKSUM_MASK
                 if entry.value.references is not None:

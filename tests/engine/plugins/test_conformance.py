@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from kubenear.advice.stages import STAGE_ADVICE
 from kubenear.engine.framework.cluster_events import ClusterEvent
+from kubenear.engine.framework.extensions import NODE_RULES
 from kubenear.engine.framework.view import EVERY_NODE
 from kubenear.engine.plugins import network, pod_affinity, ports, resources, spread, volume_zone
 from kubenear.engine.scheduling.registry import PLUGINS
 from kubenear.engine.state.cluster import Cluster
 from kubenear.model import identity as ids
 from kubenear.model import storage
-from kubenear.model.inventory import Namespace
+from kubenear.model.inventory import Inventory, Namespace
 from kubenear.model.labels import NO_LABELS
+from kubenear.model.pod import Pod, PodSpec
 from tests.support.newer_features import with_newer_features
 from tests.support.objects import HOST, RACK, ZONE
 from tests.support.offline import inventory_of, profiles_of
@@ -184,12 +186,23 @@ def check_scorer(extension, inventory, subject, profile):
         assert np.all(emptied.score(rows) == scores), "not static"
 
 
+def check_key(extension, inventory, subject, profile):
+    if extension.by_node_rules:
+        cluster, alone = Cluster(inventory), PodSpec(**{name: getattr(subject.spec, name) for name in NODE_RULES})
+        key = extension.key(Pod("", "", alone), Cluster(Inventory()), profile)
+        assert extension.static and key == extension.key(subject, cluster, profile), "not by node rules"
+    if extension.needs_volumes and subject.spec.volumes is None:
+        assert extension.key(subject, Cluster(inventory), profile) is None, "needs no volumes"
+
+
 def check_plugin(plugin):
     used = set()
     for case in cases():
         for extension in {plugin.pre_filter, plugin.filter} - {None}:
+            check_key(extension, *case)
             used |= check_filter(plugin, extension, *case)
         if plugin.scoring:
+            check_key(plugin.scoring.scorer, *case)
             check_scorer(plugin.scoring.scorer, *case)
     assert used == set(plugin.stages), "its stages are not those of its checks"
 
@@ -208,6 +221,8 @@ def claiming(plugin, **traits):
     [
         (claiming(ports.PLUGIN, static=True, replica_limits=lambda self: None), "not static"),
         (claiming(pod_affinity.PLUGIN, local=True), "not local"),
+        (claiming(volume_zone.PLUGIN, by_node_rules=True), "not by node rules"),
+        (claiming(ports.PLUGIN, needs_volumes=True), "needs no volumes"),
         (claiming(spread.PLUGIN, helped_by_arrivals=False), "helped by an arrival"),
         (claiming(resources.PLUGIN, replica_limits=lambda self: {}), "replica_limits"),
         (claiming(resources.PLUGIN, could_pass=lambda self: self.passed), "could_pass"),
