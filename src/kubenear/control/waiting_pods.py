@@ -63,7 +63,7 @@ class WaitingPods:
             self.cache.observe(identity, value)
             return
         old = self.cache.served.get(identity)
-        if old is None and not self.queue.waiting and isinstance(value, Pod) and _runs_in_no_group(value):
+        if old is None and isinstance(value, Pod) and self._runs_in_no_group(value):
             # Nearly all of a first list goes this way.
             self.cache.add_running(identity, value)
             return
@@ -83,6 +83,10 @@ class WaitingPods:
         else:
             had_node = isinstance(old, Pod) and bool(old.node)
             self._dequeue(pod, may_change_group=value is not None and (pod.succeeded or not had_node))
+
+    def _runs_in_no_group(self, pod: Pod) -> bool:
+        runs = bool(pod.node) and not pod.finished
+        return runs and pod.network is NO_ANNOTATIONS and not self._pending_groups.waiting_for(pod)
 
     def _enqueue(self, pod: Pod, version: str, now: float) -> None:
         queued = self.queue.waiting.get(pod.key)
@@ -253,7 +257,3 @@ class WaitingPods:
         self.queue.retry(pod.key, now)
         status = Status(SCHEDULER_ERROR, message, self.cache.nominations.get(pod.key, ""))
         return self._statuses.reject(pod, status, None, now, error)
-
-
-def _runs_in_no_group(pod: Pod) -> bool:
-    return bool(pod.node) and pod.network is NO_ANNOTATIONS and not pod.finished
