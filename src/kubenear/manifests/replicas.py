@@ -66,7 +66,7 @@ def as_served_pod(item: dict[str, Any]) -> ServedPod | None:
     """None if the pod is malformed."""
     try:
         return _decode(_encode(item))
-    except (OverflowError, RecursionError, TypeError, ValueError):
+    except (msgspec.MsgspecError, OverflowError, RecursionError, TypeError, ValueError):
         return None
 
 

@@ -15,7 +15,7 @@ TEMPLATE_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
 
 _NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}+(?<![-_.])")
-_SUBDOMAIN = re.compile(r"[a-z0-9]++(?:(?:\.|-++)[a-z0-9]++)*+")
+_SUBDOMAIN = re.compile(r"[a-z0-9]++(?:(?:\.|-++)[a-z0-9]++)*")
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 
 

@@ -39,7 +39,7 @@ def read_amounts(field: Field) -> dict[str, int]:
 
 
 def _checked_amounts(parent: Field, key: str) -> dict[str, int]:
-    if parent.value.get(key) is None:
+    if not parent.has(key):
         return {}
     field = parent.section(key)
     amounts = read_amounts(field)

@@ -16,7 +16,7 @@ from kubenear.model.profile import ArgumentReader, Arguments, Profile
 from kubenear.topology.arrays import read_only
 
 FEW_DOMAINS = 8
-"""Over this many, plain Python is quicker than NumPy."""
+"""For up to this many domains, plain Python is quicker than NumPy."""
 
 
 class SpreadArguments(Struct, frozen=True):
