@@ -12,7 +12,7 @@ from kubenear.kube.client import connect
 from kubenear.model.access import ClusterAccess
 from kubenear.model.diagnostic import ClusterError
 
-PACKED = gzip.compress(b'{"message": "no room"}\n')
+PACKED = gzip.compress(b'{"message": "no room"}\n', mtime=0)
 
 
 async def get(client):
@@ -59,7 +59,7 @@ def test_a_refusal_without_a_body_keeps_its_status(ask):
         ask(get, 403, b"")
 
 
-@pytest.mark.parametrize("body", [PACKED[:-3], b"{}"])
+@pytest.mark.parametrize("body", [PACKED[:-3], b"{}"], ids=["cut short", "not compressed"])
 def test_a_damaged_reply_is_an_error_that_is_worth_a_retry(ask, body):
     with pytest.raises(ClusterError, match="not valid gzip") as caught:
         ask(get, 200, body)
