@@ -46,9 +46,9 @@ def patched(objects, fix, operations=None):
         if (each["kind"], each["metadata"].get("namespace", "default"), each["metadata"]["name"])
         == (kind, namespace, name)
     )
-    objects[index] = jsonpatch.apply_patch(
-        json.loads(json.dumps(objects[index])), list(fix.patch if operations is None else operations)
-    )
+    # jsonpatch 1.33 puts an operation's value into the document uncopied, where a later operation may change it.
+    patch = copy.deepcopy(list(fix.patch if operations is None else operations))
+    objects[index] = jsonpatch.apply_patch(json.loads(json.dumps(objects[index])), patch)
     return objects
 
 
